@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    bolt_web_cli::main()
+}

@@ -1,0 +1,1 @@
+//! The operations of bolt-web, as typed requests and replies.

@@ -1,0 +1,5 @@
+//! Reads an ELF file, maps its addresses and relocations, and writes it back.
+
+mod address;
+
+pub use address::{Address, Offset};

@@ -1,0 +1,236 @@
+//! What each counter of a profile means, in the original file's link-time addresses.
+//!
+//! A description is a run of [`Group`]s. A group is a function with its cold fragments: code that moves, or stays,
+//! as one. Counters and indirect sites are numbered from 0 in the order they appear, across all groups.
+//!
+//! # Reading counts
+//!
+//! - A block's count is the sum of the edges, of any group, that lead to its address. It is unknown if one of them
+//!   is not [`Edge::counted`].
+//! - A function's calls are the sum of the [`EdgeKind::is_call`] edges that lead to its address. They are unknown if
+//!   its group did not move.
+//! - An indirect site says who called whom, but adds to no block or function: each such call goes to the callee's old
+//!   address, where an [`EdgeKind::Entry`] counts it.
+//! - A group has *escaped* when some of its original code ran, uncounted. That is so if one of its
+//!   [`EdgeKind::Escape`] edges was taken, if a jump site of it has unattributed targets, or if any site reached an
+//!   address in one of its functions that is not the end of an `Entry` edge. Its blocks, edges and sites are then
+//!   unknown. Its functions' calls still hold, unless it [`Group::reenters`].
+
+use alloc::vec::Vec;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Group {
+    /// If false, the group has functions and nothing else.
+    pub moved: bool,
+    /// The original code may branch to a function's first byte, which would pass for a call.
+    pub reenters: bool,
+    /// In address order.
+    pub functions: Vec<Function>,
+    /// In address order, and only in edges mode. Two overlap where a branch skips an instruction's prefix.
+    pub blocks: Vec<Block>,
+    pub edges: Vec<Edge>,
+    pub sites: Vec<Site>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Function {
+    pub address: u64,
+    pub size: u64,
+    /// A `.cold` part, which is jumped to and never called.
+    pub fragment: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Block {
+    pub address: u64,
+    pub size: u32,
+    pub instructions: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Edge {
+    pub kind: EdgeKind,
+    /// The last instruction of the block it leaves, or 0 if the kind has no source.
+    pub from: u64,
+    /// Where it leads, or 0 if the kind has no destination.
+    pub to: u64,
+    /// Whether it has a counter. An edge between an exclusive load and its store may not.
+    pub counted: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum EdgeKind {
+    /// To the next instruction: a branch not taken, or a block that runs into another.
+    Fallthrough,
+    /// A direct jump or a taken branch, within the group.
+    Branch,
+    /// Through a jump table.
+    Table,
+    /// To the instruction after a call or system call. `from` is the call.
+    Resume,
+    /// A direct call. `to` may be a PLT stub or code that did not move.
+    Call,
+    /// A direct jump, branch or fall-through into another function, not always to its first byte.
+    TailCall,
+    /// An arrival at an original address: from another module, through a pointer, or from code that did not move.
+    /// No source.
+    Entry,
+    /// From the unwinder to a landing pad. No source.
+    Landing,
+    /// An indirect jump found its target in the group's lookup table. No destination.
+    Dispatch,
+    /// The other end of a `Dispatch`. No source.
+    Arrival,
+    /// Control went on in the group's original code. No destination.
+    Escape,
+}
+
+impl EdgeKind {
+    const ALL: [Self; 11] = {
+        use EdgeKind::*;
+        [Fallthrough, Branch, Table, Resume, Call, TailCall, Entry, Landing, Dispatch, Arrival, Escape]
+    };
+
+    pub fn is_call(self) -> bool {
+        matches!(self, Self::Call | Self::TailCall | Self::Entry)
+    }
+
+    pub fn has_source(self) -> bool {
+        !matches!(self, Self::Entry | Self::Landing | Self::Arrival)
+    }
+
+    pub fn has_destination(self) -> bool {
+        !matches!(self, Self::Dispatch | Self::Escape)
+    }
+}
+
+/// An indirect call or jump whose targets are recorded as the program finds them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Site {
+    pub address: u64,
+    pub is_jump: bool,
+}
+
+const UNCOUNTED: u8 = 0x80;
+
+impl Group {
+    /// Appends the group. Each address is stored as its distance from the one before, so most take one byte.
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        let mut writer = Writer { out, previous: 0 };
+        writer.number(u64::from(self.moved) | u64::from(self.reenters) << 1);
+        writer.number(self.functions.len() as u64);
+        for function in &self.functions {
+            writer.address(function.address);
+            writer.number(function.size << 1 | u64::from(function.fragment));
+        }
+        writer.number(self.blocks.len() as u64);
+        for block in &self.blocks {
+            writer.address(block.address);
+            writer.number(block.size.into());
+            writer.number(block.instructions.into());
+            writer.previous = block.address.wrapping_add(block.size.into());
+        }
+        writer.number(self.edges.len() as u64);
+        for edge in &self.edges {
+            writer.out.push(edge.kind as u8 | if edge.counted { 0 } else { UNCOUNTED });
+            if edge.kind.has_source() {
+                writer.address(edge.from);
+            }
+            if edge.kind.has_destination() {
+                let source = writer.previous;
+                writer.address(edge.to);
+                writer.previous = source;
+            }
+        }
+        writer.number(self.sites.len() as u64);
+        for site in &self.sites {
+            writer.address(site.address);
+            writer.number(site.is_jump.into());
+        }
+    }
+
+    /// Replaces `self` with the group at the front of `bytes` and steps past it, or returns `None` if it is damaged.
+    pub fn decode(&mut self, bytes: &mut &[u8]) -> Option<()> {
+        let mut reader = Reader { bytes, previous: 0 };
+        let flags = reader.number()?;
+        (self.moved, self.reenters) = (flags & 1 != 0, flags & 2 != 0);
+        reader.list(&mut self.functions, |reader| {
+            let (address, size) = (reader.address()?, reader.number()?);
+            address.checked_add(size >> 1)?;
+            Some(Function { address, size: size >> 1, fragment: size & 1 != 0 })
+        })?;
+        reader.list(&mut self.blocks, |reader| {
+            let (address, size) = (reader.address()?, u32::try_from(reader.number()?).ok()?);
+            reader.previous = address.checked_add(size.into())?;
+            Some(Block { address, size, instructions: reader.number()?.try_into().ok()? })
+        })?;
+        reader.list(&mut self.edges, |reader| {
+            let tag = reader.byte()?;
+            let kind = *EdgeKind::ALL.get(usize::from(tag & !UNCOUNTED))?;
+            let from = if kind.has_source() { reader.address()? } else { 0 };
+            let source = reader.previous;
+            let to = if kind.has_destination() { reader.address()? } else { 0 };
+            reader.previous = source;
+            Some(Edge { kind, from, to, counted: tag & UNCOUNTED == 0 })
+        })?;
+        reader.list(&mut self.sites, |reader| Some(Site { address: reader.address()?, is_jump: reader.number()? != 0 }))
+    }
+}
+
+struct Writer<'a> {
+    out: &'a mut Vec<u8>,
+    previous: u64,
+}
+
+impl Writer<'_> {
+    fn number(&mut self, mut value: u64) {
+        while value >= 0x80 {
+            self.out.push(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.out.push(value as u8);
+    }
+
+    fn address(&mut self, address: u64) {
+        let distance = address.wrapping_sub(self.previous) as i64;
+        self.number(((distance << 1) ^ (distance >> 63)) as u64);
+        self.previous = address;
+    }
+}
+
+struct Reader<'a, 'data> {
+    bytes: &'a mut &'data [u8],
+    previous: u64,
+}
+
+impl Reader<'_, '_> {
+    fn byte(&mut self) -> Option<u8> {
+        self.bytes.split_off_first().copied()
+    }
+
+    fn number(&mut self) -> Option<u64> {
+        let mut value = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = self.byte()?;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Some(value);
+            }
+        }
+        None
+    }
+
+    fn address(&mut self) -> Option<u64> {
+        let zigzag = self.number()?;
+        self.previous = self.previous.wrapping_add((zigzag >> 1) ^ (zigzag & 1).wrapping_neg());
+        Some(self.previous)
+    }
+
+    fn list<T>(&mut self, items: &mut Vec<T>, item: impl Fn(&mut Self) -> Option<T>) -> Option<()> {
+        items.clear();
+        for _ in 0..self.number()? {
+            items.push(item(self)?);
+        }
+        Some(())
+    }
+}

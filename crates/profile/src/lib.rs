@@ -1,0 +1,1 @@
+//! Reads, merges, reports and exports bolt-web profiles.

@@ -1,0 +1,1 @@
+//! Copies and redirects code, to count, trace or optimise it.

@@ -1,0 +1,1 @@
+//! The bolt-web core for browsers and Node.js.
