@@ -1,0 +1,41 @@
+//! A progress bar on stderr, shown only on a terminal and only once the work has proved long.
+
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+
+const PATIENCE: Duration = Duration::from_millis(300);
+
+/// The bar is wiped when this is dropped.
+pub struct Progress {
+    bar: ProgressBar,
+    start: Instant,
+}
+
+impl Default for Progress {
+    fn default() -> Self {
+        let style = ProgressStyle::with_template("{msg:24} {wide_bar} {percent:>3}%").expect("the template is valid");
+        Self {
+            bar: ProgressBar::hidden().with_style(style).with_finish(ProgressFinish::AndClear),
+            start: Instant::now(),
+        }
+    }
+}
+
+impl Progress {
+    pub fn update(&self, stage: &str, done: u64, total: u64) {
+        if self.start.elapsed() < PATIENCE {
+            return;
+        }
+        if self.bar.message() != stage {
+            self.bar.finish_and_clear();
+            self.bar.set_draw_target(ProgressDrawTarget::stderr());
+            self.bar.set_message(stage.to_owned());
+            self.bar.reset();
+        }
+        self.bar.update(|state| {
+            state.set_len(total);
+            state.set_pos(done);
+        });
+    }
+}
