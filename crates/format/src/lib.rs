@@ -6,6 +6,11 @@ extern crate alloc;
 
 #[cfg(feature = "alloc")]
 pub mod description;
+pub mod file;
+pub mod trace;
+
+// Headers are read and written in place.
+const _: () = assert!(cfg!(target_endian = "little"));
 
 /// What an instrumented program records.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
