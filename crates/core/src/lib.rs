@@ -1,1 +1,7 @@
 //! The operations of bolt-web, as typed requests and replies.
+
+mod error;
+mod hex;
+
+pub use error::{Error, Result};
+pub use hex::{Hex, SignedHex, hex_digits};

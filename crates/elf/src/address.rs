@@ -2,6 +2,10 @@
 
 use std::fmt;
 
+use object::elf::{PT_LOAD, ProgramFlags};
+
+use crate::{Elf, Segment};
+
 /// A link-time virtual address.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address(pub u64);
@@ -21,3 +25,73 @@ macro_rules! show_as_hex {
 }
 
 show_as_hex!(Debug for Address, Display for Address, Debug for Offset, Display for Offset);
+
+/// The smallest page of any CPU that Linux runs on.
+pub const SMALLEST_PAGE: u64 = 0x1000;
+
+/// The one address map. The distance between address and offset varies from segment to segment, so both
+/// directions go through the PT_LOAD that holds the byte.
+impl<'a> Elf<'a> {
+    /// The PT_LOAD segments, in the file's order.
+    pub fn loads(&self) -> impl DoubleEndedIterator<Item = &Segment> + Clone {
+        self.segments.iter().filter(|segment| segment.kind == PT_LOAD)
+    }
+
+    /// The PT_LOAD whose memory holds `address`. Of overlapping ones the last wins, as it is mapped last.
+    pub fn load_at(&self, address: Address) -> Option<&Segment> {
+        self.loads().rfind(|segment| segment.contains(address))
+    }
+
+    /// Where the byte at `address` is stored, or `None` if it is unmapped or zero-filled.
+    pub fn offset_of(&self, address: Address) -> Option<Offset> {
+        let segment = self.load_at(address)?;
+        let within = address.0 - segment.address.0;
+        segment.offset.0.checked_add(within).filter(|_| within < segment.file_size).map(Offset)
+    }
+
+    pub fn address_of(&self, offset: Offset) -> Option<Address> {
+        self.loads().find_map(|segment| {
+            let within = offset.0.checked_sub(segment.offset.0).filter(|&within| within < segment.file_size)?;
+            segment.address.0.checked_add(within).map(Address)
+        })
+    }
+
+    /// The bytes from `address` to the end of its segment's part of the file.
+    pub fn bytes_at(&self, address: Address) -> Option<&'a [u8]> {
+        let segment = self.load_at(address)?;
+        let within = usize::try_from(address.0 - segment.address.0).ok()?;
+        self.segment_bytes(segment).get(within..).filter(|bytes| !bytes.is_empty())
+    }
+
+    /// Exactly `size` bytes at `address`.
+    pub fn bytes_in(&self, address: Address, size: u64) -> Option<&'a [u8]> {
+        self.bytes_at(address)?.get(..usize::try_from(size).ok()?)
+    }
+
+    /// The pointer-sized word stored at `address`, before any relocation.
+    pub fn word_at(&self, address: Address) -> Option<u64> {
+        self.format.reader(self.bytes_at(address)?).word()
+    }
+
+    /// What the loader added to every address, given one line of `/proc/PID/maps`: where a mapping starts, and
+    /// its file offset.
+    ///
+    /// Segments can share a page of the file, as in lld's layout, so the offset alone is ambiguous: `flags`, the
+    /// mapping's permissions, choose among them.
+    pub fn load_base(&self, start: u64, offset: Offset, flags: ProgramFlags) -> Option<u64> {
+        let base_through = |segment: &Segment| {
+            let address = segment.address.0.wrapping_sub(segment.offset.0).wrapping_add(offset.0);
+            start.wrapping_sub(address)
+        };
+        let holds_offset = |segment: &&Segment| {
+            let page = segment.align.max(SMALLEST_PAGE);
+            let first_page = segment.offset.0 - segment.offset.0 % SMALLEST_PAGE;
+            let first_large_page = segment.offset.0 - segment.offset.0 % page;
+            (first_page..segment.offset.0.saturating_add(segment.file_size)).contains(&offset.0)
+                || offset.0 == first_large_page
+        };
+        let distance =
+            |segment: &&Segment| (segment.flags != flags, segment.offset.0.abs_diff(offset.0) / SMALLEST_PAGE);
+        self.loads().filter(holds_offset).min_by_key(distance).map(base_through)
+    }
+}

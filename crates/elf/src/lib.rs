@@ -1,5 +1,27 @@
 //! Reads an ELF file, maps its addresses and relocations, and writes it back.
+//!
+//! Records of either class and byte order are widened to 64 bits, and borrow from the input. Their kinds and flags
+//! are the types of [`abi`].
 
 mod address;
+mod dynamic;
+mod error;
+mod file;
+mod foreign;
+mod format;
+mod headers;
+mod identity;
+mod notes;
+mod symbols;
+mod versions;
 
-pub use address::{Address, Offset};
+pub use address::{Address, Offset, SMALLEST_PAGE};
+pub use dynamic::DynamicEntry;
+pub use error::{Diagnostic, Error};
+pub use file::{Elf, FileKind};
+pub use format::{Format, Reader, Writer};
+pub use headers::{Header, Section, Segment};
+pub use notes::Note;
+pub use object::elf as abi;
+pub use symbols::{Symbol, SymbolTable};
+pub use versions::{Version, Versions};

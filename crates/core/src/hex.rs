@@ -1,0 +1,95 @@
+//! Numbers that travel as hex strings, since a JavaScript number cannot hold every address.
+
+use std::fmt;
+use std::str::FromStr;
+
+use bolt_web_elf::{Address, Offset};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+/// An address or offset: `"0x1139"`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct Hex(#[cfg_attr(feature = "typescript", tsify(type = "string"))] pub u64);
+
+/// An addend or a distance: `"-0x4"`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct SignedHex(#[cfg_attr(feature = "typescript", tsify(type = "string"))] pub i64);
+
+impl From<Address> for Hex {
+    fn from(address: Address) -> Self {
+        Hex(address.0)
+    }
+}
+
+impl From<Offset> for Hex {
+    fn from(offset: Offset) -> Self {
+        Hex(offset.0)
+    }
+}
+
+impl From<u64> for Hex {
+    fn from(value: u64) -> Self {
+        Hex(value)
+    }
+}
+
+impl fmt::Display for Hex {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{:#x}", self.0)
+    }
+}
+
+impl fmt::Display for SignedHex {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}{:#x}", if self.0 < 0 { "-" } else { "" }, self.0.unsigned_abs())
+    }
+}
+
+/// The prefix is required: without it, "16" could mean either of two numbers.
+impl FromStr for Hex {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let digits = text.strip_prefix("0x").or(text.strip_prefix("0X")).or((text == "0").then_some(text));
+        let value =
+            digits.filter(|digits| !digits.starts_with('+')).and_then(|digits| u64::from_str_radix(digits, 16).ok());
+        value.map(Hex).ok_or_else(|| format!("{text:?} is not a 64-bit hex number such as \"0x1139\""))
+    }
+}
+
+/// A number with its top bit set is taken as two's complement, which is how readelf prints some.
+impl FromStr for SignedHex {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let value = match text.strip_prefix('-') {
+            Some(magnitude) => 0i64.checked_sub_unsigned(magnitude.parse::<Hex>()?.0),
+            None => Some(text.parse::<Hex>()?.0.cast_signed()),
+        };
+        value.map(SignedHex).ok_or_else(|| format!("{text} does not fit in 64 bits"))
+    }
+}
+
+macro_rules! as_strings {
+    ($($type:ty),*) => {$(
+        impl Serialize for $type {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $type {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+            }
+        }
+    )*};
+}
+
+as_strings!(Hex, SignedHex);
+
+/// Two digits a byte, as build ids are written.
+pub fn hex_digits(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,36 @@
+//! What can be wrong with a file.
+
+use std::fmt;
+
+use crate::Offset;
+
+/// Why a file cannot be read or written at all. Each is one sentence.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("this is {0}")]
+    Foreign(&'static str),
+    #[error("the file is damaged: {0}")]
+    Damaged(String),
+    /// The file is sound, but what was asked cannot be done to it.
+    #[error("{0}")]
+    Refused(String),
+}
+
+/// A damaged part of a file that still opens.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Diagnostic {
+    pub offset: Offset,
+    pub message: String,
+}
+
+impl Diagnostic {
+    pub(crate) fn new(offset: Offset, message: impl Into<String>) -> Self {
+        Self { offset, message: message.into() }
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} (at offset {})", self.message, self.offset)
+    }
+}
