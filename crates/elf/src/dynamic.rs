@@ -53,6 +53,13 @@ impl<'a> Elf<'a> {
             || self.dynamic_value(abi::DT_FLAGS).is_some_and(|flags| flags & abi::DF_TEXTREL.0 != 0)
     }
 
+    /// Whether the loader binds every PLT slot at start-up, and not at its first call.
+    pub fn binds_now(&self) -> bool {
+        self.dynamic_value(abi::DT_BIND_NOW).is_some()
+            || self.dynamic_value(abi::DT_FLAGS).is_some_and(|flags| flags & abi::DF_BIND_NOW.0 != 0)
+            || self.dynamic_value(abi::DT_FLAGS_1).is_some_and(|flags| flags & abi::DF_1_NOW.0 != 0)
+    }
+
     pub(crate) fn read_dynamic(&mut self) {
         let (Some(&segment), Some(offset)) = (self.segment(abi::PT_DYNAMIC), self.dynamic_offset()) else { return };
         if segment.file_size == 0 || self.is_debug_file() {

@@ -12,6 +12,8 @@ mod format;
 mod headers;
 mod identity;
 mod notes;
+mod relocations;
+mod steps;
 mod symbols;
 mod versions;
 
@@ -23,5 +25,11 @@ pub use format::{Format, Reader, Writer};
 pub use headers::{Header, Section, Segment};
 pub use notes::Note;
 pub use object::elf as abi;
+pub use relocations::types::{Class, Description, Field, Limit, Types};
+pub use relocations::{
+    Encoded, Encoding, GrownTable, Place, Relocation, RelocationId, RelocationMap, Role, Slot, Table, Tags,
+    UnloadedTable,
+};
+pub use steps::{Step, StepKind};
 pub use symbols::{Symbol, SymbolTable};
 pub use versions::{Version, Versions};
