@@ -1,0 +1,293 @@
+//! The buffer that all new code is written into.
+//!
+//! Nobody who writes here knows an address or a distance. Code names a [`Target`]; branches get their size when the
+//! buffer is assembled, and other references their value when it is linked. The buffer also remembers which original
+//! instruction each byte stands for, and from that come the unwind, exception and line tables of the copy.
+//!
+//! Code goes into *parts*, one for each future FDE. A part is two streams: its main line, and behind it the paths set
+//! aside. A stream holds no bytes for a branch, so a position is a byte count and the number of gaps before it.
+
+use crate::{Environment, Register};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Label(pub(crate) u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Target {
+    Label(Label),
+    /// An address of the original file.
+    Old(u64),
+    /// The copy of the code that has an entry at this original address.
+    Copy(u64),
+    /// The counter in slab 0.
+    Counter(Counter),
+    /// Not an address: how far into a slab the counter lies.
+    SlabOffset(Counter),
+    /// The word that holds the usual target of an indirect site.
+    SiteKey(u32),
+    /// Not an address: the number by which the runtime knows a site.
+    SiteNumber(u32),
+    /// The byte that says whether this function is traced.
+    Patched(u32),
+    /// An offset into the tables that come with this code.
+    Table(u32),
+    Runtime(RuntimeSymbol),
+}
+
+/// Numbered from 0 in each buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Counter {
+    Edge(u32),
+    Site(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum RuntimeSymbol {
+    /// The runtime's functions preserve all registers and flags, but for those in which they are called.
+    Attach,
+    Indirect,
+    Event,
+    /// The byte that is set once the profile is mapped.
+    Attached,
+    /// The word that says which thread a slab belongs to.
+    Owner,
+    /// The word that a thread's key must match.
+    Epoch,
+    /// The word that holds the offset of the thread-local slab pointer.
+    ThreadSlot,
+}
+
+/// What a conditional branch tests, in an encoding of the CPU's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Condition(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BranchKind {
+    Jump,
+    /// Names the link register, where there is one.
+    Call(Option<Register>),
+    If(Condition),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Branch {
+    pub kind: BranchKind,
+    pub target: Target,
+    /// A register that a long form may overwrite.
+    pub scratch: Option<Register>,
+}
+
+/// Code in one section is contiguous. The two may end up far apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Section {
+    #[default]
+    Main,
+    Cold,
+}
+
+/// What added code has done to the stack.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stack {
+    /// How far the stack pointer is below the original code's.
+    pub depth: u16,
+    /// The link register is saved this far above the stack pointer.
+    pub saved_link: Option<u8>,
+}
+
+/// The original code that some bytes stand for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    pub address: u64,
+    /// Byte for byte from `address` on. Otherwise every byte stands for the moment before the instruction there.
+    pub copied: bool,
+    pub stack: Stack,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Position {
+    pub bytes: u32,
+    pub gaps: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Gap {
+    Branch(Branch),
+    /// Pads to a multiple of `to`, unless that takes more than `at_most` bytes.
+    Align {
+        to: u8,
+        at_most: u8,
+    },
+}
+
+#[derive(Default)]
+pub(crate) struct Stream {
+    pub section: Section,
+    pub bytes: Vec<u8>,
+    pub gaps: Vec<(u32, Gap)>,
+    pub fixups: Vec<(Position, u8, Target)>,
+    pub origins: Vec<(Position, Origin)>,
+    pub lock_prefixes: Vec<Position>,
+}
+
+#[derive(Default)]
+pub struct Code {
+    pub environment: Environment,
+    pub(crate) streams: Vec<Stream>,
+    /// Streams past this many are empty, and kept for their allocations.
+    pub(crate) used: usize,
+    pub(crate) labels: Vec<Option<(u32, Position)>>,
+    current: usize,
+    origin: Origin,
+}
+
+impl Code {
+    pub fn new(environment: Environment) -> Self {
+        Self { environment, ..Self::default() }
+    }
+
+    pub fn clear(&mut self) {
+        for stream in &mut self.streams[..self.used] {
+            stream.bytes.clear();
+            stream.gaps.clear();
+            stream.fixups.clear();
+            stream.origins.clear();
+            stream.lock_prefixes.clear();
+        }
+        self.labels.clear();
+        self.used = 0;
+    }
+
+    /// Adds a part, behind the others of its section, and goes on in it. Returns its number.
+    pub fn add_part(&mut self, section: Section) -> usize {
+        self.current = self.used;
+        self.used += 2;
+        if self.streams.len() < self.used {
+            self.streams.resize_with(self.used, Stream::default);
+        }
+        self.streams[self.current..self.used].iter_mut().for_each(|stream| stream.section = section);
+        self.current / 2
+    }
+
+    pub fn select_part(&mut self, part: usize) {
+        self.current = part * 2;
+    }
+
+    /// Writes behind the current part's main line. Within an aside, the new one is jumped over.
+    pub fn aside(&mut self, write: impl FnOnce(&mut Self)) {
+        let (stream, origin) = (self.current, self.origin);
+        if self.is_aside() {
+            let after = self.label();
+            self.jump(after);
+            write(self);
+            self.bind(after);
+            self.set_origin(origin);
+        } else {
+            self.current |= 1;
+            self.set_origin(origin);
+            write(self);
+            (self.current, self.origin) = (stream, origin);
+        }
+    }
+
+    pub fn is_aside(&self) -> bool {
+        self.current % 2 == 1
+    }
+
+    /// Goes on in the current part's main line, or behind it.
+    pub fn set_aside(&mut self, aside: bool) {
+        self.current = self.current & !1 | usize::from(aside);
+    }
+
+    pub fn label(&mut self) -> Label {
+        self.labels.push(None);
+        Label(self.labels.len() as u32 - 1)
+    }
+
+    pub fn bind(&mut self, label: Label) {
+        self.labels[label.0 as usize] = Some((self.current as u32, self.position()));
+    }
+
+    pub fn bytes(&mut self, bytes: &[u8]) {
+        self.streams[self.current].bytes.extend_from_slice(bytes);
+    }
+
+    /// Writes bytes that `Emit::apply_fixup` completes, given `kind`, once `target` has a value.
+    pub fn fixup(&mut self, bytes: &[u8], kind: u8, target: Target) {
+        let position = self.position();
+        self.streams[self.current].fixups.push((position, kind, target));
+        self.bytes(bytes);
+    }
+
+    pub fn branch(&mut self, kind: BranchKind, target: Target, scratch: Option<Register>) {
+        self.gap(Gap::Branch(Branch { kind, target, scratch }));
+    }
+
+    pub fn jump(&mut self, label: Label) {
+        self.branch(BranchKind::Jump, Target::Label(label), None);
+    }
+
+    pub fn jump_if(&mut self, condition: Condition, label: Label) {
+        self.branch(BranchKind::If(condition), Target::Label(label), None);
+    }
+
+    /// Pads with no-ops to a multiple of `to`, unless that takes more than `at_most` bytes.
+    pub fn align(&mut self, to: u8, at_most: u8) {
+        self.gap(Gap::Align { to, at_most });
+    }
+
+    /// Says that the next byte is a prefix which the runtime may replace with `lock`.
+    pub fn lock_prefix(&mut self) {
+        let position = self.position();
+        self.streams[self.current].lock_prefixes.push(position);
+    }
+
+    /// Copies original instructions as they are.
+    pub fn copy(&mut self, address: u64, bytes: &[u8]) {
+        if !bytes.is_empty() {
+            self.set_origin(Origin { address, copied: true, stack: Stack::default() });
+            self.bytes(bytes);
+        }
+    }
+
+    /// Says that what follows runs in the state before the original instruction at `address`.
+    pub fn before(&mut self, address: u64) {
+        self.set_origin(Origin { address, copied: false, stack: Stack::default() });
+    }
+
+    /// Says how the stack stands for what follows.
+    pub fn stack(&mut self, stack: Stack) {
+        self.set_origin(Origin { stack, ..self.origin });
+    }
+
+    pub fn current_stack(&self) -> Stack {
+        self.origin.stack
+    }
+
+    /// Says that the last instruction moved the stack pointer down by `bytes`.
+    pub fn grew_stack(&mut self, bytes: i16) {
+        let stack = self.origin.stack;
+        let saved_link = stack.saved_link.map(|offset| offset.wrapping_add(bytes as u8));
+        self.stack(Stack { depth: stack.depth.wrapping_add_signed(bytes), saved_link });
+    }
+
+    fn set_origin(&mut self, origin: Origin) {
+        self.origin = origin;
+        let position = self.position();
+        let origins = &mut self.streams[self.current].origins;
+        match origins.last_mut() {
+            Some(last) if (last.0.bytes, last.0.gaps) == (position.bytes, position.gaps) => last.1 = origin,
+            Some(last) if last.1 == origin && !origin.copied => {}
+            _ => origins.push((position, origin)),
+        }
+    }
+
+    fn gap(&mut self, gap: Gap) {
+        let stream = &mut self.streams[self.current];
+        stream.gaps.push((stream.bytes.len() as u32, gap));
+    }
+
+    fn position(&self) -> Position {
+        let stream = &self.streams[self.current];
+        Position { bytes: stream.bytes.len() as u32, gaps: stream.gaps.len() as u32 }
+    }
+}

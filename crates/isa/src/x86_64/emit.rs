@@ -1,0 +1,381 @@
+//! Moved instructions and probes.
+
+use super::branch::{self, EQUAL, NOT_CARRY, NOT_EQUAL};
+use super::decode::ENDBR64;
+use super::encoding::{self, Operand, at, encode, fixup, transfer_operand, wide};
+use super::frame::{Frame, RED_ZONE, move_stack};
+use super::{ABI, FLAGS, OTHER_FLAGS, RAX, RSP, X86_64};
+use crate::{
+    Branch, BranchForm, BranchKind, Code, Condition, Counter, CounterScheme, Emit, EntryFormat, Environment, Free,
+    LookupRange, Memory, Original, Register, Registers, RuntimeSymbol, TableLoad, TableRead, Target,
+};
+
+const ADD_TO_REGISTER: u8 = 0x03;
+const SUBTRACT_FROM_REGISTER: u8 = 0x2b;
+const COMPARE: u8 = 0x3b;
+const LOAD_SIGNED_32: u8 = 0x63;
+const LOAD: u8 = 0x8b;
+const LEA: u8 = 0x8d;
+/// Its ModRM field selects `inc` (0), `call` (2), `jmp` (4) or `push` (6).
+const GROUP_FF: u8 = 0xff;
+const JUMP_FIELD: u8 = 4;
+
+const LOCK: u8 = 0xf0;
+const FS: u8 = 0x64;
+const GS: u8 = 0x65;
+/// Does nothing to an increment, and exempts an indirect branch from IBT.
+const DS: u8 = 0x3e;
+
+impl Emit for X86_64 {
+    const TRAP: &'static [u8] = &[0xcc];
+
+    fn branch_forms(kind: BranchKind) -> &'static [BranchForm] {
+        branch::forms(kind)
+    }
+
+    fn write_branch(out: &mut [u8], branch: &Branch, _: usize, from: u64, to: u64, _: Environment) {
+        branch::write(out, branch.kind, from, to);
+    }
+
+    fn apply_fixup(out: &mut [u8], kind: u8, from: u64, to: u64) -> Option<()> {
+        fixup::apply(out, kind, from, to)
+    }
+
+    fn write_nops(out: &mut [u8]) {
+        const NOPS: [&[u8]; 8] = [
+            &[0x90],
+            &[0x66, 0x90],
+            &[0x0f, 0x1f, 0],
+            &[0x0f, 0x1f, 0x40, 0],
+            &[0x0f, 0x1f, 0x44, 0, 0],
+            &[0x66, 0x0f, 0x1f, 0x44, 0, 0],
+            &[0x0f, 0x1f, 0x80, 0, 0, 0, 0],
+            &[0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0],
+        ];
+        out.chunks_mut(NOPS.len()).for_each(|chunk| chunk.copy_from_slice(NOPS[chunk.len() - 1]));
+    }
+
+    fn condition(branch: Original) -> Condition {
+        branch::condition(branch.bytes)
+    }
+
+    fn invert(condition: Condition) -> Option<Condition> {
+        branch::invert(condition)
+    }
+
+    fn landing_pad(_: Original) -> &'static [u8] {
+        ENDBR64
+    }
+
+    fn relocate(code: &mut Code, original: Original) {
+        let bytes = original.bytes;
+        if bytes[encoding::prefix_length(bytes)] == 0xe8 {
+            return push_address(code, original.end());
+        }
+        let field = encoding::modrm_position(bytes) + 1;
+        if !encoding::is_rip_relative(bytes[field - 1]) {
+            return code.bytes(bytes);
+        }
+        // The old displacement stays in the field, where the fixup adds to it.
+        code.fixup(bytes, fixup::relative(field, bytes.len() - field - 4), Target::Old(original.end()));
+    }
+
+    fn call(code: &mut Code, original: Original, target: Target, _: Free) {
+        code.branch(BranchKind::Call(None), target, None);
+        if let [0xe8, _, _, _, _, rest @ ..] = original.bytes {
+            code.bytes(rest);
+        }
+    }
+
+    fn spill(code: &mut Code, keep: Registers) -> Register {
+        Frame::<1>::open(code, Free { dead: Registers::NONE, keep }, Registers::NONE).registers[0]
+    }
+
+    fn unspill(code: &mut Code, keep: Registers) {
+        let frame = Frame::<1>::plan(Free { dead: Registers::NONE, keep }, Registers::NONE);
+        code.grew_stack(frame.depth());
+        frame.close(code);
+    }
+
+    fn count(code: &mut Code, counter: Counter, free: Free) {
+        if code.environment.counters == CounterScheme::ThreadLocal {
+            let frame = Frame::<1>::open(code, free, OTHER_FLAGS);
+            increment(code, counter, frame.registers[0]);
+            frame.close(code);
+        } else {
+            let frame = Frame::<0>::open(code, free, OTHER_FLAGS);
+            increment(code, counter, RAX);
+            frame.close(code);
+        }
+    }
+
+    fn check_attached(code: &mut Code, free: Free) {
+        let runtime = |symbol| Operand::Relative(Target::Runtime(symbol));
+        let attach = |code: &mut Code| call_runtime(code, RuntimeSymbol::Attach, |_| ());
+        if code.environment.counters == CounterScheme::Atomic {
+            let frame = Frame::<0>::open(code, free, FLAGS);
+            compare_byte_with_zero(code, Target::Runtime(RuntimeSymbol::Attached));
+            return close_and_rarely(code, &frame, EQUAL, attach);
+        }
+        let frame = Frame::<1>::open(code, free, FLAGS);
+        let [scratch] = frame.registers;
+        if code.environment.counters == CounterScheme::Segment {
+            code.bytes(&[FS]);
+            wide(code, LOAD, scratch.0, Operand::Memory(Memory::default()));
+            code.bytes(&[GS]);
+            wide(code, COMPARE, scratch.0, runtime(RuntimeSymbol::Owner));
+            close_and_rarely(code, &frame, NOT_EQUAL, attach);
+        } else {
+            load_thread_word(code, scratch, 8);
+            wide(code, ADD_TO_REGISTER, scratch.0, runtime(RuntimeSymbol::Epoch));
+            close_and_rarely(code, &frame, NOT_CARRY, attach);
+        }
+    }
+
+    fn record_and_transfer(code: &mut Code, original: Original, site: u32, free: Free) {
+        let (mut operand, _) = transfer_operand(original.bytes, original.end());
+        let scratch = (free.dead & ABI.usable & !free.keep).first();
+        let mut free = free;
+        let mut loaded = false;
+        if let (Operand::Memory(_) | Operand::Relative(_), Some(scratch)) = (operand, scratch) {
+            use_target(code, original, 0x48, LOAD, scratch.0);
+            (operand, loaded) = (Operand::Register(scratch), true);
+            free.dead = free.dead.without(scratch);
+        }
+        let record = |code: &mut Code| {
+            call_runtime(code, RuntimeSymbol::Indirect, |code| {
+                if loaded {
+                    encode(code, 0, GROUP_FF, 6, operand, &[])
+                } else {
+                    use_target(code, original, 0, GROUP_FF, 6)
+                }
+                code.grew_stack(8);
+                code.fixup(&[0x68, 0, 0, 0, 0], fixup::ABSOLUTE | 1, Target::SiteNumber(site));
+                code.grew_stack(8);
+            });
+        };
+        if free.dead.has_all(FLAGS) {
+            let key = Operand::Relative(Target::SiteKey(site));
+            if let Operand::Register(register) = operand {
+                wide(code, COMPARE, register.0, key);
+            } else {
+                let frame = Frame::<1>::open(code, Free { dead: FLAGS, ..free }, FLAGS);
+                use_target(code, original, 0x48, LOAD, frame.registers[0].0);
+                wide(code, COMPARE, frame.registers[0].0, key);
+                frame.close(code);
+            }
+            let (other, recorded) = (code.label(), code.label());
+            code.jump_if(NOT_EQUAL, other);
+            Self::count(code, Counter::Site(site), free);
+            code.bind(recorded);
+            code.aside(|code| {
+                code.bind(other);
+                record(code);
+                code.jump(recorded);
+            });
+        } else {
+            record(code);
+        }
+        if loaded {
+            let field = original.bytes[encoding::modrm_position(original.bytes)] >> 3 & 7;
+            keep_notrack(code, original);
+            encode(code, 0, GROUP_FF, field, operand, &[]);
+        } else {
+            Self::relocate(code, original);
+        }
+    }
+
+    fn trace(code: &mut Code, function: u32, kind: u8, free: Free) {
+        let frame = Frame::<0>::open(code, free, FLAGS);
+        compare_byte_with_zero(code, Target::Patched(function));
+        close_and_rarely(code, &frame, NOT_EQUAL, |code| {
+            call_runtime(code, RuntimeSymbol::Event, |code| {
+                code.bytes(&[0x68]);
+                code.bytes(&(function << 2 | u32::from(kind)).to_le_bytes());
+                code.grew_stack(8);
+            });
+        });
+    }
+
+    fn look_up(code: &mut Code, original: Original, ranges: &[LookupRange], hits: Option<Counter>, free: Free) {
+        let frame = Frame::<2>::open(code, lookup_free(free), FLAGS);
+        let [value, base] = frame.registers;
+        let miss = code.label();
+        use_target(code, original, 0x48, LOAD, value.0);
+        for range in ranges {
+            let outside = code.label();
+            wide(code, LEA, base.0, Operand::Relative(Target::Old(range.start)));
+            wide(code, SUBTRACT_FROM_REGISTER, value.0, Operand::Register(base));
+            encode(code, 0x48, 0x81, 7, Operand::Register(value), &range.length.to_le_bytes());
+            code.jump_if(NOT_CARRY, outside);
+            wide(code, LEA, base.0, Operand::Relative(range.table));
+            wide(code, LOAD_SIGNED_32, value.0, Operand::Memory(indexed(Some(base), value, 2)));
+            wide(code, 0x85, value.0, Operand::Register(value));
+            code.jump_if(EQUAL, miss);
+            wide(code, ADD_TO_REGISTER, value.0, Operand::Register(base));
+            if let Some(counter) = hits {
+                increment(code, counter, base);
+            }
+            encode(code, 0, GROUP_FF, JUMP_FIELD, Operand::Register(value), &[]);
+            code.bind(outside);
+            wide(code, ADD_TO_REGISTER, value.0, Operand::Register(base));
+        }
+        code.bind(miss);
+        frame.close(code);
+    }
+
+    fn arrive(code: &mut Code, free: Free) {
+        let frame = Frame::<2>::plan(lookup_free(free), FLAGS);
+        code.grew_stack(frame.depth());
+        if code.environment.guarded {
+            code.bytes(ENDBR64);
+        }
+        frame.close(code);
+    }
+
+    fn read_table(code: &mut Code, load: &TableLoad) -> Option<TableRead> {
+        // How many steps of the variable make one entry.
+        let stride = load.width >> load.shift;
+        if load.first_address.is_some() || stride == 0 || !load.free.dead.has_all(FLAGS) {
+            return None;
+        }
+        let entry = |base, clone_width: u8| {
+            let scale = Some(clone_width / stride).filter(|&scale| scale != 0)?;
+            Some(indexed(base, load.variable, scale.trailing_zeros() as u8))
+        };
+        let guard = |code: &mut Code| {
+            let limit = load.entries * u32::from(stride);
+            match i8::try_from(limit) {
+                Ok(small) => encode(code, 0x48, 0x83, 7, Operand::Register(load.variable), &small.to_le_bytes()),
+                Err(_) => encode(code, 0x48, 0x81, 7, Operand::Register(load.variable), &limit.to_le_bytes()),
+            }
+            code.jump_if(NOT_CARRY, load.miss);
+        };
+        let spare = load.spare & ABI.usable;
+        if code.environment.fixed_address {
+            let register = if load.is_jump { None } else { Some(spare.first()?) };
+            let entry = entry(None, 8)?;
+            guard(code);
+            if let Some(register) = register {
+                wide(code, LOAD, register.0, Operand::Displaced(entry, load.clone));
+            }
+            return Some(TableRead { register, format: EntryFormat::Absolute });
+        }
+        let anchored = load.anchor.and_then(|(anchor, address)| {
+            let displacement = i32::try_from(address).ok()?.checked_neg()?.into();
+            Some((spare.without(anchor).first()?, anchor, address, Memory { displacement, ..entry(Some(anchor), 4)? }))
+        });
+        let (register, base, origin) = if let Some((register, anchor, address, entry)) = anchored {
+            guard(code);
+            wide(code, LOAD_SIGNED_32, register.0, Operand::Displaced(entry, load.clone));
+            (register, anchor, Target::Old(address))
+        } else {
+            let base = spare.without(load.variable).first()?;
+            let (register, entry) = (spare.without(base).first()?, entry(Some(base), 4)?);
+            guard(code);
+            wide(code, LEA, base.0, Operand::Relative(load.clone));
+            wide(code, LOAD_SIGNED_32, register.0, Operand::Memory(entry));
+            (register, base, load.clone)
+        };
+        wide(code, ADD_TO_REGISTER, register.0, Operand::Register(base));
+        Some(TableRead { register: Some(register), format: EntryFormat::Relative(origin) })
+    }
+
+    fn jump_to_entry(code: &mut Code, original: Original, load: &TableLoad, read: TableRead) {
+        let shift = (8 / (load.width >> load.shift)).trailing_zeros() as u8;
+        let entry = Operand::Displaced(indexed(None, load.variable, shift), load.clone);
+        keep_notrack(code, original);
+        encode(code, 0, GROUP_FF, JUMP_FIELD, read.register.map_or(entry, Operand::Register), &[]);
+    }
+}
+
+fn indexed(base: Option<Register>, index: Register, shift: u8) -> Memory {
+    Memory { base, index: Some(index), shift, ..Memory::default() }
+}
+
+/// A miss leads to unknown code, so no register counts as dead. The jump may need rax, so flags may not go there.
+fn lookup_free(free: Free) -> Free {
+    Free { dead: free.dead & FLAGS, keep: free.keep.with(RAX) }
+}
+
+/// Only the thread-local scheme uses `scratch`.
+fn increment(code: &mut Code, counter: Counter, scratch: Register) {
+    let (prefix, operand) = match code.environment.counters {
+        CounterScheme::Atomic => (LOCK, Operand::Relative(Target::Counter(counter))),
+        CounterScheme::Segment => (GS, Operand::Relative(Target::Counter(counter))),
+        CounterScheme::ThreadLocal => {
+            load_thread_word(code, scratch, 0);
+            (DS, Operand::Displaced(at(scratch, 0), Target::SlabOffset(counter)))
+        }
+    };
+    if prefix != LOCK {
+        code.lock_prefix();
+    }
+    code.bytes(&[prefix]);
+    wide(code, GROUP_FF, 0, operand);
+}
+
+fn load_thread_word(code: &mut Code, to: Register, offset: i64) {
+    wide(code, LOAD, to.0, Operand::Relative(Target::Runtime(RuntimeSymbol::ThreadSlot)));
+    code.bytes(&[FS]);
+    wide(code, LOAD, to.0, Operand::Memory(at(to, offset)));
+}
+
+fn compare_byte_with_zero(code: &mut Code, byte: Target) {
+    encode(code, 0, 0x80, 7, Operand::Relative(byte), &[0]);
+}
+
+/// Closes `frame`, and then runs `rare` if `condition` held before that.
+fn close_and_rarely<const N: usize>(
+    code: &mut Code,
+    frame: &Frame<N>,
+    condition: Condition,
+    rare: impl FnOnce(&mut Code),
+) {
+    let (slow, done, open) = (code.label(), code.label(), code.current_stack());
+    code.jump_if(condition, slow);
+    frame.close(code);
+    code.bind(done);
+    code.aside(|code| {
+        code.stack(open);
+        code.bind(slow);
+        frame.close(code);
+        rare(code);
+        code.jump(done);
+    });
+}
+
+fn call_runtime(code: &mut Code, function: RuntimeSymbol, push_arguments: impl FnOnce(&mut Code)) {
+    let depth = code.current_stack().depth;
+    move_stack(code, RED_ZONE);
+    push_arguments(code);
+    code.branch(BranchKind::Call(None), Target::Runtime(function), None);
+    move_stack(code, depth as i16 - code.current_stack().depth as i16);
+}
+
+/// Writes an instruction whose operand is that of an indirect call or jump, allowing for what the probe has pushed.
+fn use_target(code: &mut Code, original: Original, rex: u8, opcode: u8, field: u8) {
+    let (mut operand, prefixes) = transfer_operand(original.bytes, original.end());
+    if let Operand::Memory(memory @ Memory { base: Some(RSP), .. }) = &mut operand {
+        memory.displacement += i64::from(code.current_stack().depth);
+    }
+    prefixes.for_each(|prefix| code.bytes(&[prefix]));
+    encode(code, rex, opcode, field, operand, &[]);
+}
+
+fn keep_notrack(code: &mut Code, original: Original) {
+    if original.bytes[..encoding::prefix_length(original.bytes)].contains(&DS) {
+        code.bytes(&[DS]);
+    }
+}
+
+/// Has the effect of a call to the next instruction, which lay at `address`.
+fn push_address(code: &mut Code, address: u64) {
+    for _ in 0..2 {
+        code.bytes(&[0x50]);
+        code.grew_stack(8);
+    }
+    wide(code, LEA, RAX.0, Operand::Relative(Target::Old(address)));
+    wide(code, 0x89, RAX.0, Operand::Memory(at(RSP, 8)));
+    code.bytes(&[0x58]);
+}
