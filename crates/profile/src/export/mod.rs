@@ -1,0 +1,33 @@
+//! Profiles in the formats of other tools. None of them has an unknown count, so they get what was counted.
+
+mod call_graph_object;
+mod drcov;
+mod fdata;
+mod lcov;
+mod order;
+mod pprof;
+
+pub use call_graph_object::call_graph_object;
+pub use drcov::drcov;
+pub use fdata::fdata;
+pub use lcov::lcov;
+pub use order::{call_graph_order, symbol_order};
+pub use pprof::pprof;
+
+/// What an export needs and does not have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Lack {
+    #[error("this format needs block counts: instrument the program in edges mode")]
+    Blocks,
+    #[error("this format needs source lines, and the program has no DWARF: supply its debug file, or build it with -g")]
+    Lines,
+    #[error("this format needs the names of the functions that ran: supply the unstripped program or its debug file")]
+    Names,
+    #[error("this format needs calls, and the profile has none between the program's functions")]
+    Calls,
+}
+
+/// Keeps a name from ending its line.
+fn one_line(text: &str) -> String {
+    text.replace(char::is_control, "?")
+}

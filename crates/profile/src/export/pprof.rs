@@ -1,0 +1,163 @@
+//! pprof's `profile.proto`, gzipped. It has two sample types: `instructions`, with one sample for each block, and
+//! `calls`, whose stacks are a callee and its caller. Whole stacks are not recorded.
+
+use std::io::Write;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use rustc_hash::FxHashMap;
+
+use crate::{Frame, Profile, Program, demangle};
+
+/// Field numbers of the `Profile` message.
+mod field {
+    pub const SAMPLE_TYPE: u8 = 1;
+    pub const SAMPLE: u8 = 2;
+    pub const MAPPING: u8 = 3;
+    pub const LOCATION: u8 = 4;
+    pub const FUNCTION: u8 = 5;
+    pub const STRING: u8 = 6;
+    pub const DEFAULT_SAMPLE_TYPE: u8 = 14;
+}
+
+const MAPPING_ID: u64 = 1;
+
+pub fn pprof(profile: &Profile, program: &Program) -> Vec<u8> {
+    let mut encoder = Encoder::new(profile, program);
+    for block in profile.blocks.iter().filter(|block| block.count.at_least() > 0) {
+        encoder.sample(&[block.address], [0, block.instructions_executed().at_least()]);
+    }
+    for call in profile.calls() {
+        if let Some(to) =
+            call.to.filter(|&to| profile.function_at(to).is_some() || profile.function_holding(to).is_none())
+        {
+            let stack: Vec<u64> = [to].into_iter().chain(call.site).collect();
+            encoder.sample(&stack, [call.count.at_least(), 0]);
+        }
+    }
+    // A trace says how often each function was entered, but not from where.
+    for function in
+        profile.functions.iter().filter(|function| profile.edges.is_empty() && function.calls.at_least() > 0)
+    {
+        encoder.sample(&[function.address], [function.calls.at_least(), 0]);
+    }
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+    gzip.write_all(&encoder.out.0).and_then(|()| gzip.finish()).expect("writing to memory cannot fail")
+}
+
+struct Encoder<'a> {
+    profile: &'a Profile,
+    program: &'a Program,
+    out: Message,
+    strings: FxHashMap<String, u64>,
+    functions: FxHashMap<(u64, u64), u64>,
+    locations: FxHashMap<(u64, bool), u64>,
+}
+
+impl<'a> Encoder<'a> {
+    fn new(profile: &'a Profile, program: &'a Program) -> Self {
+        let (strings, functions, locations) = Default::default();
+        let mut encoder = Self { profile, program, out: Message::default(), strings, functions, locations };
+        encoder.string("");
+        let [calls, instructions, count] = ["calls", "instructions", "count"].map(|text| encoder.string(text));
+        for kind in [calls, instructions] {
+            encoder.out.bytes(field::SAMPLE_TYPE, &Message::of([kind, count]).0);
+        }
+        encoder.out.number(field::DEFAULT_SAMPLE_TYPE, if profile.blocks.is_empty() { calls } else { instructions });
+
+        let path = encoder.string(&program.path);
+        let build_id = encoder.string(&program.build_id.iter().map(|byte| format!("{byte:02x}")).collect::<String>());
+        let (has_functions, has_lines) = (1, program.dwarf.is_some().into());
+        let (start, end) = (program.image.start, program.image.end);
+        let mapping = [MAPPING_ID, start, end, 0, path, build_id, has_functions, has_lines, has_lines, has_lines];
+        encoder.out.bytes(field::MAPPING, &Message::of(mapping).0);
+        encoder
+    }
+
+    /// `values` are calls and instructions.
+    fn sample(&mut self, stack: &[u64], values: [u64; 2]) {
+        let mut sample = Message::default();
+        for (depth, &address) in stack.iter().enumerate() {
+            // A call belongs to the callee, not to whatever is inlined at its first byte.
+            let is_callee = depth == 0 && values[0] > 0;
+            sample.number(1, self.location(address, is_callee));
+        }
+        values.iter().for_each(|&value| sample.number(2, value));
+        self.out.bytes(field::SAMPLE, &sample.0);
+    }
+
+    fn location(&mut self, address: u64, outer_frame_only: bool) -> u64 {
+        if let Some(&id) = self.locations.get(&(address, outer_frame_only)) {
+            return id;
+        }
+        let id = self.locations.len() as u64 + 1;
+        self.locations.insert((address, outer_frame_only), id);
+        let program = self.program;
+        let mut frames = program.dwarf.as_ref().map(|dwarf| dwarf.frames(address)).unwrap_or_default();
+        let start =
+            self.profile.function_holding(address).map_or(address, |index| self.profile.functions[index].address);
+        let line = frames.pop().and_then(|frame| frame.line);
+        if outer_frame_only {
+            frames.clear();
+        }
+        frames.push(Frame { function: Some(program.raw_name(start).into_owned()), line, copy: 0 });
+
+        let mut location = Message::of([id, MAPPING_ID, address]);
+        for frame in frames {
+            let function =
+                self.function(frame.function.as_deref().unwrap_or("?"), frame.line.map_or("", |line| line.file));
+            location.bytes(4, &Message::of([function, frame.line.map_or(0, |line| line.number.into())]).0);
+        }
+        self.out.bytes(field::LOCATION, &location.0);
+        id
+    }
+
+    fn function(&mut self, raw_name: &str, file: &str) -> u64 {
+        let key = (self.string(raw_name), self.string(file));
+        if let Some(&id) = self.functions.get(&key) {
+            return id;
+        }
+        let (id, name) = (self.functions.len() as u64 + 1, self.string(&demangle(raw_name)));
+        self.functions.insert(key, id);
+        self.out.bytes(field::FUNCTION, &Message::of([id, name, key.0, key.1]).0);
+        id
+    }
+
+    fn string(&mut self, text: &str) -> u64 {
+        if let Some(&index) = self.strings.get(text) {
+            return index;
+        }
+        let index = self.strings.len() as u64;
+        self.strings.insert(text.to_owned(), index);
+        self.out.bytes(field::STRING, text.as_bytes());
+        index
+    }
+}
+
+/// A protocol buffer whose field numbers are below 16.
+#[derive(Default)]
+struct Message(Vec<u8>);
+
+impl Message {
+    /// Numbers for fields 1, 2, 3 and so on.
+    fn of(numbers: impl IntoIterator<Item = u64>) -> Self {
+        let mut message = Self::default();
+        (1..).zip(numbers).for_each(|(field, number)| message.number(field, number));
+        message
+    }
+
+    fn number(&mut self, field: u8, number: u64) {
+        self.0.push(field << 3);
+        self.varint(number);
+    }
+
+    fn bytes(&mut self, field: u8, bytes: &[u8]) {
+        self.0.push(field << 3 | 2);
+        self.varint(bytes.len() as u64);
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn varint(&mut self, number: u64) {
+        let _ = gimli::leb128::write::unsigned(&mut self.0, number);
+    }
+}

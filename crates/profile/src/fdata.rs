@@ -1,0 +1,141 @@
+//! Reads llvm-bolt's `.fdata`, as `perf2bolt` and its instrumentation write it.
+//!
+//! ```text
+//! 1 main 1b 1 helper/1 0 0 12     a branch: from, to, mispredictions, count
+//! no_lbr cycles                   a first line that announces samples:
+//! 1 main 1b 12                    place, count
+//! ```
+//!
+//! A place is a kind, a name and a hex offset from it. Kind 0 is outside the program, 1 and 2 are symbols, and 3 to 5
+//! belong to memory events.
+
+use std::borrow::Cow;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::symbols::Origin;
+use crate::{Error, Symbols, Transfer, Weights};
+
+pub(crate) const UNNAMED_PREFIX: &str = "__BOLT_FDE_FUNCat";
+
+/// How many of the functions that a file names are in the program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Matches {
+    pub found: usize,
+    pub missing: usize,
+}
+
+/// Whether `file` starts as an `.fdata` file does.
+pub fn is_fdata(file: &[u8]) -> bool {
+    let start = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file).trim_ascii_start();
+    matches!(start, [b'0'..=b'5', b' ', ..]) || start.starts_with(b"no_lbr") || start.starts_with(b"boltedcollection")
+}
+
+impl Weights {
+    /// Adds an `.fdata` file, or changes nothing if it is refused.
+    pub fn add_fdata(&mut self, file: &[u8], symbols: &Symbols) -> Result<Matches, Error> {
+        let text = String::from_utf8_lossy(file);
+        let mut reader = Reader { addresses: addresses(symbols), ..Reader::default() };
+        for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
+            reader.line(&fields(line)).map_err(|problem| Error::Fdata { line: index + 1, problem })?;
+        }
+        if reader.found.is_empty() {
+            return Err(Error::NoFunctionMatches);
+        }
+        self.transfers.append(&mut reader.weights.transfers);
+        self.arrivals.append(&mut reader.weights.arrivals);
+        self.departures.append(&mut reader.weights.departures);
+        self.samples.append(&mut reader.weights.samples);
+        self.has_gaps = true;
+        self.sort();
+        Ok(Matches { found: reader.found.len(), missing: reader.missing.len() })
+    }
+}
+
+#[derive(Default)]
+struct Reader<'a> {
+    addresses: FxHashMap<Cow<'a, str>, u64>,
+    samples: bool,
+    found: FxHashSet<u64>,
+    missing: FxHashSet<String>,
+    weights: Weights,
+}
+
+impl Reader<'_> {
+    fn line(&mut self, fields: &[String]) -> Result<(), &'static str> {
+        match fields {
+            [] => {}
+            [flag] if flag == "boltedcollection" => {}
+            [flag, ..] if flag == "no_lbr" => self.samples = true,
+            [kind, ..] if matches!(kind.as_str(), "3" | "4" | "5") => {}
+            [kind, name, offset, count] if self.samples => {
+                if let (Some(address), count @ 1..) = (self.place(kind, name, offset)?, number(count)?) {
+                    self.weights.samples.push((address, count));
+                }
+            }
+            [from_kind, from_name, from_offset, kind, name, offset, mispredicted, count] if !self.samples => {
+                let (from, to) = (self.place(from_kind, from_name, from_offset)?, self.place(kind, name, offset)?);
+                number(mispredicted)?;
+                if let count @ 1.. = number(count)? {
+                    self.weights.departures.extend(from.map(|from| (from, count)));
+                    self.weights.arrivals.extend(to.map(|to| (to, count)));
+                    self.weights.transfers.extend(from.zip(to).map(|(from, to)| Transfer { from, to, count }));
+                }
+            }
+            _ if self.samples => return Err("a sample has four fields: kind, name, offset and count"),
+            _ => return Err("a branch has eight fields: kind, name and offset twice, then two counts"),
+        }
+        Ok(())
+    }
+
+    fn place(&mut self, kind: &str, name: &str, offset: &str) -> Result<Option<u64>, &'static str> {
+        let offset = u64::from_str_radix(offset, 16).map_err(|_| "an offset is not a hex number")?;
+        match kind {
+            "0" => return Ok(None),
+            "1" | "2" => {}
+            _ => return Err("a place's kind is not 0, 1 or 2"),
+        }
+        let unnamed = || u64::from_str_radix(name.strip_prefix(UNNAMED_PREFIX)?, 16).ok();
+        let start = self.addresses.get(name).copied().or_else(unnamed);
+        match start {
+            Some(start) => self.found.insert(start),
+            None => self.missing.insert(name.to_owned()),
+        };
+        Ok(start.and_then(|start| start.checked_add(offset)))
+    }
+}
+
+fn number(field: &str) -> Result<u64, &'static str> {
+    field.parse().map_err(|_| "a count is not a whole number")
+}
+
+/// Splits at spaces, but for those after a backslash.
+fn fields(line: &str) -> Vec<String> {
+    let mut fields = vec![String::new()];
+    let mut characters = line.chars();
+    while let Some(character) = characters.next() {
+        match (character, fields.last_mut()) {
+            ('\\', Some(field)) => field.extend(characters.next()),
+            (' ' | '\t' | '\r', _) | (_, None) => fields.push(String::new()),
+            (_, Some(field)) => field.push(character),
+        }
+    }
+    fields.retain(|field| !field.is_empty());
+    fields
+}
+
+/// Every spelling of every function: `name`, `name/N` and `name/FILE/N`.
+fn addresses(symbols: &Symbols) -> FxHashMap<Cow<'_, str>, u64> {
+    let mut addresses = FxHashMap::default();
+    let mut in_file: FxHashMap<(&str, &str), u32> = FxHashMap::default();
+    for (symbol, name) in symbols.bolt_names() {
+        addresses.entry(name).or_insert(symbol.address);
+        if let Origin::Local(file) = symbol.origin {
+            let file = &*symbols.files[file];
+            let number = in_file.entry((&symbol.name, file)).or_default();
+            *number += 1;
+            addresses.insert(format!("{}/{file}/{number}", symbol.name).into(), symbol.address);
+        }
+    }
+    addresses
+}

@@ -1,0 +1,164 @@
+//! From counters to counts, by the rules at the head of [`bolt_web_format::description`].
+
+use std::ops::Range;
+
+use bolt_web_format::Mode;
+use bolt_web_format::description::Group;
+use rustc_hash::FxHashSet;
+
+use super::{Block, Edge, EdgeKind, Function, Profile, Site, Target, consolidate};
+use crate::Count;
+use crate::recording::Recording;
+
+/// Where a group's items stand in the profile's lists, before those are sorted.
+struct Span {
+    functions: Range<usize>,
+    blocks: Range<usize>,
+    edges: Range<usize>,
+    sites: Range<usize>,
+    reenters: bool,
+    escaped: bool,
+}
+
+impl Profile {
+    pub(crate) fn derive(recording: &Recording) -> Self {
+        let tally = recording.header.tally;
+        let mut profile = Self { runs: tally.runs, finished: tally.finished, lost: tally.lost, ..Self::default() };
+        let mut spans = profile.read_groups(recording);
+        profile.read_targets(recording);
+        profile.find_escapes(&mut spans);
+
+        // A group's escape spoils its own edges, but not what they add to another group's counts.
+        let taken: Vec<Edge> = profile.edges.iter().filter(|edge| edge.count != Count::ZERO).copied().collect();
+        let mut overcounted = Vec::new();
+        for span in spans.iter().filter(|span| span.escaped || tally.lost > 0) {
+            profile.mark_unknown(span);
+            if span.escaped && span.reenters {
+                overcounted.extend(profile.functions[span.functions.clone()].iter().map(|function| function.address));
+            }
+        }
+        profile.sort();
+        taken.iter().filter(|edge| edge.kind.has_destination()).for_each(|edge| profile.arrive(edge));
+        if recording.header.mode() == Mode::Trace {
+            profile.take_traced_calls(recording);
+        }
+        for address in overcounted {
+            if let Some(index) = profile.function_at(address) {
+                profile.functions[index].calls = Count::UNKNOWN;
+            }
+        }
+        profile
+    }
+
+    fn read_groups(&mut self, recording: &Recording) -> Vec<Span> {
+        let (mut group, mut rest) = (Group::default(), &recording.description[..]);
+        let (mut counters, mut unattributed) = (recording.edges.iter(), recording.unattributed.iter());
+        let next =
+            |counters: &mut std::slice::Iter<'_, u64>| counters.next().map_or(Count::UNKNOWN, |&n| Count::new(n));
+        let mut spans = Vec::new();
+        self.edges.reserve(recording.edges.len());
+        while group.decode(&mut rest).is_some() {
+            let whole = group.functions.iter().find(|function| !function.fragment).map(|function| function.address);
+            let calls = Count::ZERO.exact_if(group.moved && self.lost == 0);
+            let functions = group.functions.iter().map(|function| Function {
+                address: function.address,
+                size: function.size,
+                parent: whole.filter(|_| function.fragment),
+                calls,
+            });
+            let blocks = group.blocks.iter().map(|block| Block {
+                address: block.address,
+                size: block.size,
+                instructions: block.instructions,
+                count: Count::ZERO,
+            });
+            let edges = group.edges.iter().map(|edge| Edge {
+                from: edge.from,
+                to: edge.to,
+                kind: edge.kind,
+                count: if edge.counted { next(&mut counters) } else { Count::UNKNOWN },
+            });
+            let sites = group.sites.iter().map(|site| Site {
+                address: site.address,
+                is_jump: site.is_jump,
+                unattributed: next(&mut unattributed),
+            });
+            let (edges, sites) = (append(&mut self.edges, edges), append(&mut self.sites, sites));
+            let escaped =
+                self.edges[edges.clone()].iter().any(|e| e.kind == EdgeKind::Escape && e.count != Count::ZERO)
+                    || self.sites[sites.clone()].iter().any(|site| site.is_jump && site.unattributed != Count::ZERO);
+            // Sorting each group while it is in the cache leaves little for the final sort.
+            self.edges[edges.clone()].sort_unstable_by_key(Edge::key);
+            let (functions, blocks) = (append(&mut self.functions, functions), append(&mut self.blocks, blocks));
+            spans.push(Span { functions, blocks, edges, sites, reenters: group.reenters, escaped });
+        }
+        spans
+    }
+
+    fn read_targets(&mut self, recording: &Recording) {
+        let targets = recording.pairs.iter().map(|(key, &count)| Target {
+            site: self.sites[key.site as usize].address,
+            to: key.offset.map(|offset| recording.header.code_start.wrapping_add(offset.into())),
+            count,
+        });
+        self.targets = targets.collect();
+    }
+
+    /// Marks the groups that an indirect site entered where no probe waits.
+    fn find_escapes(&self, spans: &mut [Span]) {
+        let mut strays: FxHashSet<u64> = self.targets.iter().filter_map(|target| target.to).collect();
+        for edge in self.edges.iter().filter(|edge| edge.kind == EdgeKind::Entry) {
+            strays.remove(&edge.to);
+        }
+        let mut strays: Vec<u64> = strays.into_iter().collect();
+        strays.sort_unstable();
+        for span in spans {
+            let mut functions = self.functions[span.functions.clone()].iter();
+            span.escaped |= functions.any(|function| !super::within(&strays, function.range(), |&to| to).is_empty());
+        }
+    }
+
+    fn mark_unknown(&mut self, span: &Span) {
+        let blocks = self.blocks[span.blocks.clone()].iter_mut().map(|block| &mut block.count);
+        let edges = self.edges[span.edges.clone()].iter_mut().map(|edge| &mut edge.count);
+        let sites = self.sites[span.sites.clone()].iter_mut().map(|site| &mut site.unattributed);
+        blocks.chain(edges).chain(sites).for_each(|count| *count += Count::UNKNOWN);
+    }
+
+    fn sort(&mut self) {
+        consolidate(&mut self.functions, |function| function.address, |first, other| first.calls += other.calls);
+        consolidate(&mut self.blocks, |block| block.address, |first, other| first.count += other.count);
+        consolidate(&mut self.edges, Edge::key, |first, other| first.count += other.count);
+        consolidate(&mut self.sites, |site| site.address, |first, other| first.unattributed += other.unattributed);
+        self.sort_targets();
+    }
+
+    pub(super) fn sort_targets(&mut self) {
+        let add = |first: &mut Target, other: &Target| first.count = first.count.saturating_add(other.count);
+        consolidate(&mut self.targets, |target| (target.site, target.to), add);
+    }
+
+    fn arrive(&mut self, edge: &Edge) {
+        if let Ok(index) = self.blocks.binary_search_by_key(&edge.to, |block| block.address) {
+            self.blocks[index].count += edge.count;
+        }
+        if let Some(index) = edge.kind.is_call().then(|| self.function_at(edge.to)).flatten() {
+            self.functions[index].calls += edge.count;
+        }
+    }
+
+    fn take_traced_calls(&mut self, recording: &Recording) {
+        self.functions.iter_mut().for_each(|function| function.calls = Count::UNKNOWN);
+        for &(address, entries) in &recording.traced {
+            if let Some(index) = self.function_at(address) {
+                self.functions[index].calls = Count::new(entries).exact_if(self.lost == 0);
+            }
+        }
+    }
+}
+
+fn append<T>(list: &mut Vec<T>, items: impl Iterator<Item = T>) -> Range<usize> {
+    let start = list.len();
+    list.extend(items);
+    start..list.len()
+}

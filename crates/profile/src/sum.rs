@@ -1,0 +1,135 @@
+//! Adds up the profiles of one program.
+//!
+//! Profiles from the same instrumented file add up counter by counter. Those from different ones (another mode, other
+//! functions) stay apart, so that the sum is the same in any order and grouping, and grows only with the number of
+//! instrumented files. A sum of several such parts is stored as a set:
+//!
+//! ```text
+//! 0 "BWPSET" | 6 u16 version | 8 u64 number of parts | 16 the parts back to back, each a profile file
+//! ```
+
+use std::collections::BTreeMap;
+
+use bolt_web_format::Mode;
+use bolt_web_format::file::{self, Header};
+
+use crate::recording::{Image, Recording};
+use crate::{Error, Profile};
+
+const SET_MAGIC: &[u8; 6] = b"BWPSET";
+const SET_VERSION: u16 = 1;
+const SET_HEADER_SIZE: usize = 16;
+
+/// What tells one build of a program from another.
+pub type Identity = [u8; 16];
+
+#[derive(Clone, Default)]
+pub struct Sum {
+    program: Option<Identity>,
+    recordings: BTreeMap<u64, Recording>,
+}
+
+impl Sum {
+    /// An empty sum that takes profiles of one program. The default one takes the program of its first profile.
+    pub fn of(program: Identity) -> Self {
+        Self { program: Some(program), ..Self::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.recordings.is_empty()
+    }
+
+    /// Adds a profile file, or changes nothing if it is refused.
+    pub fn add(&mut self, file: &[u8]) -> Result<(), Error> {
+        let mut added = Self { program: self.program, ..Self::default() };
+        for image in images(file)? {
+            if *added.program.get_or_insert(image.header.program) != image.header.program {
+                return Err(Error::OtherProgram { name: image.name() });
+            }
+            let recording = Recording::read(&image)?;
+            match self.recordings.get(&image.header.id).or(added.recordings.get(&image.header.id)) {
+                None => recording.check()?,
+                Some(known) if known.counts_the_same_as(&recording) => {}
+                Some(_) => return Err(Error::Damaged("it disagrees with another from the same instrumented file")),
+            }
+            added.insert(recording);
+        }
+        self.program = added.program;
+        added.recordings.into_values().for_each(|recording| self.insert(recording));
+        Ok(())
+    }
+
+    fn insert(&mut self, recording: Recording) {
+        match self.recordings.get_mut(&recording.header.id) {
+            Some(sum) => sum.add(recording),
+            None => drop(self.recordings.insert(recording.header.id, recording)),
+        }
+    }
+
+    pub fn has_traces(&self) -> bool {
+        self.recordings.values().any(|recording| recording.header.mode() == Mode::Trace)
+    }
+
+    /// The sum as a profile file.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+        if self.has_traces() {
+            return Err(Error::Trace);
+        }
+        let mut out = Vec::new();
+        if self.recordings.len() != 1 {
+            out.extend(SET_MAGIC);
+            out.extend(SET_VERSION.to_le_bytes());
+            out.extend((self.recordings.len() as u64).to_le_bytes());
+        }
+        self.recordings.values().for_each(|recording| recording.write(&mut out));
+        Ok(out)
+    }
+
+    /// Works out the counts of functions, blocks and edges.
+    pub fn profile(&self) -> Profile {
+        self.recordings.values().map(Profile::derive).reduce(Profile::combine).unwrap_or_default()
+    }
+}
+
+/// Whether `file` starts as a bolt-web profile does.
+pub fn is_profile(file: &[u8]) -> bool {
+    file.starts_with(&file::MAGIC) || file.starts_with(SET_MAGIC)
+}
+
+/// The program that a profile is of. This works on a truncated file too, if its header is whole.
+pub fn program_of(file: &[u8]) -> Option<Identity> {
+    let first = file.get(if file.starts_with(SET_MAGIC) { SET_HEADER_SIZE } else { 0 }..)?;
+    let known = first.strip_prefix(&file::MAGIC)?.starts_with(&file::VERSION.to_le_bytes());
+    first.get(std::mem::offset_of!(Header, program)..).filter(|_| known)?.first_chunk().copied()
+}
+
+fn images(file: &[u8]) -> Result<Vec<Image<'_>>, Error> {
+    let truncated = |expected: u64| Error::Truncated { found: file.len() as u64, expected };
+    if file.len() < file::MAGIC.len() && (file::MAGIC.starts_with(file) || SET_MAGIC.starts_with(file)) {
+        return Err(truncated(file::HEADER_SIZE as u64));
+    }
+    let Some(rest) = file.strip_prefix(SET_MAGIC) else {
+        return Ok(vec![Image::parse(file)?]);
+    };
+    let (&[low, high, ref parts @ ..], mut rest) =
+        rest.split_first_chunk::<10>().ok_or(truncated(SET_HEADER_SIZE as u64))?;
+    match u16::from_le_bytes([low, high]) {
+        SET_VERSION => {}
+        version => return Err(Error::Version(version)),
+    }
+    let mut images = Vec::new();
+    for _ in 0..u64::from_le_bytes(*parts) {
+        let before = (file.len() - rest.len()) as u64;
+        let image = Image::parse(rest).map_err(|error| match error {
+            Error::Truncated { expected, .. } => truncated(before + expected),
+            _ if rest.len() < file::HEADER_SIZE => truncated(before + file::HEADER_SIZE as u64),
+            other => other,
+        })?;
+        rest = &rest[image.header.file_size() as usize..];
+        images.push(image);
+    }
+    if images.is_empty() || !rest.is_empty() {
+        return Err(Error::Damaged("it does not hold as many parts as it says"));
+    }
+    Ok(images)
+}

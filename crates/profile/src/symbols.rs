@@ -1,0 +1,116 @@
+//! The names of a program's functions.
+
+use std::borrow::Cow;
+
+use bolt_web_elf::{Elf, SymbolTable, abi};
+use rustc_hash::FxHashMap;
+
+use crate::model::within;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Symbol {
+    pub address: u64,
+    pub name: Box<str>,
+    pub origin: Origin,
+    pub is_code: bool,
+    /// Among aliases the lowest gives the name.
+    rank: (bool, bool, usize, bool),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Global,
+    /// With the index of its source file's name.
+    Local(usize),
+    /// From `.dynsym`, in a file without `.symtab`.
+    Dynamic,
+    Stub,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Symbols {
+    /// In order of address, then of rank.
+    pub(crate) all: Vec<Symbol>,
+    pub(crate) files: Vec<Box<str>>,
+}
+
+impl Symbols {
+    /// Takes `.symtab` from the debug file or else the program, or failing that `.dynsym`. `stubs` are the program's
+    /// PLT stubs, each with the name that it calls.
+    pub fn new(
+        program: &Elf<'_>,
+        debug: Option<&Elf<'_>>,
+        stubs: impl IntoIterator<Item = (u64, impl AsRef<[u8]>)>,
+    ) -> Self {
+        let mut symbols = Self { all: Vec::new(), files: vec!["".into()] };
+        let tables = [Some(program), debug].into_iter().flatten().map(|elf| &elf.symbols);
+        match tables.filter(|table| table.len() > 1).max_by_key(|table| table.len()) {
+            Some(table) => symbols.read(table, false),
+            None => symbols.read(&program.dynamic_symbols, true),
+        }
+        symbols.all.extend(stubs.into_iter().map(|(address, name)| Symbol {
+            address,
+            name: format!("{}@PLT", String::from_utf8_lossy(name.as_ref())).into(),
+            origin: Origin::Stub,
+            is_code: true,
+            rank: Default::default(),
+        }));
+        symbols.all.sort_by(|one, other| {
+            let key = |symbol: &Symbol| (symbol.address, symbol.origin != Origin::Stub, symbol.rank, symbol.name.len());
+            key(one).cmp(&key(other)).then_with(|| one.name.cmp(&other.name))
+        });
+        symbols
+    }
+
+    fn read(&mut self, table: &SymbolTable<'_>, dynamic: bool) {
+        // Symbols can share the bytes of one long name, but only a damaged file does so many times over.
+        let mut budget = table.strings.len().saturating_mul(16);
+        for symbol in table.iter() {
+            let Some(rest) = budget.checked_sub(symbol.name.len()) else { break };
+            budget = rest;
+            let name: Box<str> = String::from_utf8_lossy(symbol.name).into();
+            if symbol.kind == abi::STT_FILE {
+                self.files.push(name);
+                continue;
+            }
+            // `$x` and `$d` mark code and data, and `.L` starts an assembler's own labels.
+            let is_marker = !symbol.is_function() && (name.starts_with('$') || name.starts_with(".L"));
+            if symbol.section.is_none() || name.is_empty() || is_marker || symbol.kind == abi::STT_TLS {
+                continue;
+            }
+            let origin = match (dynamic, symbol.is_local()) {
+                (true, _) => Origin::Dynamic,
+                (false, true) => Origin::Local(self.files.len() - 1),
+                (false, false) => Origin::Global,
+            };
+            // An IFUNC symbol has the address of its resolver, and `malloc` reads better than `__libc_malloc`.
+            let underscores = name.len() - name.trim_start_matches('_').len();
+            let rank = (!symbol.is_function(), symbol.kind != abi::STT_FUNC, underscores, symbol.is_local());
+            let is_code = symbol.is_function() || symbol.kind == abi::STT_NOTYPE;
+            self.all.push(Symbol { address: symbol.value, name, origin, is_code, rank });
+        }
+    }
+
+    /// The code symbols at `address`, best first.
+    pub(crate) fn at(&self, address: u64) -> impl Iterator<Item = &Symbol> {
+        within(&self.all, address..address.saturating_add(1), |symbol| symbol.address).iter().filter(|s| s.is_code)
+    }
+
+    /// The raw name of the function or PLT stub at `address`.
+    pub fn name(&self, address: u64) -> Option<&str> {
+        self.at(address).next().map(|symbol| &*symbol.name)
+    }
+
+    /// Every symbol with the name that llvm-bolt knows it by: a local one is `name/N`, counted by address.
+    pub(crate) fn bolt_names(&self) -> impl Iterator<Item = (&Symbol, Cow<'_, str>)> {
+        let mut seen: FxHashMap<&str, u32> = FxHashMap::default();
+        self.all.iter().map(move |symbol| match symbol.origin {
+            Origin::Local(_) => {
+                let number = seen.entry(&symbol.name).or_default();
+                *number += 1;
+                (symbol, format!("{}/{number}", symbol.name).into())
+            }
+            _ => (symbol, Cow::Borrowed(&*symbol.name)),
+        })
+    }
+}

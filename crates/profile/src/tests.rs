@@ -1,0 +1,190 @@
+//! The rules for reading and summing, on made-up profiles.
+
+use bolt_web_format::Mode;
+use bolt_web_format::description::{self as described, Group};
+use bolt_web_format::file::{Header, Key, Shape};
+
+use crate::EdgeKind::*;
+use crate::*;
+
+const MAIN: u64 = 0x1000;
+const LEAF: u64 = 0x2000;
+
+/// `main` loops, calling `leaf` directly and then through a pointer.
+fn groups() -> Vec<Group> {
+    let edge = |kind, from, to| described::Edge { kind, from, to, counted: true };
+    let block = |address| described::Block { address, size: 8, instructions: 2 };
+    let function = |address, size| vec![described::Function { address, size, fragment: false }];
+    let main = Group {
+        moved: true,
+        reenters: true,
+        functions: function(MAIN, 24),
+        blocks: vec![block(MAIN), block(MAIN + 8), block(MAIN + 16)],
+        edges: vec![
+            edge(Entry, 0, MAIN),
+            edge(Call, MAIN + 4, LEAF),
+            edge(Resume, MAIN + 4, MAIN + 8),
+            edge(Resume, MAIN + 12, MAIN + 16),
+            edge(Branch, MAIN + 20, MAIN),
+            edge(Escape, MAIN + 20, 0),
+        ],
+        sites: vec![described::Site { address: MAIN + 12, is_jump: false }],
+    };
+    let edges = vec![edge(Entry, 0, LEAF)];
+    vec![
+        main,
+        Group { moved: true, functions: function(LEAF, 8), blocks: vec![block(LEAF)], edges, ..Group::default() },
+    ]
+}
+
+/// Seven edges, the site's two counters and one pair slot.
+const ONE_RUN: [u64; 10] = [1, 5, 5, 5, 4, 0, 7, 3, 0, 2];
+
+fn file(groups: &[Group], targets: [u64; 2], slabs: &[&[u64]]) -> Vec<u8> {
+    let mut description = Vec::new();
+    groups.iter().for_each(|group| group.encode(&mut description));
+    let edges = groups.iter().flat_map(|group| &group.edges).filter(|edge| edge.counted).count() as u32;
+    let mut header = Header::new(Mode::Edges, Shape { edges, sites: 1, pairs: 1, functions: 0 }, 64, "made-up");
+    (header.id, header.description_size) = (description.len() as u64, description.len() as u64);
+    (header.tally.runs, header.tally.slabs) = (1, slabs.len() as u64);
+    let mut file = [&header.to_bytes()[..], &description].concat();
+    file.resize(header.keys().start as usize, 0);
+    file.extend(targets.iter().flat_map(|&to| Key { site: 0, offset: Some(to as u32) }.encode().to_le_bytes()));
+    for (index, slab) in (0..).zip(slabs) {
+        file.resize(header.slab(index).start as usize, 0);
+        file.extend(slab.iter().flat_map(|count| count.to_le_bytes()));
+    }
+    file.resize(header.file_size() as usize, 0);
+    file
+}
+
+fn plain_file() -> Vec<u8> {
+    file(&groups(), [LEAF; 2], &[&ONE_RUN])
+}
+
+fn file_without_leaf() -> Vec<u8> {
+    let mut groups = groups();
+    groups[1] = Group { functions: groups[1].functions.clone(), ..Group::default() };
+    file(&groups, [LEAF; 2], &[&[1, 5, 5, 5, 4, 0, 3, 0, 2]])
+}
+
+fn sum(files: &[&[u8]]) -> Sum {
+    let mut sum = Sum::default();
+    files.iter().for_each(|file| sum.add(file).unwrap());
+    sum
+}
+
+/// The calls of both functions, then the blocks' counts.
+fn counts(files: &[&[u8]]) -> String {
+    let profile = sum(files).profile();
+    let calls: Vec<Count> = profile.functions.iter().map(|function| function.calls).collect();
+    format!("{calls:?} {:?}", profile.blocks.iter().map(|block| block.count).collect::<Vec<_>>())
+}
+
+#[test]
+fn slabs_and_files_add_up_and_a_loop_is_no_call() {
+    assert_eq!(counts(&[&plain_file()]), "[1, 12] [5, 5, 5, 12]");
+    assert_eq!(
+        counts(&[&file(&groups(), [LEAF; 2], &[&ONE_RUN, &ONE_RUN]), &plain_file()]),
+        "[3, 36] [15, 15, 15, 36]"
+    );
+}
+
+#[test]
+fn callers_add_up_to_the_calls() {
+    let calls: Vec<_> =
+        sum(&[&plain_file()]).profile().calls().iter().map(|c| (c.site, c.to, c.count.exact())).collect();
+    let leaf = Some(LEAF);
+    let expected = [(None, Some(MAIN), 1), (None, leaf, 2), (Some(MAIN + 4), leaf, 5), (Some(MAIN + 12), leaf, 5)];
+    assert_eq!(calls, expected.map(|(site, to, count)| (site, to, Some(count))));
+}
+
+#[test]
+fn each_kind_of_escape_spoils_only_its_group() {
+    let mut counters = ONE_RUN;
+    counters[5] = 1;
+    assert_eq!(counts(&[&file(&groups(), [LEAF; 2], &[&counters])]), "[0+, 12] [5+, 5+, 5+, 12]");
+    assert_eq!(counts(&[&file(&groups(), [LEAF, LEAF + 4], &[&ONE_RUN])]), "[1, 12] [5, 5, 5, 12+]");
+
+    let (mut counters, mut jumping) = (ONE_RUN, groups());
+    counters[8] = 1;
+    assert_eq!(counts(&[&file(&groups(), [LEAF; 2], &[&counters])]), "[1, 12] [5, 5, 5, 12]");
+    (jumping[0].sites[0].is_jump, jumping[0].reenters) = (true, false);
+    assert_eq!(counts(&[&file(&jumping, [LEAF; 2], &[&counters])]), "[1, 12] [5+, 5+, 5+, 12]");
+}
+
+#[test]
+fn uncounted_edges_and_lost_processes_leave_lower_bounds() {
+    let mut groups = groups();
+    groups[0].edges[4].counted = false;
+    assert_eq!(counts(&[&file(&groups, [LEAF; 2], &[&[1, 5, 5, 5, 0, 7, 3, 0, 2]])]), "[1, 12] [1+, 5, 5, 12]");
+
+    let mut lost = plain_file();
+    lost[std::mem::offset_of!(Header, tally.lost)] = 1;
+    assert_eq!(counts(&[&lost]), "[1+, 12+] [5+, 5+, 5+, 12+]");
+}
+
+#[test]
+fn what_one_file_did_not_count_is_a_lower_bound() {
+    assert_eq!(counts(&[&plain_file(), &file_without_leaf()]), "[2, 17+] [10, 10, 10, 12+]");
+}
+
+#[test]
+fn merging_in_any_order_and_grouping_gives_the_same_bytes() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut files = vec![file_without_leaf()];
+    for _ in 0..6 {
+        let counters = ONE_RUN.map(|count| count * random.u64(0..9));
+        files.push(file(&groups(), [[MAIN, LEAF], [LEAF, MAIN]][random.usize(..2)], &[&counters]));
+    }
+    let merge = |files: &[Vec<u8>]| sum(&files.iter().map(Vec::as_slice).collect::<Vec<_>>());
+    let whole = merge(&files);
+    assert_eq!(merge(&[whole.to_bytes().unwrap()]).profile(), whole.profile());
+    for _ in 0..20 {
+        random.shuffle(&mut files);
+        let (left, right) = files.split_at(random.usize(1..files.len()));
+        let halves = [left, right].map(|half| merge(half).to_bytes().unwrap());
+        assert_eq!(merge(&halves).to_bytes(), whole.to_bytes());
+    }
+}
+
+#[test]
+fn every_truncation_is_noticed() {
+    for file in [plain_file(), sum(&[&plain_file(), &file_without_leaf()]).to_bytes().unwrap()] {
+        for length in 0..file.len() {
+            assert!(matches!(Sum::default().add(&file[..length]), Err(Error::Truncated { .. })), "{length}");
+        }
+    }
+}
+
+#[test]
+fn damage_never_panics() {
+    let mut random = fastrand::Rng::with_seed(2);
+    let files = [plain_file(), sum(&[&plain_file(), &file_without_leaf()]).to_bytes().unwrap()];
+    let mut accepted = 0;
+    for round in 0..20_000 {
+        let mut file = files[round % 2].clone();
+        for _ in 0..random.usize(1..4) {
+            let position = random.usize(..file.len());
+            file[position] = [0, 0xff, random.u8(..)][random.usize(..3)];
+        }
+        let mut sum = Sum::default();
+        if sum.add(&file).is_ok() {
+            let profile = sum.profile();
+            Weights::default().add_profile(&profile);
+            profile.call_graph();
+            let _ = sum.to_bytes();
+            accepted += 1;
+        }
+    }
+    assert!((1..20_000).contains(&accepted));
+}
+
+#[test]
+fn weights_answer_by_address() {
+    let mut weights = Weights::default();
+    weights.add_profile(&sum(&[&plain_file()]).profile());
+    assert_eq!((weights.block(MAIN..MAIN + 8), weights.arrivals(LEAF), weights.edge(MAIN + 20, MAIN)), (5, 12, 4));
+    assert_eq!(weights.edge(MAIN + 12, LEAF), 5);
+    assert!(weights.is_complete() && weights.ran(LEAF..LEAF + 8) && !weights.ran(0..MAIN));
+}
