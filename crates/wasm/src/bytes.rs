@@ -1,0 +1,35 @@
+//! Whole files in wasm memory, which JavaScript fills and reads without a second copy.
+
+use js_sys::Uint8Array;
+use wasm_bindgen::prelude::*;
+
+/// A file's contents, held in wasm memory. A function that takes it as an argument uses it up.
+#[wasm_bindgen]
+pub struct Bytes(pub(crate) Vec<u8>);
+
+#[wasm_bindgen]
+impl Bytes {
+    /// Copies `contents` into wasm memory.
+    #[wasm_bindgen(constructor)]
+    pub fn new(contents: Vec<u8>) -> Bytes {
+        Bytes(contents)
+    }
+
+    /// Makes room for a file of `size` bytes that will arrive piece by piece, through `append`.
+    pub fn reserve(size: usize) -> Result<Bytes, JsError> {
+        let mut contents = Vec::new();
+        contents.try_reserve_exact(size)?;
+        Ok(Bytes(contents))
+    }
+
+    pub fn append(&mut self, piece: &[u8]) {
+        self.0.extend_from_slice(piece);
+    }
+
+    /// The contents, in place. The view is valid only until the next call into this module: write or copy it at once.
+    #[wasm_bindgen(unchecked_return_type = "Uint8Array<ArrayBuffer>")]
+    pub fn view(&self) -> Uint8Array {
+        // SAFETY: nothing is allocated between making the view and returning it; callers are told how long it lasts.
+        unsafe { Uint8Array::view(&self.0) }
+    }
+}

@@ -1,0 +1,16 @@
+import react from "@vitejs/plugin-react";
+import { defineConfig } from "vite";
+import { viteSingleFile } from "vite-plugin-singlefile";
+import { contentSecurityPolicy } from "./build/contentSecurityPolicy.ts";
+import { gzipImports } from "./build/gzipImports.ts";
+
+// A page opened from file:// may load no module, worker or wasm beside it, so everything goes into index.html.
+export default defineConfig(({ mode }) => ({
+  plugins: [react(), gzipImports(mode === "production" ? 9 : 1), viteSingleFile(), contentSecurityPolicy()],
+  build: {
+    emptyOutDir: true,
+    modulePreload: false,
+    reportCompressedSize: false,
+    license: { fileName: "third-party-licenses.md" },
+  },
+}));
