@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use object::elf::{PT_LOAD, ProgramFlags};
+use object::elf::{EM_IA_64, EM_PARISC, EM_PPC64, PT_LOAD, ProgramFlags};
 
 use crate::{Elf, Segment};
 
@@ -73,6 +73,13 @@ impl<'a> Elf<'a> {
         self.format.reader(self.bytes_at(address)?).word()
     }
 
+    /// Whether a function pointer may hold `address`.
+    pub fn can_call(&self, address: Address) -> bool {
+        // On these CPUs it may point to a descriptor, which is data.
+        let has_descriptors = matches!(self.header.machine, EM_PPC64 | EM_IA_64 | EM_PARISC);
+        self.load_at(address).is_some_and(|segment| segment.is_executable() || has_descriptors)
+    }
+
     /// What the loader added to every address, given one line of `/proc/PID/maps`: where a mapping starts, and
     /// its file offset.
     ///
@@ -80,7 +87,7 @@ impl<'a> Elf<'a> {
     /// mapping's permissions, choose among them.
     pub fn load_base(&self, start: u64, offset: Offset, flags: ProgramFlags) -> Option<u64> {
         let base_through = |segment: &Segment| {
-            let address = segment.address.0.wrapping_sub(segment.offset.0).wrapping_add(offset.0);
+            let address = segment.distance().wrapping_add(offset.0);
             start.wrapping_sub(address)
         };
         let holds_offset = |segment: &&Segment| {

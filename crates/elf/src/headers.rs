@@ -82,6 +82,11 @@ impl Segment {
         Address(self.address.0.saturating_add(self.memory_size))
     }
 
+    /// Its address less its offset, wrapping.
+    pub fn distance(&self) -> u64 {
+        self.address.0.wrapping_sub(self.offset.0)
+    }
+
     pub fn is_executable(&self) -> bool {
         self.flags.0 & PF_X.0 != 0
     }

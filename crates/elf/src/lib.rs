@@ -4,6 +4,7 @@
 //! are the types of [`abi`].
 
 mod address;
+mod check;
 mod dynamic;
 mod error;
 mod file;
@@ -11,13 +12,16 @@ mod foreign;
 mod format;
 mod headers;
 mod identity;
+pub mod llvm;
 mod notes;
 mod relocations;
+mod section_editor;
 mod steps;
 mod symbols;
 mod versions;
 
 pub use address::{Address, Offset, SMALLEST_PAGE};
+pub use check::{Finding, Severity, check};
 pub use dynamic::DynamicEntry;
 pub use error::{Diagnostic, Error};
 pub use file::{Elf, FileKind};
@@ -30,6 +34,7 @@ pub use relocations::{
     Encoded, Encoding, GrownTable, Place, Relocation, RelocationId, RelocationMap, Role, Slot, Table, Tags,
     UnloadedTable,
 };
+pub use section_editor::SectionEditor;
 pub use steps::{Step, StepKind};
 pub use symbols::{Symbol, SymbolTable};
 pub use versions::{Version, Versions};

@@ -21,6 +21,18 @@ pub enum StepKind {
 }
 
 impl StepKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            StepKind::Resolver => "IFUNC resolver",
+            StepKind::PreinitArray => "DT_PREINIT_ARRAY",
+            StepKind::Entry => "entry point",
+            StepKind::Init => "DT_INIT",
+            StepKind::InitArray => "DT_INIT_ARRAY",
+            StepKind::FiniArray => "DT_FINI_ARRAY",
+            StepKind::Fini => "DT_FINI",
+        }
+    }
+
     pub fn is_shutdown(self) -> bool {
         matches!(self, StepKind::FiniArray | StepKind::Fini)
     }

@@ -67,9 +67,7 @@ impl RelocationMap {
     /// Whether the PLT's table now holds an entry that the lazy binder would reject, so that the file must be bound
     /// at start-up.
     pub fn forces_eager_binding(&self, elf: &Elf<'_>) -> bool {
-        let is_lazy = |entry: &Relocation| {
-            !entry.removed && matches!(self.class(entry), Class::JumpSlot | Class::Irelative | Class::TlsDescriptor)
-        };
+        let is_lazy = |entry: &Relocation| !entry.removed && self.class(entry).binds_lazily();
         let plt = self.tables.iter().filter(|table| table.role == Role::Plt && table.regrouped);
         let mut entries =
             plt.flat_map(|table| &self.entries[table.original_ids.start as usize..table.original_ids.end as usize]);

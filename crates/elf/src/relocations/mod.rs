@@ -8,7 +8,7 @@
 //! Entries stay in file order, 32 bytes each, so that their index is an id that edits never change. A second array
 //! sorts the ids by place.
 
-mod codec;
+pub(crate) mod codec;
 mod edit;
 mod encode;
 mod tables;
@@ -258,6 +258,10 @@ impl RelocationMap {
 }
 
 impl Slot {
+    pub fn resolver(self) -> Option<Address> {
+        if let Slot::Resolver(address) = self { Some(address) } else { None }
+    }
+
     /// See [`RelocationMap::pointer_at`].
     pub fn address(self, elf: &Elf<'_>) -> Option<Address> {
         match self {

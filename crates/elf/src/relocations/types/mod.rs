@@ -43,6 +43,13 @@ pub enum Class {
     Unknown,
 }
 
+impl Class {
+    /// Whether glibc takes it in the PLT's table of a file that is bound lazily.
+    pub fn binds_lazily(self) -> bool {
+        matches!(self, Class::JumpSlot | Class::Irelative | Class::TlsDescriptor)
+    }
+}
+
 /// How the value is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Field {
