@@ -1,7 +1,9 @@
 //! Inspects, edits, instruments and optimises Linux ELF files.
 
 mod commands;
+mod debug_files;
 pub mod files;
+pub mod profiles;
 pub mod progress;
 pub mod table;
 pub mod terminal;

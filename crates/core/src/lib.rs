@@ -2,6 +2,7 @@
 
 mod error;
 mod hex;
+pub mod profile;
 
 pub use error::{Error, Result};
 pub use hex::{Hex, SignedHex, hex_digits};

@@ -91,6 +91,11 @@ impl Symbols {
         }
     }
 
+    /// Whether they come from `.symtab`, and so name more than the exported functions.
+    pub fn are_complete(&self) -> bool {
+        self.all.iter().any(|symbol| matches!(symbol.origin, Origin::Global | Origin::Local(_)))
+    }
+
     /// The code symbols at `address`, best first.
     pub(crate) fn at(&self, address: u64) -> impl Iterator<Item = &Symbol> {
         within(&self.all, address..address.saturating_add(1), |symbol| symbol.address).iter().filter(|s| s.is_code)

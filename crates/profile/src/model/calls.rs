@@ -1,7 +1,6 @@
 //! Who called whom.
 
 use rustc_hash::FxHashMap;
-use serde::Serialize;
 
 use super::{EdgeKind, Profile, within};
 use crate::Count;
@@ -16,8 +15,7 @@ pub struct Call {
     pub count: Count,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CallKind {
     Direct,
     Tail,

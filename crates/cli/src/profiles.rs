@@ -1,0 +1,85 @@
+//! Finds and adds up the profiles that a command line names.
+
+use std::fs;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use bolt_web_core::profile::{self, Identity, ProfileError, Sum};
+
+use crate::files::Input;
+use crate::progress::Progress;
+
+const EXTENSION: &str = "bwprof";
+
+/// Replaces each folder with the profiles in it: those of `program`, if one is given.
+pub fn find(paths: &[PathBuf], program: Option<(&Input, Identity)>) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for path in paths {
+        if !path.is_dir() {
+            found.push(path.clone());
+            continue;
+        }
+        let all = in_folder(path).with_context(|| format!("cannot read {}", path.display()))?;
+        // One too damaged to say whose it is stays in, to be refused by name: a sum without it might be short.
+        let is_wanted = |file: &&PathBuf| program.zip(owner(file)).is_none_or(|((_, wanted), owner)| wanted == owner);
+        let before = found.len();
+        found.extend(all.iter().filter(is_wanted).cloned());
+        match (all.first(), program) {
+            _ if found.len() > before || paths.len() > 1 => {}
+            (Some(other), Some((program, _))) => bail!(
+                "{} holds no profile of {}, only of other programs or builds, such as {}",
+                path.display(),
+                program.name(),
+                other.display()
+            ),
+            _ => bail!("{} holds no .{EXTENSION} file: has the instrumented program run?", path.display()),
+        }
+    }
+    if found.is_empty() {
+        bail!(
+            "none of the folders holds a profile{}",
+            program.map_or(String::new(), |(p, _)| format!(" of {}", p.name()))
+        );
+    }
+    Ok(found)
+}
+
+fn in_folder(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+    files.retain(|file| file.extension().is_some_and(|extension| extension == EXTENSION) && file.is_file());
+    files.sort();
+    Ok(files)
+}
+
+fn owner(file: &Path) -> Option<Identity> {
+    let mut start = Vec::new();
+    fs::File::open(file).ok()?.take(64).read_to_end(&mut start).ok()?;
+    profile::program_of(&start)
+}
+
+/// The sum of the profiles of `program` among `paths`, and their files.
+pub fn of_program(program: &Input, paths: &[PathBuf]) -> Result<(Sum, Vec<PathBuf>)> {
+    let identity = profile::identity(program).with_context(|| program.name())?;
+    let files = find(paths, Some((program, identity)))?;
+    let (mut sum, progress) = (Sum::of(identity), Progress::default());
+    for (done, file) in (0..).zip(&files) {
+        progress.update("Reading profiles", done, files.len() as u64);
+        add(&mut sum, Input::open(file)?)?;
+    }
+    Ok((sum, files))
+}
+
+pub fn add(sum: &mut Sum, mut input: Input) -> Result<()> {
+    loop {
+        match sum.add(&input) {
+            // The program is still running, and has grown its profile since we mapped it.
+            Err(ProfileError::Truncated { found, .. })
+                if fs::metadata(input.path()).is_ok_and(|now| now.len() > found) =>
+            {
+                input = Input::open(input.path())?;
+            }
+            result => return result.with_context(|| input.name()),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! The list of functions, filtered, sorted and cut into windows.
+
+use std::cell::RefCell;
+use std::cmp::Reverse;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Counted, Report};
+use crate::Hex;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct FunctionQuery {
+    /// Part of a name, in any case, or an address within a function.
+    pub text: String,
+    pub set: FunctionSet,
+    pub order: FunctionOrder,
+    /// Numbers run from the highest, and names and addresses from the lowest, unless this is set.
+    pub reversed: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+#[serde(rename_all = "kebab-case")]
+pub enum FunctionSet {
+    #[default]
+    All,
+    Run,
+    NotRun,
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+#[serde(rename_all = "kebab-case")]
+pub enum FunctionOrder {
+    #[default]
+    Instructions,
+    Calls,
+    Coverage,
+    Size,
+    Name,
+    Address,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct FunctionRow {
+    pub name: String,
+    pub address: Hex,
+    pub size: u64,
+    pub calls: Counted,
+    /// Executed in the function itself, not in its callees.
+    pub instructions: Counted,
+    /// Bytes in blocks that ran, and in those that surely did not.
+    pub bytes_run: u64,
+    pub bytes_not_run: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct FunctionRows {
+    pub total: usize,
+    pub rows: Vec<FunctionRow>,
+}
+
+/// The last query with its answer, so that scrolling costs only the rows shown.
+pub(super) type Listing = RefCell<Option<(FunctionQuery, Vec<usize>)>>;
+
+impl Report {
+    pub fn functions(&self, query: &FunctionQuery, start: usize, count: usize) -> FunctionRows {
+        let mut listing = self.listing.borrow_mut();
+        listing.take_if(|(cached, _)| cached != query);
+        let (_, indices) = listing.get_or_insert_with(|| (query.clone(), self.list(query)));
+        let rows = indices.iter().skip(start).take(count).map(|&index| self.row(index)).collect();
+        FunctionRows { total: indices.len(), rows }
+    }
+
+    pub(super) fn list(&self, query: &FunctionQuery) -> Vec<usize> {
+        let mut indices = self.search(&query.text);
+        indices.retain(|&index| match query.set {
+            FunctionSet::All => true,
+            FunctionSet::Run => self.ran(index) == Some(true),
+            FunctionSet::NotRun => self.ran(index) == Some(false),
+            FunctionSet::Unknown => self.ran(index).is_none(),
+        });
+        let calls = |index: usize| self.profile.functions[index].calls.at_least();
+        let instructions = |index: usize| self.totals[index].instructions.at_least();
+        let coverage = |index: usize| {
+            let totals = &self.totals[index];
+            (u128::from(totals.bytes_run) << 32).checked_div((totals.bytes_run + totals.bytes_not_run).into())
+        };
+        match query.order {
+            FunctionOrder::Instructions => indices.sort_by_key(|&index| Reverse((instructions(index), calls(index)))),
+            FunctionOrder::Calls => indices.sort_by_key(|&index| Reverse((calls(index), instructions(index)))),
+            FunctionOrder::Coverage => indices.sort_by_cached_key(|&index| Reverse(coverage(index))),
+            FunctionOrder::Size => indices.sort_by_key(|&index| Reverse(self.profile.functions[index].size)),
+            FunctionOrder::Name => indices.sort_by_key(|&index| self.name(index)),
+            FunctionOrder::Address => {}
+        }
+        if query.reversed {
+            indices.reverse();
+        }
+        indices
+    }
+
+    pub(super) fn search(&self, text: &str) -> Vec<usize> {
+        if let Ok(Hex(address @ 1..)) = text.trim().parse() {
+            return self.profile.function_holding(address).into_iter().collect();
+        }
+        let text = text.trim().to_lowercase();
+        let matches = |&index: &usize| {
+            let symbol = || self.program.symbols.name(self.profile.functions[index].address);
+            text.is_empty()
+                || self.name(index).to_lowercase().contains(&text)
+                || symbol().is_some_and(|symbol| symbol.eq_ignore_ascii_case(&text))
+        };
+        (0..self.profile.functions.len()).filter(matches).collect()
+    }
+
+    pub(super) fn row(&self, index: usize) -> FunctionRow {
+        let (function, totals) = (&self.profile.functions[index], &self.totals[index]);
+        FunctionRow {
+            name: self.name(index).to_owned(),
+            address: Hex(function.address),
+            size: function.size,
+            calls: function.calls.into(),
+            instructions: totals.instructions.into(),
+            bytes_run: totals.bytes_run,
+            bytes_not_run: totals.bytes_not_run,
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! The JSON report, written one function to a line so that it never stands in memory whole.
+
+use std::io::{self, Write};
+
+use bolt_web_profile::{Call, Count, EdgeKind};
+use serde::Serialize;
+
+use super::calls::Party;
+use super::{CallWay, FunctionQuery, Report};
+use crate::Hex;
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    symbol: Option<&'a str>,
+    address: Hex,
+    size: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    part_of: Option<Hex>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<u32>,
+    calls: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calls_at_least: Option<u64>,
+    instructions: Option<u64>,
+    blocks: Vec<Block>,
+    branches: Vec<Branch>,
+    callers: Vec<Neighbour>,
+    callees: Vec<Neighbour>,
+}
+
+#[derive(Serialize)]
+struct Number {
+    count: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    at_least: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct Block {
+    address: Hex,
+    size: u32,
+    instructions: u32,
+    #[serde(flatten)]
+    count: Number,
+}
+
+#[derive(Serialize)]
+struct Branch {
+    from: Hex,
+    to: Hex,
+    kind: &'static str,
+    #[serde(flatten)]
+    count: Number,
+}
+
+#[derive(Serialize)]
+struct Neighbour {
+    name: String,
+    address: Option<Hex>,
+    site: Option<Hex>,
+    kind: CallWay,
+    #[serde(flatten)]
+    count: Number,
+}
+
+impl From<Count> for Number {
+    fn from(count: Count) -> Self {
+        Self { count: count.exact(), at_least: lower_bound(count) }
+    }
+}
+
+fn lower_bound(count: Count) -> Option<u64> {
+    Some(count.at_least()).filter(|&least| least > 0 && count.exact().is_none())
+}
+
+impl Report {
+    /// Writes the first `limit` functions that `query` finds.
+    pub fn write_json(&self, query: &FunctionQuery, limit: usize, out: &mut dyn Write) -> io::Result<()> {
+        let mut by_callee: Vec<&Call> = self.all_calls().iter().collect();
+        by_callee.sort_by_key(|call| call.to);
+        write!(out, "{{\"runs\":{},\"finished\":{},\"warnings\":", self.profile.runs, self.profile.finished)?;
+        serde_json::to_writer(&mut *out, &self.warnings())?;
+        write!(out, ",\"functions\":[")?;
+        let mut line = Vec::new();
+        for (position, index) in self.list(query).into_iter().take(limit).enumerate() {
+            line.clear();
+            line.extend_from_slice(if position == 0 { b"\n" } else { b",\n" });
+            serde_json::to_writer(&mut line, &self.json_function(index, &by_callee))?;
+            out.write_all(&line)?;
+        }
+        writeln!(out, "\n]}}")
+    }
+
+    fn json_function(&self, index: usize, by_callee: &[&Call]) -> Function<'_> {
+        let (function, extent) = (&self.profile.functions[index], self.profile.extent(index));
+        let line = self.program.dwarf.as_ref().and_then(|dwarf| dwarf.outer_frame(function.address)?.line);
+        let blocks = self.profile.blocks_in(extent.clone()).iter().map(|block| Block {
+            address: Hex(block.address),
+            size: block.size,
+            instructions: block.instructions,
+            count: block.count.into(),
+        });
+        let branches =
+            self.profile.edges_from(extent).iter().filter(|edge| edge.count != Count::ZERO).filter_map(|edge| {
+                let kind = match edge.kind {
+                    EdgeKind::Fallthrough => "fallthrough",
+                    EdgeKind::Branch => "branch",
+                    EdgeKind::Table => "table",
+                    _ => return None,
+                };
+                Some(Branch { from: Hex(edge.from), to: Hex(edge.to), kind, count: edge.count.into() })
+            });
+        let callers = by_callee[by_callee.partition_point(|call| call.to < Some(function.address))..].iter();
+        let callers = callers.take_while(|call| call.to == Some(function.address));
+        Function {
+            name: self.name(index),
+            symbol: self.program.symbols.name(function.address),
+            address: Hex(function.address),
+            size: function.size,
+            part_of: function.parent.map(Hex),
+            file: line.map(|line| line.file),
+            line: line.map(|line| line.number),
+            calls: function.calls.exact(),
+            calls_at_least: lower_bound(function.calls),
+            instructions: self.totals[index].instructions.exact(),
+            blocks: blocks.collect(),
+            branches: branches.collect(),
+            callers: callers.map(|call| self.neighbour(call.site, call)).collect(),
+            callees: self.calls_from(index).iter().map(|call| self.neighbour(call.to, call)).collect(),
+        }
+    }
+
+    fn neighbour(&self, end: Option<u64>, call: &Call) -> Neighbour {
+        let party = self.party(end);
+        let address = match party {
+            Party::Function(index) => Some(self.profile.functions[index].address),
+            _ => end,
+        };
+        let (site, kind, count) = (call.site.map(Hex), call.kind.into(), call.count.into());
+        Neighbour { name: self.party_name(party), address: address.map(Hex), site, kind, count }
+    }
+}

@@ -1,0 +1,182 @@
+//! Reading profiles: a [`Sum`] of profile files and the program's bytes make a [`Report`], which answers each request.
+
+mod calls;
+mod debug_file;
+mod export;
+mod functions;
+mod json;
+
+use std::cell::OnceCell;
+
+use bolt_web_elf::Elf;
+use bolt_web_profile::{Call, Count, Dwarf, Profile, Program, Symbols};
+pub use bolt_web_profile::{Error as ProfileError, Identity, Matches, Sum, Weights, is_fdata, is_profile, program_of};
+pub use calls::{CallRow, CallWay, FunctionCalls};
+pub use debug_file::{DebugFiles, DebugLinks, DebugRole};
+pub use export::ExportFormat;
+pub use functions::{FunctionOrder, FunctionQuery, FunctionRow, FunctionRows, FunctionSet};
+use serde::Serialize;
+
+use crate::{Error, Result};
+
+/// The identity that profiles of `program` carry.
+pub fn identity(program: &[u8]) -> Result<Identity> {
+    if is_profile(program) {
+        return Err(Error::new("this is a profile, where the program that it was taken of is needed"));
+    }
+    let elf = Elf::parse(program)?;
+    elf.require_sound()?;
+    Ok(elf.identity())
+}
+
+/// The names by which [`Weights::add_fdata`] finds the program's functions.
+pub fn symbols(program: &Elf<'_>, debug: Option<&Elf<'_>>) -> Symbols {
+    Symbols::new(program, debug, Vec::<(u64, Vec<u8>)>::new())
+}
+
+/// A number of which `exact` says whether it is the whole truth or a lower bound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct Counted {
+    pub value: u64,
+    pub exact: bool,
+}
+
+impl From<Count> for Counted {
+    fn from(count: Count) -> Self {
+        Self { value: count.at_least(), exact: count.exact().is_some() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct ProfileSummary {
+    pub runs: u64,
+    pub finished: u64,
+    pub has_blocks: bool,
+    pub has_lines: bool,
+    pub has_names: bool,
+    /// `.cold` parts are not counted among the functions.
+    pub functions: usize,
+    pub functions_run: usize,
+    /// Those of which nobody knows whether they ran.
+    pub functions_unknown: usize,
+    pub calls: Counted,
+    pub instructions: Counted,
+    /// Bytes in blocks that ran, and in those that surely did not.
+    pub bytes_run: u64,
+    pub bytes_not_run: u64,
+    /// Sentences on how far the counts can be trusted.
+    pub warnings: Vec<String>,
+}
+
+pub struct Report {
+    profile: Profile,
+    program: Program,
+    /// One of each for every function.
+    totals: Vec<Totals>,
+    names: Vec<OnceCell<String>>,
+    calls: OnceCell<Vec<Call>>,
+    listing: functions::Listing,
+}
+
+/// A function's blocks, added up.
+#[derive(Clone, Copy)]
+struct Totals {
+    instructions: Count,
+    bytes_run: u64,
+    bytes_not_run: u64,
+}
+
+impl Report {
+    /// `path` is where the user keeps `program`. Without `lines`, DWARF is read only if nothing else has names.
+    pub fn new(sum: &Sum, path: &str, program: &[u8], debug: DebugFiles<'_>, lines: bool) -> Result<Self> {
+        let elf = Elf::parse(program)?;
+        let debug_file = debug.main.map(Elf::parse).transpose()?;
+        let supplement = debug.supplement.map(Elf::parse).transpose()?;
+        let has_symbols = [Some(&elf), debug_file.as_ref()].into_iter().flatten().any(|elf| elf.symbols.len() > 1);
+        let with_dwarf = debug_file.as_ref().filter(|file| Dwarf::is_in(file)).unwrap_or(&elf);
+        let dwarf = if lines || !has_symbols { Dwarf::load(with_dwarf, supplement.as_ref())? } else { None };
+        let program = Program::new(path, &elf, symbols(&elf, debug_file.as_ref()), dwarf);
+
+        let profile = sum.profile();
+        let totals = (0..profile.functions.len()).map(|index| Totals::of(&profile, index)).collect();
+        let names = vec![OnceCell::new(); profile.functions.len()];
+        Ok(Self { profile, program, totals, names, calls: OnceCell::new(), listing: Default::default() })
+    }
+
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    pub fn summary(&self) -> ProfileSummary {
+        let profile = &self.profile;
+        let whole = || (0..profile.functions.len()).filter(|&index| profile.functions[index].parent.is_none());
+        ProfileSummary {
+            runs: profile.runs,
+            finished: profile.finished,
+            has_blocks: !profile.blocks.is_empty(),
+            has_lines: self.program.dwarf.is_some(),
+            has_names: self.program.symbols.are_complete() || self.program.dwarf.is_some(),
+            functions: whole().count(),
+            functions_run: whole().filter(|&index| self.ran(index) == Some(true)).count(),
+            functions_unknown: whole().filter(|&index| self.ran(index).is_none()).count(),
+            calls: profile.functions.iter().map(|function| function.calls).sum::<Count>().into(),
+            instructions: self.totals.iter().map(|totals| totals.instructions).sum::<Count>().into(),
+            bytes_run: self.totals.iter().map(|totals| totals.bytes_run).sum(),
+            bytes_not_run: self.totals.iter().map(|totals| totals.bytes_not_run).sum(),
+            warnings: self.warnings(),
+        }
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let lost = "A process could not keep its counts exact, so every count is only a lower bound.";
+        let mixed =
+            "These profiles come from differently instrumented files. What only some of them counted is a lower bound.";
+        let warnings = [(self.profile.lost > 0, lost), (self.profile.mixed, mixed)];
+        warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.to_owned()).collect()
+    }
+
+    /// Whether any of a function's code ran, if that is known.
+    fn ran(&self, index: usize) -> Option<bool> {
+        let (function, instructions) = (&self.profile.functions[index], self.totals[index].instructions);
+        if function.calls.at_least() > 0 || instructions.at_least() > 0 {
+            return Some(true);
+        }
+        // Only blocks tell of a `.cold` part, as it is never called.
+        let never_called = function.calls == Count::ZERO && function.parent.is_none();
+        (instructions == Count::ZERO || never_called).then_some(false)
+    }
+
+    /// Demangling is slow, and most names are never shown.
+    fn name(&self, index: usize) -> &str {
+        self.names[index].get_or_init(|| {
+            let function = &self.profile.functions[index];
+            match function.parent {
+                Some(parent) if self.program.symbols.name(function.address).is_none() => {
+                    self.program.name(parent) + ".cold"
+                }
+                _ => self.program.name(function.address),
+            }
+        })
+    }
+
+    fn function_at(&self, address: crate::Hex) -> Result<usize> {
+        self.profile.function_at(address.0).ok_or_else(|| Error::new(format!("no function starts at {address}")))
+    }
+}
+
+impl Totals {
+    fn of(profile: &Profile, index: usize) -> Self {
+        let blocks = profile.blocks_in(profile.extent(index));
+        let bytes = |wanted: fn(Count) -> bool| {
+            let sizes = blocks.iter().filter(|block| wanted(block.count)).map(|block| u64::from(block.size));
+            sizes.sum::<u64>().min(profile.functions[index].size)
+        };
+        Self {
+            instructions: profile.instructions(index),
+            bytes_run: bytes(|count| count.at_least() > 0),
+            bytes_not_run: bytes(|count| count == Count::ZERO),
+        }
+    }
+}
