@@ -7,6 +7,7 @@ mod address;
 mod check;
 mod dynamic;
 mod error;
+pub mod extend;
 mod file;
 mod foreign;
 mod format;

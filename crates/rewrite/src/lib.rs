@@ -1,1 +1,4 @@
 //! Copies and redirects code, to count, trace or optimise it.
+
+pub mod hooks;
+pub mod imports;

@@ -1,0 +1,109 @@
+//! Edits of the dynamic table, and new contents for the tables that it points to.
+
+use object::elf::{self as abi, DynamicTag};
+
+use super::Extension;
+use super::segments::{Label, WRITABLE};
+use crate::{Address, DynamicEntry, Error, FileKind, GrownTable, RelocationMap};
+
+/// Counts that only let the loader take a shortcut.
+const DISPENSABLE: [DynamicTag; 2] = [abi::DT_RELACOUNT, abi::DT_RELCOUNT];
+
+impl Extension<'_> {
+    /// Changes a tag's value, or adds the tag.
+    pub fn set_tag(&mut self, tag: DynamicTag, value: u64) -> Result<(), Error> {
+        if self.elf.segment(abi::PT_DYNAMIC).is_none() {
+            return Err(Error::Refused("the file has no dynamic table to add an entry to".into()));
+        }
+        match self.dynamic.iter_mut().rfind(|entry| entry.tag == tag) {
+            Some(entry) => entry.value = value,
+            None => self.dynamic.push(DynamicEntry { tag, value }),
+        }
+        Ok(())
+    }
+
+    /// Writes the loader's relocations as edited. Call it once, after adding any dynamic symbols.
+    pub fn set_relocations(&mut self, relocations: &RelocationMap) -> Result<(), Error> {
+        let encoded = match self.renumbered(relocations) {
+            Some(renumbered) => renumbered.encode(self.elf)?,
+            None => relocations.encode(self.elf)?,
+        };
+        encoded.patches.iter().try_for_each(|(offset, bytes)| self.patch_file(*offset, bytes))?;
+        encoded.tags.iter().try_for_each(|&(tag, value)| self.set_tag(tag, value))?;
+        self.shrunk_sections = encoded.section_sizes;
+        encoded.grown.into_iter().try_for_each(|table| self.replace_table(table))
+    }
+
+    pub(super) fn replace_table(&mut self, table: GrownTable) -> Result<(), Error> {
+        // The tag takes its entry now, and its value from the layout.
+        self.set_tag(table.address_tag, 0)?;
+        self.new_tables.retain(|other| other.address_tag != table.address_tag);
+        self.new_tables.push(table);
+        Ok(())
+    }
+
+    /// How many entries fit the old table, besides DT_NULL.
+    fn tag_capacity(&self) -> usize {
+        let size = self.elf.segment(abi::PT_DYNAMIC).map_or(0, |segment| self.elf.segment_bytes(segment).len());
+        (size / self.tag_size()).saturating_sub(1)
+    }
+
+    fn tag_size(&self) -> usize {
+        2 * self.elf.format.word_size()
+    }
+
+    pub(super) fn tags_fit(&self) -> bool {
+        self.dynamic.len() <= self.tag_capacity()
+    }
+
+    /// Makes room for the added tags, and returns the table's new address if it had to move.
+    ///
+    /// GNU ld, gold and mold leave spare entries; lld leaves none. Moving is the last resort, as it takes the table
+    /// out of RELRO: glibc writes to it, and protects only one range.
+    pub(super) fn house_tags(&mut self) -> Result<Option<Address>, Error> {
+        if self.tags_fit() {
+            return Ok(None);
+        }
+        let is_needed = |entry: &DynamicEntry| !DISPENSABLE.contains(&entry.tag);
+        if self.dynamic.iter().filter(|entry| is_needed(entry)).count() <= self.tag_capacity() {
+            self.dynamic.retain(is_needed);
+            return Ok(None);
+        }
+        if self.is_loader || self.elf.kind() == FileKind::StaticPie {
+            let reason = "its dynamic table has no spare entry, and cannot move because the file relocates itself";
+            return Err(Error::Refused(reason.into()));
+        }
+        let label = self.elf.section_of_kind(abi::SHT_DYNAMIC).map_or(Label::None, |old| Label::Replaces(old.index));
+        let room = vec![0; self.moved_tags_size() as usize];
+        self.append(WRITABLE, label, self.tag_size() as u64, 0, room).map(Some)
+    }
+
+    pub(super) fn moved_tags_size(&self) -> u64 {
+        ((self.dynamic.len() + 1) * self.tag_size()) as u64
+    }
+
+    /// Stores the tags. The old table always gets as many as it holds, since code can find it as `_DYNAMIC`.
+    pub(super) fn store_tags(&mut self, moved_to: Option<Address>) -> Result<(), Error> {
+        let Some(offset) = self.elf.dynamic_offset().filter(|_| self.dynamic != self.elf.dynamic) else {
+            return Ok(());
+        };
+        let count = if moved_to.is_some() { self.elf.dynamic.len() } else { self.dynamic.len() };
+        self.patch_file(offset, &self.encode_tags(count.min(self.dynamic.len())))?;
+        let whole = self.encode_tags(self.dynamic.len());
+        let mut parts = self.segments.iter_mut().flat_map(|segment| &mut segment.parts);
+        if let Some(part) = parts.find(|part| Some(part.address) == moved_to) {
+            part.chunks = vec![whole];
+        }
+        Ok(())
+    }
+
+    fn encode_tags(&self, count: usize) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        let mut writer = self.elf.format.writer(&mut bytes);
+        for entry in &self.dynamic[..count] {
+            writer.word(entry.tag.0 as u64).word(entry.value);
+        }
+        writer.word(0).word(0);
+        bytes
+    }
+}

@@ -1,0 +1,185 @@
+//! Patches a copy of a linked file and appends to it. Nothing that the program can address moves.
+//!
+//! ```text
+//! input    headers | tables | code, data |                  unloaded sections | section headers | appended data
+//! output   headers...| tables | code, data | new segments | unloaded sections | section headers | appended data
+//! ```
+//!
+//! An [`Extension`] only collects edits. [`Extension::finish`] then finds room for the longer program header table
+//! (`room.rs`), houses the loader's tables that grew or were in the way (`layout.rs`), describes the result in
+//! section headers and symbols (`sections.rs`, `symbols.rs`), and writes each byte once (`output.rs`).
+
+mod dynamic;
+mod exports;
+mod layout;
+mod marker;
+mod output;
+mod room;
+mod sections;
+mod segments;
+mod symbols;
+mod tables;
+mod tls;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use object::elf as abi;
+
+use crate::{Address, DynamicEntry, Elf, Error, FileKind, GrownTable, Offset, SMALLEST_PAGE};
+use exports::NewSymbols;
+pub use marker::{Marker, rewritten};
+use segments::NewSegment;
+pub use segments::{HUGE_PAGE, NewSection};
+use symbols::SymbolEdits;
+
+/// The largest page that Linux uses on the CPUs that have a choice.
+const LARGEST_PAGE: u64 = 0x10000;
+
+pub struct Extension<'a> {
+    elf: &'a Elf<'a>,
+    page_size: u64,
+    is_loader: bool,
+    entry: Address,
+    /// Each is a position in the input and a range of `patch_bytes`. A later one wins.
+    patches: Vec<(Offset, Range<usize>)>,
+    patch_bytes: Vec<u8>,
+    /// In ascending order.
+    segments: Vec<NewSegment>,
+    dynamic: Vec<DynamicEntry>,
+    new_tables: Vec<GrownTable>,
+    /// Indices of old sections, with their new sizes.
+    shrunk_sections: Vec<(u32, u64)>,
+    new_symbols: NewSymbols,
+    symbol_edits: SymbolEdits,
+    /// Sections outside every segment: their new contents, or `None` to keep the old.
+    unloaded: Vec<(&'static str, Option<Vec<u8>>)>,
+    tls: Option<tls::Growth>,
+    is_rewritten: bool,
+}
+
+impl<'a> Extension<'a> {
+    pub fn new(elf: &'a Elf<'a>) -> Result<Self, Error> {
+        elf.require_sound()?;
+        if !matches!(elf.header.file_type, abi::ET_EXEC | abi::ET_DYN) || elf.loads().next().is_none() {
+            return Err(Error::Refused("only an executable or a shared library can be extended".into()));
+        }
+        // Leaves room for any sum of an address, a size and some padding.
+        let limit = elf.format.by_class(u64::from(u32::MAX), 1 << 62);
+        if let Some(segment) = elf.segments.iter().find(|segment| segment.end().0.max(segment.offset.0) > limit) {
+            return Err(Error::Damaged(format!("the segment at {} runs past the end of memory", segment.address)));
+        }
+        let smallest = if elf.header.machine == abi::EM_AARCH64 { LARGEST_PAGE } else { SMALLEST_PAGE };
+        let alignments = elf.loads().map(|load| load.align).filter(|align| align.is_power_of_two());
+        Ok(Self {
+            elf,
+            page_size: alignments.max().unwrap_or(0).clamp(smallest, LARGEST_PAGE),
+            is_loader: is_dynamic_loader(elf),
+            entry: elf.header.entry,
+            patches: Vec::new(),
+            patch_bytes: Vec::new(),
+            segments: Vec::new(),
+            dynamic: elf.dynamic.clone(),
+            new_tables: Vec::new(),
+            shrunk_sections: Vec::new(),
+            new_symbols: NewSymbols::default(),
+            symbol_edits: SymbolEdits::default(),
+            unloaded: Vec::new(),
+            tls: None,
+            is_rewritten: false,
+        })
+    }
+
+    pub fn elf(&self) -> &'a Elf<'a> {
+        self.elf
+    }
+
+    /// The largest page under which the output must load.
+    pub fn page_size(&self) -> u64 {
+        self.page_size
+    }
+
+    pub fn set_entry(&mut self, entry: Address) {
+        self.entry = entry;
+    }
+
+    /// Overwrites original bytes.
+    pub fn patch(&mut self, address: Address, bytes: &[u8]) -> Result<(), Error> {
+        let offset = self.elf.bytes_in(address, bytes.len() as u64).and(self.elf.offset_of(address));
+        let offset = offset.ok_or_else(|| Error::Refused(format!("the file holds no bytes to patch at {address}")))?;
+        self.patch_file(offset, bytes)
+    }
+
+    /// Overwrites original bytes, loaded or not.
+    pub fn patch_file(&mut self, offset: Offset, bytes: &[u8]) -> Result<(), Error> {
+        if offset.0.saturating_add(bytes.len() as u64) > self.elf.data.len() as u64 {
+            return Err(Error::Refused(format!("a patch at offset {offset} runs past the end of the file")));
+        }
+        let start = self.patch_bytes.len();
+        self.patch_bytes.extend_from_slice(bytes);
+        self.patches.push((offset, start..self.patch_bytes.len()));
+        Ok(())
+    }
+
+    /// Adds or replaces a section that is not loaded. It is compressed if the old one was.
+    pub fn set_unloaded(&mut self, name: &'static str, contents: Vec<u8>) {
+        self.unloaded.retain(|(other, _)| *other != name);
+        self.unloaded.push((name, Some(contents)));
+    }
+
+    /// Spares a section that [`Extension::mark_rewritten`] would drop.
+    pub fn keep_unloaded(&mut self, name: &'static str) {
+        self.unloaded.retain(|(other, _)| *other != name);
+        self.unloaded.push((name, None));
+    }
+
+    /// Says that code has moved. The output gets a new build id and a [`Marker`], and loses what would now mislead:
+    /// debug information, links to it, static probes and `--emit-relocs` tables.
+    pub fn mark_rewritten(&mut self) {
+        self.is_rewritten = true;
+    }
+
+    /// The output file. If every edit fits where it is, no other byte differs from the input.
+    pub fn finish(mut self) -> Result<Vec<u8>, Error> {
+        self.rebuild_dynamic_symbols()?;
+        if self.fits_in_place() {
+            return self.write_in_place();
+        }
+        let layout = self.lay_out()?;
+        self.write(&layout)
+    }
+
+    fn fits_in_place(&self) -> bool {
+        let adds_nothing = self.segments.is_empty() && self.new_tables.is_empty() && self.unloaded.is_empty();
+        adds_nothing && self.symbol_edits.is_empty() && self.tls.is_none() && !self.is_rewritten && self.tags_fit()
+    }
+
+    /// Applies the patches to `bytes`, which are a copy of the input from `start` on.
+    fn apply_patches(&self, start: Offset, bytes: &mut [u8]) {
+        let end = start.0 + bytes.len() as u64;
+        for (offset, range) in &self.patches {
+            let (first, last) = (offset.0.max(start.0), (offset.0 + range.len() as u64).min(end));
+            if first < last {
+                let patch = &self.patch_bytes[range.start + (first - offset.0) as usize..][..(last - first) as usize];
+                bytes[(first - start.0) as usize..][..patch.len()].copy_from_slice(patch);
+            }
+        }
+    }
+
+    /// Part of the input, with its patches.
+    fn patched(&self, start: Offset, size: u64) -> Cow<'a, [u8]> {
+        let mut bytes = Cow::Borrowed(crate::format::clamped(self.elf.data, start.0, size));
+        let end = start.0.saturating_add(bytes.len() as u64);
+        if self.patches.iter().any(|(offset, range)| offset.0 < end && offset.0 + range.len() as u64 > start.0) {
+            self.apply_patches(start, bytes.to_mut());
+        }
+        bytes
+    }
+}
+
+/// Whether this is glibc's `ld.so` or musl's `libc.so`, which the kernel maps and enters, and which relocates itself.
+pub fn is_dynamic_loader(elf: &Elf<'_>) -> bool {
+    elf.kind() == FileKind::Library
+        && elf.dynamic_value(abi::DT_NEEDED).is_none()
+        && elf.dynamic_symbols.named(b"_dl_debug_state").is_some_and(|symbol| symbol.is_defined())
+}

@@ -1,0 +1,127 @@
+//! Writes the output from front to back, into a buffer that is allocated once.
+
+use super::layout::Layout;
+use super::sections::Sections;
+use super::{Extension, marker};
+use crate::{Error, Header, Offset, SMALLEST_PAGE, Section};
+
+impl Extension<'_> {
+    pub(super) fn write_in_place(mut self) -> Result<Vec<u8>, Error> {
+        self.store_tags(None)?;
+        let mut file = self.elf.data.to_vec();
+        self.apply_patches(Offset(0), &mut file);
+        self.put_header(&mut file, 0, Header { entry: self.entry, ..self.elf.header });
+        for &(index, size) in &self.shrunk_sections {
+            let Some(&old) = self.elf.section(index) else { continue };
+            let mut bytes = Vec::new();
+            Section { size, ..old }.write(&mut self.elf.format.writer(&mut bytes));
+            let offset = self.elf.header.sections_offset.0 as usize + index as usize * bytes.len();
+            file[offset..offset + bytes.len()].copy_from_slice(&bytes);
+        }
+        Ok(file)
+    }
+
+    pub(super) fn write(mut self, layout: &Layout) -> Result<Vec<u8>, Error> {
+        let elf = self.elf;
+        let mut sections = self.sections(layout)?;
+        let (header, image_end) = self.place_sections(&mut sections, layout);
+        let appended = &elf.data[elf.image_end().0 as usize..];
+        let mut file = self.allocate(image_end + appended.len() as u64)?;
+
+        file.resize(layout.shift as usize, 0);
+        file.extend_from_slice(crate::format::clamped(elf.data, 0, layout.copied_size));
+        self.apply_patches(Offset(0), &mut file[layout.shift as usize..]);
+        self.put_headers(&mut file, header, layout, &sections);
+        for mut segment in std::mem::take(&mut self.segments).into_iter().filter(|segment| segment.is_stored) {
+            for part in std::mem::take(&mut segment.parts) {
+                put_chunks(&mut file, segment.offset_of(part.address), part.chunks);
+            }
+        }
+        file.resize(layout.loaded_end.0 as usize, 0);
+        let mut section_headers = Vec::new();
+        for section in sections.list {
+            section.header.write(&mut elf.format.writer(&mut section_headers));
+            if let Some(chunks) = section.chunks {
+                put_chunks(&mut file, section.header.offset, chunks);
+            }
+        }
+        put_chunks(&mut file, Offset(image_end - section_headers.len() as u64), [&section_headers, appended]);
+        if self.is_rewritten {
+            marker::renew_build_id(&mut file)?;
+        }
+        Ok(file)
+    }
+
+    /// Gives the unloaded sections their offsets. Returns the file header, and where the section headers end.
+    fn place_sections(&self, sections: &mut Sections<'_>, layout: &Layout) -> (Header, u64) {
+        let format = self.elf.format;
+        let mut end = layout.loaded_end.0;
+        for header in
+            sections.list.iter_mut().filter(|section| section.chunks.is_some()).map(|section| &mut section.header)
+        {
+            header.offset = Offset(end.next_multiple_of(header.align.clamp(1, SMALLEST_PAGE)));
+            end = header.offset.0 + header.file_size();
+        }
+        let table = if sections.list.is_empty() { 0 } else { end.next_multiple_of(format.word_size() as u64) };
+        let header = Header {
+            entry: self.entry,
+            segments_offset: layout.headers_offset,
+            segment_count: layout.headers.len() as u16,
+            sections_offset: Offset(table),
+            section_count: sections.list.len() as u16,
+            section_names_index: sections.number_of(self.elf.section_names_index()).unwrap_or(0) as u16,
+            ..self.elf.header
+        };
+        (header, end.max(table + (sections.list.len() * format.section_size()) as u64))
+    }
+
+    fn allocate(&self, size: u64) -> Result<Vec<u8>, Error> {
+        let mut file = Vec::new();
+        let wanted = usize::try_from(size).ok().filter(|_| self.elf.format.wrap(size) == size);
+        match wanted.map(|size| file.try_reserve_exact(size)) {
+            Some(Ok(())) => Ok(file),
+            _ => Err(Error::Refused(format!("there is not enough memory for an output of {} MB", size >> 20))),
+        }
+    }
+
+    /// Stores the file header in `file`, and the program headers there or in the new segment that is to hold them.
+    fn put_headers(&mut self, file: &mut [u8], header: Header, layout: &Layout, sections: &Sections<'_>) {
+        let elf = self.elf;
+        self.put_header(file, 0, header);
+        if layout.shift > 0 {
+            // Code finds the old header as `__ehdr_start`, and adds its `e_phoff`.
+            let segments_offset = Offset(layout.headers_offset.0.wrapping_sub(layout.shift));
+            self.put_header(file, layout.shift as usize, Header { segments_offset, ..header });
+        }
+        let mut table = Vec::new();
+        for mut segment in layout.headers.iter().copied() {
+            // RISC-V's attributes have a program header, although they are not loaded.
+            let holds = |old: &&Section<'_>| {
+                !old.is_allocated() && old.size > 0 && old.offset.0.wrapping_add(layout.shift) == segment.offset.0
+            };
+            let is_unloaded = segment.address.0 == 0 && segment.kind != object::elf::PT_LOAD;
+            let section = elf.sections.iter().find(holds).and_then(|old| sections.number_of(old.index));
+            if let Some(number) = section.filter(|_| is_unloaded) {
+                segment.offset = sections.list[number as usize].header.offset;
+            }
+            segment.write(&mut elf.format.writer(&mut table));
+        }
+        let mut parts = self.segments.iter_mut().flat_map(|segment| &mut segment.parts);
+        match parts.find(|part| layout.offset_of(part.address) == layout.headers_offset && !part.chunks.is_empty()) {
+            Some(part) => part.chunks = vec![table],
+            None => file[layout.headers_offset.0 as usize..][..table.len()].copy_from_slice(&table),
+        }
+    }
+
+    fn put_header(&self, file: &mut [u8], offset: usize, header: Header) {
+        let mut bytes = Vec::new();
+        header.write(&mut self.elf.format.writer(&mut bytes));
+        file[offset..offset + bytes.len()].copy_from_slice(&bytes);
+    }
+}
+
+/// Pads `file` up to `offset` and appends the chunks, each of which is freed as soon as it is copied.
+fn put_chunks(file: &mut Vec<u8>, offset: Offset, chunks: impl IntoIterator<Item = impl AsRef<[u8]>>) {
+    file.resize(offset.0 as usize, 0);
+    chunks.into_iter().for_each(|chunk| file.extend_from_slice(chunk.as_ref()));
+}

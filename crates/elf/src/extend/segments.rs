@@ -1,0 +1,192 @@
+//! New segments, above all that the input maps.
+//!
+//! The original `.bss` thereby ends up between two segments. Linux, glibc, musl and qemu all map that, and a segment
+//! with no file bytes, with one exception: for a program's *interpreter*, Linux before 6.7 zero-fills only after the
+//! last segment. So in a dynamic loader, and only there, zeroes are stored in the file.
+
+use object::elf::{self as abi, ProgramFlags, SectionFlags, SectionType};
+
+use super::Extension;
+use crate::{Address, Error, Offset, Segment};
+
+pub const HUGE_PAGE: u64 = 2 << 20;
+
+pub(super) const READ_ONLY: ProgramFlags = abi::PF_R;
+pub(super) const WRITABLE: ProgramFlags = ProgramFlags(abi::PF_R.0 | abi::PF_W.0);
+const EXECUTABLE: ProgramFlags = ProgramFlags(abi::PF_R.0 | abi::PF_X.0);
+
+/// A section to add. If an old one has its name, that becomes `.bolt.org.NAME`.
+pub struct NewSection {
+    pub name: &'static str,
+    pub address: Address,
+    /// The contents, back to back.
+    pub chunks: Vec<Vec<u8>>,
+}
+
+/// What the section headers say of a [`Part`].
+#[derive(Clone, Copy)]
+pub(super) enum Label {
+    /// Nothing, or old headers that follow their table here.
+    None,
+    New {
+        name: &'static str,
+        kind: SectionType,
+        entry_size: u64,
+    },
+    /// The old section of this index now describes it.
+    Replaces(u32),
+}
+
+impl Label {
+    pub fn plain(name: &'static str, kind: SectionType) -> Self {
+        Label::New { name, kind, entry_size: 0 }
+    }
+}
+
+pub(super) struct Part {
+    pub label: Label,
+    pub address: Address,
+    /// Whatever `chunks` leave of it is zeroes.
+    pub size: u64,
+    pub chunks: Vec<Vec<u8>>,
+}
+
+impl Part {
+    pub fn new(label: Label, address: Address, chunks: Vec<Vec<u8>>) -> Self {
+        Self { label, address, size: chunks.iter().map(|chunk| chunk.len() as u64).sum(), chunks }
+    }
+
+    pub fn is_named(&self, wanted: &str) -> bool {
+        matches!(self.label, Label::New { name, .. } if name == wanted)
+    }
+}
+
+pub(super) struct NewSegment {
+    /// Its offset is set last, by the layout.
+    pub header: Segment,
+    pub parts: Vec<Part>,
+    /// False if it takes no file bytes.
+    pub is_stored: bool,
+}
+
+impl NewSegment {
+    pub fn section_flags(&self) -> SectionFlags {
+        let flag_if = |wanted: bool, flag: SectionFlags| if wanted { flag.0 } else { 0 };
+        let (writable, executable) = (self.header.is_writable(), self.header.is_executable());
+        SectionFlags(abi::SHF_ALLOC.0 | flag_if(writable, abi::SHF_WRITE) | flag_if(executable, abi::SHF_EXECINSTR))
+    }
+
+    pub fn offset_of(&self, address: Address) -> Offset {
+        Offset(self.header.offset.0 + (address.0 - self.header.address.0))
+    }
+
+    fn push(&mut self, part: Part) {
+        self.header.memory_size = part.address.0 + part.size - self.header.address.0;
+        self.header.file_size = if self.is_stored { self.header.memory_size } else { 0 };
+        self.parts.push(part);
+    }
+}
+
+impl Extension<'_> {
+    /// The first page above everything that is mapped so far.
+    pub fn free_address(&self) -> Address {
+        let segments = self.elf.loads().chain(self.segments.iter().map(|segment| &segment.header));
+        Address(segments.map(|segment| segment.end().0).max().unwrap_or(0).next_multiple_of(self.page_size))
+    }
+
+    /// Adds an executable segment. With `huge_pages`, its address and offset agree modulo [`HUGE_PAGE`].
+    pub fn add_code(&mut self, sections: Vec<NewSection>, huge_pages: bool) -> Result<(), Error> {
+        self.add_sections(EXECUTABLE, if huge_pages { HUGE_PAGE } else { self.page_size }, sections)
+    }
+
+    /// Adds a read-only segment. If it has an `.eh_frame_hdr`, PT_GNU_EH_FRAME points there.
+    pub fn add_read_only(&mut self, sections: Vec<NewSection>) -> Result<(), Error> {
+        self.add_sections(READ_ONLY, self.page_size, sections)
+    }
+
+    /// Adds a writable segment of zeroes.
+    pub fn add_zeroes(&mut self, name: &'static str, address: Address, size: u64) -> Result<(), Error> {
+        let kind = if self.is_loader { abi::SHT_PROGBITS } else { abi::SHT_NOBITS };
+        let part = Part { label: Label::plain(name, kind), address, size, chunks: Vec::new() };
+        self.add_segment(WRITABLE, self.page_size, self.is_loader, vec![part])
+    }
+
+    /// Adds a few writable words above all else, and says where. Call it after the other `add_` methods.
+    pub fn add_data(&mut self, name: &'static str, kind: SectionType, bytes: Vec<u8>) -> Result<Address, Error> {
+        self.append(WRITABLE, Label::plain(name, kind), self.elf.format.word_size() as u64, 0, bytes)
+    }
+
+    fn add_sections(&mut self, flags: ProgramFlags, align: u64, sections: Vec<NewSection>) -> Result<(), Error> {
+        let part =
+            |NewSection { name, address, chunks }| Part::new(Label::plain(name, abi::SHT_PROGBITS), address, chunks);
+        self.add_segment(flags, align, true, sections.into_iter().map(part).collect())
+    }
+
+    fn add_segment(
+        &mut self,
+        flags: ProgramFlags,
+        align: u64,
+        is_stored: bool,
+        mut parts: Vec<Part>,
+    ) -> Result<(), Error> {
+        parts.retain(|part| part.size > 0);
+        let Some(address) = parts.first().map(|part| part.address) else { return Ok(()) };
+        let header = Segment { flags, align, ..segment_at(abi::PT_LOAD, address, Offset(0), 0) };
+        let mut segment = NewSegment { header, parts: Vec::new(), is_stored };
+        let mut free = self.free_address();
+        for part in parts {
+            if part.address < free {
+                return Err(Error::Refused(format!("new contents at {} overlap what ends at {free}", part.address)));
+            }
+            free = self.end_of(&part)?;
+            segment.push(part);
+        }
+        self.segments.push(segment);
+        Ok(())
+    }
+
+    /// Whether [`Extension::append`] needs no further segment for these permissions.
+    pub(super) fn ends_with(&self, flags: ProgramFlags) -> bool {
+        self.segments.last().is_some_and(|last| last.header.flags == flags && last.is_stored)
+    }
+
+    /// Puts `bytes` above all else, at an address that is `remainder` past a multiple of `align`.
+    pub(super) fn append(
+        &mut self,
+        flags: ProgramFlags,
+        label: Label,
+        align: u64,
+        remainder: u64,
+        bytes: Vec<u8>,
+    ) -> Result<Address, Error> {
+        if !self.ends_with(flags) {
+            // A table with a program header of its own must not come first: llvm-strip would take it for the
+            // segment that holds the PT_LOAD, and misalign both.
+            let start = Part::new(Label::plain(".bolt.pad", abi::SHT_PROGBITS), self.free_address(), vec![vec![0; 8]]);
+            self.add_segment(flags, self.page_size, true, vec![start])?;
+        }
+        let last = self.segments.len() - 1;
+        let address = Address(self.segments[last].header.end().0.next_multiple_of(align) + remainder);
+        let part = Part::new(label, address, vec![bytes]);
+        self.end_of(&part)?;
+        self.segments[last].push(part);
+        Ok(address)
+    }
+
+    fn end_of(&self, part: &Part) -> Result<Address, Error> {
+        let limit = self.elf.format.by_class(u64::from(u32::MAX), 1 << 62);
+        let end = part.address.0.checked_add(part.size).filter(|&end| end <= limit);
+        end.map(Address).ok_or_else(|| Error::Refused("no addresses are left above the file's last segment".into()))
+    }
+
+    /// Every new part, with its segment.
+    pub(super) fn parts(&self) -> impl Iterator<Item = (&NewSegment, &Part)> {
+        self.segments.iter().flat_map(|segment| segment.parts.iter().map(move |part| (segment, part)))
+    }
+}
+
+/// A read-only segment whose bytes are all in the file.
+pub(super) fn segment_at(kind: abi::ProgramType, address: Address, offset: Offset, size: u64) -> Segment {
+    let physical_address = address.0;
+    Segment { kind, flags: READ_ONLY, offset, address, physical_address, file_size: size, memory_size: size, align: 4 }
+}
