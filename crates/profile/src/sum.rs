@@ -66,6 +66,12 @@ impl Sum {
         }
     }
 
+    /// The file name that the program had when it was instrumented.
+    pub fn name(&self) -> String {
+        let first = self.recordings.values().next();
+        first.map(|recording| String::from_utf8_lossy(recording.header.name()).into_owned()).unwrap_or_default()
+    }
+
     pub fn has_traces(&self) -> bool {
         self.recordings.values().any(|recording| recording.header.mode() == Mode::Trace)
     }

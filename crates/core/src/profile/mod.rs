@@ -1,10 +1,14 @@
 //! Reading profiles: a [`Sum`] of profile files and the program's bytes make a [`Report`], which answers each request.
 
 mod calls;
+mod code;
 mod debug_file;
+mod difference;
 mod export;
 mod functions;
 mod json;
+mod session;
+mod treemap;
 
 use std::cell::OnceCell;
 
@@ -12,10 +16,14 @@ use bolt_web_elf::Elf;
 use bolt_web_profile::{Call, Count, Dwarf, Profile, Program, Symbols};
 pub use bolt_web_profile::{Error as ProfileError, Identity, Matches, Sum, Weights, is_fdata, is_profile, program_of};
 pub use calls::{CallRow, CallWay, FunctionCalls};
+pub use code::{BlockInstruction, CountedBlock, CountedCode, CountedEdge, CountedFile, CountedLine};
 pub use debug_file::{DebugFiles, DebugLinks, DebugRole};
+pub use difference::{CountChange, DifferenceQuery, DifferenceRow, DifferenceRows};
 pub use export::ExportFormat;
 pub use functions::{FunctionOrder, FunctionQuery, FunctionRow, FunctionRows, FunctionSet};
 use serde::Serialize;
+pub use session::{ProfileSession, ProfileSide};
+pub use treemap::{CodeTile, TileArea, TreemapQuery};
 
 use crate::{Error, Result};
 
@@ -26,6 +34,9 @@ pub fn identity(program: &[u8]) -> Result<Identity> {
     }
     let elf = Elf::parse(program)?;
     elf.require_sound()?;
+    if bolt_web_elf::extend::rewritten(&elf).is_some() {
+        return Err(Error::new("this file was rewritten by bolt-web, and profiles refer to the original: use that"));
+    }
     Ok(elf.identity())
 }
 
@@ -53,6 +64,8 @@ impl From<Count> for Counted {
 pub struct ProfileSummary {
     pub runs: u64,
     pub finished: u64,
+    /// Set if there is a baseline.
+    pub baseline_runs: Option<u64>,
     pub has_blocks: bool,
     pub has_lines: bool,
     pub has_names: bool,
@@ -78,6 +91,9 @@ pub struct Report {
     names: Vec<OnceCell<String>>,
     calls: OnceCell<Vec<Call>>,
     listing: functions::Listing,
+    /// For each function, the treemap's groups that it is in.
+    scopes: OnceCell<Vec<Vec<String>>>,
+    baseline: Option<difference::Baseline>,
 }
 
 /// A function's blocks, added up.
@@ -102,7 +118,8 @@ impl Report {
         let profile = sum.profile();
         let totals = (0..profile.functions.len()).map(|index| Totals::of(&profile, index)).collect();
         let names = vec![OnceCell::new(); profile.functions.len()];
-        Ok(Self { profile, program, totals, names, calls: OnceCell::new(), listing: Default::default() })
+        let (calls, listing, scopes, baseline) = Default::default();
+        Ok(Self { profile, program, totals, names, calls, listing, scopes, baseline })
     }
 
     pub fn program(&self) -> &Program {
@@ -115,6 +132,7 @@ impl Report {
         ProfileSummary {
             runs: profile.runs,
             finished: profile.finished,
+            baseline_runs: self.baseline.as_ref().map(|baseline| baseline.runs),
             has_blocks: !profile.blocks.is_empty(),
             has_lines: self.program.dwarf.is_some(),
             has_names: self.program.symbols.are_complete() || self.program.dwarf.is_some(),
@@ -179,4 +197,8 @@ impl Totals {
             bytes_not_run: bytes(|count| count == Count::ZERO),
         }
     }
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }

@@ -1,0 +1,79 @@
+//! The profiles and debug files that a user has brought for one program, a file at a time and in any order.
+
+use serde::Deserialize;
+
+use super::{DebugFiles, DebugLinks, DebugRole, ProfileError, Report, Sum, identity};
+use crate::{Error, Result};
+
+/// Which sum a profile goes into.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+#[serde(rename_all = "kebab-case")]
+pub enum ProfileSide {
+    Current,
+    /// What the current one is compared with.
+    Baseline,
+}
+
+/// Each method takes the bytes of the same program.
+#[derive(Default)]
+pub struct ProfileSession {
+    sums: Option<[Sum; 2]>,
+    debug_file: Option<Vec<u8>>,
+    supplement: Option<Vec<u8>>,
+    report: Option<Report>,
+}
+
+impl ProfileSession {
+    /// Forgets the profiles, and keeps the debug files.
+    pub fn clear(&mut self) {
+        (self.sums, self.report) = (None, None);
+    }
+
+    /// Returns false for a profile of another program or build, which a folder may well hold.
+    pub fn add_profile(&mut self, program: &[u8], profile: &[u8], side: ProfileSide) -> Result<bool> {
+        let sums = match &mut self.sums {
+            Some(sums) => sums,
+            empty => {
+                let sum = Sum::of(identity(program)?);
+                empty.insert([sum.clone(), sum])
+            }
+        };
+        self.report = None;
+        match sums[side as usize].add(profile) {
+            Err(ProfileError::OtherProgram { .. }) => Ok(false),
+            result => result.map(|()| true).map_err(Error::new),
+        }
+    }
+
+    pub fn add_debug_file(&mut self, program: &[u8], file: Vec<u8>) -> Result<()> {
+        let main = self.debug_file.as_deref().map(DebugLinks::of).transpose()?;
+        let role = match main.and_then(|main| main.role_of(&file).ok()) {
+            Some(role) => role,
+            None => DebugLinks::of(program)?.role_of(&file)?,
+        };
+        match role {
+            DebugRole::Main => self.debug_file = Some(file),
+            DebugRole::Supplement => self.supplement = Some(file),
+        }
+        self.report = None;
+        Ok(())
+    }
+
+    pub fn report(&mut self, program: &[u8]) -> Result<&Report> {
+        let Some([current, baseline]) = self.sums.as_ref().filter(|[current, _]| !current.is_empty()) else {
+            return Err(Error::new("there is no profile of this program yet"));
+        };
+        match &mut self.report {
+            Some(report) => Ok(report),
+            empty => {
+                let debug = DebugFiles { main: self.debug_file.as_deref(), supplement: self.supplement.as_deref() };
+                let mut report = Report::new(current, &current.name(), program, debug, true)?;
+                if !baseline.is_empty() {
+                    report.compare_with(baseline);
+                }
+                Ok(empty.insert(report))
+            }
+        }
+    }
+}
