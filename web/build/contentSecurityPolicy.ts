@@ -8,11 +8,14 @@ export function contentSecurityPolicy(): Plugin {
   return {
     name: "content-security-policy",
     enforce: "post",
-    generateBundle(_options, bundle) {
-      const page = bundle["index.html"];
-      if (page?.type !== "asset" || typeof page.source !== "string") this.error("index.html was not built");
-      const meta = `<meta http-equiv="Content-Security-Policy" content="${policyFor(page.source)}" />`;
-      page.source = page.source.replace(CHARSET, `${CHARSET}\n    ${meta}`);
+    generateBundle: {
+      order: "post",
+      handler(_options, bundle) {
+        const page = bundle["index.html"];
+        if (page?.type !== "asset" || typeof page.source !== "string") this.error("index.html was not built");
+        const meta = `<meta http-equiv="Content-Security-Policy" content="${policyFor(page.source)}" />`;
+        page.source = page.source.replace(CHARSET, `${CHARSET}\n    ${meta}`);
+      },
     },
   };
 }

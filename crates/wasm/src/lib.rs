@@ -3,6 +3,20 @@
 //! This crate only converts values. TypeScript declarations for every request and reply are generated from the core's
 //! own types, and a refusal is thrown as an `Error` whose message is the core's sentence.
 
+mod binary;
 mod bytes;
 
+pub use binary::Binary;
 pub use bytes::Bytes;
+use wasm_bindgen::prelude::*;
+
+/// Makes a panic throw an `Error` named "Panic" that holds its message. Left alone it would be a bare trap, which is
+/// also how a failed allocation ends, and the caller could not tell a fault of ours from a lack of memory.
+#[wasm_bindgen(start)]
+fn throw_on_panic() {
+    std::panic::set_hook(Box::new(|panic| {
+        let error = js_sys::Error::new(&format!("This is a fault in bolt-web, which {panic}"));
+        error.set_name("Panic");
+        wasm_bindgen::throw_val(error.into());
+    }));
+}

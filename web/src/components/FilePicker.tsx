@@ -1,0 +1,34 @@
+import { type ReactNode, useRef } from "react";
+import { useHotkeys } from "react-hotkeys-hook";
+
+interface Props {
+  onPick: (files: File[]) => Promise<void> | void;
+  className?: string;
+  hotkey?: string;
+  children: ReactNode;
+}
+
+/** A button that opens the browser's file dialog. */
+export function FilePicker({ onPick, className, hotkey, children }: Props) {
+  const input = useRef<HTMLInputElement>(null);
+  const choose = () => input.current?.click();
+  useHotkeys(hotkey ?? [], choose);
+  return (
+    <>
+      <button className={className} onClick={choose}>
+        {children}
+      </button>
+      <input
+        ref={input}
+        type="file"
+        multiple
+        hidden
+        onChange={({ target }) => {
+          void onPick([...(target.files ?? [])]);
+          // So that choosing the same file again, perhaps rebuilt, is a change too.
+          target.value = "";
+        }}
+      />
+    </>
+  );
+}

@@ -1,0 +1,75 @@
+import { type Remote, wrap } from "comlink";
+import packedCore from "../../wasm/core_bg.wasm?gzip";
+import { unpack } from "./unpack";
+import type { WorkerApi } from "./worker";
+import InlineWorker from "./worker?worker&inline";
+
+const OUT_OF_MEMORY = "The browser ran out of memory for this file. bolt-web-cli does the same job without that limit.";
+
+// Compiled once and shared, so that every worker starts at once and gains from the others' optimised code.
+const compiledCore = unpack(packedCore)
+  .arrayBuffer()
+  .then((wasm) => WebAssembly.compile(wasm));
+
+/**
+ * A worker that runs the wasm core. Wasm can be neither interrupted nor made to give memory back, so stopping the
+ * worker is how work is cancelled and how memory is freed.
+ */
+export class CoreWorker {
+  readonly #worker = new InlineWorker();
+  readonly #api = wrap<WorkerApi>(this.#worker);
+  readonly #started = compiledCore.then((core) => this.#api.start(core));
+  readonly #stopping = new AbortController();
+
+  constructor() {
+    this.#worker.addEventListener("error", (event) => this.stop(new Error(`The worker failed: ${event.message}`)));
+  }
+
+  get stopped(): boolean {
+    return this.#stopping.signal.aborted;
+  }
+
+  /** Runs `work` against the worker. It fails if the worker is stopped, or crashes, before it is done. */
+  call<T>(work: (api: Remote<WorkerApi>) => Promise<T>): Promise<T> {
+    const { signal } = this.#stopping;
+    return new Promise((resolve, reject) => {
+      signal.throwIfAborted();
+      const onStop = () => reject(signal.reason as Error);
+      signal.addEventListener("abort", onStop);
+      this.#started
+        .then(() => work(this.#api))
+        .then(resolve, (thrown: unknown) => {
+          const error = thrown instanceof Error ? thrown : new Error(String(thrown));
+          this.#stopIfCrashed(error);
+          reject(error);
+        })
+        .finally(() => signal.removeEventListener("abort", onStop));
+    });
+  }
+
+  stop(reason: Error = new DOMException("Cancelled.", "AbortError")): void {
+    this.#worker.terminate();
+    this.#stopping.abort(reason);
+  }
+
+  /** After a panic or a trap the core's state cannot be trusted. A trap without a panic is a failed allocation. */
+  #stopIfCrashed(error: Error): void {
+    if (error.name === "Panic") this.stop(error);
+    if (error.name === "RuntimeError" || error.name === "RangeError") this.stop(new Error(OUT_OF_MEMORY));
+  }
+}
+
+/** Runs one long job in a worker of its own, so that the views stay live and `signal` can cancel it at any point. */
+export async function runJob<T>(signal: AbortSignal, job: (api: Remote<WorkerApi>) => Promise<T>): Promise<T> {
+  const worker = new CoreWorker();
+  signal.addEventListener("abort", () => worker.stop());
+  try {
+    return await worker.call(job);
+  } finally {
+    worker.stop();
+  }
+}
+
+export function isCancellation(error: unknown): boolean {
+  return error instanceof DOMException && error.name === "AbortError";
+}

@@ -1,0 +1,4 @@
+declare module "*?gzip" {
+  const packed: string;
+  export default packed;
+}

@@ -1,0 +1,18 @@
+import { unpack } from "./engine/unpack";
+import { takeFiles } from "./session";
+
+/** Each sample program and its profile, by path. `scripts/build-samples` makes them. */
+const PACKED = import.meta.glob<string>("../samples/calculator-*", { query: "?gzip", import: "default", eager: true });
+
+export const SAMPLES = [
+  { cpu: "x86-64", program: "calculator-x86_64" },
+  { cpu: "AArch64", program: "calculator-aarch64" },
+  { cpu: "RISC-V", program: "calculator-riscv64" },
+];
+
+export async function openSample({ program }: { program: string }): Promise<void> {
+  const files = Object.entries(PACKED)
+    .filter(([path]) => path.includes(program))
+    .map(async ([path, packed]) => new File([await unpack(packed).blob()], path.replace("../samples/", "")));
+  await takeFiles(await Promise.all(files), "overview");
+}

@@ -1,0 +1,78 @@
+import { useIsFetching } from "@tanstack/react-query";
+import { X } from "lucide-react";
+import { useEffect } from "react";
+import { ErrorBoundary } from "react-error-boundary";
+import { Problem } from "../components/Problem";
+import { ProgressBar } from "../components/ProgressBar";
+import type { OpenFile } from "../engine/OpenFile";
+import { printable } from "../format";
+import { useRoute } from "../router";
+import { useSession, useShownFile } from "../session";
+import { viewNamed } from "../views";
+import { DropTarget } from "./DropTarget";
+import { Header } from "./Header";
+import { Tabs } from "./Tabs";
+import { Welcome } from "./Welcome";
+import "./shell.css";
+
+export function App() {
+  const file = useShownFile();
+  useEffect(() => {
+    document.title = file ? `${printable(file.name)} · bolt-web` : "bolt-web";
+  }, [file]);
+  return (
+    <div className="app">
+      <Header file={file} />
+      {file ? <Workspace file={file} /> : <Welcome />}
+      <Notices file={file} />
+      <DropTarget />
+    </div>
+  );
+}
+
+function Workspace({ file }: { file: OpenFile }) {
+  const view = viewNamed(useRoute().view);
+  const original = useSession((session) => session.original) ?? file;
+  const viewed = view.showsBytes ? file : original;
+  return (
+    <>
+      <Tabs current={view} />
+      <main key={viewed.id} className="stack grow">
+        <ErrorBoundary key={view.name} fallbackRender={({ error }) => <Problem error={String(error)} />}>
+          <view.Component file={viewed} />
+        </ErrorBoundary>
+      </main>
+    </>
+  );
+}
+
+function Notices({ file }: { file?: OpenFile }) {
+  const { opening, problem } = useSession();
+  const busy = useIsFetching({ queryKey: [file?.id] }) > 0;
+  return (
+    <aside className="notices" aria-label="Notices">
+      {problem && (
+        <div className="notice row">
+          <Problem error={problem} />
+          <button className="quiet" aria-label="Dismiss" onClick={() => useSession.setState({ problem: undefined })}>
+            <X size={16} />
+          </button>
+        </div>
+      )}
+      {opening && (
+        <div className="notice late">
+          <ProgressBar
+            label={`Opening ${printable(opening.file.name)}`}
+            progress={opening.progress}
+            onCancel={() => opening.file.close()}
+          />
+        </div>
+      )}
+      {file && busy && (
+        <div className="notice late">
+          <ProgressBar label={`Working on ${printable(file.name)}`} onCancel={() => file.interrupt()} />
+        </div>
+      )}
+    </aside>
+  );
+}

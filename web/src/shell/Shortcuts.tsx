@@ -1,0 +1,40 @@
+import * as Dialog from "@radix-ui/react-dialog";
+import { Keyboard } from "lucide-react";
+import { useState } from "react";
+import { useHotkeys } from "react-hotkeys-hook";
+import { Facts } from "../components/Facts";
+
+const KEYS = {
+  "Open a file": "O",
+  "Go to a symbol, section or address": "G",
+  "Change view": "1 … 9",
+  "Filter the table": "/",
+  "Move through a table": "↑ ↓ PgUp PgDn Home End",
+  "Follow the selected row": "Enter",
+  "Show or hide the bytes": "H",
+  "Undo an edit": "Ctrl+Z",
+  "Redo an edit": "Ctrl+Shift+Z",
+  "Show these keys": "?",
+};
+
+export function Shortcuts() {
+  const [open, setOpen] = useState(false);
+  const byCharacter = { useKey: true, ignoreModifiers: true, preventDefault: true };
+  useHotkeys("?", () => setOpen(true), byCharacter);
+  useHotkeys("/", () => document.querySelector<HTMLElement>("main input[type=search]")?.focus(), byCharacter);
+  return (
+    <Dialog.Root open={open} onOpenChange={setOpen}>
+      <Dialog.Trigger className="quiet" aria-label="Keyboard shortcuts">
+        <Keyboard size={16} />
+      </Dialog.Trigger>
+      <Dialog.Portal>
+        <Dialog.Overlay className="overlay" />
+        <Dialog.Content className="dialog padded stack" aria-describedby={undefined}>
+          <Dialog.Title>Keyboard shortcuts</Dialog.Title>
+          <Facts facts={Object.fromEntries(Object.entries(KEYS).map(([what, key]) => [what, <kbd>{key}</kbd>]))} />
+          <Dialog.Close>Close</Dialog.Close>
+        </Dialog.Content>
+      </Dialog.Portal>
+    </Dialog.Root>
+  );
+}
