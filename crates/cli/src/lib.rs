@@ -3,6 +3,7 @@
 mod commands;
 mod debug_files;
 pub mod files;
+mod members;
 pub mod profiles;
 pub mod progress;
 pub mod table;

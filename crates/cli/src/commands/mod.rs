@@ -5,14 +5,22 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Subcommand;
 
+mod check;
 mod completions;
+mod inspect;
 mod merge;
+mod patch;
+mod relocs;
 mod report;
 
 #[derive(Subcommand)]
 pub enum Command {
     Report(report::Arguments),
     Merge(merge::Arguments),
+    Inspect(inspect::Arguments),
+    Relocs(relocs::Arguments),
+    Check(check::Arguments),
+    Patch(patch::Arguments),
     Completions(completions::Arguments),
 }
 
@@ -21,6 +29,10 @@ impl Command {
         match self {
             Self::Report(arguments) => report::run(arguments),
             Self::Merge(arguments) => merge::run(arguments),
+            Self::Inspect(arguments) => inspect::run(arguments),
+            Self::Relocs(arguments) => relocs::run(arguments),
+            Self::Check(arguments) => check::run(arguments),
+            Self::Patch(arguments) => patch::run(arguments),
             Self::Completions(arguments) => completions::run(arguments),
         }
     }

@@ -44,6 +44,15 @@ pub enum Class {
 }
 
 impl Class {
+    /// Whether it fills a whole pointer with an address.
+    pub fn stores_address(self) -> bool {
+        matches!(self, Class::Relative | Class::Irelative | Class::Absolute | Class::GlobalData | Class::JumpSlot)
+    }
+
+    pub fn is_tls(self) -> bool {
+        matches!(self, Class::TlsModule | Class::TlsModuleOffset | Class::TlsOffset | Class::TlsDescriptor)
+    }
+
     /// Whether glibc takes it in the PLT's table of a file that is bound lazily.
     pub fn binds_lazily(self) -> bool {
         matches!(self, Class::JumpSlot | Class::Irelative | Class::TlsDescriptor)

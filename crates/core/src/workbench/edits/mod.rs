@@ -1,0 +1,150 @@
+//! Edits, as a list over the unchanged file. Undo is a shorter list.
+
+mod apply;
+mod list;
+mod lookup;
+mod validate;
+
+use std::borrow::Cow;
+
+use bolt_web_elf::extend::Extension;
+use bolt_web_elf::{Elf, Encoded, Offset, RelocationId, RelocationMap, SectionEditor, abi};
+use serde::Serialize;
+
+pub use self::list::{Edit, EditList, Selector};
+use super::Workbench;
+use crate::{Error, Result, hex_digits};
+
+/// What a list of edits does beyond changing entries.
+#[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct EditOutcome {
+    /// For each edit, the ids of the entries that it changed, added or removed.
+    pub changed: Vec<Vec<u32>>,
+    /// Sentences about side effects, such as a table that moves.
+    pub notes: Vec<String>,
+}
+
+/// A symbol that the edits add. Until the file is written, these are numbered on from the end of their table.
+pub(super) struct Import {
+    pub name: String,
+    weak: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Applied {
+    list: Vec<Edit>,
+    pub imports: Vec<Import>,
+    pub upgrades_call_graph: bool,
+    /// The bytes that change in place.
+    pub patches: Vec<(Offset, Vec<u8>)>,
+}
+
+impl Workbench<'_> {
+    /// Replaces the whole list. An error names the bad edit, and leaves the old list in force.
+    pub fn set_edits(&mut self, edits: Vec<Edit>) -> Result<EditOutcome> {
+        let elf = self.elf();
+        if !edits.is_empty() {
+            elf.require_sound()?;
+        }
+        let mut editor = apply::Editor::new(elf, self.versions());
+        let changed = editor.apply_all(&edits)?;
+        let (map, applied) = editor.finish();
+        let encoded = map.encode(elf)?;
+        let outcome = EditOutcome { changed, notes: side_effects(elf, &map, &encoded, &edits) };
+        self.edits = Applied { list: edits, patches: encoded.patches, ..applied };
+        self.map = map;
+        (self.index, self.selection) = Default::default();
+        Ok(outcome)
+    }
+
+    /// Like [`Workbench::set_edits`], but refuses a list that was made for another build.
+    pub fn set_edit_list(&mut self, list: EditList) -> Result<EditOutcome> {
+        if list.file.is_some_and(|file| file != hex_digits(&self.elf().identity())) {
+            return Err(Error::new(
+                r#"the edit list was made for another build; remove its "file" key to apply it anyway"#,
+            ));
+        }
+        self.set_edits(list.edits)
+    }
+
+    pub fn edit_list(&self) -> EditList {
+        EditList {
+            version: list::VERSION,
+            file: Some(hex_digits(&self.elf().identity())),
+            edits: self.edits.list.clone(),
+        }
+    }
+
+    /// The file with the edits made.
+    pub fn patched(&self) -> Result<Cow<'_, [u8]>> {
+        let elf = self.elf();
+        let encoded = self.map.encode(elf)?;
+        let needs_headers = !(encoded.tags.is_empty() && encoded.grown.is_empty() && encoded.section_sizes.is_empty());
+        let needs_extension = needs_headers || !elf.is_object() && !self.edits.imports.is_empty();
+
+        let mut bytes = Cow::Borrowed(elf.data);
+        if !needs_extension {
+            for (offset, patch) in &encoded.patches {
+                bytes.to_mut()[offset.0 as usize..][..patch.len()].copy_from_slice(patch);
+            }
+        }
+        if !encoded.unloaded.is_empty()
+            || self.edits.upgrades_call_graph
+            || elf.is_object() && !self.edits.imports.is_empty()
+        {
+            bytes = self.with_unloaded_sections(&Elf::parse(&bytes)?, encoded)?.into();
+        }
+        if needs_extension {
+            bytes = self.with_loader_tables(&Elf::parse(&bytes)?)?.into();
+        }
+        Ok(bytes)
+    }
+
+    pub(super) fn selector(&self, id: RelocationId) -> Selector {
+        lookup::selector(self.elf(), &self.map, id)
+    }
+
+    fn with_unloaded_sections(&self, elf: &Elf<'_>, encoded: Encoded) -> Result<Vec<u8>> {
+        let mut editor = SectionEditor::new(elf);
+        for import in self.edits.imports.iter().filter(|_| elf.is_object()) {
+            editor.add_undefined_symbol(
+                import.name.as_bytes(),
+                if import.weak { abi::STB_WEAK } else { abi::STB_GLOBAL },
+            )?;
+        }
+        for table in encoded.unloaded {
+            editor.set_relocations(table)?;
+        }
+        if let Some(graph) = elf.call_graph(&self.map).filter(|_| self.edits.upgrades_call_graph) {
+            graph.upgrade(&self.map, elf, &mut editor)?;
+        }
+        Ok(editor.finish())
+    }
+
+    fn with_loader_tables(&self, elf: &Elf<'_>) -> Result<Vec<u8>> {
+        let mut extension = Extension::new(elf)?;
+        let added = self.edits.imports.iter().map(|import| extension.import(import.name.as_bytes(), import.weak));
+        let added: Vec<u32> = added.collect::<Result<_, _>>()?;
+        let first_added = elf.dynamic_symbols.len() as u32;
+        let mut map = self.map.clone();
+        map.renumber_dynamic_symbols(|index| {
+            index.checked_sub(first_added).and_then(|nth| added.get(nth as usize)).map_or(index, |&new| new)
+        });
+        extension.set_relocations(&map)?;
+        Ok(extension.finish()?)
+    }
+}
+
+fn side_effects(elf: &Elf<'_>, map: &RelocationMap, encoded: &Encoded, edits: &[Edit]) -> Vec<String> {
+    let mut notes: Vec<String> =
+        encoded.grown.iter().map(|table| format!("{} grows, so it moves to a new segment", table.name)).collect();
+    if map.forces_eager_binding(elf) {
+        notes
+            .push("a PLT slot can no longer be bound lazily, so the file now binds all its imports at start-up".into());
+    }
+    if !edits.is_empty() && elf.data.ends_with(b"~Module signature appended~\n") {
+        notes.push("the module's signature no longer matches; sign it again".into());
+    }
+    notes
+}

@@ -1,0 +1,230 @@
+//! Says where a place is in words: its section, and the symbol that it lies in.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use bolt_web_elf::{Address, Elf, Place, Relocation, Symbol, abi};
+use bolt_web_profile::demangle;
+use serde::Serialize;
+
+use super::{Workbench, text};
+use crate::Hex;
+
+/// One byte of the file or of its memory image, by all its names.
+#[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct Spot {
+    /// Absent in object files and in sections that are not loaded.
+    pub address: Option<Hex>,
+    /// Absent in zero-filled memory.
+    pub file_offset: Option<Hex>,
+    pub section: Option<String>,
+    /// The demangled symbol that it lies in, and how far in.
+    pub symbol: Option<String>,
+    pub delta: Option<Hex>,
+    /// The best short text for it: `main+0x4`, `.rodata+0x10` or an address.
+    pub label: String,
+}
+
+/// An index into [`Regions::names`].
+pub(super) type RegionId = u32;
+
+/// The parts that relocations are grouped by: sections of one name, or segments in a file without section headers.
+pub(super) struct Regions {
+    pub names: Vec<String>,
+    of_section: Vec<RegionId>,
+    /// Start, end and region, by address.
+    loaded: Vec<(Address, Address, RegionId)>,
+}
+
+impl Regions {
+    pub const NONE: RegionId = 0;
+    pub const IMPORTS: RegionId = 1;
+
+    pub fn new(elf: &Elf<'_>) -> Self {
+        let mut names = vec!["(none)".to_owned(), "(imports)".to_owned()];
+        let mut ids = HashMap::from([(String::new(), Self::NONE)]);
+        let mut intern = |name: String| {
+            *ids.entry(name).or_insert_with_key(|name| {
+                names.push(name.clone());
+                names.len() as RegionId - 1
+            })
+        };
+        let of_section: Vec<RegionId> = elf.sections.iter().map(|section| intern(text(section.name))).collect();
+        let sections = elf.sections.iter().zip(&of_section).filter(|(section, _)| section.memory_size() > 0);
+        let mut loaded: Vec<_> = sections.map(|(section, &id)| (section.address, section.end(), id)).collect();
+        if loaded.is_empty() {
+            let loads = elf.segments.iter().enumerate().filter(|(_, segment)| segment.kind == abi::PT_LOAD);
+            loaded.extend(
+                loads.map(|(index, segment)| (segment.address, segment.end(), intern(format!("segment {index}")))),
+            );
+        }
+        loaded.sort_unstable();
+        Self { names, of_section, loaded }
+    }
+
+    pub fn name(&self, id: RegionId) -> &str {
+        &self.names[id as usize]
+    }
+
+    pub fn named(&self, name: &str) -> Option<RegionId> {
+        self.names.iter().position(|known| known == name).map(|id| id as RegionId)
+    }
+
+    pub fn at(&self, place: Place) -> RegionId {
+        if let Some(section) = place.section {
+            return self.of_section.get(section as usize).copied().unwrap_or(Self::NONE);
+        }
+        let earlier = &self.loaded[..self.loaded.partition_point(|&(start, ..)| start.0 <= place.offset)];
+        // A pointer may be to the end of an array that ends its section.
+        earlier.last().filter(|&&(_, end, _)| place.offset <= end.0).map_or(Self::NONE, |&(.., id)| id)
+    }
+}
+
+/// Any symbol: the dynamic ones count from 0, then come those of `.symtab`, then those that edits add. 0 is none.
+pub(super) type SymbolId = u32;
+
+/// The symbols that name places, by place.
+pub(super) struct Labels(Vec<(Place, u64, SymbolId)>);
+
+impl Labels {
+    fn new(elf: &Elf<'_>) -> Self {
+        let symbols = (0..).zip(elf.dynamic_symbols.iter().chain(elf.symbols.iter()));
+        // ARM and RISC-V mark code and data with symbols that start with `$`.
+        let names_place = |symbol: &Symbol<'_>| {
+            !matches!(symbol.kind, abi::STT_SECTION | abi::STT_FILE | abi::STT_TLS)
+                && !matches!(symbol.name, [] | [b'$', ..])
+        };
+        let labels = symbols.filter(|(_, symbol)| names_place(symbol));
+        let labels =
+            labels.filter_map(|(id, symbol)| Some((symbol_place(elf, &symbol)?, symbol.size, symbol.is_local(), id)));
+        let mut labels: Vec<_> = labels.collect();
+        labels.sort_unstable_by_key(|&(place, size, is_local, id)| (place, size == 0, is_local, id));
+        labels.dedup_by_key(|&mut (place, ..)| place);
+        // A label within a function must not hide the rest of it.
+        labels.dedup_by(|(place, size, ..), (outer, outer_size, ..)| {
+            *size == 0 && place.section == outer.section && place.offset - outer.offset < *outer_size
+        });
+        Self(labels.into_iter().map(|(place, size, _, id)| (place, size, id)).collect())
+    }
+
+    /// The symbol that holds `place`, and how far into it that is.
+    pub fn at(&self, place: Place) -> Option<(SymbolId, u64)> {
+        let &(start, size, id) = self.0[..self.0.partition_point(|&(start, ..)| start <= place)].last()?;
+        let delta = place.offset.wrapping_sub(start.offset);
+        (start.section == place.section && delta < size.max(1)).then_some((id, delta))
+    }
+}
+
+/// An address wherever there is one, so that equal places compare equal.
+pub(super) fn canonical(elf: &Elf<'_>, place: Place) -> Place {
+    place.address(elf).map_or(place, Place::loaded)
+}
+
+pub(super) fn symbol_place(elf: &Elf<'_>, symbol: &Symbol<'_>) -> Option<Place> {
+    Some(canonical(elf, Place { section: Some(symbol.section?), offset: symbol.value }))
+}
+
+/// A section's symbol goes by the section's name.
+pub(super) fn symbol_name<'a>(elf: &Elf<'a>, symbol: &Symbol<'a>) -> &'a [u8] {
+    let section = symbol.section.filter(|_| symbol.kind == abi::STT_SECTION && symbol.name.is_empty());
+    section.and_then(|index| elf.section(index)).map_or(symbol.name, |section| section.name)
+}
+
+/// The readable form of a name, if it differs.
+pub(super) fn demangled(name: &str) -> Option<String> {
+    match demangle(name) {
+        Cow::Owned(readable) => Some(readable),
+        Cow::Borrowed(_) => None,
+    }
+}
+
+/// What the user typed into a search box. Case does not matter.
+pub(super) struct Search {
+    needle: String,
+    /// A plain identifier also appears in the mangled name, which spares demangling every symbol.
+    needs_demangling: bool,
+}
+
+impl Search {
+    pub fn new(text: &str) -> Self {
+        let needle = text.trim().to_lowercase();
+        Self {
+            needs_demangling: needle.contains(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+                || needle.starts_with("operator"),
+            needle,
+        }
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        let holds = |name: &str| name.to_lowercase().contains(&self.needle);
+        holds(name) || self.needs_demangling && demangled(name).is_some_and(|readable| holds(&readable))
+    }
+}
+
+impl Workbench<'_> {
+    pub(super) fn labels(&self) -> &Labels {
+        self.labels.get_or_init(|| Labels::new(self.elf()))
+    }
+
+    /// One more than the highest [`SymbolId`].
+    pub(super) fn symbol_count(&self) -> usize {
+        (self.elf().dynamic_symbols.len() + self.elf().symbols.len() + self.edits.imports.len()).max(1)
+    }
+
+    pub(super) fn symbol_id(&self, entry: &Relocation) -> SymbolId {
+        let (elf, table) = (self.elf(), self.map.table_of(entry));
+        let (dynamic, index) = (elf.dynamic_symbols.len(), entry.symbol as usize);
+        let id = match index.checked_sub(table.symbols(elf).len()) {
+            _ if index == 0 => 0,
+            Some(added) if entry.edited && added < self.edits.imports.len() => dynamic + elf.symbols.len() + added,
+            Some(_) => 0,
+            None if table.uses_dynamic_symbols => index,
+            None => dynamic + index,
+        };
+        id as SymbolId
+    }
+
+    /// A symbol of the file itself.
+    pub(super) fn symbol(&self, id: SymbolId) -> Option<Symbol<'_>> {
+        let elf = self.elf();
+        match id.checked_sub(elf.dynamic_symbols.len() as u32) {
+            Some(index) => elf.symbols.get(index),
+            None => elf.dynamic_symbols.get(id),
+        }
+    }
+
+    pub(super) fn name_of(&self, id: SymbolId) -> Cow<'_, str> {
+        let elf = self.elf();
+        match (id as usize).checked_sub(elf.dynamic_symbols.len() + elf.symbols.len()) {
+            Some(added) => self.edits.imports.get(added).map_or("", |import| &import.name).into(),
+            None => String::from_utf8_lossy(self.symbol(id).map_or(b"", |symbol| symbol_name(elf, &symbol))),
+        }
+    }
+
+    pub(super) fn version_of(&self, id: SymbolId) -> Option<String> {
+        self.versions().of(id).map(|version| text(version.name))
+    }
+
+    pub(super) fn spot(&self, place: Place) -> Spot {
+        let elf = self.elf();
+        let place = canonical(elf, place);
+        let section = Some(self.regions.at(place)).filter(|&id| id != Regions::NONE).map(|id| self.regions.name(id));
+        let (symbol, delta) =
+            self.labels().at(place).map(|(id, delta)| (demangle(&self.name_of(id)).into_owned(), delta)).unzip();
+        let label = match (&symbol, delta, section) {
+            (Some(symbol), Some(0), _) => symbol.clone(),
+            (Some(symbol), Some(delta), _) => format!("{symbol}+{delta:#x}"),
+            (.., Some(section)) if place.section.is_some() => format!("{section}+{:#x}", place.offset),
+            _ => format!("{:#x}", place.offset),
+        };
+        Spot {
+            address: place.address(elf).map(Hex::from),
+            file_offset: place.stored(elf).map(|(offset, _)| offset.into()),
+            section: section.map(str::to_owned),
+            symbol,
+            delta: delta.map(Hex),
+            label,
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The symbols of both tables, searched by name.
+
+use bolt_web_elf::abi;
+use serde::{Deserialize, Serialize};
+
+use super::names::{Search, SymbolId, demangled, symbol_place};
+use super::{LARGEST_WINDOW, Spot, Workbench, constant};
+use crate::Hex;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+#[serde(default)]
+pub struct SymbolQuery {
+    /// Part of the name.
+    pub text: String,
+    pub only_functions: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct SymbolRow {
+    /// Whether it is in `.dynsym`, and not `.symtab`.
+    pub dynamic: bool,
+    pub index: u32,
+    pub name: String,
+    pub demangled: Option<String>,
+    pub version: Option<String>,
+    pub value: Hex,
+    pub size: u32,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub binding: String,
+    pub defined: bool,
+    pub spot: Option<Spot>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct SymbolWindow {
+    pub total: usize,
+    pub start: usize,
+    pub rows: Vec<SymbolRow>,
+}
+
+impl Workbench<'_> {
+    /// The dynamic symbols come first.
+    pub fn symbols(&self, query: &SymbolQuery, start: usize, count: usize) -> SymbolWindow {
+        let found = self.find_symbols(query);
+        let rows = found.iter().skip(start).take(count.min(LARGEST_WINDOW)).filter_map(|&id| self.symbol_row(id));
+        SymbolWindow { total: found.len(), start, rows: rows.collect() }
+    }
+
+    pub fn all_symbols(&self, query: &SymbolQuery) -> Vec<SymbolRow> {
+        self.find_symbols(query).into_iter().filter_map(|id| self.symbol_row(id)).collect()
+    }
+
+    fn find_symbols(&self, query: &SymbolQuery) -> Vec<SymbolId> {
+        let (elf, search) = (self.elf(), Search::new(&query.text));
+        let symbols = (0..).zip(elf.dynamic_symbols.iter().chain(elf.symbols.iter()));
+        let wanted = symbols.filter(|(_, symbol)| symbol.index != 0 && (symbol.is_function() || !query.only_functions));
+        wanted.map(|(id, _)| id).filter(|&id| query.text.is_empty() || search.matches(&self.name_of(id))).collect()
+    }
+
+    fn symbol_row(&self, id: SymbolId) -> Option<SymbolRow> {
+        let (elf, symbol, name) = (self.elf(), self.symbol(id)?, self.name_of(id).into_owned());
+        let names = abi::machine_names(elf.header.machine);
+        Some(SymbolRow {
+            dynamic: (id as usize) < elf.dynamic_symbols.len(),
+            index: symbol.index,
+            demangled: demangled(&name),
+            name,
+            version: self.version_of(id),
+            value: Hex(symbol.value),
+            size: symbol.size.try_into().unwrap_or(u32::MAX),
+            kind: constant(names.stt.name(symbol.kind), "STT_", symbol.kind.0.into()),
+            binding: constant(names.stb.name(symbol.binding), "STB_", symbol.binding.0.into()),
+            defined: symbol.is_defined(),
+            spot: symbol_place(elf, &symbol).filter(|_| symbol.kind != abi::STT_TLS).map(|place| self.spot(place)),
+        })
+    }
+}
