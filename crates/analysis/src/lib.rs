@@ -1,1 +1,100 @@
 //! Finds the functions, control flow, liveness and unwind tables of an ELF file.
+//!
+//! The analysis never has to be complete. What it proves, the rewriter uses; where it cannot, it says so, and the code
+//! either stays in place or checks at run time.
+
+mod discover;
+mod gaps;
+mod hazards;
+mod image;
+mod liveness;
+mod seeds;
+mod stay;
+mod stubs;
+mod unit;
+pub mod unwind;
+
+use std::ops::Range;
+
+use bolt_web_isa::Isa;
+use rustc_hash::FxHashMap;
+
+pub use self::image::Image;
+use self::image::{Pointer, PointerKind};
+pub use self::stay::Stay;
+pub use self::stubs::plt_stubs;
+pub use self::unit::{Block, Effect, Function, IndirectJump, Onward, Table, TableIndex, Unit};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("the file is damaged: the unwind record at {0:#x} cannot be read")]
+    UnwindRecord(u64),
+    #[error("this is a {0} program, whose runtime looks up its own program counters, so its code cannot be moved")]
+    Runtime(&'static str),
+    #[error("the code declares no functions and is too tangled to find them in")]
+    TooTangled,
+}
+
+/// All the code of a file.
+pub struct Program {
+    /// By first address.
+    pub units: Vec<Unit>,
+    /// Those of all units, in address order.
+    pub entries: Vec<Entry>,
+    by_address: FxHashMap<u64, u32>,
+    pointers: Vec<Pointer>,
+}
+
+/// A place where other code may come into a unit.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry {
+    pub address: u64,
+    pub unit: u32,
+    pub block: u32,
+    /// Something holds its address, so it may have callers that we cannot see.
+    pub address_taken: bool,
+}
+
+impl Program {
+    /// `progress` is told how many of how many steps are done.
+    pub fn analyse<I: Isa>(image: &Image<'_>, progress: &dyn Fn(u64, u64)) -> Result<Self, Error> {
+        let (units, pointers) = discover::discover::<I>(image, progress)?;
+        let mut program = Self { units, entries: Vec::new(), by_address: FxHashMap::default(), pointers };
+        let mut entries = Vec::with_capacity(program.units.len());
+        for (unit, number) in program.units.iter().zip(0..) {
+            for &block in &unit.entries {
+                let address = unit.block(block).address;
+                entries.push(Entry { address, unit: number, block, address_taken: program.is_referred_to(address..address + 1) });
+            }
+        }
+        entries.sort_by_key(|entry| entry.address);
+        program.by_address = entries.iter().map(|entry| entry.address).zip(0..).collect();
+        program.entries = entries;
+        liveness::compute(&mut program, &I::ABI);
+        Ok(program)
+    }
+
+    /// The index in [`Self::entries`] of the one at `address`.
+    pub fn entry_index(&self, address: u64) -> Option<usize> {
+        self.by_address.get(&address).map(|&index| index as usize)
+    }
+
+    pub fn entry_at(&self, address: u64) -> Option<&Entry> {
+        self.entry_index(address).map(|index| &self.entries[index])
+    }
+
+    /// Whether the file may hold or compute an address in `range`, other than to branch there.
+    pub fn is_referred_to(&self, range: Range<u64>) -> bool {
+        !self.pointers_in(range).is_empty()
+    }
+
+    /// The first address in `range` that is known to be read as data.
+    pub fn first_data_in(&self, range: Range<u64>) -> Option<u64> {
+        self.pointers_in(range).iter().find(|pointer| pointer.kind == PointerKind::Access).map(|pointer| pointer.address)
+    }
+
+    fn pointers_in(&self, range: Range<u64>) -> &[Pointer] {
+        let first = |address| self.pointers.partition_point(|pointer| pointer.address < address);
+        &self.pointers[first(range.start)..first(range.end.max(range.start))]
+    }
+}

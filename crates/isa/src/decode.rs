@@ -33,7 +33,7 @@ pub struct Abi {
     pub instruction_alignment: u8,
     /// The bits of a [`Registers`] that stand for condition flags.
     pub flags: Registers,
-    /// Registers that probes may use when dead: never the stack, thread, global or link register.
+    /// Registers that probes may use when dead. None is callee-saved, as an unwinder may need those at any instruction.
     pub usable: Registers,
     /// Registers that carry no argument or result, and that no call preserves. Does not include the flags.
     pub temporaries: Registers,

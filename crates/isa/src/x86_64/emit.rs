@@ -251,7 +251,7 @@ impl Emit for X86_64 {
             }
             code.jump_if(NOT_CARRY, load.miss);
         };
-        let spare = load.spare & ABI.usable;
+        let spare = load.spare;
         if code.environment.fixed_address {
             let register = if load.is_jump { None } else { Some(spare.first()?) };
             let entry = entry(None, 8)?;

@@ -32,7 +32,7 @@ const GENERAL: Registers = Registers(0xffff);
 const ABI: Abi = Abi {
     instruction_alignment: 1,
     flags: FLAGS,
-    usable: GENERAL.without(RSP),
+    usable: Registers::of(&[RAX, RCX, RDX, RSI, RDI, Register(8), Register(9), Register(10), R11]),
     temporaries: Registers::of(&[R11]),
     linker_scratch: Registers::of(&[R11]),
     results: Registers::of(&[RAX, RDX]),

@@ -1,0 +1,272 @@
+//! Finds every function and groups them into units.
+//!
+//! The code is divided at the known starts. Analysing a unit reveals more: calls give starts, jumps give entries or tie
+//! a fragment to its function, and references give pointers. Units that this changes are analysed again, until none is.
+//! Only then are the gaps searched, as by then what is left of them is smallest.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use bolt_web_isa::{Flow, Isa};
+use rayon::prelude::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::gaps::{self, Evidence};
+use crate::image::{Pointer, PointerKind};
+use crate::seeds::{self, Start};
+use crate::unit::{self, Context, Explorer, Findings, Request, Territory};
+use crate::{Error, Image, IndirectJump, Onward, Stay, Unit, hazards, stubs};
+
+/// Each round follows calls one level deeper, in code that nothing declares.
+const MOST_ROUNDS: usize = 2000;
+/// Units are analysed this many at a time, between reports of progress.
+const BATCH: usize = 2048;
+
+struct Analysed {
+    request: Request,
+    unit: Unit,
+    gaps: Vec<Range<u64>>,
+}
+
+pub(crate) struct Discovery<'a> {
+    image: &'a Image<'a>,
+    starts: BTreeMap<u64, Start>,
+    entries: BTreeSet<u64>,
+    /// In order, without repeats.
+    pointers: Vec<Pointer>,
+    /// Pairs of addresses that belong to one unit.
+    links: Vec<(u64, u64)>,
+    stubs: FxHashSet<u64>,
+    never_return: FxHashSet<u64>,
+    territories: Vec<Territory>,
+    /// By first address.
+    analysed: BTreeMap<u64, Analysed>,
+    /// Each gap that has been searched, with the number of pointers into it at the time.
+    searched: FxHashSet<(u64, u64, usize)>,
+}
+
+/// Returns the units in address order, and all pointers into code.
+pub(crate) fn discover<I: Isa>(image: &Image<'_>, progress: &dyn Fn(u64, u64)) -> Result<(Vec<Unit>, Vec<Pointer>), Error> {
+    hazards::refuse_foreign_runtimes(image)?;
+    let mut discovery = Discovery::new::<I>(image);
+    let fixed = hazards::fixed_code::<I>(image, &discovery.pointers);
+    let may_search_gaps = !hazards::embeds_v8(image);
+    let mut knows_returns = false;
+    for round in 0.. {
+        if round == MOST_ROUNDS {
+            return Err(Error::TooTangled);
+        }
+        let report = if round == 0 { progress } else { &|_, _| () };
+        if discovery.analyse_changed::<I>(report) || may_search_gaps && discovery.search_gaps::<I>() {
+            continue;
+        }
+        if std::mem::replace(&mut knows_returns, true) {
+            break;
+        }
+        discovery.retry_lookups();
+    }
+
+    let by_start = |(address, reason)| Some((discovery.territories[discovery.territory_index(address)?].start, reason));
+    let fixed: FxHashMap<u64, Stay> = fixed.into_iter().filter_map(by_start).collect();
+    for Analysed { unit, .. } in discovery.analysed.values_mut() {
+        unit.stay = unit.functions.iter().find_map(|function| fixed.get(&function.start).copied()).or(unit.stay);
+    }
+    Ok((discovery.analysed.into_values().map(|analysed| analysed.unit).collect(), discovery.pointers))
+}
+
+impl<'a> Discovery<'a> {
+    fn new<I: Isa>(image: &'a Image<'a>) -> Self {
+        let stubs = stubs::find::<I>(image.elf, image.relocations);
+        let named = seeds::function_symbols(image.elf).map(|symbol| (symbol.value, symbol.name)).chain(stubs.iter().copied());
+        let never_return = named.filter(|(_, name)| seeds::never_returns(name)).map(|(address, _)| address).collect();
+        let (entries, links, territories, analysed, searched) = Default::default();
+        let (starts, stubs) = (seeds::from_frames(image, &I::ABI), stubs.iter().map(|stub| stub.0).collect());
+        let mut pointers = image.stored_pointers();
+        // Symbols of other kinds name data in code, or entries that assembly gave no type.
+        for (symbol, is_exported) in image.elf.symbols.iter().map(|it| (it, false)).chain(image.elf.dynamic_symbols.iter().map(|it| (it, true))) {
+            let is_data = symbol.kind == bolt_web_elf::abi::STT_OBJECT;
+            if symbol.section.is_some() && (is_data || is_exported) && symbol.kind != bolt_web_elf::abi::STT_TLS && image.is_code(symbol.value) {
+                let kind = if is_data { PointerKind::Access } else { PointerKind::Sure };
+                pointers.push(Pointer { address: symbol.value, kind, slot: 0 });
+            }
+        }
+        let mut discovery = Self { image, starts, entries, pointers, links, stubs, never_return, territories, analysed, searched };
+        discovery.sort_pointers();
+        for (address, size, fragment) in seeds::named(image) {
+            discovery.add_start(address, address.checked_add(size).filter(|_| size != 0), fragment);
+        }
+        discovery
+    }
+
+    fn sort_pointers(&mut self) {
+        self.pointers.sort();
+        self.pointers.dedup_by_key(|pointer| (pointer.address, pointer.kind, pointer.slot));
+    }
+
+    /// A start within a declared function splits it into two that share a unit.
+    fn add_start(&mut self, address: u64, declared_end: Option<u64>, fragment: bool) {
+        if !self.image.is_code(address) || self.stubs.contains(&address) {
+            return;
+        }
+        let start = match self.starts.range(..=address).next_back() {
+            Some((&same, known)) if same == address => Start { declared_end: known.declared_end.or(declared_end), ..*known },
+            Some((&outer, known)) if known.declared_end.is_some_and(|end| address < end) => {
+                self.links.push((outer, address));
+                *known
+            }
+            _ => Start { declared_end, ..Start::UNDECLARED },
+        };
+        self.starts.insert(address, Start { fragment, evidence: Evidence::Proven, ..start });
+    }
+
+    fn pointers_in(&self, range: Range<u64>) -> &[Pointer] {
+        let first = |address| self.pointers.partition_point(|pointer| pointer.address < address);
+        &self.pointers[first(range.start)..first(range.end)]
+    }
+
+    fn context(&self) -> Context<'_> {
+        Context { image: self.image, territories: &self.territories, stubs: &self.stubs, never_return: &self.never_return }
+    }
+
+    fn territory_index(&self, address: u64) -> Option<usize> {
+        let index = self.territories.partition_point(|territory| territory.start <= address).checked_sub(1)?;
+        (address < self.territories[index].limit).then_some(index)
+    }
+
+    fn divide_code(&mut self) {
+        let limits = self.starts.keys().skip(1).copied().chain([u64::MAX]);
+        let territories = self.starts.iter().zip(limits).map(|((&start, known), next)| {
+            let pointers = self.pointers_in(start..start + 1);
+            let is_pointed_to = !pointers.is_empty() && pointers.iter().all(|pointer| pointer.kind != PointerKind::Access);
+            let is_proven = known.evidence == Evidence::Proven || known.evidence == Evidence::Flush && is_pointed_to;
+            Territory {
+                start,
+                limit: next.min(start + self.image.code_at(start).len() as u64),
+                declared_end: known.declared_end,
+                fde: known.fde,
+                fragment: known.fragment,
+                unproven: !is_proven,
+            }
+        });
+        self.territories = territories.collect();
+    }
+
+    fn requests(&self) -> Vec<Request> {
+        // Union-find, in which a set's root is its first territory.
+        let mut parents: Vec<usize> = (0..self.territories.len()).collect();
+        let root = |parents: &mut [usize], mut index: usize| {
+            while parents[index] != index {
+                parents[index] = parents[parents[index]];
+                index = parents[index];
+            }
+            index
+        };
+        for &(one, other) in &self.links {
+            if let (Some(one), Some(other)) = (self.territory_index(one), self.territory_index(other)) {
+                let (one, other) = (root(&mut parents, one), root(&mut parents, other));
+                parents[one.max(other)] = one.min(other);
+            }
+        }
+        let mut requests: Vec<Request> = vec![Request::default(); parents.len()];
+        for (index, &territory) in self.territories.iter().enumerate() {
+            let request = &mut requests[root(&mut parents, index)];
+            let inside = territory.start + u64::from(!territory.fragment)..territory.limit;
+            request.territories.push(territory);
+            request.entries.extend(self.entries.range(inside.clone()));
+            request.pointers.extend(self.pointers_in(inside).iter().map(|&pointer| Pointer { slot: 0, ..pointer }));
+            request.pointers.dedup();
+        }
+        requests.retain(|request| !request.territories.is_empty());
+        requests
+    }
+
+    /// Analyses the units that are new or have changed, and says whether there were any.
+    fn analyse_changed<I: Isa>(&mut self, progress: &dyn Fn(u64, u64)) -> bool {
+        self.divide_code();
+        let mut earlier = std::mem::take(&mut self.analysed);
+        let (mut kept, mut changed) = (Vec::new(), Vec::new());
+        for request in self.requests() {
+            match earlier.remove(&request.territories[0].start) {
+                Some(analysed) if analysed.request == request => kept.push(analysed),
+                _ => changed.push(request),
+            }
+        }
+        drop(earlier);
+
+        let total = changed.len();
+        for (number, batch) in changed.chunks_mut(BATCH).enumerate() {
+            progress((number * BATCH) as u64, total as u64);
+            let context = self.context();
+            let analyse = |explorer: &mut Explorer, request: &mut Request| unit::analyse::<I>(&context, request, explorer);
+            let results: Vec<(Unit, Findings)> = batch.par_iter_mut().with_min_len(32).map_init(Explorer::default, analyse).collect();
+            for (request, (unit, mut findings)) in batch.iter_mut().map(std::mem::take).zip(results) {
+                let gaps = std::mem::take(&mut findings.gaps);
+                self.learn(&request, findings);
+                kept.push(Analysed { request, unit, gaps });
+            }
+        }
+        self.sort_pointers();
+        self.analysed = kept.into_iter().map(|analysed| (analysed.unit.start(), analysed)).collect();
+        total != 0
+    }
+
+    fn learn(&mut self, request: &Request, findings: Findings) {
+        let source = request.territories[0];
+        if source.unproven {
+            let targets = findings.calls.into_iter().chain(findings.jumps.into_iter().map(|jump| jump.0));
+            self.pointers.extend(targets.map(|address| Pointer { address, kind: PointerKind::Possible, slot: 0 }));
+            return;
+        }
+        self.pointers.extend(findings.pointers);
+        self.links.extend(findings.pads.into_iter().map(|pad| (source.start, pad)));
+        for address in findings.calls.into_iter().chain(findings.splits) {
+            self.add_start(address, None, false);
+        }
+        for (target, is_from_fragment) in findings.jumps {
+            match self.territory_index(target).map(|index| self.territories[index]) {
+                Some(owner) if owner.fragment && owner.declares(target) => self.links.push((source.start, target)),
+                Some(owner) if is_from_fragment && owner.declares(target) => self.links.push((source.start, target)),
+                Some(owner) if owner.start != target => drop(self.entries.insert(target)),
+                _ => self.add_start(target, None, false),
+            }
+        }
+    }
+
+    /// Says whether that found anything.
+    fn search_gaps<I: Isa>(&mut self) -> bool {
+        let heads = self.image.code.iter().map(|&(start, bytes)| {
+            let first = self.starts.range(start..).next().map_or(u64::MAX, |(&first, _)| first);
+            start..first.min(start + bytes.len() as u64)
+        });
+        let mut gaps: Vec<Range<u64>> = heads.chain(self.analysed.values().flat_map(|analysed| analysed.gaps.clone())).collect();
+        let mut searched = std::mem::take(&mut self.searched);
+        gaps.retain(|gap| !gap.is_empty() && searched.insert((gap.start, gap.end, self.pointers_in(gap.clone()).len())));
+        self.searched = searched;
+        let context = self.context();
+        let search = |explorer: &mut Explorer, gap: Range<u64>| gaps::candidates::<I>(&context, gap.clone(), self.pointers_in(gap), explorer);
+        let found: Vec<(u64, Evidence)> = gaps.into_par_iter().map_init(Explorer::default, search).flatten().collect();
+        let known = self.starts.len();
+        for (address, evidence) in found.into_iter().filter(|(address, _)| !self.stubs.contains(address)) {
+            self.starts.entry(address).or_insert(Start { evidence, ..Start::UNDECLARED });
+        }
+        self.starts.len() != known
+    }
+
+    /// Code after a call that never returns can hide a table's address. Now that such functions are known, forgets the
+    /// units with lookups, so that they are analysed again.
+    fn retry_lookups(&mut self) {
+        let mut exits: FxHashMap<u64, Vec<u64>> = FxHashMap::default();
+        for unit in self.analysed.values().map(|analysed| &analysed.unit) {
+            let returns = |block: &crate::Block| matches!(block.flow, Flow::Return | Flow::IndirectJump);
+            if unit.entries.len() == 1 && !matches!(unit.stay, Some(Stay::Undecodable(_) | Stay::LocalCall(_))) && !unit.blocks.iter().any(returns) {
+                let onwards = (0..unit.blocks.len() as u32).flat_map(|block| unit.successors(block));
+                let outside = onwards.filter_map(|onward| if let Onward::Outside(target) = onward { Some(target) } else { None });
+                exits.insert(unit.block(unit.entries[0]).address, outside.collect());
+            }
+        }
+        let stops = |(start, exits): (&u64, &Vec<u64>)| exits.iter().all(|exit| self.never_return.contains(exit)).then_some(*start);
+        let stopping: Vec<u64> = exits.iter().filter_map(stops).collect();
+        self.never_return.extend(stopping);
+        self.analysed.retain(|_, analysed| !analysed.unit.jumps.iter().any(|jump| matches!(jump.1, IndirectJump::Lookup)));
+    }
+}

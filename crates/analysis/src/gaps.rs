@@ -1,0 +1,66 @@
+//! Finds functions in the bytes that nothing known leads to.
+//!
+//! Overwriting the start of something that is really data would change the program, so looking like code is not enough.
+//! A gap is cut into candidates from its front, each starting where the last ended, as a linker lays functions out.
+//! Then a candidate is proven in one of two ways: it calls a known function, which chance does once in millions of
+//! tries, or it sits flush between other code and the program takes its address without reading from it.
+
+use std::ops::Range;
+
+use bolt_web_isa::Decode;
+
+use crate::image::{Pointer, PointerKind};
+use crate::unit::{Context, Explorer, Request, Territory, analyse};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Evidence {
+    /// It decodes, and no more.
+    None,
+    /// It lies between other code, so a pointer to it would prove it.
+    Flush,
+    Proven,
+}
+
+/// `pointers` are those into the gap, in order.
+pub(crate) fn candidates<I: Decode>(
+    context: &Context<'_>,
+    gap: Range<u64>,
+    pointers: &[Pointer],
+    explorer: &mut Explorer,
+) -> Vec<(u64, Evidence)> {
+    let from = |address: u64| &pointers[pointers.partition_point(|pointer| pointer.address < address)..];
+    let mut found: Vec<(u64, Evidence)> = Vec::new();
+    let (mut address, mut follows_code) = (gap.start, true);
+    loop {
+        let start = context.image.skip_padding::<I>(address, gap.end);
+        if start >= gap.end {
+            return found;
+        }
+        // Something that points at the padding may take it for data, or for the function's first instruction.
+        let is_data = from(address).iter().take_while(|it| it.address <= start).any(|it| it.kind == PointerKind::Access);
+        match candidate::<I>(context, start..gap.end, explorer).filter(|_| !is_data) {
+            Some((end, calls_known_function)) => {
+                let sits = if follows_code { Evidence::Flush } else { Evidence::None };
+                found.push((start, if calls_known_function { Evidence::Proven } else { sits }));
+                (address, follows_code) = (end, follows_code || calls_known_function);
+            }
+            None => {
+                if let Some(last) = found.last_mut().filter(|last| last.1 == Evidence::Flush && follows_code) {
+                    last.1 = Evidence::None;
+                }
+                let Some(next) = from(start + 1).iter().find(|it| it.kind == PointerKind::Sure) else { return found };
+                (address, follows_code) = (next.address, false);
+            }
+        }
+    }
+}
+
+/// Where the function at the start of `room` ends, and whether it calls a known one, if it is a function.
+fn candidate<I: Decode>(context: &Context<'_>, room: Range<u64>, explorer: &mut Explorer) -> Option<(u64, bool)> {
+    let territory = Territory { start: room.start, limit: room.end, ..Territory::default() };
+    let (unit, findings) = analyse::<I>(context, &Request { territories: vec![territory], ..Request::default() }, explorer);
+    let last = unit.blocks.last()?;
+    let runs_out = last.end() == room.end && matches!(last.next(), Some(crate::Onward::Outside(_))) && !context.is_function(room.end);
+    let is_function = unit.stay.is_none() && !runs_out && explorer.found_plausible_code(context);
+    is_function.then(|| (findings.gaps.first().map_or(room.end, |gap| gap.start), findings.calls_known_function))
+}

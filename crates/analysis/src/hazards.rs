@@ -1,0 +1,99 @@
+//! Code that something else knows by its address, so that a copy would not do.
+
+use bolt_web_elf::{Address, Elf};
+use bolt_web_isa::Decode;
+use memchr::memmem;
+
+use crate::image::Pointer;
+use crate::{Error, Image, Stay};
+
+/// Language runtimes that find their frames, or their garbage collector's roots, by return address: a name, and a
+/// string that each program of theirs holds. Each is split so that this program does not hold it.
+const RUNTIMES: [(&str, [&[u8]; 2]); 5] = [
+    ("Go", [b"runtime: g0 ", b"stack ["]),
+    ("Go", [b"\xff Go ", b"buildinf:"]),
+    ("OCaml", [b"OCAMLRUN", b"PARAM\0"]),
+    ("Haskell", [b"(\"GHC RTS\"", b", \"YES\")"]),
+    ("Dart", [b"_kDartIsolateSnapshot", b"Instructions\0"]),
+];
+
+/// A name and the start of the symbols of functions that must stay.
+const FIXED_FUNCTIONS: [(&str, &[u8]); 5] = [
+    ("V8", b"Builtins_"),
+    ("V8", b"v8_internal_simulator_Probe"),
+    ("HotSpot", b"SafeFetch"),
+    ("HotSpot", b"_SafeFetch"),
+    ("OCaml", b"caml_system"),
+];
+
+/// Refuses a file whose language runtime could not find its way in moved code.
+pub(crate) fn refuse_foreign_runtimes(image: &Image<'_>) -> Result<(), Error> {
+    let elf = image.elf;
+    if [".gopclntab", ".go.buildinfo", ".note.go.buildid"].iter().any(|name| elf.section_named(name).is_some()) {
+        return Err(Error::Runtime("Go"));
+    }
+    // Libraries of these languages hold no runtime, but export the tables that it reads.
+    for symbol in elf.dynamic_symbols.iter() {
+        if symbol.name.starts_with(b"caml") && symbol.name.ends_with(b"frametable") {
+            return Err(Error::Runtime("OCaml"));
+        } else if symbol.name == b"stg_upd_frame_info" || symbol.name.starts_with(b"stg_ap_") {
+            return Err(Error::Runtime("Haskell"));
+        }
+    }
+    RUNTIMES.iter().find(|(_, halves)| holds(image, *halves)).map_or(Ok(()), |&(name, _)| Err(Error::Runtime(name)))
+}
+
+/// V8's built-in functions are a blob with no unwind tables, which it checksums, copies and searches by address.
+pub(crate) fn embeds_v8(image: &Image<'_>) -> bool {
+    holds(image, [b"InterpreterEntry", b"Trampoline"])
+}
+
+fn holds(image: &Image<'_>, [first, second]: [&[u8]; 2]) -> bool {
+    let text = [first, second].concat();
+    let strings = image.data().into_iter().map(|(_, bytes)| bytes).chain([image.elf.dynamic_strings()]);
+    strings.into_iter().any(|bytes| memmem::find(bytes, &text).is_some())
+}
+
+/// Addresses whose functions must stay, and why.
+pub(crate) fn fixed_code<I: Decode>(image: &Image<'_>, stored: &[Pointer]) -> Vec<(u64, Stay)> {
+    let elf = image.elf;
+    let mut fixed: Vec<(u64, Stay)> = Vec::new();
+    for &(start, bytes) in &image.code {
+        let found = I::ABI.signal_returns.iter().flat_map(|pattern| memmem::find_iter(bytes, pattern));
+        fixed.extend(found.map(|offset| (start + offset as u64, Stay::SignalReturn)));
+    }
+    if elf.has_text_relocations() {
+        fixed.extend(image.relocations.loaded().map(|(_, entry)| (entry.offset, Stay::TextRelocation)));
+    }
+    for symbol in elf.symbols.iter().chain(elf.dynamic_symbols.iter()) {
+        let owner = FIXED_FUNCTIONS.iter().find(|(_, prefix)| symbol.name.starts_with(prefix));
+        fixed.extend(owner.map(|&(name, _)| (symbol.value, Stay::Runtime(name))));
+    }
+    fixed.extend(xray_sleds(elf).map(|sled| (sled, Stay::XRaySled)));
+    let sequences = stored.iter().filter_map(|pointer| restartable_sequence(image, pointer));
+    fixed.extend(sequences.flatten().map(|address| (address, Stay::RestartableSequence)));
+    fixed
+}
+
+fn xray_sleds(elf: &Elf<'_>) -> impl Iterator<Item = u64> {
+    let map = elf.section_named("xray_instr_map");
+    let (start, entries) = map.map(|map| (map.address.0, elf.section_bytes(map).as_chunks::<32>().0)).unwrap_or_default();
+    entries.iter().enumerate().map(move |(index, entry)| {
+        let is_relative = entry[18] >= 2;
+        let base = if is_relative { start.wrapping_add(32 * index as u64) } else { 0 };
+        base.wrapping_add(u64::from_le_bytes(entry.as_chunks().0[0]))
+    })
+}
+
+/// The first instruction and the abort handler, if `pointer` is the `start_ip` of a `struct rseq_cs`: 32 aligned bytes
+/// of version and flags, start, length and handler.
+fn restartable_sequence(image: &Image<'_>, pointer: &Pointer) -> Option<[u64; 2]> {
+    let descriptor = pointer.slot.checked_sub(8).filter(|descriptor| descriptor % 32 == 0)?;
+    let word = |offset| image.elf.word_at(Address(descriptor + offset));
+    let handler = image.pointer_in(descriptor + 24).filter(|&handler| image.is_code(handler))?;
+    // The kernel demands a signature before the handler, and a handler is never a function of its own.
+    let is_function = image.frames.covering(handler).is_some_and(|index| image.frames.fdes[index].start == handler);
+    let starts_function = image.frames.covering(pointer.address).is_some_and(|index| image.frames.fdes[index].start == pointer.address);
+    let is_descriptor = word(0)? & !(7 << 32) == 0 && (1..4096).contains(&word(16)?) && !is_function && !starts_function;
+    is_descriptor.then_some([pointer.address, handler])
+}

@@ -1,0 +1,152 @@
+//! A file as the analysis sees it: which bytes are code, which never change, and what points into code.
+
+use std::ops::Range;
+
+use bolt_web_elf::{Address, Class, Elf, RelocationMap, Section, Slot, abi};
+use bolt_web_isa::{Decode, Traits};
+
+use crate::Error;
+use crate::unwind::Frames;
+
+pub struct Image<'a> {
+    pub elf: &'a Elf<'a>,
+    pub relocations: &'a RelocationMap,
+    pub frames: Frames<'a>,
+    pub fixed_address: bool,
+    /// Where functions may lie, in order, with the bytes there. Leaves out the PLT.
+    pub(crate) code: Vec<(u64, &'a [u8])>,
+}
+
+/// Something that holds, or may hold, an address in code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Pointer {
+    pub address: u64,
+    pub kind: PointerKind,
+    /// Where it is stored, or 0 if code computes it.
+    pub slot: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum PointerKind {
+    /// A relocation or a PC-relative instruction: surely an address, though perhaps of data.
+    Sure,
+    /// A number in the range of code addresses.
+    Possible,
+    /// An instruction that takes its own address.
+    OwnAddress,
+    /// Memory there is read or written.
+    Access,
+}
+
+impl<'a> Image<'a> {
+    pub fn new(elf: &'a Elf<'a>, relocations: &'a RelocationMap) -> Result<Self, Error> {
+        let mut ranges: Vec<(Address, u64)> = if elf.sections.iter().any(Section::is_executable) {
+            let sections = elf.sections.iter().filter(|section| section.is_executable() && !is_plt(section));
+            sections.map(|section| (section.address, section.file_size())).collect()
+        } else {
+            elf.loads().map(|segment| (segment.address, segment.file_size)).collect()
+        };
+        // Code in a writable segment is there to be changed as the program runs.
+        ranges.retain(|&(address, _)| elf.load_at(address).is_some_and(|load| load.is_executable() && !load.is_writable()));
+        ranges.sort();
+        let mut code: Vec<(u64, &[u8])> = Vec::new();
+        for (address, size) in ranges {
+            let follows = code.last().is_none_or(|&(start, bytes)| start + bytes.len() as u64 <= address.0);
+            let is_user_address = address.0.saturating_add(size) < 1 << 56;
+            if let Some(bytes) = elf.bytes_in(address, size).filter(|_| follows && size != 0 && is_user_address) {
+                code.push((address.0, bytes));
+            }
+        }
+        let fixed_address = !elf.kind().is_position_independent();
+        Ok(Self { elf, relocations, frames: Frames::read(elf)?, fixed_address, code })
+    }
+
+    /// The bytes from `address` to the end of its run of code; none if it is not code.
+    pub fn code_at(&self, address: u64) -> &'a [u8] {
+        let index = self.code.partition_point(|&(start, _)| start <= address);
+        let run = index.checked_sub(1).map(|index| self.code[index]);
+        run.and_then(|(start, bytes)| bytes.get(usize::try_from(address - start).ok()?..)).unwrap_or_default()
+    }
+
+    pub fn is_code(&self, address: u64) -> bool {
+        !self.code_at(address).is_empty()
+    }
+
+    /// From the first byte of code to the last.
+    pub fn code_span(&self) -> Range<u64> {
+        let end = self.code.last().map_or(0, |&(start, bytes)| start + bytes.len() as u64);
+        self.code.first().map_or(0, |run| run.0)..end
+    }
+
+    /// The first address in `start..end` that does not hold padding, or `end`.
+    pub(crate) fn skip_padding<I: Decode>(&self, start: u64, end: u64) -> u64 {
+        let (bytes, mut address) = (self.code_at(start), start);
+        let bytes = &bytes[..bytes.len().min((end - start) as usize)];
+        while let Some(instruction) = I::decode(&bytes[(address - start) as usize..], address)
+            && instruction.traits.has(Traits::PADDING)
+        {
+            address += u64::from(instruction.length);
+        }
+        // Linkers fill with zeroes between sections, however an instruction would read them.
+        if bytes[(address - start) as usize..].iter().all(|&byte| byte == 0) { end } else { address }
+    }
+
+    /// Whether the bytes at `address` cannot change once the file is relocated.
+    pub(crate) fn is_constant(&self, address: u64) -> bool {
+        self.elf.load_at(Address(address)).is_some_and(|segment| !segment.is_writable())
+            || self.elf.segment(abi::PT_GNU_RELRO).is_some_and(|relro| relro.contains(Address(address)))
+    }
+
+    /// The address in this file that the word at `slot` surely holds.
+    pub(crate) fn pointer_in(&self, slot: u64) -> Option<u64> {
+        match self.relocations.slot(self.elf, Address(slot))? {
+            Slot::Address(address) => Some(address.0),
+            _ => None,
+        }
+    }
+
+    /// The pointers into code that the file's data holds.
+    pub(crate) fn stored_pointers(&self) -> Vec<Pointer> {
+        let (elf, relocations) = (self.elf, self.relocations);
+        let mut pointers = Vec::new();
+        for (_, entry) in relocations.loaded().filter(|(_, entry)| relocations.class(entry) != Class::JumpSlot) {
+            let target = match relocations.value(entry) {
+                Slot::Resolver(address) => Some(address),
+                slot => slot.address(elf),
+            };
+            let target = target.filter(|target| self.is_code(target.0));
+            pointers.extend(target.map(|target| Pointer { address: target.0, kind: PointerKind::Sure, slot: entry.offset }));
+        }
+        if self.fixed_address {
+            let span = self.code_span();
+            for (start, bytes) in self.data() {
+                let skipped = start.wrapping_neg() % 8;
+                let words = bytes.get(skipped as usize..).unwrap_or_default().as_chunks::<8>().0;
+                for (index, address) in words.iter().map(|&word| u64::from_le_bytes(word)).enumerate() {
+                    if span.contains(&address) && self.is_code(address) {
+                        let slot = start.wrapping_add(skipped + 8 * index as u64);
+                        pointers.push(Pointer { address, kind: PointerKind::Possible, slot });
+                    }
+                }
+            }
+        }
+        pointers
+    }
+
+    /// The program's own data, with its address.
+    pub(crate) fn data(&self) -> Vec<(u64, &'a [u8])> {
+        let elf = self.elf;
+        if elf.sections.is_empty() {
+            return elf.loads().map(|segment| (segment.address.0, elf.segment_bytes(segment))).collect();
+        }
+        let is_data = |section: &&Section<'_>| {
+            let is_unwind_table = section.name.starts_with(b".eh_frame") || section.name == b".gcc_except_table";
+            section.kind == abi::SHT_PROGBITS && section.is_allocated() && !section.is_executable() && !is_unwind_table
+        };
+        elf.sections.iter().filter(is_data).map(|section| (section.address.0, elf.section_bytes(section))).collect()
+    }
+}
+
+pub(crate) fn is_plt(section: &Section<'_>) -> bool {
+    matches!(section.name, b".plt" | b".plt.got" | b".plt.sec" | b".plt.bnd" | b".iplt")
+}

@@ -1,0 +1,178 @@
+//! Which registers and flags a probe may overwrite.
+//!
+//! Calls and returns are taken to need every register that can carry an argument or result or is callee-saved. That
+//! leaves the flags and the temporaries. The calling convention lets anyone clobber those, but real code does not keep
+//! to it: gcc's `-fipa-ra` holds values in them across calls to functions it knows, and assembly passes the carry flag
+//! in and out. So for those few we follow direct calls and returns through the whole file, from nothing live upwards.
+
+use bolt_web_isa::{Abi, Flow, Registers};
+use rayon::prelude::*;
+
+use crate::{IndirectJump, Onward, Program, Stay, Unit};
+
+/// What the rest of the file needs of the flags and temporaries.
+struct Needs {
+    /// By entry.
+    at_entry: Vec<Registers>,
+    /// By unit.
+    at_return: Vec<Registers>,
+    /// The flags, if a function that is called through a pointer reads them.
+    at_indirect_call: Registers,
+}
+
+/// What one unit passes on to another.
+#[derive(Clone, Copy)]
+enum Demand {
+    /// On return from the unit with this entry.
+    Return(u32, Registers),
+    /// On return from a call through a pointer.
+    AnyReturn(Registers),
+}
+
+pub(crate) fn compute(program: &mut Program, abi: &Abi) {
+    let special = abi.flags | abi.temporaries;
+    let mut needs = Needs {
+        at_entry: vec![Registers::NONE; program.entries.len()],
+        at_return: vec![Registers::NONE; program.units.len()],
+        at_indirect_call: Registers::NONE,
+    };
+    for entry in program.entries.iter().filter(|entry| entry.address_taken) {
+        let [body, transfer] = program.units[entry.unit as usize].block(entry.block).effects;
+        needs.at_indirect_call |= body.live_before(transfer.uses) & abi.flags;
+    }
+
+    let mut units = std::mem::take(&mut program.units);
+    let callees: Vec<Vec<(u32, u32)>> = units.par_iter().map(|unit| callees(program, unit)).collect();
+    let mut stale = vec![true; units.len()];
+    while stale.contains(&true) {
+        let solved = units.par_iter_mut().enumerate().filter(|(index, _)| stale[*index]);
+        let demands: Vec<Demand> = solved.flat_map_iter(|(index, unit)| solve(unit, &callees[index], index, &needs, abi)).collect();
+        stale.fill(false);
+        let mut demand = |unit: usize, registers: Registers| {
+            stale[unit] |= !needs.at_return[unit].has_all(registers);
+            needs.at_return[unit] |= registers;
+        };
+        let mut everywhere = Registers::NONE;
+        for found in demands {
+            match found {
+                Demand::Return(entry, registers) => demand(program.entries[entry as usize].unit as usize, registers),
+                Demand::AnyReturn(registers) => everywhere |= registers,
+            }
+        }
+        for entry in program.entries.iter().filter(|entry| entry.address_taken && !everywhere.is_empty()) {
+            demand(entry.unit as usize, everywhere);
+        }
+        let mut grew = vec![false; program.entries.len()];
+        for ((entry, needed), grew) in program.entries.iter().zip(&mut needs.at_entry).zip(&mut grew) {
+            let unit = &units[entry.unit as usize];
+            let is_known = !matches!(unit.stay, Some(Stay::Undecodable(_) | Stay::LocalCall(_)));
+            let live = if is_known { unit.block(entry.block).live & special } else { special };
+            *grew = std::mem::replace(needed, live) != live;
+        }
+        for (stale, callees) in stale.iter_mut().zip(&callees) {
+            *stale |= callees.iter().any(|&(_, entry)| grew[entry as usize]);
+        }
+    }
+
+    // A caller that we cannot see may count on any temporary that the function saves or never touches, as the callers
+    // of a TLS descriptor do.
+    for entry in program.entries.iter().filter(|entry| entry.address_taken) {
+        let unit = &mut units[entry.unit as usize];
+        let calls = unit.blocks.iter().any(|block| matches!(block.flow, Flow::Call(_) | Flow::IndirectCall));
+        let untouched = if calls { Registers::NONE } else { !unit.written };
+        unit.pinned |= (unit.block(entry.block).live | untouched) & abi.temporaries;
+    }
+    program.units = units;
+}
+
+/// The entries that each block calls or jumps to, by block.
+fn callees(program: &Program, unit: &Unit) -> Vec<(u32, u32)> {
+    let mut callees = Vec::new();
+    for (block, index) in unit.blocks.iter().zip(0..) {
+        let called = if let Flow::Call(target) = block.flow { Some(target) } else { None };
+        let outside = unit.successors(index).filter_map(|onward| if let Onward::Outside(target) = onward { Some(target) } else { None });
+        callees.extend(called.into_iter().chain(outside).filter_map(|target| program.entry_index(target)).map(|entry| (index, entry as u32)));
+    }
+    callees
+}
+
+fn solve(unit: &mut Unit, callees: &[(u32, u32)], number: usize, needs: &Needs, abi: &Abi) -> Vec<Demand> {
+    let special = abi.flags | abi.temporaries;
+    let (conventional, at_return) = (!special, needs.at_return[number]);
+    // A function that sets a temporary may be passing it to one that we cannot see.
+    let at_indirect_call = conventional | unit.written & abi.temporaries | needs.at_indirect_call;
+
+    // What each block's transfer needs, apart from what the blocks that follow it do.
+    let mut outside: Vec<Registers> = Vec::with_capacity(unit.blocks.len());
+    for (block, index) in unit.blocks.iter().zip(0..) {
+        let mut live = match (block.flow, unit.jumps.first().and_then(|_| unit.jump_of(index))) {
+            (Flow::Return, _) => conventional | at_return,
+            (Flow::Call(_) | Flow::Trap, _) => conventional,
+            (Flow::IndirectCall, _) => at_indirect_call,
+            (_, Some(IndirectJump::Tail)) if unit.functions[0].fde.is_some() => at_indirect_call | at_return,
+            (_, Some(IndirectJump::Tail | IndirectJump::Lookup)) => at_indirect_call | at_return | abi.temporaries,
+            _ => Registers::NONE,
+        };
+        for onward in unit.successors(index) {
+            live |= match onward {
+                Onward::Block(_) => Registers::NONE,
+                Onward::Outside(_) => conventional | at_return & !abi.linker_scratch,
+                Onward::Unexpected(_) => conventional,
+            };
+        }
+        outside.push(live);
+    }
+    callees.iter().for_each(|&(block, entry)| outside[block as usize] |= needs.at_entry[entry as usize]);
+    flow_backwards(unit, &outside);
+
+    let mut demands = Vec::new();
+    let after = |block: u32| unit.block(block).next().and_then(Onward::block).map_or(Registers::NONE, |next| unit.block(next).live);
+    for &(block, entry) in callees {
+        let live = if let Flow::Call(_) = unit.block(block).flow { after(block) & special } else { at_return };
+        demands.extend(Some(Demand::Return(entry, live)).filter(|_| !live.is_empty()));
+    }
+    for index in (0..unit.blocks.len() as u32).filter(|&index| unit.block(index).flow == Flow::IndirectCall) {
+        // Where other code leads to the same block, the call is one that never returns.
+        let is_shared = || (0..unit.blocks.len() as u32).any(|other| other != index && unit.successors(other).any(|it| Some(it) == unit.block(index).next()));
+        if after(index).has_any(abi.flags) && !is_shared() {
+            demands.push(Demand::AnyReturn(abi.flags));
+        }
+    }
+    demands
+}
+
+fn flow_backwards(unit: &mut Unit, outside: &[Registers]) {
+    let count = unit.blocks.len();
+    let (mut predecessors, mut first) = (Vec::with_capacity(2 * count), vec![u32::MAX; count]);
+    for index in 0..count as u32 {
+        for successor in unit.successors(index).filter_map(Onward::block) {
+            predecessors.push((index, std::mem::replace(&mut first[successor as usize], predecessors.len() as u32)));
+        }
+    }
+    let lookups: Vec<u32> = unit.jumps.iter().filter(|jump| matches!(jump.1, IndirectJump::Lookup)).map(|jump| jump.0).collect();
+    let mut at_lookups = Registers::NONE;
+
+    let mut after = outside.to_vec();
+    let (mut pending, mut is_pending): (Vec<u32>, _) = ((0..count as u32).collect(), vec![true; count]);
+    while let Some(index) = pending.pop() {
+        is_pending[index as usize] = false;
+        let block = &mut unit.blocks[index as usize];
+        block.live_at_exit = block.effects[1].live_before(after[index as usize]);
+        block.live = block.effects[0].live_before(block.live_at_exit);
+        let live = block.live;
+        let mut pass_to = |predecessor: u32| {
+            if !after[predecessor as usize].has_all(live) {
+                after[predecessor as usize] |= live;
+                if !std::mem::replace(&mut is_pending[predecessor as usize], true) {
+                    pending.push(predecessor);
+                }
+            }
+        };
+        let links = std::iter::successors(predecessors.get(first[index as usize] as usize), |link| predecessors.get(link.1 as usize));
+        links.for_each(|link| pass_to(link.0));
+        if !lookups.is_empty() && !at_lookups.has_all(live) && unit.lookup_targets.binary_search(&index).is_ok() {
+            at_lookups |= live;
+            lookups.iter().copied().for_each(pass_to);
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! The functions that a file declares.
+
+use std::collections::BTreeMap;
+
+use bolt_web_elf::{Elf, Slot, Symbol};
+use bolt_web_isa::Abi;
+
+use crate::Image;
+use crate::gaps::Evidence;
+use crate::unit::is_frameless;
+
+/// A function's start, as far as it is known.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Start {
+    pub declared_end: Option<u64>,
+    pub fde: Option<u32>,
+    pub fragment: bool,
+    pub evidence: Evidence,
+}
+
+impl Start {
+    pub const UNDECLARED: Self = Self { declared_end: None, fde: None, fragment: false, evidence: Evidence::Proven };
+}
+
+/// Functions of the C and C++ libraries that do not return. A wrong name here costs counts, and never behaviour.
+const NEVER_RETURN: [&[u8]; 20] = [
+    b"_Exit", b"_Unwind_Resume", b"_ZSt9terminatev", b"__assert_fail", b"__chk_fail", b"__cxa_bad_cast",
+    b"__cxa_call_unexpected", b"__cxa_rethrow", b"__cxa_throw", b"__fortify_fail", b"__longjmp_chk", b"__stack_chk_fail",
+    b"_exit", b"_longjmp", b"abort", b"errx", b"exit", b"longjmp", b"pthread_exit", b"siglongjmp",
+];
+
+pub(crate) fn never_returns(name: &[u8]) -> bool {
+    NEVER_RETURN.contains(&name) || name.starts_with(b"_ZSt") && name.get(6..14) == Some(b"__throw_")
+}
+
+pub(crate) fn function_symbols<'a>(elf: &Elf<'a>) -> impl Iterator<Item = Symbol<'a>> {
+    elf.symbols.iter().chain(elf.dynamic_symbols.iter()).filter(|symbol| symbol.is_function() && symbol.is_defined())
+}
+
+/// The starts that FDEs give. One whose first row is not that of a function's entry is a fragment.
+pub(crate) fn from_frames(image: &Image<'_>, abi: &Abi) -> BTreeMap<u64, Start> {
+    let fdes = image.frames.fdes.iter().zip(0..).filter(|(fde, _)| image.is_code(fde.start));
+    let starts = fdes.map(|(fde, index)| {
+        // Only the instructions before the first advance matter, and a fragment's are few.
+        let opening = crate::unwind::Fde { instructions: &fde.instructions[..fde.instructions.len().min(96)], ..*fde };
+        let mut first_cfa = None;
+        image.frames.cie(fde).for_each_row(&opening, |_, row| drop(first_cfa.get_or_insert(row.cfa)));
+        let fragment = first_cfa.is_some_and(|cfa| !is_frameless(cfa, abi));
+        (fde.start, Start { declared_end: Some(fde.end), fde: Some(index), fragment, evidence: Evidence::Proven })
+    });
+    starts.collect()
+}
+
+/// What symbols and the loader's tables name: an address, a size or 0, and whether it is a fragment.
+pub(crate) fn named(image: &Image<'_>) -> Vec<(u64, u64, bool)> {
+    let is_cold = |name: &[u8]| name.split(|&byte| byte == b'.').skip(1).any(|part| part == b"cold");
+    let symbols = function_symbols(image.elf).map(|symbol| (symbol.value, symbol.size, is_cold(symbol.name)));
+    let steps = image.elf.steps(image.relocations).into_iter().filter_map(|step| match step.function {
+        Slot::Resolver(address) => Some(address),
+        function => function.address(image.elf),
+    });
+    let mut named: Vec<_> = symbols.chain(steps.map(|address| (address.0, 0, false))).collect();
+    named.retain(|&(address, ..)| image.is_code(address));
+    named.sort_unstable_by_key(|&(address, size, _)| (address, std::cmp::Reverse(size)));
+    named
+}

@@ -1,0 +1,317 @@
+//! Analyses one unit.
+//!
+//! Decoding starts from the entries and landing pads. Each jump table that is then found adds blocks, and those may
+//! bring more tables or disprove one, so the steps repeat until nothing changes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use bolt_web_isa::{Decode, Flow, Memory, Operation, Reference};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::frame::FrameFacts;
+use super::jumps::Resolution;
+use super::values::{Values, decode_operations};
+use super::{Explorer, Function, IndirectJump, Onward, Unit};
+use crate::image::{Pointer, PointerKind};
+use crate::{Image, Stay};
+
+/// Longer runs of no-ops are not alignment, and may be meant for patching.
+const LONGEST_PADDING: u64 = 64;
+
+/// A function's start, and all the code up to the next one's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Territory {
+    pub start: u64,
+    pub limit: u64,
+    /// Where its FDE or symbol says that it ends.
+    pub declared_end: Option<u64>,
+    pub fde: Option<u32>,
+    pub fragment: bool,
+    /// It looks like code, but nothing is known to lead there.
+    pub unproven: bool,
+}
+
+impl Territory {
+    pub fn declares(&self, address: u64) -> bool {
+        self.declared_end.is_some_and(|end| address < end)
+    }
+}
+
+/// What is known of the whole file.
+pub(crate) struct Context<'a> {
+    pub image: &'a Image<'a>,
+    /// In order.
+    pub territories: &'a [Territory],
+    pub stubs: &'a FxHashSet<u64>,
+    pub never_return: &'a FxHashSet<u64>,
+}
+
+impl Context<'_> {
+    pub fn is_stub(&self, address: u64) -> bool {
+        self.stubs.contains(&address)
+    }
+
+    pub fn territory_of(&self, address: u64) -> Option<&Territory> {
+        let index = self.territories.partition_point(|territory| territory.start <= address).checked_sub(1)?;
+        Some(&self.territories[index]).filter(|territory| address < territory.limit)
+    }
+
+    /// Whether `address` is known as the start of something that can be called.
+    pub fn is_function(&self, address: u64) -> bool {
+        self.territory_of(address).is_some_and(|it| it.start == address && !it.fragment && !it.unproven) || self.is_stub(address)
+    }
+}
+
+/// All that the analysis of a unit depends on. Each list is in order.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(crate) struct Request {
+    pub territories: Vec<Territory>,
+    /// Where other units jump in, other than at a function's start.
+    pub entries: Vec<u64>,
+    pub pointers: Vec<Pointer>,
+}
+
+/// What a unit reveals of the code around it.
+#[derive(Default)]
+pub(crate) struct Findings {
+    /// Targets that are not yet known as functions.
+    pub calls: Vec<u64>,
+    pub calls_known_function: bool,
+    /// Targets outside the unit that are not known as functions, each with whether the jump's source is a fragment.
+    pub jumps: Vec<(u64, bool)>,
+    /// Landing pads outside the unit.
+    pub pads: Vec<u64>,
+    pub pointers: Vec<Pointer>,
+    /// Addresses in its territory where another function begins.
+    pub splits: Vec<u64>,
+    /// Bytes in its territory that are neither declared, reached nor padding.
+    pub gaps: Vec<Range<u64>>,
+}
+
+pub(super) struct Builder<'a, I> {
+    pub context: &'a Context<'a>,
+    pub request: &'a Request,
+    pub explorer: &'a mut Explorer,
+    pub frame: FrameFacts,
+    pub operations: Vec<Operation>,
+    pub entries: BTreeSet<u64>,
+    /// By the address of the jump.
+    pub jumps: BTreeMap<u64, Resolution>,
+    /// Likely targets of lookups.
+    pub hints: BTreeSet<u64>,
+    /// Where instructions start in a straight run through each territory, as far as has been asked.
+    pub sweeps: FxHashMap<u64, Vec<u64>>,
+    pub unit: Unit,
+    pub findings: Findings,
+    isa: PhantomData<I>,
+}
+
+pub(crate) fn analyse<I: Decode>(context: &Context<'_>, request: &Request, explorer: &mut Explorer) -> (Unit, Findings) {
+    explorer.begin(&request.territories);
+    let frame = FrameFacts::read(context.image, &I::ABI, &request.territories);
+    let unit = Unit { stay: frame.stay, unwind_registers: frame.registers, ..Unit::default() };
+    let (operations, entries, jumps, hints, sweeps, findings) = Default::default();
+    let mut builder =
+        Builder::<I> { context, request, explorer, frame, operations, entries, jumps, hints, sweeps, unit, findings, isa: PhantomData };
+    builder.explore_roots();
+    builder.cut();
+    for round in 0.. {
+        let leaders = builder.explorer.leader_count();
+        if !(builder.resolve_jumps(round) || builder.prepare_lookups() || builder.place_labels() || builder.explorer.leader_count() != leaders) {
+            break;
+        }
+        builder.cut();
+    }
+    builder.finish()
+}
+
+impl<I: Decode> Builder<'_, I> {
+    pub fn stay(&mut self, reason: Stay) {
+        self.unit.stay.get_or_insert(reason);
+    }
+
+    pub fn explore(&mut self, address: u64) {
+        if let Err(reason) = self.explorer.explore::<I>(self.context, address) {
+            self.stay(reason);
+        }
+    }
+
+    pub fn is_declared(&self, address: u64) -> bool {
+        self.explorer.territory_of(address).is_some_and(|territory| territory.declares(address))
+    }
+
+    fn explore_roots(&mut self) {
+        for territory in &self.request.territories {
+            self.explore(territory.start);
+            self.entries.extend(Some(territory.start).filter(|_| !territory.fragment));
+            if territory.unproven {
+                self.stay(Stay::Unproven);
+            }
+        }
+        for index in 0..self.frame.call_sites.len() {
+            match self.frame.call_sites[index].landing_pad {
+                Some(pad) if self.explorer.territory_of(pad).is_some() => self.explore(pad),
+                pad => self.findings.pads.extend(pad),
+            }
+        }
+        for &entry in &self.request.entries {
+            if self.is_declared(entry) {
+                self.explore(entry);
+                self.entries.insert(entry);
+            }
+        }
+    }
+
+    /// Brings `self.unit` up to date with what has been decoded and resolved.
+    fn cut(&mut self) {
+        let unit = &mut self.unit;
+        self.explorer.cut_blocks(unit);
+        unit.entries = self.entries.iter().filter_map(|&entry| unit.block_at(entry)).collect();
+        let onward = |address: u64| match unit.block_at(address) {
+            Some(block) => Onward::Block(block),
+            None if self.explorer.territory_of(address).is_some() => Onward::Unexpected(address),
+            None => Onward::Outside(address),
+        };
+        let jumping = unit.blocks.iter().zip(0..).filter(|(block, _)| block.flow == Flow::IndirectJump);
+        let jumps = jumping.map(|(block, index)| match self.jumps.get(&block.last_instruction()) {
+            Some(Resolution::Table(table, targets)) => {
+                let targets = targets.iter().map(|&target| target.map_or_else(Onward::Unexpected, onward)).collect();
+                (index, IndirectJump::Table(super::Table { targets, ..table.clone() }))
+            }
+            Some(Resolution::Lookup) => (index, IndirectJump::Lookup),
+            Some(Resolution::Computed | Resolution::Pointer) | None => (index, IndirectJump::Tail),
+        });
+        unit.jumps = jumps.collect();
+        self.unit.lookup_targets = self.lookup_targets();
+    }
+
+    /// The runs of bytes that no block covers, each wholly inside or outside its function's declared range.
+    pub fn holes(&self) -> Vec<Range<u64>> {
+        let mut holes = Vec::new();
+        let mut blocks = self.unit.blocks.iter().peekable();
+        for territory in &self.request.territories {
+            let mut add = |start: u64, end: u64| {
+                let middle = territory.declared_end.unwrap_or(start).clamp(start, end.max(start));
+                holes.extend([start..middle, middle..end].into_iter().filter(|hole| !hole.is_empty()));
+            };
+            let mut covered = territory.start;
+            while let Some(block) = blocks.next_if(|block| block.address < territory.limit) {
+                add(covered, block.address);
+                covered = covered.max(block.end());
+            }
+            add(covered, territory.limit);
+        }
+        holes
+    }
+
+    /// The holes, less the padding that they start with.
+    pub fn gaps(&self) -> Vec<Range<u64>> {
+        let trimmed = self.holes().into_iter().map(|hole| self.context.image.skip_padding::<I>(hole.start, hole.end)..hole.end);
+        trimmed.filter(|gap| !gap.is_empty()).collect()
+    }
+
+    fn finish(mut self) -> (Unit, Findings) {
+        self.list_functions();
+        self.list_exits();
+        self.list_pointers();
+        let mut has_unreached_code = false;
+        for hole in self.holes() {
+            let rest = self.context.image.skip_padding::<I>(hole.start, hole.end);
+            match (self.is_declared(hole.start), rest < hole.end) {
+                (true, is_code) => has_unreached_code |= is_code,
+                (false, true) => self.findings.gaps.push(hole),
+                (false, false) => {
+                    let is_last = self.explorer.territory_of(hole.start).is_some_and(|territory| territory.limit == hole.end);
+                    self.unit.padding.extend(Some(hole).filter(|hole| is_last && hole.end - hole.start < LONGEST_PADDING));
+                }
+            }
+        }
+        if let Some(&entry) = self.entries.iter().find(|&&entry| self.explorer.is_inside_instruction(entry)) {
+            self.stay(Stay::EntryInsideInstruction(entry));
+        }
+        if self.entries.is_empty() {
+            self.stay(Stay::Orphan);
+        }
+        self.unit.makes_clone_call = self.makes_clone_call();
+
+        let Self { mut unit, findings, frame, request, .. } = self;
+        unit.landing_pads = frame.call_sites.iter().filter_map(|site| unit.block_at(site.landing_pad?)).collect();
+        unit.landing_pads.sort_unstable();
+        unit.landing_pads.dedup();
+        unit.sealed = unit.jumps.is_empty() && !has_unreached_code && request.pointers.is_empty();
+        (unit, findings)
+    }
+
+    fn list_functions(&mut self) {
+        let blocks = &self.unit.blocks;
+        let functions = self.request.territories.iter().map(|&Territory { start, limit, declared_end, fde, fragment, .. }| {
+            let last = blocks[..blocks.partition_point(|block| block.address < limit)].last();
+            let end = last.map_or(start, |block| block.end()).max(declared_end.unwrap_or(start).clamp(start, limit));
+            Function { start, end, fde, fragment }
+        });
+        self.unit.functions = functions.collect();
+    }
+
+    fn list_exits(&mut self) {
+        let (unit, context, findings) = (&self.unit, self.context, &mut self.findings);
+        for (block, index) in unit.blocks.iter().zip(0..) {
+            if let Flow::Call(target) = block.flow {
+                if context.is_function(target) {
+                    findings.calls_known_function = true;
+                } else {
+                    findings.calls.push(target);
+                }
+            }
+            for onward in unit.successors(index) {
+                match onward {
+                    Onward::Outside(target) if context.is_function(target) => {
+                        findings.calls_known_function |= block.taken() == Some(onward) && block.last_size >= 4;
+                    }
+                    Onward::Outside(target) => findings.jumps.push((target, unit.functions[unit.function_of(block.address)].fragment)),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    fn list_pointers(&mut self) {
+        let image = self.context.image;
+        let mut needs_values = false;
+        for decoded in &self.explorer.instructions {
+            let (address, kind) = match decoded.instruction.reference {
+                Reference::Address(address) if address == decoded.address || address == decoded.end() => (address, PointerKind::OwnAddress),
+                Reference::Address(address) => (address, PointerKind::Sure),
+                Reference::Access(address) => (address, PointerKind::Access),
+                Reference::Constant(address) if image.fixed_address => (address, PointerKind::Possible),
+                Reference::Upper(address) => {
+                    needs_values |= [0, 2047, 4095, -2048].iter().any(|&low| image.is_code(address.wrapping_add_signed(low)));
+                    continue;
+                }
+                Reference::Constant(_) | Reference::None => continue,
+            };
+            if image.is_code(address) {
+                self.findings.pointers.push(Pointer { address, kind, slot: 0 });
+                needs_values |= !self.context.is_function(address);
+            }
+        }
+        if needs_values {
+            decode_operations::<I>(image, self.explorer, &mut self.operations);
+            let values = Values::propagate::<I>(self.explorer, &self.operations, &self.unit, &self.frame);
+            values.find_pointers(image, &self.unit, &mut self.findings.pointers);
+        }
+    }
+
+    /// Whether the number of `clone` is loaded shortly before a system call.
+    fn makes_clone_call(&self) -> bool {
+        let calling = self.unit.blocks.iter().filter(|block| block.flow == Flow::SystemCall);
+        calling.filter_map(|block| self.explorer.index_at(block.last_instruction())).any(|call| {
+            self.explorer.instructions[call.saturating_sub(16)..call].iter().any(|decoded| {
+                let bytes = &self.context.image.code_at(decoded.address)[..decoded.instruction.length.into()];
+                matches!(I::operation(bytes, decoded.address), Operation::Sum { sum: Memory { base: None, index: None, displacement, .. }, .. }
+                    if I::ABI.clone_calls.contains(&(displacement as u64)))
+            })
+        })
+    }
+}

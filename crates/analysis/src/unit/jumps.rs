@@ -1,0 +1,296 @@
+//! Decides what each indirect jump of a unit is: a jump table, a lookup or a tail call.
+
+use bolt_web_elf::Address;
+use bolt_web_isa::{Decode, Flow, Reference, Registers};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::build::Builder;
+use super::tables::{Recognised, Shape, recognise};
+use super::values::{Values, decode_operations};
+use super::{Explorer, IndirectJump, Onward, Table, Unit};
+use crate::image::PointerKind;
+
+/// Each round finds the tables behind the last round's. Real code nests far less deeply.
+const MOST_ROUNDS: u32 = 64;
+const MOST_ENTRIES: u64 = 1 << 20;
+
+pub(super) enum Resolution {
+    /// With the address in each entry; `Err` for one that the compiler knew would never be used.
+    Table(Table, Vec<Result<u64, u64>>),
+    Lookup,
+    /// Not decided yet. If it stays so, the jump is a tail call.
+    Pointer,
+    Computed,
+}
+
+impl<I: Decode> Builder<'_, I> {
+    /// Looks for tables, and checks those found earlier against the code found since. Says whether anything changed.
+    pub fn resolve_jumps(&mut self, round: u32) -> bool {
+        if self.unit.jumps.is_empty() {
+            return false;
+        }
+        let image = self.context.image;
+        decode_operations::<I>(image, self.explorer, &mut self.operations);
+        let values = Values::propagate::<I>(self.explorer, &self.operations, &self.unit, &self.frame);
+        let guards = guards(&self.unit);
+        let found: Vec<(u64, Recognised)> = (self.unit.jumps.iter())
+            .map(|&(block, _)| (self.unit.block(block).last_instruction(), recognise(image, &values, &self.unit, block, guards[block as usize])))
+            .collect();
+
+        let mut changed = false;
+        let mut used_later = FxHashMap::default();
+        let mut references = self.data_references();
+        references.extend(found.iter().filter_map(|(_, it)| if let Recognised::Table(shape) = it { Some(shape.table.address) } else { None }));
+        references.sort_unstable();
+        for (jump, recognised) in found {
+            let resolution = match (self.jumps.remove(&jump), recognised) {
+                (Some(Resolution::Lookup), _) => Resolution::Lookup,
+                (Some(Resolution::Table(old, targets)), Recognised::Table(shape))
+                    if shape.table.address == old.address && self.can_clone(&shape, &targets, &mut used_later) =>
+                {
+                    // A block that was split may have changed what lies between the load and the jump.
+                    changed |= shape.table.bystanders != old.bystanders || shape.table.index.anchor != old.index.anchor;
+                    Resolution::Table(shape.table, targets)
+                }
+                (Some(Resolution::Table(_, targets)), _) => {
+                    self.hints.extend(targets.into_iter().flatten());
+                    changed = true;
+                    Resolution::Lookup
+                }
+                (_, Recognised::Table(_)) if round >= MOST_ROUNDS => Resolution::Computed,
+                (_, Recognised::Table(shape)) => match self.read_targets(&shape, &references) {
+                    Some(targets) => {
+                        targets.iter().flatten().for_each(|&target| self.explore(target));
+                        changed = true;
+                        Resolution::Table(shape.table, targets)
+                    }
+                    None if shape.holds_addresses() => Resolution::Pointer,
+                    None => Resolution::Computed,
+                },
+                (_, Recognised::Computed) => Resolution::Computed,
+                (_, Recognised::Pointer) => Resolution::Pointer,
+            };
+            self.jumps.insert(jump, resolution);
+        }
+        changed
+    }
+
+    fn data_references(&self) -> Vec<u64> {
+        let references = self.explorer.instructions.iter().map(|decoded| decoded.instruction.reference);
+        references.filter_map(|reference| if let Reference::Address(address) = reference { Some(address) } else { None }).collect()
+    }
+
+    /// The copy of a table jump holds new addresses where the original held old ones, so nothing may look at them. An
+    /// offset in a switch's table means nothing to a program, but a label's address can.
+    fn can_clone(&self, shape: &Shape, targets: &[Result<u64, u64>], used_later: &mut FxHashMap<(u64, Registers), bool>) -> bool {
+        let (table, registers) = (shape.table.address, shape.table.entry_registers);
+        let is_used = || targets.iter().flatten().filter_map(|&target| self.unit.block_at(target)).collect();
+        shape.is_private
+            && !(shape.holds_addresses()
+                && *used_later.entry((table, registers)).or_insert_with(|| is_read_from(self.explorer, &self.unit, is_used(), registers)))
+    }
+
+    /// Reads entries for as long as they lead to instructions. Returns `None` if none leads into this function.
+    fn read_targets(&mut self, shape: &Shape, references: &[u64]) -> Option<Vec<Result<u64, u64>>> {
+        let (context, table, width) = (self.context, shape.table.address, u64::from(shape.table.index.width));
+        let next_object = references.get(references.partition_point(|&address| address <= table));
+        let limit = shape.bound.or(next_object.map(|next| (next - table) / width)).unwrap_or(MOST_ENTRIES);
+        let (mut targets, mut is_local) = (Vec::new(), false);
+        for index in 0..limit.min(MOST_ENTRIES) {
+            let is_constant = context.image.is_constant(table.wrapping_add(index * width));
+            let Some(target) = shape.target(context.image, index).filter(|_| is_constant) else { break };
+            // clang points the entries of impossible cases at the function's end.
+            if self.request.territories.iter().any(|territory| territory.declared_end == Some(target)) && !self.is_declared(target) {
+                targets.push(Err(target));
+                continue;
+            }
+            let own = self.explorer.territory_of(target);
+            let Some(&owner) = own.or(context.territory_of(target)) else { break };
+            let is_inside = own.is_some() || owner.fragment;
+            let is_allowed = is_inside || target == owner.start || shape.bound.is_some();
+            if !is_allowed || owner.declared_end.is_some_and(|end| target >= end) || !self.is_instruction(owner.start, target) {
+                break;
+            }
+            is_local |= is_inside && (owner.fragment || target != owner.start) || !shape.holds_addresses();
+            targets.push(Ok(target));
+        }
+        is_local.then_some(targets)
+    }
+
+    /// Whether an instruction starts at `address`, in the function that starts at `start`.
+    pub fn is_instruction(&mut self, start: u64, address: u64) -> bool {
+        if self.explorer.index_at(address).is_some() || self.explorer.is_inside_instruction(address) {
+            return self.explorer.index_at(address).is_some();
+        }
+        let sweep = self.sweeps.entry(start).or_insert_with(|| vec![start]);
+        while let Some(&last) = sweep.last().filter(|&&last| last < address) {
+            let instruction = I::decode(self.context.image.code_at(last), last);
+            sweep.push(last + u64::from(instruction.map_or(I::ABI.instruction_alignment, |it| it.length)));
+        }
+        sweep.binary_search(&address).is_ok()
+    }
+
+    /// Turns the jumps that may stay in the unit into lookups, and finds what they could lead to. Says whether any
+    /// became one.
+    pub fn prepare_lookups(&mut self) -> bool {
+        if self.jumps.values().all(|jump| matches!(jump, Resolution::Table(..))) {
+            return false;
+        }
+        let labels: Vec<u64> = (self.request.pointers.iter())
+            .filter(|pointer| pointer.kind != PointerKind::Access)
+            .map(|pointer| pointer.address)
+            .filter(|&label| self.is_declared(label) || self.explorer.index_at(label).is_some())
+            .collect();
+        let has_targets = !labels.is_empty() || self.gaps().iter().any(|gap| self.is_declared(gap.start));
+        let (mut changed, mut is_computed) = (false, false);
+        for (&address, jump) in &mut self.jumps {
+            let may_stay = match jump {
+                Resolution::Computed => true,
+                Resolution::Pointer => has_targets || !self.frame.is_frameless_at(address),
+                Resolution::Table(..) | Resolution::Lookup => false,
+            };
+            if may_stay {
+                is_computed |= matches!(jump, Resolution::Computed);
+                (*jump, changed) = (Resolution::Lookup, true);
+            }
+        }
+        if self.has_lookups() {
+            if is_computed {
+                self.guess_tables();
+            }
+            for label in labels {
+                if self.try_target(label) && is_computed {
+                    self.allow_strides(label);
+                }
+            }
+            self.sweep_gaps();
+        }
+        changed
+    }
+
+    pub fn has_lookups(&self) -> bool {
+        self.jumps.values().any(|jump| matches!(jump, Resolution::Lookup))
+    }
+
+    pub fn is_data(&self, address: u64) -> bool {
+        self.request.pointers.iter().any(|pointer| pointer.address == address && pointer.kind == PointerKind::Access)
+    }
+
+    fn try_target(&mut self, address: u64) -> bool {
+        let is_code = !self.is_data(address) && self.explorer.try_explore::<I>(self.context, address, |_, _| true);
+        self.hints.extend(Some(address).filter(|_| is_code));
+        is_code
+    }
+
+    /// Reads whatever the unit refers to as a table of offsets from its own start, the usual form.
+    fn guess_tables(&mut self) {
+        let image = self.context.image;
+        for table in self.data_references() {
+            for entry in image.elf.bytes_at(Address(table)).unwrap_or_default().as_chunks::<4>().0 {
+                let target = table.wrapping_add_signed(i32::from_le_bytes(*entry).into());
+                let Some(&owner) = self.explorer.territory_of(target).or(self.context.territory_of(target)) else { break };
+                let is_own = self.explorer.territory_of(target).is_some();
+                if !(is_own || owner.fragment) || !self.is_instruction(owner.start, target) {
+                    break;
+                } else if !is_own {
+                    self.findings.jumps.push((target, false));
+                } else if !self.try_target(target) {
+                    break;
+                }
+            }
+        }
+    }
+
+    /// Hand-written code jumps a computed distance into the straight run that follows a label.
+    fn allow_strides(&mut self, label: u64) {
+        let mut address = label;
+        while let Some(index) = self.explorer.index_at(address).filter(|_| self.explorer.instructions.len() < 1024) {
+            let decoded = self.explorer.instructions[index];
+            self.try_target(address);
+            if decoded.instruction.flow != Flow::Next {
+                break;
+            }
+            address = decoded.end();
+        }
+    }
+
+    /// Takes unreached bytes for code where they look like it. Past the last block of a function with no declared end,
+    /// they must also lead back into it.
+    fn sweep_gaps(&mut self) {
+        for gap in self.gaps() {
+            let Some(&territory) = self.explorer.territory_of(gap.start) else { continue };
+            let is_inside = territory.declares(gap.start) || territory.declared_end.is_none() && gap.end < territory.limit;
+            let mut address = gap.start;
+            while address < gap.end && (is_inside || territory.declared_end.is_none()) {
+                if let Some(index) = self.explorer.index_at(address) {
+                    address = self.explorer.instructions[index].end();
+                    continue;
+                }
+                address = self.context.image.skip_padding::<I>(address, gap.end);
+                let leads_back = |explorer: &Explorer, first: usize| {
+                    explorer.instructions[first..].iter().any(|decoded| {
+                        matches!(decoded.instruction.flow, Flow::Jump(to) | Flow::Branch(to) if territory.start < to && to < gap.start)
+                    })
+                };
+                let is_new = address < gap.end && self.explorer.index_at(address).is_none();
+                if is_new {
+                    if self.is_data(address) || !self.explorer.try_explore::<I>(self.context, address, |it, first| is_inside || leads_back(it, first)) {
+                        break;
+                    }
+                    self.hints.insert(address);
+                }
+            }
+        }
+    }
+
+    /// Any block could be the target of a lookup. But each target forgets the constants that it does not share with all
+    /// lookups, so beside proven tables only the likely ones count.
+    pub fn lookup_targets(&self) -> Vec<u32> {
+        let unit = &self.unit;
+        if !self.has_lookups() {
+            return Vec::new();
+        }
+        let mut is_target = vec![true; unit.blocks.len()];
+        if unit.jumps.iter().any(|jump| matches!(jump.1, IndirectJump::Table(_))) {
+            unit.blocks.iter().filter_map(|block| block.next()?.block()).for_each(|next| is_target[next as usize] = false);
+        }
+        self.hints.iter().filter_map(|&hint| unit.block_at(hint)).for_each(|hint| is_target[hint as usize] = true);
+        // A jump to a function's start is a call, which its entry counts.
+        let starts = self.request.territories.iter().filter(|territory| !territory.fragment);
+        starts.filter_map(|territory| unit.block_at(territory.start)).for_each(|start| is_target[start as usize] = false);
+        (0..).zip(is_target).filter_map(|(block, is_target)| is_target.then_some(block)).collect()
+    }
+}
+
+/// For each block, the one whose conditional branch is the only way there.
+fn guards(unit: &Unit) -> Vec<Option<u32>> {
+    let mut ways_in = vec![0_u32; unit.blocks.len()];
+    let mut guards = vec![None; unit.blocks.len()];
+    for (block, index) in unit.blocks.iter().zip(0..) {
+        for successor in unit.successors(index).filter_map(Onward::block) {
+            ways_in[successor as usize] += 1;
+            guards[successor as usize] = matches!(block.flow, Flow::Branch(_)).then_some(index);
+        }
+    }
+    unit.entries.iter().chain(&unit.landing_pads).chain(&unit.lookup_targets).for_each(|&block| ways_in[block as usize] += 2);
+    guards.into_iter().zip(ways_in).map(|(guard, ways)| guard.filter(|_| ways == 1)).collect()
+}
+
+/// Whether an instruction that follows `starts` names one of `registers` as a source before any writes it.
+fn is_read_from(explorer: &Explorer, unit: &Unit, starts: Vec<u32>, registers: Registers) -> bool {
+    registers.iter().any(|register| {
+        let (mut pending, mut seen) = (starts.clone(), FxHashSet::default());
+        while let Some(index) = pending.pop() {
+            let block = unit.block(index);
+            let instructions = explorer.indices(block).map(|index| &explorer.instructions[index].instruction);
+            match seen.insert(index).then(|| instructions.into_iter().find(|it| (it.reads | it.writes).has(register))) {
+                Some(Some(first)) if first.reads.has(register) => return true,
+                Some(None) if !matches!(block.flow, Flow::Call(_) | Flow::IndirectCall) => {
+                    pending.extend(unit.successors(index).filter_map(Onward::block));
+                }
+                _ => {}
+            }
+        }
+        false
+    })
+}

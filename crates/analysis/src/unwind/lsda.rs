@@ -1,0 +1,111 @@
+//! The language-specific data area, in the format that gcc, clang and rustc share.
+//!
+//! After a header comes a table of call sites, each a range of code with a landing pad and an action. An action is a
+//! chain of filters. A positive filter indexes the type table, backwards from its base; a negative one is the offset
+//! of a list of such indices, forwards from that base. Nothing gives these tables' sizes but what refers to them.
+
+use bolt_web_elf::{Address, Elf};
+
+use super::Fde;
+use super::cursor::{Cursor, encoding};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CallSite {
+    pub start: u64,
+    pub end: u64,
+    pub landing_pad: Option<u64>,
+    /// One more than an offset into the actions, or 0 for a clean-up.
+    pub action: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct Lsda<'a> {
+    /// In address order.
+    pub call_sites: Vec<CallSite>,
+    pub actions: &'a [u8],
+    /// `encoding::OMIT` if there is no type table.
+    pub type_encoding: u8,
+    /// From index 1 on.
+    pub types: Vec<u64>,
+    pub specifications: &'a [u8],
+}
+
+impl<'a> Lsda<'a> {
+    /// Returns `None` for one that is damaged, or in another format, or that could not be written at another address.
+    pub fn read(elf: &Elf<'a>, fde: &Fde<'_>, fixed_address: bool) -> Option<Self> {
+        let at = |address| Some(Cursor { rest: elf.bytes_at(Address(address))?, address });
+        let mut cursor = at(fde.lsda?)?;
+        let pad_base = match cursor.byte()? {
+            encoding::OMIT => fde.start,
+            format if fixed_address || !encoding::is_absolute(format) => cursor.pointer(format)?,
+            _ => return None,
+        };
+        let type_encoding = cursor.byte()?;
+        let type_base = if type_encoding == encoding::OMIT { None } else { Some(cursor.uleb()?.checked_add(cursor.address)?) };
+        let (format, length) = (cursor.byte()?, cursor.uleb()?);
+        let mut table = cursor.part(length)?;
+
+        let mut lsda = Self { type_encoding, ..Self::default() };
+        while !table.rest.is_empty() {
+            let start = fde.start.checked_add(table.number(format)?)?;
+            // With basic-block sections, each fragment's table runs on into the next fragment's header.
+            let end = start.checked_add(table.number(format)?).filter(|&end| end <= fde.end)?;
+            let landing_pad = Some(table.number(format)?).filter(|&pad| pad != 0).map(|pad| pad_base.wrapping_add(pad));
+            if lsda.call_sites.last().is_some_and(|last| start < last.end) {
+                return None;
+            }
+            lsda.call_sites.push(CallSite { start, end, landing_pad, action: table.uleb()? });
+        }
+
+        let filters = lsda.read_actions(cursor)?;
+        if filters.iter().any(|&filter| filter != 0) {
+            let highest = lsda.read_specifications(&filters, at(type_base?))?;
+            let size = encoding::size(type_encoding)? as u64;
+            for index in 1..=highest {
+                lsda.types.push(at(type_base?.checked_sub(index.checked_mul(size)?)?)?.pointer(type_encoding)?);
+            }
+        }
+        (fixed_address || lsda.types.is_empty() || !encoding::is_absolute(type_encoding)).then_some(lsda)
+    }
+
+    /// Finds how far the actions reach, and returns their filters.
+    fn read_actions(&mut self, table: Cursor<'a>) -> Option<Vec<i64>> {
+        let mut seen = rustc_hash::FxHashSet::default();
+        let (mut filters, mut end) = (Vec::new(), 0);
+        for site in &self.call_sites {
+            let mut next = site.action.checked_sub(1);
+            while let Some(offset) = next.filter(|&offset| seen.insert(offset)) {
+                let mut cursor = Cursor { rest: table.rest.get(usize::try_from(offset).ok()?..)?, address: offset };
+                filters.push(cursor.sleb()?);
+                let (field, step) = (cursor.address, cursor.sleb()?);
+                end = end.max(cursor.address as usize);
+                next = if step == 0 { None } else { Some(field.checked_add_signed(step)?) };
+            }
+        }
+        self.actions = &table.rest[..end];
+        Some(filters)
+    }
+
+    /// Finds how far the exception specifications reach, and returns the highest type index in use.
+    fn read_specifications(&mut self, filters: &[i64], lists: Option<Cursor<'a>>) -> Option<u64> {
+        let mut highest = filters.iter().fold(0, |highest, &filter| highest.max(filter)) as u64;
+        if let Some(last) = filters.iter().filter(|&&filter| filter < 0).map(|&filter| !filter as u64).max() {
+            let mut cursor = Cursor { rest: lists?.rest, address: 0 };
+            loop {
+                let index = cursor.uleb()?;
+                highest = highest.max(index);
+                if index == 0 && cursor.address > last {
+                    break;
+                }
+            }
+            self.specifications = &lists?.rest[..cursor.address as usize];
+        }
+        Some(highest)
+    }
+
+    /// The call sites that overlap `start..end`.
+    pub fn sites_in(&self, start: u64, end: u64) -> impl Iterator<Item = &CallSite> {
+        let first = self.call_sites.partition_point(|site| site.end <= start);
+        self.call_sites[first..].iter().take_while(move |site| site.start < end)
+    }
+}
