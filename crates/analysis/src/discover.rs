@@ -46,7 +46,10 @@ pub(crate) struct Discovery<'a> {
 }
 
 /// Returns the units in address order, and all pointers into code.
-pub(crate) fn discover<I: Isa>(image: &Image<'_>, progress: &dyn Fn(u64, u64)) -> Result<(Vec<Unit>, Vec<Pointer>), Error> {
+pub(crate) fn discover<I: Isa>(
+    image: &Image<'_>,
+    progress: &dyn Fn(u64, u64),
+) -> Result<(Vec<Unit>, Vec<Pointer>), Error> {
     hazards::refuse_foreign_runtimes(image)?;
     let mut discovery = Discovery::new::<I>(image);
     let fixed = hazards::fixed_code::<I>(image, &discovery.pointers);
@@ -77,20 +80,28 @@ pub(crate) fn discover<I: Isa>(image: &Image<'_>, progress: &dyn Fn(u64, u64)) -
 impl<'a> Discovery<'a> {
     fn new<I: Isa>(image: &'a Image<'a>) -> Self {
         let stubs = stubs::find::<I>(image.elf, image.relocations);
-        let named = seeds::function_symbols(image.elf).map(|symbol| (symbol.value, symbol.name)).chain(stubs.iter().copied());
+        let named =
+            seeds::function_symbols(image.elf).map(|symbol| (symbol.value, symbol.name)).chain(stubs.iter().copied());
         let never_return = named.filter(|(_, name)| seeds::never_returns(name)).map(|(address, _)| address).collect();
         let (entries, links, territories, analysed, searched) = Default::default();
         let (starts, stubs) = (seeds::from_frames(image, &I::ABI), stubs.iter().map(|stub| stub.0).collect());
         let mut pointers = image.stored_pointers();
         // Symbols of other kinds name data in code, or entries that assembly gave no type.
-        for (symbol, is_exported) in image.elf.symbols.iter().map(|it| (it, false)).chain(image.elf.dynamic_symbols.iter().map(|it| (it, true))) {
+        for (symbol, is_exported) in
+            image.elf.symbols.iter().map(|it| (it, false)).chain(image.elf.dynamic_symbols.iter().map(|it| (it, true)))
+        {
             let is_data = symbol.kind == bolt_web_elf::abi::STT_OBJECT;
-            if symbol.section.is_some() && (is_data || is_exported) && symbol.kind != bolt_web_elf::abi::STT_TLS && image.is_code(symbol.value) {
+            if symbol.section.is_some()
+                && (is_data || is_exported)
+                && symbol.kind != bolt_web_elf::abi::STT_TLS
+                && image.is_code(symbol.value)
+            {
                 let kind = if is_data { PointerKind::Access } else { PointerKind::Sure };
                 pointers.push(Pointer { address: symbol.value, kind, slot: 0 });
             }
         }
-        let mut discovery = Self { image, starts, entries, pointers, links, stubs, never_return, territories, analysed, searched };
+        let mut discovery =
+            Self { image, starts, entries, pointers, links, stubs, never_return, territories, analysed, searched };
         discovery.sort_pointers();
         for (address, size, fragment) in seeds::named(image) {
             discovery.add_start(address, address.checked_add(size).filter(|_| size != 0), fragment);
@@ -109,7 +120,9 @@ impl<'a> Discovery<'a> {
             return;
         }
         let start = match self.starts.range(..=address).next_back() {
-            Some((&same, known)) if same == address => Start { declared_end: known.declared_end.or(declared_end), ..*known },
+            Some((&same, known)) if same == address => {
+                Start { declared_end: known.declared_end.or(declared_end), ..*known }
+            }
             Some((&outer, known)) if known.declared_end.is_some_and(|end| address < end) => {
                 self.links.push((outer, address));
                 *known
@@ -125,7 +138,12 @@ impl<'a> Discovery<'a> {
     }
 
     fn context(&self) -> Context<'_> {
-        Context { image: self.image, territories: &self.territories, stubs: &self.stubs, never_return: &self.never_return }
+        Context {
+            image: self.image,
+            territories: &self.territories,
+            stubs: &self.stubs,
+            never_return: &self.never_return,
+        }
     }
 
     fn territory_index(&self, address: u64) -> Option<usize> {
@@ -137,7 +155,8 @@ impl<'a> Discovery<'a> {
         let limits = self.starts.keys().skip(1).copied().chain([u64::MAX]);
         let territories = self.starts.iter().zip(limits).map(|((&start, known), next)| {
             let pointers = self.pointers_in(start..start + 1);
-            let is_pointed_to = !pointers.is_empty() && pointers.iter().all(|pointer| pointer.kind != PointerKind::Access);
+            let is_pointed_to =
+                !pointers.is_empty() && pointers.iter().all(|pointer| pointer.kind != PointerKind::Access);
             let is_proven = known.evidence == Evidence::Proven || known.evidence == Evidence::Flush && is_pointed_to;
             Territory {
                 start,
@@ -197,8 +216,10 @@ impl<'a> Discovery<'a> {
         for (number, batch) in changed.chunks_mut(BATCH).enumerate() {
             progress((number * BATCH) as u64, total as u64);
             let context = self.context();
-            let analyse = |explorer: &mut Explorer, request: &mut Request| unit::analyse::<I>(&context, request, explorer);
-            let results: Vec<(Unit, Findings)> = batch.par_iter_mut().with_min_len(32).map_init(Explorer::default, analyse).collect();
+            let analyse =
+                |explorer: &mut Explorer, request: &mut Request| unit::analyse::<I>(&context, request, explorer);
+            let results: Vec<(Unit, Findings)> =
+                batch.par_iter_mut().with_min_len(32).map_init(Explorer::default, analyse).collect();
             for (request, (unit, mut findings)) in batch.iter_mut().map(std::mem::take).zip(results) {
                 let gaps = std::mem::take(&mut findings.gaps);
                 self.learn(&request, findings);
@@ -238,12 +259,17 @@ impl<'a> Discovery<'a> {
             let first = self.starts.range(start..).next().map_or(u64::MAX, |(&first, _)| first);
             start..first.min(start + bytes.len() as u64)
         });
-        let mut gaps: Vec<Range<u64>> = heads.chain(self.analysed.values().flat_map(|analysed| analysed.gaps.clone())).collect();
+        let mut gaps: Vec<Range<u64>> =
+            heads.chain(self.analysed.values().flat_map(|analysed| analysed.gaps.clone())).collect();
         let mut searched = std::mem::take(&mut self.searched);
-        gaps.retain(|gap| !gap.is_empty() && searched.insert((gap.start, gap.end, self.pointers_in(gap.clone()).len())));
+        gaps.retain(|gap| {
+            !gap.is_empty() && searched.insert((gap.start, gap.end, self.pointers_in(gap.clone()).len()))
+        });
         self.searched = searched;
         let context = self.context();
-        let search = |explorer: &mut Explorer, gap: Range<u64>| gaps::candidates::<I>(&context, gap.clone(), self.pointers_in(gap), explorer);
+        let search = |explorer: &mut Explorer, gap: Range<u64>| {
+            gaps::candidates::<I>(&context, gap.clone(), self.pointers_in(gap), explorer)
+        };
         let found: Vec<(u64, Evidence)> = gaps.into_par_iter().map_init(Explorer::default, search).flatten().collect();
         let known = self.starts.len();
         for (address, evidence) in found.into_iter().filter(|(address, _)| !self.stubs.contains(address)) {
@@ -258,15 +284,22 @@ impl<'a> Discovery<'a> {
         let mut exits: FxHashMap<u64, Vec<u64>> = FxHashMap::default();
         for unit in self.analysed.values().map(|analysed| &analysed.unit) {
             let returns = |block: &crate::Block| matches!(block.flow, Flow::Return | Flow::IndirectJump);
-            if unit.entries.len() == 1 && !matches!(unit.stay, Some(Stay::Undecodable(_) | Stay::LocalCall(_))) && !unit.blocks.iter().any(returns) {
+            if unit.entries.len() == 1
+                && !matches!(unit.stay, Some(Stay::Undecodable(_) | Stay::LocalCall(_)))
+                && !unit.blocks.iter().any(returns)
+            {
                 let onwards = (0..unit.blocks.len() as u32).flat_map(|block| unit.successors(block));
-                let outside = onwards.filter_map(|onward| if let Onward::Outside(target) = onward { Some(target) } else { None });
+                let outside =
+                    onwards.filter_map(|onward| if let Onward::Outside(target) = onward { Some(target) } else { None });
                 exits.insert(unit.block(unit.entries[0]).address, outside.collect());
             }
         }
-        let stops = |(start, exits): (&u64, &Vec<u64>)| exits.iter().all(|exit| self.never_return.contains(exit)).then_some(*start);
+        let stops = |(start, exits): (&u64, &Vec<u64>)| {
+            exits.iter().all(|exit| self.never_return.contains(exit)).then_some(*start)
+        };
         let stopping: Vec<u64> = exits.iter().filter_map(stops).collect();
         self.never_return.extend(stopping);
-        self.analysed.retain(|_, analysed| !analysed.unit.jumps.iter().any(|jump| matches!(jump.1, IndirectJump::Lookup)));
+        self.analysed
+            .retain(|_, analysed| !analysed.unit.jumps.iter().any(|jump| matches!(jump.1, IndirectJump::Lookup)));
     }
 }

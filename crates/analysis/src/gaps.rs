@@ -37,7 +37,8 @@ pub(crate) fn candidates<I: Decode>(
             return found;
         }
         // Something that points at the padding may take it for data, or for the function's first instruction.
-        let is_data = from(address).iter().take_while(|it| it.address <= start).any(|it| it.kind == PointerKind::Access);
+        let is_data =
+            from(address).iter().take_while(|it| it.address <= start).any(|it| it.kind == PointerKind::Access);
         match candidate::<I>(context, start..gap.end, explorer).filter(|_| !is_data) {
             Some((end, calls_known_function)) => {
                 let sits = if follows_code { Evidence::Flush } else { Evidence::None };
@@ -58,9 +59,12 @@ pub(crate) fn candidates<I: Decode>(
 /// Where the function at the start of `room` ends, and whether it calls a known one, if it is a function.
 fn candidate<I: Decode>(context: &Context<'_>, room: Range<u64>, explorer: &mut Explorer) -> Option<(u64, bool)> {
     let territory = Territory { start: room.start, limit: room.end, ..Territory::default() };
-    let (unit, findings) = analyse::<I>(context, &Request { territories: vec![territory], ..Request::default() }, explorer);
+    let (unit, findings) =
+        analyse::<I>(context, &Request { territories: vec![territory], ..Request::default() }, explorer);
     let last = unit.blocks.last()?;
-    let runs_out = last.end() == room.end && matches!(last.next(), Some(crate::Onward::Outside(_))) && !context.is_function(room.end);
+    let runs_out = last.end() == room.end
+        && matches!(last.next(), Some(crate::Onward::Outside(_)))
+        && !context.is_function(room.end);
     let is_function = unit.stay.is_none() && !runs_out && explorer.found_plausible_code(context);
     is_function.then(|| (findings.gaps.first().map_or(room.end, |gap| gap.start), findings.calls_known_function))
 }

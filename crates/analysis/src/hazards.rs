@@ -77,7 +77,8 @@ pub(crate) fn fixed_code<I: Decode>(image: &Image<'_>, stored: &[Pointer]) -> Ve
 
 fn xray_sleds(elf: &Elf<'_>) -> impl Iterator<Item = u64> {
     let map = elf.section_named("xray_instr_map");
-    let (start, entries) = map.map(|map| (map.address.0, elf.section_bytes(map).as_chunks::<32>().0)).unwrap_or_default();
+    let (start, entries) =
+        map.map(|map| (map.address.0, elf.section_bytes(map).as_chunks::<32>().0)).unwrap_or_default();
     entries.iter().enumerate().map(move |(index, entry)| {
         let is_relative = entry[18] >= 2;
         let base = if is_relative { start.wrapping_add(32 * index as u64) } else { 0 };
@@ -93,7 +94,9 @@ fn restartable_sequence(image: &Image<'_>, pointer: &Pointer) -> Option<[u64; 2]
     let handler = image.pointer_in(descriptor + 24).filter(|&handler| image.is_code(handler))?;
     // The kernel demands a signature before the handler, and a handler is never a function of its own.
     let is_function = image.frames.covering(handler).is_some_and(|index| image.frames.fdes[index].start == handler);
-    let starts_function = image.frames.covering(pointer.address).is_some_and(|index| image.frames.fdes[index].start == pointer.address);
-    let is_descriptor = word(0)? & !(7 << 32) == 0 && (1..4096).contains(&word(16)?) && !is_function && !starts_function;
+    let starts_function =
+        image.frames.covering(pointer.address).is_some_and(|index| image.frames.fdes[index].start == pointer.address);
+    let is_descriptor =
+        word(0)? & !(7 << 32) == 0 && (1..4096).contains(&word(16)?) && !is_function && !starts_function;
     is_descriptor.then_some([pointer.address, handler])
 }

@@ -47,7 +47,9 @@ impl<'a> Image<'a> {
             elf.loads().map(|segment| (segment.address, segment.file_size)).collect()
         };
         // Code in a writable segment is there to be changed as the program runs.
-        ranges.retain(|&(address, _)| elf.load_at(address).is_some_and(|load| load.is_executable() && !load.is_writable()));
+        ranges.retain(|&(address, _)| {
+            elf.load_at(address).is_some_and(|load| load.is_executable() && !load.is_writable())
+        });
         ranges.sort();
         let mut code: Vec<(u64, &[u8])> = Vec::new();
         for (address, size) in ranges {
@@ -115,7 +117,11 @@ impl<'a> Image<'a> {
                 slot => slot.address(elf),
             };
             let target = target.filter(|target| self.is_code(target.0));
-            pointers.extend(target.map(|target| Pointer { address: target.0, kind: PointerKind::Sure, slot: entry.offset }));
+            pointers.extend(target.map(|target| Pointer {
+                address: target.0,
+                kind: PointerKind::Sure,
+                slot: entry.offset,
+            }));
         }
         if self.fixed_address {
             let span = self.code_span();

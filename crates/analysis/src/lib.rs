@@ -64,7 +64,12 @@ impl Program {
         for (unit, number) in program.units.iter().zip(0..) {
             for &block in &unit.entries {
                 let address = unit.block(block).address;
-                entries.push(Entry { address, unit: number, block, address_taken: program.is_referred_to(address..address + 1) });
+                entries.push(Entry {
+                    address,
+                    unit: number,
+                    block,
+                    address_taken: program.is_referred_to(address..address + 1),
+                });
             }
         }
         entries.sort_by_key(|entry| entry.address);
@@ -90,7 +95,10 @@ impl Program {
 
     /// The first address in `range` that is known to be read as data.
     pub fn first_data_in(&self, range: Range<u64>) -> Option<u64> {
-        self.pointers_in(range).iter().find(|pointer| pointer.kind == PointerKind::Access).map(|pointer| pointer.address)
+        self.pointers_in(range)
+            .iter()
+            .find(|pointer| pointer.kind == PointerKind::Access)
+            .map(|pointer| pointer.address)
     }
 
     fn pointers_in(&self, range: Range<u64>) -> &[Pointer] {

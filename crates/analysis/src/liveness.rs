@@ -46,7 +46,8 @@ pub(crate) fn compute(program: &mut Program, abi: &Abi) {
     let mut stale = vec![true; units.len()];
     while stale.contains(&true) {
         let solved = units.par_iter_mut().enumerate().filter(|(index, _)| stale[*index]);
-        let demands: Vec<Demand> = solved.flat_map_iter(|(index, unit)| solve(unit, &callees[index], index, &needs, abi)).collect();
+        let demands: Vec<Demand> =
+            solved.flat_map_iter(|(index, unit)| solve(unit, &callees[index], index, &needs, abi)).collect();
         stale.fill(false);
         let mut demand = |unit: usize, registers: Registers| {
             stale[unit] |= !needs.at_return[unit].has_all(registers);
@@ -90,8 +91,16 @@ fn callees(program: &Program, unit: &Unit) -> Vec<(u32, u32)> {
     let mut callees = Vec::new();
     for (block, index) in unit.blocks.iter().zip(0..) {
         let called = if let Flow::Call(target) = block.flow { Some(target) } else { None };
-        let outside = unit.successors(index).filter_map(|onward| if let Onward::Outside(target) = onward { Some(target) } else { None });
-        callees.extend(called.into_iter().chain(outside).filter_map(|target| program.entry_index(target)).map(|entry| (index, entry as u32)));
+        let outside = unit
+            .successors(index)
+            .filter_map(|onward| if let Onward::Outside(target) = onward { Some(target) } else { None });
+        callees.extend(
+            called
+                .into_iter()
+                .chain(outside)
+                .filter_map(|target| program.entry_index(target))
+                .map(|entry| (index, entry as u32)),
+        );
     }
     callees
 }
@@ -126,14 +135,19 @@ fn solve(unit: &mut Unit, callees: &[(u32, u32)], number: usize, needs: &Needs, 
     flow_backwards(unit, &outside);
 
     let mut demands = Vec::new();
-    let after = |block: u32| unit.block(block).next().and_then(Onward::block).map_or(Registers::NONE, |next| unit.block(next).live);
+    let after = |block: u32| {
+        unit.block(block).next().and_then(Onward::block).map_or(Registers::NONE, |next| unit.block(next).live)
+    };
     for &(block, entry) in callees {
         let live = if let Flow::Call(_) = unit.block(block).flow { after(block) & special } else { at_return };
         demands.extend(Some(Demand::Return(entry, live)).filter(|_| !live.is_empty()));
     }
     for index in (0..unit.blocks.len() as u32).filter(|&index| unit.block(index).flow == Flow::IndirectCall) {
         // Where other code leads to the same block, the call is one that never returns.
-        let is_shared = || (0..unit.blocks.len() as u32).any(|other| other != index && unit.successors(other).any(|it| Some(it) == unit.block(index).next()));
+        let is_shared = || {
+            (0..unit.blocks.len() as u32)
+                .any(|other| other != index && unit.successors(other).any(|it| Some(it) == unit.block(index).next()))
+        };
         if after(index).has_any(abi.flags) && !is_shared() {
             demands.push(Demand::AnyReturn(abi.flags));
         }
@@ -149,7 +163,8 @@ fn flow_backwards(unit: &mut Unit, outside: &[Registers]) {
             predecessors.push((index, std::mem::replace(&mut first[successor as usize], predecessors.len() as u32)));
         }
     }
-    let lookups: Vec<u32> = unit.jumps.iter().filter(|jump| matches!(jump.1, IndirectJump::Lookup)).map(|jump| jump.0).collect();
+    let lookups: Vec<u32> =
+        unit.jumps.iter().filter(|jump| matches!(jump.1, IndirectJump::Lookup)).map(|jump| jump.0).collect();
     let mut at_lookups = Registers::NONE;
 
     let mut after = outside.to_vec();
@@ -168,7 +183,9 @@ fn flow_backwards(unit: &mut Unit, outside: &[Registers]) {
                 }
             }
         };
-        let links = std::iter::successors(predecessors.get(first[index as usize] as usize), |link| predecessors.get(link.1 as usize));
+        let links = std::iter::successors(predecessors.get(first[index as usize] as usize), |link| {
+            predecessors.get(link.1 as usize)
+        });
         links.for_each(|link| pass_to(link.0));
         if !lookups.is_empty() && !at_lookups.has_all(live) && unit.lookup_targets.binary_search(&index).is_ok() {
             at_lookups |= live;

@@ -24,9 +24,26 @@ impl Start {
 
 /// Functions of the C and C++ libraries that do not return. A wrong name here costs counts, and never behaviour.
 const NEVER_RETURN: [&[u8]; 20] = [
-    b"_Exit", b"_Unwind_Resume", b"_ZSt9terminatev", b"__assert_fail", b"__chk_fail", b"__cxa_bad_cast",
-    b"__cxa_call_unexpected", b"__cxa_rethrow", b"__cxa_throw", b"__fortify_fail", b"__longjmp_chk", b"__stack_chk_fail",
-    b"_exit", b"_longjmp", b"abort", b"errx", b"exit", b"longjmp", b"pthread_exit", b"siglongjmp",
+    b"_Exit",
+    b"_Unwind_Resume",
+    b"_ZSt9terminatev",
+    b"__assert_fail",
+    b"__chk_fail",
+    b"__cxa_bad_cast",
+    b"__cxa_call_unexpected",
+    b"__cxa_rethrow",
+    b"__cxa_throw",
+    b"__fortify_fail",
+    b"__longjmp_chk",
+    b"__stack_chk_fail",
+    b"_exit",
+    b"_longjmp",
+    b"abort",
+    b"errx",
+    b"exit",
+    b"longjmp",
+    b"pthread_exit",
+    b"siglongjmp",
 ];
 
 pub(crate) fn never_returns(name: &[u8]) -> bool {
@@ -44,7 +61,7 @@ pub(crate) fn from_frames(image: &Image<'_>, abi: &Abi) -> BTreeMap<u64, Start> 
         // Only the instructions before the first advance matter, and a fragment's are few.
         let opening = crate::unwind::Fde { instructions: &fde.instructions[..fde.instructions.len().min(96)], ..*fde };
         let mut first_cfa = None;
-        image.frames.cie(fde).for_each_row(&opening, |_, row| drop(first_cfa.get_or_insert(row.cfa)));
+        image.frames.cie(fde).for_each_row(&opening, |_, row| first_cfa = first_cfa.or(Some(row.cfa)));
         let fragment = first_cfa.is_some_and(|cfa| !is_frameless(cfa, abi));
         (fde.start, Start { declared_end: Some(fde.end), fde: Some(index), fragment, evidence: Evidence::Proven })
     });

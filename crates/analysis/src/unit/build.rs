@@ -60,7 +60,8 @@ impl Context<'_> {
 
     /// Whether `address` is known as the start of something that can be called.
     pub fn is_function(&self, address: u64) -> bool {
-        self.territory_of(address).is_some_and(|it| it.start == address && !it.fragment && !it.unproven) || self.is_stub(address)
+        self.territory_of(address).is_some_and(|it| it.start == address && !it.fragment && !it.unproven)
+            || self.is_stub(address)
     }
 }
 
@@ -108,18 +109,38 @@ pub(super) struct Builder<'a, I> {
     isa: PhantomData<I>,
 }
 
-pub(crate) fn analyse<I: Decode>(context: &Context<'_>, request: &Request, explorer: &mut Explorer) -> (Unit, Findings) {
+pub(crate) fn analyse<I: Decode>(
+    context: &Context<'_>,
+    request: &Request,
+    explorer: &mut Explorer,
+) -> (Unit, Findings) {
     explorer.begin(&request.territories);
     let frame = FrameFacts::read(context.image, &I::ABI, &request.territories);
     let unit = Unit { stay: frame.stay, unwind_registers: frame.registers, ..Unit::default() };
     let (operations, entries, jumps, hints, sweeps, findings) = Default::default();
-    let mut builder =
-        Builder::<I> { context, request, explorer, frame, operations, entries, jumps, hints, sweeps, unit, findings, isa: PhantomData };
+    let mut builder = Builder::<I> {
+        context,
+        request,
+        explorer,
+        frame,
+        operations,
+        entries,
+        jumps,
+        hints,
+        sweeps,
+        unit,
+        findings,
+        isa: PhantomData,
+    };
     builder.explore_roots();
     builder.cut();
     for round in 0.. {
         let leaders = builder.explorer.leader_count();
-        if !(builder.resolve_jumps(round) || builder.prepare_lookups() || builder.place_labels() || builder.explorer.leader_count() != leaders) {
+        if !(builder.resolve_jumps(round)
+            || builder.prepare_lookups()
+            || builder.place_labels()
+            || builder.explorer.leader_count() != leaders)
+        {
             break;
         }
         builder.cut();
@@ -208,7 +229,8 @@ impl<I: Decode> Builder<'_, I> {
 
     /// The holes, less the padding that they start with.
     pub fn gaps(&self) -> Vec<Range<u64>> {
-        let trimmed = self.holes().into_iter().map(|hole| self.context.image.skip_padding::<I>(hole.start, hole.end)..hole.end);
+        let trimmed =
+            self.holes().into_iter().map(|hole| self.context.image.skip_padding::<I>(hole.start, hole.end)..hole.end);
         trimmed.filter(|gap| !gap.is_empty()).collect()
     }
 
@@ -223,8 +245,11 @@ impl<I: Decode> Builder<'_, I> {
                 (true, is_code) => has_unreached_code |= is_code,
                 (false, true) => self.findings.gaps.push(hole),
                 (false, false) => {
-                    let is_last = self.explorer.territory_of(hole.start).is_some_and(|territory| territory.limit == hole.end);
-                    self.unit.padding.extend(Some(hole).filter(|hole| is_last && hole.end - hole.start < LONGEST_PADDING));
+                    let is_last =
+                        self.explorer.territory_of(hole.start).is_some_and(|territory| territory.limit == hole.end);
+                    self.unit
+                        .padding
+                        .extend(Some(hole).filter(|hole| is_last && hole.end - hole.start < LONGEST_PADDING));
                 }
             }
         }
@@ -246,11 +271,13 @@ impl<I: Decode> Builder<'_, I> {
 
     fn list_functions(&mut self) {
         let blocks = &self.unit.blocks;
-        let functions = self.request.territories.iter().map(|&Territory { start, limit, declared_end, fde, fragment, .. }| {
-            let last = blocks[..blocks.partition_point(|block| block.address < limit)].last();
-            let end = last.map_or(start, |block| block.end()).max(declared_end.unwrap_or(start).clamp(start, limit));
-            Function { start, end, fde, fragment }
-        });
+        let functions =
+            self.request.territories.iter().map(|&Territory { start, limit, declared_end, fde, fragment, .. }| {
+                let last = blocks[..blocks.partition_point(|block| block.address < limit)].last();
+                let end =
+                    last.map_or(start, |block| block.end()).max(declared_end.unwrap_or(start).clamp(start, limit));
+                Function { start, end, fde, fragment }
+            });
         self.unit.functions = functions.collect();
     }
 
@@ -269,7 +296,9 @@ impl<I: Decode> Builder<'_, I> {
                     Onward::Outside(target) if context.is_function(target) => {
                         findings.calls_known_function |= block.taken() == Some(onward) && block.last_size >= 4;
                     }
-                    Onward::Outside(target) => findings.jumps.push((target, unit.functions[unit.function_of(block.address)].fragment)),
+                    Onward::Outside(target) => {
+                        findings.jumps.push((target, unit.functions[unit.function_of(block.address)].fragment))
+                    }
                     _ => {}
                 }
             }
@@ -281,12 +310,15 @@ impl<I: Decode> Builder<'_, I> {
         let mut needs_values = false;
         for decoded in &self.explorer.instructions {
             let (address, kind) = match decoded.instruction.reference {
-                Reference::Address(address) if address == decoded.address || address == decoded.end() => (address, PointerKind::OwnAddress),
+                Reference::Address(address) if address == decoded.address || address == decoded.end() => {
+                    (address, PointerKind::OwnAddress)
+                }
                 Reference::Address(address) => (address, PointerKind::Sure),
                 Reference::Access(address) => (address, PointerKind::Access),
                 Reference::Constant(address) if image.fixed_address => (address, PointerKind::Possible),
                 Reference::Upper(address) => {
-                    needs_values |= [0, 2047, 4095, -2048].iter().any(|&low| image.is_code(address.wrapping_add_signed(low)));
+                    needs_values |=
+                        [0, 2047, 4095, -2048].iter().any(|&low| image.is_code(address.wrapping_add_signed(low)));
                     continue;
                 }
                 Reference::Constant(_) | Reference::None => continue,

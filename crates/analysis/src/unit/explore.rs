@@ -203,7 +203,8 @@ impl Explorer {
 
     /// Replaces the blocks of `unit`.
     pub(super) fn cut_blocks(&self, unit: &mut Unit) {
-        let mut starts: Vec<u64> = self.leaders.iter().copied().filter(|&start| self.index_at(start).is_some()).collect();
+        let mut starts: Vec<u64> =
+            self.leaders.iter().copied().filter(|&start| self.index_at(start).is_some()).collect();
         starts.sort_unstable();
         unit.relocated.clear();
         unit.blocks = starts.iter().map(|&start| self.cut_block(start, unit)).collect();
@@ -283,7 +284,12 @@ fn goes_on(flow: Flow) -> bool {
 }
 
 /// Whether what follows an instruction is best not taken for its continuation.
-fn is_dead_end<I: Decode>(context: &Context<'_>, territory: &Territory, instruction: &Instruction, address: u64) -> bool {
+fn is_dead_end<I: Decode>(
+    context: &Context<'_>,
+    territory: &Territory,
+    instruction: &Instruction,
+    address: u64,
+) -> bool {
     let next = address + u64::from(instruction.length);
     let declared_end = territory.declared_end.filter(|&end| address < end);
     let following = || I::decode(context.image.code_at(next), next);
@@ -294,7 +300,8 @@ fn is_dead_end<I: Decode>(context: &Context<'_>, territory: &Territory, instruct
         Flow::Call(_) | Flow::IndirectCall | Flow::SystemCall | Flow::Trap => {
             let end = declared_end.unwrap_or(territory.limit).clamp(next, territory.limit);
             following().is_none_or(|following| {
-                next == end || following.traits.has(Traits::PADDING) && context.image.skip_padding::<I>(next, end) == end
+                next == end
+                    || following.traits.has(Traits::PADDING) && context.image.skip_padding::<I>(next, end) == end
             })
         }
         Flow::Next | Flow::Branch(_) => declared_end == Some(next) && following().is_none(),
@@ -304,9 +311,12 @@ fn is_dead_end<I: Decode>(context: &Context<'_>, territory: &Territory, instruct
 
 /// Hand-written code calls over data to get its address. A retpoline looks the same, but only ever returns.
 fn may_use_return_address<I: Decode>(context: &Context<'_>, territory: &Territory, target: u64, next: u64) -> bool {
-    let starts_with = |address, traits| I::decode(context.image.code_at(address), address).is_some_and(|it| it.traits.has(traits));
-    let is_local = territory.start < target && target < territory.declared_end.unwrap_or(territory.limit).min(territory.limit);
+    let starts_with =
+        |address, traits| I::decode(context.image.code_at(address), address).is_some_and(|it| it.traits.has(traits));
+    let is_local =
+        territory.start < target && target < territory.declared_end.unwrap_or(territory.limit).min(territory.limit);
     is_local
         && !starts_with(next, Traits::SPECULATION_TRAP)
-        && (territory.declared_end.is_some() || target.wrapping_sub(next) < 4096 && starts_with(target, Traits::TAKES_RETURN_ADDRESS))
+        && (territory.declared_end.is_some()
+            || target.wrapping_sub(next) < 4096 && starts_with(target, Traits::TAKES_RETURN_ADDRESS))
 }

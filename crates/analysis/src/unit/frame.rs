@@ -25,7 +25,8 @@ impl FrameFacts {
             let cie = image.frames.cie(fde);
             let mut movable = u64::from(abi.instruction_alignment) % cie.code_alignment == 0;
             let mut rely_on = |number: u16| {
-                facts.registers |= abi.dwarf_registers.get(usize::from(number)).map_or(Registers::NONE, |&it| it.into());
+                facts.registers |=
+                    abi.dwarf_registers.get(usize::from(number)).map_or(Registers::NONE, |&it| it.into());
             };
             let read = cie.for_each_row(fde, |address, row| {
                 facts.frameless.push((address, is_frameless(row.cfa, abi)));
@@ -37,7 +38,9 @@ impl FrameFacts {
                 for &(_, rule) in &row.rules {
                     match rule {
                         Rule::Register(register) => rely_on(register),
-                        Rule::Expression(expression) | Rule::ValueExpression(expression) => expressions.push(expression),
+                        Rule::Expression(expression) | Rule::ValueExpression(expression) => {
+                            expressions.push(expression)
+                        }
                         _ => {}
                     }
                 }
@@ -56,7 +59,9 @@ impl FrameFacts {
                 facts.stay = Some(Stay::UnwindRules);
             }
             match fde.lsda.map(|_| Lsda::read(image.elf, fde, image.fixed_address)) {
-                Some(Some(lsda)) => facts.call_sites.extend(lsda.call_sites.iter().filter(|site| site.landing_pad.is_some())),
+                Some(Some(lsda)) => {
+                    facts.call_sites.extend(lsda.call_sites.iter().filter(|site| site.landing_pad.is_some()))
+                }
                 Some(None) => facts.stay = Some(Stay::ExceptionTable),
                 None => {}
             }

@@ -34,13 +34,22 @@ impl<I: Decode> Builder<'_, I> {
         let values = Values::propagate::<I>(self.explorer, &self.operations, &self.unit, &self.frame);
         let guards = guards(&self.unit);
         let found: Vec<(u64, Recognised)> = (self.unit.jumps.iter())
-            .map(|&(block, _)| (self.unit.block(block).last_instruction(), recognise(image, &values, &self.unit, block, guards[block as usize])))
+            .map(|&(block, _)| {
+                (
+                    self.unit.block(block).last_instruction(),
+                    recognise(image, &values, &self.unit, block, guards[block as usize]),
+                )
+            })
             .collect();
 
         let mut changed = false;
         let mut used_later = FxHashMap::default();
         let mut references = self.data_references();
-        references.extend(found.iter().filter_map(|(_, it)| if let Recognised::Table(shape) = it { Some(shape.table.address) } else { None }));
+        references.extend(
+            found
+                .iter()
+                .filter_map(|(_, it)| if let Recognised::Table(shape) = it { Some(shape.table.address) } else { None }),
+        );
         references.sort_unstable();
         for (jump, recognised) in found {
             let resolution = match (self.jumps.remove(&jump), recognised) {
@@ -77,17 +86,26 @@ impl<I: Decode> Builder<'_, I> {
 
     fn data_references(&self) -> Vec<u64> {
         let references = self.explorer.instructions.iter().map(|decoded| decoded.instruction.reference);
-        references.filter_map(|reference| if let Reference::Address(address) = reference { Some(address) } else { None }).collect()
+        references
+            .filter_map(|reference| if let Reference::Address(address) = reference { Some(address) } else { None })
+            .collect()
     }
 
     /// The copy of a table jump holds new addresses where the original held old ones, so nothing may look at them. An
     /// offset in a switch's table means nothing to a program, but a label's address can.
-    fn can_clone(&self, shape: &Shape, targets: &[Result<u64, u64>], used_later: &mut FxHashMap<(u64, Registers), bool>) -> bool {
+    fn can_clone(
+        &self,
+        shape: &Shape,
+        targets: &[Result<u64, u64>],
+        used_later: &mut FxHashMap<(u64, Registers), bool>,
+    ) -> bool {
         let (table, registers) = (shape.table.address, shape.table.entry_registers);
         let is_used = || targets.iter().flatten().filter_map(|&target| self.unit.block_at(target)).collect();
         shape.is_private
             && !(shape.holds_addresses()
-                && *used_later.entry((table, registers)).or_insert_with(|| is_read_from(self.explorer, &self.unit, is_used(), registers)))
+                && *used_later
+                    .entry((table, registers))
+                    .or_insert_with(|| is_read_from(self.explorer, &self.unit, is_used(), registers)))
     }
 
     /// Reads entries for as long as they lead to instructions. Returns `None` if none leads into this function.
@@ -100,7 +118,9 @@ impl<I: Decode> Builder<'_, I> {
             let is_constant = context.image.is_constant(table.wrapping_add(index * width));
             let Some(target) = shape.target(context.image, index).filter(|_| is_constant) else { break };
             // clang points the entries of impossible cases at the function's end.
-            if self.request.territories.iter().any(|territory| territory.declared_end == Some(target)) && !self.is_declared(target) {
+            if self.request.territories.iter().any(|territory| territory.declared_end == Some(target))
+                && !self.is_declared(target)
+            {
                 targets.push(Err(target));
                 continue;
             }
@@ -108,7 +128,10 @@ impl<I: Decode> Builder<'_, I> {
             let Some(&owner) = own.or(context.territory_of(target)) else { break };
             let is_inside = own.is_some() || owner.fragment;
             let is_allowed = is_inside || target == owner.start || shape.bound.is_some();
-            if !is_allowed || owner.declared_end.is_some_and(|end| target >= end) || !self.is_instruction(owner.start, target) {
+            if !is_allowed
+                || owner.declared_end.is_some_and(|end| target >= end)
+                || !self.is_instruction(owner.start, target)
+            {
                 break;
             }
             is_local |= is_inside && (owner.fragment || target != owner.start) || !shape.holds_addresses();
@@ -188,7 +211,9 @@ impl<I: Decode> Builder<'_, I> {
         for table in self.data_references() {
             for entry in image.elf.bytes_at(Address(table)).unwrap_or_default().as_chunks::<4>().0 {
                 let target = table.wrapping_add_signed(i32::from_le_bytes(*entry).into());
-                let Some(&owner) = self.explorer.territory_of(target).or(self.context.territory_of(target)) else { break };
+                let Some(&owner) = self.explorer.territory_of(target).or(self.context.territory_of(target)) else {
+                    break;
+                };
                 let is_own = self.explorer.territory_of(target).is_some();
                 if !(is_own || owner.fragment) || !self.is_instruction(owner.start, target) {
                     break;
@@ -219,7 +244,8 @@ impl<I: Decode> Builder<'_, I> {
     fn sweep_gaps(&mut self) {
         for gap in self.gaps() {
             let Some(&territory) = self.explorer.territory_of(gap.start) else { continue };
-            let is_inside = territory.declares(gap.start) || territory.declared_end.is_none() && gap.end < territory.limit;
+            let is_inside =
+                territory.declares(gap.start) || territory.declared_end.is_none() && gap.end < territory.limit;
             let mut address = gap.start;
             while address < gap.end && (is_inside || territory.declared_end.is_none()) {
                 if let Some(index) = self.explorer.index_at(address) {
@@ -234,7 +260,11 @@ impl<I: Decode> Builder<'_, I> {
                 };
                 let is_new = address < gap.end && self.explorer.index_at(address).is_none();
                 if is_new {
-                    if self.is_data(address) || !self.explorer.try_explore::<I>(self.context, address, |it, first| is_inside || leads_back(it, first)) {
+                    if self.is_data(address)
+                        || !self
+                            .explorer
+                            .try_explore::<I>(self.context, address, |it, first| is_inside || leads_back(it, first))
+                    {
                         break;
                     }
                     self.hints.insert(address);
@@ -252,12 +282,17 @@ impl<I: Decode> Builder<'_, I> {
         }
         let mut is_target = vec![true; unit.blocks.len()];
         if unit.jumps.iter().any(|jump| matches!(jump.1, IndirectJump::Table(_))) {
-            unit.blocks.iter().filter_map(|block| block.next()?.block()).for_each(|next| is_target[next as usize] = false);
+            unit.blocks
+                .iter()
+                .filter_map(|block| block.next()?.block())
+                .for_each(|next| is_target[next as usize] = false);
         }
         self.hints.iter().filter_map(|&hint| unit.block_at(hint)).for_each(|hint| is_target[hint as usize] = true);
         // A jump to a function's start is a call, which its entry counts.
         let starts = self.request.territories.iter().filter(|territory| !territory.fragment);
-        starts.filter_map(|territory| unit.block_at(territory.start)).for_each(|start| is_target[start as usize] = false);
+        starts
+            .filter_map(|territory| unit.block_at(territory.start))
+            .for_each(|start| is_target[start as usize] = false);
         (0..).zip(is_target).filter_map(|(block, is_target)| is_target.then_some(block)).collect()
     }
 }
@@ -272,7 +307,11 @@ fn guards(unit: &Unit) -> Vec<Option<u32>> {
             guards[successor as usize] = matches!(block.flow, Flow::Branch(_)).then_some(index);
         }
     }
-    unit.entries.iter().chain(&unit.landing_pads).chain(&unit.lookup_targets).for_each(|&block| ways_in[block as usize] += 2);
+    unit.entries
+        .iter()
+        .chain(&unit.landing_pads)
+        .chain(&unit.lookup_targets)
+        .for_each(|&block| ways_in[block as usize] += 2);
     guards.into_iter().zip(ways_in).map(|(guard, ways)| guard.filter(|_| ways == 1)).collect()
 }
 

@@ -19,7 +19,10 @@ impl<I: Decode> Builder<'_, I> {
             return false;
         }
         let (entries, leaders) = (self.entries.len(), self.explorer.leader_count());
-        let tables = self.jumps.values().filter_map(|jump| if let Resolution::Table(_, targets) = jump { Some(targets) } else { None });
+        let tables = self
+            .jumps
+            .values()
+            .filter_map(|jump| if let Resolution::Table(_, targets) = jump { Some(targets) } else { None });
         let in_tables: FxHashSet<u64> = tables.flatten().flatten().copied().collect();
         let is_open = |pointer: &&Pointer| pointer.kind != PointerKind::Access && !in_tables.contains(&pointer.address);
         let pointers: Vec<Pointer> = self.request.pointers.iter().filter(is_open).copied().collect();
@@ -44,12 +47,16 @@ impl<I: Decode> Builder<'_, I> {
         }
         for Pointer { address, kind, .. } in pointers {
             let (is_declared, block) = (self.is_declared(address), self.unit.block_at(address));
-            let follows_system_call = block.and_then(|block| block.checked_sub(1)).map(|before| self.unit.block(before));
-            let follows_system_call = follows_system_call.is_some_and(|before| before.flow == Flow::SystemCall && before.end() == address);
+            let follows_system_call =
+                block.and_then(|block| block.checked_sub(1)).map(|before| self.unit.block(before));
+            let follows_system_call =
+                follows_system_call.is_some_and(|before| before.flow == Flow::SystemCall && before.end() == address);
             match block {
                 _ if kind == PointerKind::OwnAddress || self.entries.contains(&address) => {}
                 // That is how a C library marks the end of a call that can be cancelled.
-                Some(_) if follows_system_call && is_joined(&self.unit, address) => self.stay(Stay::AddressTaken(address)),
+                Some(_) if follows_system_call && is_joined(&self.unit, address) => {
+                    self.stay(Stay::AddressTaken(address))
+                }
                 Some(_) if !is_declared && !is_joined(&self.unit, address) => self.findings.splits.push(address),
                 _ if self.has_lookups() || self.is_data(address) => {}
                 Some(_) if is_declared && kind == PointerKind::Sure => self.stay(Stay::AddressTaken(address)),
@@ -64,7 +71,10 @@ impl<I: Decode> Builder<'_, I> {
     fn could_be_code(&mut self, address: u64, kind: PointerKind) -> bool {
         let Some(start) = self.explorer.territory_of(address).map(|territory| territory.start) else { return false };
         let mut is_plausible = false;
-        if kind == PointerKind::Sure || self.is_instruction(start, address) && self.context.image.skip_padding::<I>(address, address + 16) == address {
+        if kind == PointerKind::Sure
+            || self.is_instruction(start, address)
+                && self.context.image.skip_padding::<I>(address, address + 16) == address
+        {
             self.explorer.try_explore::<I>(self.context, address, |_, _| {
                 is_plausible = true;
                 false

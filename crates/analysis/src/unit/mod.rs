@@ -223,7 +223,8 @@ impl Unit {
     }
 
     pub fn relocated_in(&self, block: u32) -> &[(u64, u8)] {
-        let end = self.blocks.get(block as usize + 1).map_or(self.relocated.len(), |next| next.first_relocated as usize);
+        let end =
+            self.blocks.get(block as usize + 1).map_or(self.relocated.len(), |next| next.first_relocated as usize);
         &self.relocated[self.block(block).first_relocated as usize..end]
     }
 

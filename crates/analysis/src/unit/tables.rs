@@ -23,9 +23,18 @@ use crate::Image;
 enum Value {
     Constant(u64),
     /// `offset + (x << shift)`, where `x` is some value that `name` stands for, or its low bits.
-    Unknown { name: u32, shift: u8, offset: u64 },
+    Unknown {
+        name: u32,
+        shift: u8,
+        offset: u64,
+    },
     /// `base + (entry << shift)`, for the entry read by the load with this number.
-    Entry { load: usize, signed: bool, shift: u8, base: u64 },
+    Entry {
+        load: usize,
+        signed: bool,
+        shift: u8,
+        base: u64,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -72,14 +81,29 @@ struct Trace<'a> {
 }
 
 /// `guard` is the block whose branch is the only way to `block`, if there is one.
-pub(super) fn recognise(image: &Image<'_>, values: &Values<'_>, unit: &Unit, block: u32, guard: Option<u32>) -> Recognised {
+pub(super) fn recognise(
+    image: &Image<'_>,
+    values: &Values<'_>,
+    unit: &Unit,
+    block: u32,
+    guard: Option<u32>,
+) -> Recognised {
     let constants = values.at_start[guard.unwrap_or(block) as usize].unwrap_or_default();
     let registers = std::array::from_fn(|number| {
         let unknown = Value::Unknown { name: number as u32, shift: 0, offset: 0 };
         constants.get(Register(number as u8)).map_or(unknown, Value::Constant)
     });
     let (loads, bounds, computed) = Default::default();
-    let mut trace = Trace { values, fixed_address: image.fixed_address, registers, names: 32, loads, bounds, compared: None, computed };
+    let mut trace = Trace {
+        values,
+        fixed_address: image.fixed_address,
+        registers,
+        names: 32,
+        loads,
+        bounds,
+        compared: None,
+        computed,
+    };
     guard.into_iter().flat_map(|guard| values.explorer.indices(unit.block(guard))).for_each(|index| trace.step(index));
 
     let indices: Vec<usize> = values.explorer.indices(unit.block(block)).collect();
@@ -125,7 +149,8 @@ impl Trace<'_> {
         let instruction = self.values.explorer.instructions[index].instruction;
         let result = match self.values.operations[index] {
             Operation::Sum { to, sum } => {
-                let index = sum.index.map(|index| self.extend(self.get(index), if sum.narrow_index { 32 } else { 64 }, None));
+                let index =
+                    sum.index.map(|index| self.extend(self.get(index), if sum.narrow_index { 32 } else { 64 }, None));
                 Some((to, self.sum(sum.base, index, sum.shift, sum.displacement)))
             }
             Operation::Extend { to, base, from, bits, signed, shift } => {
@@ -149,9 +174,8 @@ impl Trace<'_> {
             }
             Operation::CompareRegisters(left, right) => {
                 self.compared = match (self.get(left), self.get(right)) {
-                    (Value::Constant(with), Value::Unknown { name, .. }) | (Value::Unknown { name, .. }, Value::Constant(with)) => {
-                        Some((name, with, None))
-                    }
+                    (Value::Constant(with), Value::Unknown { name, .. })
+                    | (Value::Unknown { name, .. }, Value::Constant(with)) => Some((name, with, None)),
                     _ => None,
                 };
                 None
@@ -160,7 +184,9 @@ impl Trace<'_> {
             Operation::Other if instruction.reads == instruction.writes && instruction.writes.0.count_ones() == 1 => {
                 let to = instruction.writes.first().expect("one bit is set");
                 match self.get(to) {
-                    Value::Unknown { name, shift: 32.., .. } => Some((to, Value::Unknown { name, shift: 0, offset: 0 })),
+                    Value::Unknown { name, shift: 32.., .. } => {
+                        Some((to, Value::Unknown { name, shift: 0, offset: 0 }))
+                    }
                     _ => None,
                 }
             }
@@ -205,8 +231,12 @@ impl Trace<'_> {
     fn sum(&mut self, base: Option<Register>, index: Option<Value>, by: u8, displacement: i64) -> Value {
         let scaled = match index.unwrap_or(Value::Constant(0)) {
             Value::Constant(value) => Value::Constant(value << by),
-            Value::Unknown { name, shift, offset } => Value::Unknown { name, shift: shift.saturating_add(by), offset: offset << by },
-            Value::Entry { load, signed, shift, base } if shift + by < 64 => Value::Entry { load, signed, shift: shift + by, base: base << by },
+            Value::Unknown { name, shift, offset } => {
+                Value::Unknown { name, shift: shift.saturating_add(by), offset: offset << by }
+            }
+            Value::Entry { load, signed, shift, base } if shift + by < 64 => {
+                Value::Entry { load, signed, shift: shift + by, base: base << by }
+            }
             Value::Entry { .. } => self.fresh(),
         };
         let (constant, other) = match (base.map_or(Value::Constant(0), |base| self.get(base)), scaled) {
@@ -221,7 +251,9 @@ impl Trace<'_> {
         match other {
             Value::Constant(value) => Value::Constant(add(value)),
             // A small number is no table's address, and makes another index.
-            Value::Unknown { offset: 0, .. } if constant == 0 && displacement != 0 && displacement < 0x10000 => self.fresh(),
+            Value::Unknown { offset: 0, .. } if constant == 0 && displacement != 0 && displacement < 0x10000 => {
+                self.fresh()
+            }
             Value::Unknown { name, shift, offset } => Value::Unknown { name, shift, offset: add(offset) },
             Value::Entry { load, signed, shift, base } => Value::Entry { load, signed, shift, base: add(base) },
         }
@@ -238,7 +270,8 @@ impl Trace<'_> {
 
     /// Describes a load whose address has one unknown register.
     fn table_load(&mut self, instruction: usize, from: Memory, width: u8) -> Option<Load> {
-        let constant = |register: Register| if let Value::Constant(value) = self.get(register) { Some(value) } else { None };
+        let constant =
+            |register: Register| if let Value::Constant(value) = self.get(register) { Some(value) } else { None };
         let (variable, shift, fixed) = match (from.base, from.index) {
             (base, Some(index)) if constant(index).is_none() => (index, from.shift, base),
             (Some(base), index) if from.shift == 0 && !from.narrow_index => (base, 0, index),
@@ -256,7 +289,8 @@ impl Trace<'_> {
         };
         let start = anchor.map_or(0, |anchor| anchor.1).wrapping_add_signed(from.displacement);
         let is_address = anchor.is_none() && shift == 0 && offset != 0 && !from.narrow_index;
-        let (table, first_address) = if is_address { (start.wrapping_add(offset), Some(offset)) } else { (start, None) };
+        let (table, first_address) =
+            if is_address { (start.wrapping_add(offset), Some(offset)) } else { (start, None) };
         let name = (offset == 0 || is_address).then_some(name);
         let has_address = is_address || anchor.is_some() || self.fixed_address && table >= 0x10000;
         let index = TableIndex { variable, narrow: from.narrow_index, shift, first_address, anchor, width };

@@ -34,7 +34,9 @@ impl Constants {
     /// Keeps what `other` agrees with, and says whether that changed anything.
     fn meet(&mut self, other: &Self) -> bool {
         let before = self.known;
-        for register in before.iter().filter(|&register| other.get(register) != Some(self.values[usize::from(register.0)])) {
+        for register in
+            before.iter().filter(|&register| other.get(register) != Some(self.values[usize::from(register.0)]))
+        {
             self.known = self.known.without(register);
         }
         before != self.known
@@ -53,12 +55,19 @@ pub(super) struct Values<'a> {
 /// Extends `operations` to all of the explorer's instructions.
 pub(super) fn decode_operations<I: Decode>(image: &Image<'_>, explorer: &Explorer, operations: &mut Vec<Operation>) {
     let rest = explorer.instructions[operations.len()..].iter();
-    operations.extend(rest.map(|it| I::operation(&image.code_at(it.address)[..it.instruction.length.into()], it.address)));
+    operations
+        .extend(rest.map(|it| I::operation(&image.code_at(it.address)[..it.instruction.length.into()], it.address)));
 }
 
 impl<'a> Values<'a> {
-    pub fn propagate<I: Decode>(explorer: &'a Explorer, operations: &'a [Operation], unit: &Unit, frame: &FrameFacts) -> Self {
-        let mut values = Self { explorer, operations, at_start: vec![None; unit.blocks.len()], results: I::ABI.results };
+    pub fn propagate<I: Decode>(
+        explorer: &'a Explorer,
+        operations: &'a [Operation],
+        unit: &Unit,
+        frame: &FrameFacts,
+    ) -> Self {
+        let mut values =
+            Self { explorer, operations, at_start: vec![None; unit.blocks.len()], results: I::ABI.results };
         let mut pending = std::collections::BTreeSet::new();
         for &entry in &unit.entries {
             values.merge(entry, &Constants::default(), &mut pending);
@@ -129,14 +138,21 @@ impl<'a> Values<'a> {
                 let found = match self.operations[index] {
                     Operation::Sum { sum, .. } if sum.base.is_some_and(|base| state.upper.has(base)) => {
                         let is_sure = sum.displacement != 0 && !image.fixed_address;
-                        state.sum(sum).map(|address| (address, if is_sure { PointerKind::Sure } else { PointerKind::Possible }))
+                        state
+                            .sum(sum)
+                            .map(|address| (address, if is_sure { PointerKind::Sure } else { PointerKind::Possible }))
                     }
-                    Operation::Load { from: memory, .. } | Operation::Access(memory) | Operation::CompareMemory { memory, .. } => {
+                    Operation::Load { from: memory, .. }
+                    | Operation::Access(memory)
+                    | Operation::CompareMemory { memory, .. } => {
                         // An unknown index counts as 0, but with no known register the rest is a mere offset.
                         let known = |register: Option<Register>| register.filter(|&register| state.known.has(register));
                         let (base, index) = (known(memory.base), known(memory.index).filter(|_| memory.shift == 0));
                         let is_address = base.or(index).is_some() || image.fixed_address && memory.base.is_none();
-                        state.sum(Memory { base, index, ..memory }).filter(|_| is_address).map(|address| (address, PointerKind::Access))
+                        state
+                            .sum(Memory { base, index, ..memory })
+                            .filter(|_| is_address)
+                            .map(|address| (address, PointerKind::Access))
                     }
                     _ => None,
                 };

@@ -70,7 +70,7 @@ impl<'a> Cursor<'a> {
         match (encoding & 0xf, encoding::size(encoding)) {
             (1, _) => self.uleb(),
             (9, _) => self.sleb().map(|value| value as u64),
-            (..8, size) => self.unsigned(size?),
+            (0..=7, size) => self.unsigned(size?),
             (_, size) => Some(sign_extend(self.unsigned(size?)?, 8 * size? as u32) as u64),
         }
     }

@@ -16,7 +16,8 @@ pub fn for_each_operator<'a>(expression: &'a [u8], mut visit: impl FnMut(&'a [u8
             0x15 | 0x94 => drop(cursor.byte()?),
             0x10 | 0x11 | 0x23 => drop(cursor.uleb()?),
             0x70..=0x8f | 0x92 => {
-                register = Some(if opcode == 0x92 { cursor.uleb()?.try_into().ok()? } else { u16::from(opcode - 0x70) });
+                register =
+                    Some(if opcode == 0x92 { cursor.uleb()?.try_into().ok()? } else { u16::from(opcode - 0x70) });
                 cursor.sleb()?;
             }
             _ => return None,

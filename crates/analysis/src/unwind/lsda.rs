@@ -41,7 +41,8 @@ impl<'a> Lsda<'a> {
             _ => return None,
         };
         let type_encoding = cursor.byte()?;
-        let type_base = if type_encoding == encoding::OMIT { None } else { Some(cursor.uleb()?.checked_add(cursor.address)?) };
+        let type_base =
+            if type_encoding == encoding::OMIT { None } else { Some(cursor.uleb()?.checked_add(cursor.address)?) };
         let (format, length) = (cursor.byte()?, cursor.uleb()?);
         let mut table = cursor.part(length)?;
 

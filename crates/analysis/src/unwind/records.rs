@@ -148,7 +148,15 @@ impl<'a> Frames<'a> {
         }
         let has_lsda = format.lsda != encoding::OMIT;
         let instructions = body.rest;
-        self.cies.push(Cie { code_alignment, data_alignment, return_register, personality, marks, has_lsda, instructions });
+        self.cies.push(Cie {
+            code_alignment,
+            data_alignment,
+            return_register,
+            personality,
+            marks,
+            has_lsda,
+            instructions,
+        });
         (code_alignment != 0 && data_alignment != 0).then_some(format)
     }
 }

@@ -74,7 +74,13 @@ impl<'a> Cie<'a> {
         Some(())
     }
 
-    fn run(&self, program: &'a [u8], initial: &Row<'a>, row: &mut Row<'a>, advance: &mut impl FnMut(u64, &Row<'a>)) -> Option<()> {
+    fn run(
+        &self,
+        program: &'a [u8],
+        initial: &Row<'a>,
+        row: &mut Row<'a>,
+        advance: &mut impl FnMut(u64, &Row<'a>),
+    ) -> Option<()> {
         let mut cursor = Cursor { rest: program, address: 0 };
         let mut remembered = Vec::new();
         let register = |cursor: &mut Cursor<'_>| u16::try_from(cursor.uleb()?).ok();
