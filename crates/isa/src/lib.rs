@@ -3,11 +3,14 @@
 //! Shared passes see a CPU only through [`Isa`], which has two halves: [`Decode`] says what an instruction does, and
 //! [`Emit`] writes moved instructions and probes into a [`Code`] buffer.
 
+pub mod aarch64;
 mod assemble;
 mod code;
 mod decode;
 mod emit;
+mod load_store;
 mod registers;
+pub mod riscv64;
 #[cfg(test)]
 mod testing;
 pub mod x86_64;
@@ -35,6 +38,8 @@ pub trait Task {
 pub fn with_isa<T: Task>(machine: u16, task: T) -> Option<T::Output> {
     match machine {
         62 => Some(task.run::<x86_64::X86_64>()),
+        183 => Some(task.run::<aarch64::AArch64>()),
+        243 => Some(task.run::<riscv64::RiscV64>()),
         _ => None,
     }
 }

@@ -1,0 +1,215 @@
+//! The probes.
+
+use super::{Encode, Frame, LoadStore};
+use crate::{
+    Branch, BranchForm, BranchKind, Code, Condition, Counter, Emit, EntryFormat, Environment, Free, Label, LookupRange,
+    Original, Register, Registers, RuntimeSymbol, Stack, TableLoad, TableRead, Target,
+};
+
+impl<I: LoadStore> Emit for I {
+    const TRAP: &'static [u8] = <I as Encode>::TRAP;
+
+    fn branch_forms(kind: BranchKind) -> &'static [BranchForm] {
+        <I as Encode>::branch_forms(kind)
+    }
+
+    fn write_branch(out: &mut [u8], branch: &Branch, form: usize, from: u64, to: u64, environment: Environment) {
+        <I as Encode>::write_branch(out, branch, form, from, to, environment);
+    }
+
+    fn apply_fixup(out: &mut [u8], kind: u8, from: u64, to: u64) -> Option<()> {
+        <I as Encode>::apply_fixup(out, kind, from, to)
+    }
+
+    fn write_nops(out: &mut [u8]) {
+        <I as Encode>::write_nops(out);
+    }
+
+    fn condition(branch: Original) -> Condition {
+        <I as Encode>::condition(branch)
+    }
+
+    fn invert(condition: Condition) -> Option<Condition> {
+        Some(<I as Encode>::invert(condition))
+    }
+
+    fn landing_pad(original: Original) -> &'static [u8] {
+        <I as Encode>::landing_pad(original)
+    }
+
+    fn relocate(code: &mut Code, original: Original) {
+        <I as Encode>::relocate(code, original);
+    }
+
+    fn call(code: &mut Code, original: Original, target: Target, free: Free) {
+        <I as Encode>::call(code, original, target, free);
+    }
+
+    fn spill(code: &mut Code, keep: Registers) -> Register {
+        Frame::open::<I>(code, Free { dead: Registers::NONE, keep }, 1).registers()[0]
+    }
+
+    fn unspill(code: &mut Code, keep: Registers) {
+        let frame = Frame::plan::<I>(Free { dead: Registers::NONE, keep }, 1);
+        code.grew_stack(frame.depth());
+        frame.close::<I>(code);
+    }
+
+    fn count(code: &mut Code, counter: Counter, free: Free) {
+        let frame = Frame::open::<I>(code, free, I::INCREMENT_REGISTERS);
+        increment::<I>(code, counter, frame.registers());
+        frame.close::<I>(code);
+    }
+
+    fn check_attached(code: &mut Code, free: Free) {
+        let attach = |code: &mut Code| call_runtime::<I>(code, RuntimeSymbol::Attach, |_, _| ());
+        test_byte::<I>(code, Target::Runtime(RuntimeSymbol::Attached), false, free, attach);
+    }
+
+    fn record_and_transfer(code: &mut Code, original: Original, site: u32, free: Free) {
+        let (target, offset) = I::transfer_operand(original);
+        let frame = Frame::open::<I>(code, Free { keep: free.keep.with(target), ..free }, I::INCREMENT_REGISTERS);
+        let (key, other) = (frame.registers()[0], code.label());
+        I::load_word(code, key, Target::SiteKey(site));
+        if offset != 0 {
+            // The least offset has no opposite that fits an instruction.
+            I::add_offset(code, key, key, !offset);
+            I::add_offset(code, key, key, 1);
+        }
+        I::jump_if_different(code, key, target, other);
+        increment::<I>(code, Counter::Site(site), frame.registers());
+        frame.close_and_rarely::<I>(code, other, |code| {
+            call_runtime::<I>(code, RuntimeSymbol::Indirect, |code, [first, second]| {
+                I::add_offset(code, second, target, offset);
+                I::number(code, first, Target::SiteNumber(site));
+            });
+        });
+        code.bytes(original.bytes);
+    }
+
+    fn trace(code: &mut Code, function: u32, kind: u8, free: Free) {
+        test_byte::<I>(code, Target::Patched(function), true, free, |code| {
+            call_runtime::<I>(code, RuntimeSymbol::Event, |code, [first, _]| {
+                I::constant(code, first, function << 2 | u32::from(kind));
+            });
+        });
+    }
+
+    fn look_up(code: &mut Code, original: Original, ranges: &[LookupRange], hits: Option<Counter>, free: Free) {
+        let frame = Frame::open::<I>(code, lookup_free(free), 1 + I::INCREMENT_REGISTERS);
+        let (value, others) = (frame.registers()[0], &frame.registers()[1..]);
+        let (base, scratch, miss) = (others[0], others[1], code.label());
+        let (target, offset) = I::transfer_operand(original);
+        let alignment = I::ABI.instruction_alignment;
+        I::add_offset(code, value, target, offset);
+        jump_if_misaligned::<I>(code, value, alignment, scratch, miss);
+        for range in ranges {
+            let outside = code.label();
+            I::address(code, base, Target::Old(range.start));
+            I::subtract(code, value, value, base);
+            I::jump_unless_below(code, value, range.length, scratch, outside);
+            load_entry::<I>(code, value, base, range.table, value, alignment);
+            code.jump_if(I::is_zero(value), miss);
+            I::add(code, value, value, base);
+            if let Some(counter) = hits {
+                increment::<I>(code, counter, others);
+            }
+            I::jump_like(code, original, value);
+            code.bind(outside);
+            I::add(code, value, value, base);
+        }
+        code.bind(miss);
+        frame.close::<I>(code);
+    }
+
+    fn arrive(code: &mut Code, free: Free) {
+        let frame = Frame::plan::<I>(lookup_free(free), 1 + I::INCREMENT_REGISTERS);
+        code.grew_stack(frame.depth());
+        I::accept_jump(code);
+        frame.close::<I>(code);
+    }
+
+    fn read_table(code: &mut Code, load: &TableLoad) -> Option<TableRead> {
+        // How many steps of the variable make one entry.
+        let stride = load.width.checked_shr(load.shift.into()).filter(|&stride| stride != 0)?;
+        let limit = load.entries.checked_mul(stride.into()).filter(|&limit| limit < 1 << 31)?;
+        let spare = load.spare & !I::RESERVED;
+        let result = (spare & !I::RETURN_HINTS).first().or(spare.first())?;
+        let anchor = load.anchor.filter(|&(anchor, _)| !load.free.dead.has(anchor));
+
+        // The result may be neither overwritten early nor restored late.
+        let inputs = anchor.map_or(Registers::NONE, |(anchor, _)| anchor.into()).with(load.variable);
+        let keep = load.free.keep | inputs | Registers::from(result) & !load.free.dead;
+        let frame = Frame::open::<I>(code, Free { keep, ..load.free }, 2);
+        let (entry, base) = (frame.registers()[0], frame.registers()[1]);
+        let miss = if frame.depth() == 0 { load.miss } else { code.label() };
+
+        let mut index = load.variable;
+        if load.narrow {
+            I::low_bits(code, entry, index, 32);
+            index = entry;
+        }
+        if let Some(first) = load.first_address {
+            let start =
+                anchor.filter(|&(_, address)| address == first).map(|(anchor, _)| anchor).unwrap_or_else(|| {
+                    I::address(code, base, Target::Old(first));
+                    base
+                });
+            I::subtract(code, entry, index, start);
+            index = entry;
+        }
+        I::jump_unless_below(code, index, limit, base, miss);
+        jump_if_misaligned::<I>(code, index, stride, base, miss);
+        load_entry::<I>(code, entry, base, load.clone, index, stride);
+        I::add(code, result, entry, base);
+        if frame.depth() != 0 {
+            frame.close_both_ways::<I>(code, miss, |code| code.jump(load.miss));
+        }
+        Some(TableRead { register: Some(result), format: EntryFormat::Relative(load.clone) })
+    }
+
+    fn jump_to_entry(code: &mut Code, original: Original, _: &TableLoad, read: TableRead) {
+        I::jump_like(code, original, read.register.expect("`read_table` leaves the target in a register"));
+    }
+}
+
+/// A miss leads to unknown code, so no register counts as dead.
+fn lookup_free(free: Free) -> Free {
+    Free { dead: Registers::NONE, ..free }
+}
+
+fn increment<I: LoadStore>(code: &mut Code, counter: Counter, registers: &[Register]) {
+    I::address(code, registers[0], Target::Counter(counter));
+    I::increment(code, registers);
+}
+
+/// Loads entry `index / stride` of `table`, whose address it leaves in `base`.
+fn load_entry<I: LoadStore>(code: &mut Code, to: Register, base: Register, table: Target, index: Register, stride: u8) {
+    I::address(code, base, table);
+    I::load_entry(code, to, base, index, 2 - stride.trailing_zeros() as i8);
+}
+
+fn jump_if_misaligned<I: LoadStore>(code: &mut Code, value: Register, alignment: u8, scratch: Register, label: Label) {
+    if alignment > 1 {
+        I::low_bits(code, scratch, value, alignment.trailing_zeros() as u8);
+        code.jump_if(<I as Encode>::invert(I::is_zero(scratch)), label);
+    }
+}
+
+/// Runs `rare` if `byte` is set, or if it is clear.
+fn test_byte<I: LoadStore>(code: &mut Code, byte: Target, if_set: bool, free: Free, rare: impl FnOnce(&mut Code)) {
+    let frame = Frame::open::<I>(code, free, 1);
+    let (value, slow) = (frame.registers()[0], code.label());
+    I::load_byte(code, value, byte);
+    code.jump_if(if if_set { <I as Encode>::invert(I::is_zero(value)) } else { I::is_zero(value) }, slow);
+    frame.close_and_rarely::<I>(code, slow, rare);
+}
+
+fn call_runtime<I: LoadStore>(code: &mut Code, function: RuntimeSymbol, set: impl FnOnce(&mut Code, [Register; 2])) {
+    let saved = I::RUNTIME_FRAME;
+    I::push(code, saved);
+    code.stack(Stack { saved_link: Some(8 * (saved.len() as u8 - 1)), ..code.current_stack() });
+    set(code, [saved[0], saved[1]]);
+    I::call_runtime(code, Target::Runtime(function));
+    I::pop(code, saved);
+}
