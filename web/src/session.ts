@@ -4,23 +4,28 @@ import { create } from "zustand";
 import type { Progress } from "./engine/worker";
 import { isCancellation } from "./engine/CoreWorker";
 import { OpenFile } from "./engine/OpenFile";
+import { type DroppedProfile, programNameOf, startsLikeProfile, withProfiles } from "./profile/dropped";
 import { linkTo, navigate, useRoute } from "./router";
 
-const PROFILE_MAGIC = "BWPROF";
 const ELF_MAGIC = "\x7fELF";
+const DEBUG_FILE_NAME = /(\.debug|\.dbg|^debuginfo)$/;
+const SOURCE_FILE_NAME = /\.(c|cc|cpp|cxx|h|hh|hpp|inc|rs|s|zig)$/i;
 
 interface Session {
   original?: OpenFile;
   /** The latest rewrite's output. */
   rewritten?: OpenFile;
   /** The profiles dropped for `original`, or before any program. */
-  profiles: File[];
+  profiles: DroppedProfile[];
+  /** What gives those profiles names, lines and source text. */
+  debugFiles: File[];
+  sources: File[];
   opening?: { file: OpenFile; progress?: Progress };
   /** Why the last file did not open. */
   problem?: Error;
 }
 
-export const useSession = create<Session>(() => ({ profiles: [] }));
+export const useSession = create<Session>(() => ({ profiles: [], debugFiles: [], sources: [] }));
 
 /** The file that the views show: the original, unless the route asks for the rewritten one. */
 export function useShownFile(): OpenFile | undefined {
@@ -32,9 +37,12 @@ export function useShownFile(): OpenFile | undefined {
 export async function takeFiles(files: File[], firstView?: string): Promise<void> {
   useSession.setState({ problem: undefined });
   try {
-    const { program, profiles } = await sortOut(files);
+    const { program, profiles, debugFiles, sources } = await sortOut(files);
     if (program) await openProgram(program);
-    if (profiles.length > 0) useSession.setState((session) => ({ profiles: [...session.profiles, ...profiles] }));
+    if (profiles.length > 0)
+      useSession.setState({ profiles: await withProfiles(useSession.getState().profiles, profiles) });
+    if (debugFiles.length > 0) addDebugFiles(debugFiles);
+    addSources(sources);
     const view = firstView ?? (useSession.getState().profiles.length > 0 ? "profile" : "overview");
     if (program) navigate(`#/${view}`);
     else if (profiles.length > 0) navigate(linkTo(view));
@@ -43,19 +51,41 @@ export async function takeFiles(files: File[], firstView?: string): Promise<void
   }
 }
 
+export function addDebugFiles(files: File[]): void {
+  useSession.setState(({ debugFiles }) => ({ debugFiles: [...debugFiles, ...files] }));
+}
+
+export function addSources(files: File[]): void {
+  useSession.setState(({ sources }) => ({ sources: [...sources, ...files] }));
+}
+
 export function setRewritten(output: File): void {
   useSession.getState().rewritten?.close();
   useSession.setState({ rewritten: new OpenFile(output) });
 }
 
-async function sortOut(files: File[]): Promise<{ program?: File; profiles: File[] }> {
+async function sortOut(
+  files: File[],
+): Promise<{ program?: File; profiles: File[]; debugFiles: File[]; sources: File[] }> {
   const starts = await Promise.all(files.map((file) => file.slice(0, 8).text()));
-  const startingWith = (magic: string) => files.filter((_, index) => starts[index]?.startsWith(magic));
-  const profiles = startingWith(PROFILE_MAGIC);
-  // A folder often holds the instrumented copy too, whose name is the longer. Profiles refer to the original.
-  const [elf] = startingWith(ELF_MAGIC).sort((left, right) => left.name.length - right.name.length);
+  const profiles = files.filter((_, index) => startsLikeProfile(starts[index] ?? ""));
+  const elves = files.filter((_, index) => starts[index]?.startsWith(ELF_MAGIC));
+  const { original, profiles: earlier } = useSession.getState();
+  // Names, lines and text are of use only beside a profile. Without one, a debug file is opened as any other.
+  const profiling = profiles.length > 0 || (original !== undefined && earlier.length > 0);
+  const named = (among: File[], pattern: RegExp) => among.filter(({ name }) => profiling && pattern.test(name));
+  const [debugFiles, sources] = [named(elves, DEBUG_FILE_NAME), named(files, SOURCE_FILE_NAME)];
+
+  // A folder often holds other programs too, and the instrumented copy, whose name is the longer.
+  const profiled = await Promise.all(profiles.map(programNameOf));
+  const programs = elves
+    .filter((file) => !debugFiles.includes(file))
+    .sort((left, right) => left.name.length - right.name.length);
+  const keepsOriginal = original !== undefined && profiled.includes(original.name);
+  const elf = programs.find(({ name }) => profiled.includes(name)) ?? (keepsOriginal ? undefined : programs[0]);
   // Anything else goes to the core too, which opens archives and says what the rest is.
-  return { program: elf ?? (profiles.length === 0 ? files[0] : undefined), profiles };
+  const recognised = profiles.length + debugFiles.length + sources.length > 0;
+  return { program: elf ?? (recognised ? undefined : files[0]), profiles, debugFiles, sources };
 }
 
 async function openProgram(source: File): Promise<void> {
@@ -74,7 +104,9 @@ async function openProgram(source: File): Promise<void> {
     if (stillWanted()) useSession.setState({ opening: undefined });
   }
   const { original, rewritten, profiles } = useSession.getState();
+  // A profile may have come just before its program, while another was open.
+  const kept = original ? profiles.filter(({ program }) => program === file.name) : profiles;
   original?.close();
   rewritten?.close();
-  useSession.setState({ original: file, rewritten: undefined, profiles: original ? [] : profiles });
+  useSession.setState({ original: file, rewritten: undefined, profiles: kept, debugFiles: [], sources: [] });
 }

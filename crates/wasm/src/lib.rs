@@ -5,6 +5,7 @@
 
 mod binary;
 mod bytes;
+mod profile;
 
 pub use binary::Binary;
 pub use bytes::Bytes;

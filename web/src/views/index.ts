@@ -1,6 +1,7 @@
-import { Info, type LucideIcon } from "lucide-react";
+import { Flame, Info, type LucideIcon } from "lucide-react";
 import type { ComponentType } from "react";
 import type { OpenFile } from "../engine/OpenFile";
+import { ProfileView } from "../profile/ProfileView";
 import { OverviewView } from "./overview/OverviewView";
 
 export interface View {
@@ -19,6 +20,7 @@ const OVERVIEW: View = { name: "overview", title: "Overview", Icon: Info, Compon
 export const VIEWS: View[] = [
   OVERVIEW,
   // Views of what the program does when it runs.
+  { name: "profile", title: "Profile", Icon: Flame, Component: ProfileView },
 ];
 
 export function viewNamed(name: string): View {

@@ -21,11 +21,17 @@ pub struct FunctionCalls {
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
 pub struct CallRow {
+    pub party: CallParty,
+    pub way: CallWay,
+    pub count: Counted,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct CallParty {
     pub name: String,
     /// Set if it is one of the program's functions.
     pub address: Option<Hex>,
-    pub way: CallWay,
-    pub count: Counted,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -83,13 +89,7 @@ impl Report {
         for (address, call) in calls {
             *sums.entry((self.party(address), call.kind.into())).or_default() += call.count;
         }
-        let row = |((party, way), count): ((Party, CallWay), Count)| {
-            let address = match party {
-                Party::Function(index) => Some(Hex(self.profile.functions[index].address)),
-                _ => None,
-            };
-            CallRow { name: self.party_name(party), address, way, count: count.into() }
-        };
+        let row = |((party, way), count)| CallRow { party: self.describe(party), way, count: Counted::from(count) };
         let mut rows: Vec<CallRow> = sums.into_iter().map(row).collect();
         rows.sort_by_key(|row| Reverse(row.count.value));
         rows
@@ -101,11 +101,12 @@ impl Report {
         })
     }
 
-    pub(super) fn party_name(&self, party: Party) -> String {
-        match party {
-            Party::Function(index) => self.name(index).to_owned(),
-            Party::Stub(address) => self.program.name(address),
-            Party::Elsewhere => "(elsewhere)".to_owned(),
-        }
+    pub(super) fn describe(&self, party: Party) -> CallParty {
+        let (name, address) = match party {
+            Party::Function(index) => (self.name(index).to_owned(), Some(Hex(self.profile.functions[index].address))),
+            Party::Stub(address) => (self.program.name(address), None),
+            Party::Elsewhere => ("(elsewhere)".to_owned(), None),
+        };
+        CallParty { name, address }
     }
 }

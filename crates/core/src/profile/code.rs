@@ -7,7 +7,7 @@ use bolt_web_isa::{Flow, Isa, Task, with_isa};
 use bolt_web_profile::{Count, EdgeKind, line_counts};
 use serde::Serialize;
 
-use super::{Counted, FunctionRow, Report};
+use super::{CallParty, Counted, FunctionRow, Report};
 use crate::{Hex, Result};
 
 #[derive(Clone, Debug, Serialize)]
@@ -31,8 +31,8 @@ pub struct CountedBlock {
 pub struct BlockInstruction {
     pub address: Hex,
     pub text: String,
-    /// The name of what it calls, or of another function that it jumps to.
-    pub callee: Option<String>,
+    /// What it calls, or another function that it jumps to.
+    pub callee: Option<CallParty>,
     /// As `file:line`.
     pub line: Option<String>,
 }
@@ -150,7 +150,7 @@ impl Task for Listing<'_> {
             instructions.push(BlockInstruction {
                 address: Hex(address),
                 text,
-                callee: callee.map(|to| report.party_name(report.party(Some(to)))),
+                callee: callee.map(|to| report.describe(report.party(Some(to)))),
                 line: line.map(|(_, line)| format!("{}:{}", super::file_name(line.file), line.number)),
             });
             let length = length.clamp(1, rest.len());

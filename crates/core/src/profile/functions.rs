@@ -1,6 +1,6 @@
 //! The list of functions, filtered, sorted and cut into windows.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
@@ -69,11 +69,22 @@ pub(super) type Listing = RefCell<Option<(FunctionQuery, Vec<usize>)>>;
 
 impl Report {
     pub fn functions(&self, query: &FunctionQuery, start: usize, count: usize) -> FunctionRows {
-        let mut listing = self.listing.borrow_mut();
-        listing.take_if(|(cached, _)| cached != query);
-        let (_, indices) = listing.get_or_insert_with(|| (query.clone(), self.list(query)));
+        let indices = self.cached_list(query);
         let rows = indices.iter().skip(start).take(count).map(|&index| self.row(index)).collect();
         FunctionRows { total: indices.len(), rows }
+    }
+
+    /// Where the function that starts at `address` stands in the list.
+    pub fn position(&self, query: &FunctionQuery, address: Hex) -> Option<usize> {
+        let wanted = self.profile.function_at(address.0)?;
+        self.cached_list(query).iter().position(|&index| index == wanted)
+    }
+
+    fn cached_list(&self, query: &FunctionQuery) -> RefMut<'_, Vec<usize>> {
+        RefMut::map(self.listing.borrow_mut(), |listing| {
+            listing.take_if(|(cached, _)| cached != query);
+            &mut listing.get_or_insert_with(|| (query.clone(), self.list(query))).1
+        })
     }
 
     pub(super) fn list(&self, query: &FunctionQuery) -> Vec<usize> {

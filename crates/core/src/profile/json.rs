@@ -5,8 +5,7 @@ use std::io::{self, Write};
 use bolt_web_profile::{Call, Count, EdgeKind};
 use serde::Serialize;
 
-use super::calls::Party;
-use super::{CallWay, FunctionQuery, Report};
+use super::{CallParty, CallWay, FunctionQuery, Report};
 use crate::Hex;
 
 #[derive(Serialize)]
@@ -134,12 +133,8 @@ impl Report {
     }
 
     fn neighbour(&self, end: Option<u64>, call: &Call) -> Neighbour {
-        let party = self.party(end);
-        let address = match party {
-            Party::Function(index) => Some(self.profile.functions[index].address),
-            _ => end,
-        };
+        let CallParty { name, address } = self.describe(self.party(end));
         let (site, kind, count) = (call.site.map(Hex), call.kind.into(), call.count.into());
-        Neighbour { name: self.party_name(party), address: address.map(Hex), site, kind, count }
+        Neighbour { name, address: address.or(end.map(Hex)), site, kind, count }
     }
 }

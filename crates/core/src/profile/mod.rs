@@ -15,7 +15,7 @@ use std::cell::OnceCell;
 use bolt_web_elf::Elf;
 use bolt_web_profile::{Call, Count, Dwarf, Profile, Program, Symbols};
 pub use bolt_web_profile::{Error as ProfileError, Identity, Matches, Sum, Weights, is_fdata, is_profile, program_of};
-pub use calls::{CallRow, CallWay, FunctionCalls};
+pub use calls::{CallParty, CallRow, CallWay, FunctionCalls};
 pub use code::{BlockInstruction, CountedBlock, CountedCode, CountedEdge, CountedFile, CountedLine};
 pub use debug_file::{DebugFiles, DebugLinks, DebugRole};
 pub use difference::{CountChange, DifferenceQuery, DifferenceRow, DifferenceRows};

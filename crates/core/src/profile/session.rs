@@ -25,11 +25,6 @@ pub struct ProfileSession {
 }
 
 impl ProfileSession {
-    /// Forgets the profiles, and keeps the debug files.
-    pub fn clear(&mut self) {
-        (self.sums, self.report) = (None, None);
-    }
-
     /// Returns false for a profile of another program or build, which a folder may well hold.
     pub fn add_profile(&mut self, program: &[u8], profile: &[u8], side: ProfileSide) -> Result<bool> {
         let sums = match &mut self.sums {

@@ -87,7 +87,7 @@ fn write_calls(title: &str, rows: &[CallRow], out: &mut dyn Write) -> io::Result
             CallWay::Tail => "(tail call)",
             CallWay::Indirect => "(indirect)",
         };
-        table.row([&"", &number(row.count), &row.name, &way]);
+        table.row([&"", &number(row.count), &row.party.name, &way]);
     }
     table.write(out)
 }

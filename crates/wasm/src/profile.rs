@@ -1,0 +1,102 @@
+//! Requests about the open program's profiles.
+
+use bolt_web_core::Hex;
+use bolt_web_core::profile::{
+    CodeTile, CountedCode, CountedFile, DifferenceQuery, DifferenceRows, ExportFormat, FunctionCalls, FunctionQuery,
+    FunctionRow, FunctionRows, ProfileSession, ProfileSide, ProfileSummary, Report, TreemapQuery,
+};
+use tsify::{Ts, Tsify};
+use wasm_bindgen::prelude::*;
+
+use crate::{Binary, Bytes};
+
+#[wasm_bindgen]
+impl Binary {
+    /// Forgets all profiles and debug files.
+    #[wasm_bindgen(js_name = clearProfiles)]
+    pub fn clear_profiles(&mut self) {
+        *self.profiles().0 = ProfileSession::default();
+    }
+
+    /// Returns false for a profile of another program or build.
+    #[wasm_bindgen(js_name = addProfile)]
+    pub fn add_profile(&mut self, profile: Bytes, side: Ts<ProfileSide>) -> Result<bool, JsError> {
+        let (profiles, program) = self.profiles();
+        Ok(profiles.add_profile(program, &profile.0, side.to_rust()?)?)
+    }
+
+    #[wasm_bindgen(js_name = addDebugFile)]
+    pub fn add_debug_file(&mut self, file: Bytes) -> Result<(), JsError> {
+        let (profiles, program) = self.profiles();
+        Ok(profiles.add_debug_file(program, file.0)?)
+    }
+
+    #[wasm_bindgen(js_name = profileSummary)]
+    pub fn profile_summary(&mut self) -> Result<Ts<ProfileSummary>, JsError> {
+        Ok(self.report()?.summary().into_ts()?)
+    }
+
+    #[wasm_bindgen(js_name = profiledFunctions)]
+    pub fn profiled_functions(
+        &mut self,
+        query: Ts<FunctionQuery>,
+        start: usize,
+        count: usize,
+    ) -> Result<Ts<FunctionRows>, JsError> {
+        Ok(self.report()?.functions(&query.to_rust()?, start, count).into_ts()?)
+    }
+
+    #[wasm_bindgen(js_name = profiledPosition)]
+    pub fn profiled_position(&mut self, query: Ts<FunctionQuery>, function: Ts<Hex>) -> Result<Option<usize>, JsError> {
+        Ok(self.report()?.position(&query.to_rust()?, function.to_rust()?))
+    }
+
+    /// The function that holds `address`.
+    #[wasm_bindgen(js_name = profiledFunction)]
+    pub fn profiled_function(&mut self, address: Ts<Hex>) -> Result<Option<Ts<FunctionRow>>, JsError> {
+        Ok(self.report()?.function(address.to_rust()?).map(|row| row.into_ts()).transpose()?)
+    }
+
+    #[wasm_bindgen(js_name = profiledCalls)]
+    pub fn profiled_calls(&mut self, function: Ts<Hex>) -> Result<Ts<FunctionCalls>, JsError> {
+        Ok(self.report()?.calls(function.to_rust()?)?.into_ts()?)
+    }
+
+    #[wasm_bindgen(js_name = profiledCode)]
+    pub fn profiled_code(&mut self, function: Ts<Hex>) -> Result<Ts<CountedCode>, JsError> {
+        let (profiles, program) = self.profiles();
+        Ok(profiles.report(program)?.code(program, function.to_rust()?)?.into_ts()?)
+    }
+
+    #[wasm_bindgen(js_name = profiledSource)]
+    pub fn profiled_source(&mut self, function: Ts<Hex>) -> Result<Vec<Ts<CountedFile>>, JsError> {
+        self.report()?.source(function.to_rust()?)?.iter().map(|file| Ok(file.into_ts()?)).collect()
+    }
+
+    #[wasm_bindgen(js_name = profiledTreemap)]
+    pub fn profiled_treemap(&mut self, query: Ts<TreemapQuery>) -> Result<Ts<CodeTile>, JsError> {
+        Ok(self.report()?.treemap(&query.to_rust()?).into_ts()?)
+    }
+
+    #[wasm_bindgen(js_name = profiledDifferences)]
+    pub fn profiled_differences(
+        &mut self,
+        query: Ts<DifferenceQuery>,
+        start: usize,
+        count: usize,
+    ) -> Result<Ts<DifferenceRows>, JsError> {
+        Ok(self.report()?.differences(&query.to_rust()?, start, count)?.into_ts()?)
+    }
+
+    #[wasm_bindgen(js_name = exportProfile)]
+    pub fn export_profile(&mut self, format: Ts<ExportFormat>) -> Result<Bytes, JsError> {
+        Ok(Bytes(self.report()?.export(format.to_rust()?)?))
+    }
+}
+
+impl Binary {
+    fn report(&mut self) -> Result<&Report, JsError> {
+        let (profiles, program) = self.profiles();
+        Ok(profiles.report(program)?)
+    }
+}

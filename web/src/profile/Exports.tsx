@@ -1,0 +1,105 @@
+import type { ExportFormat, ProfileSummary } from "#core";
+import { DownloadButton } from "../components/DownloadButton";
+import { Panel } from "../components/Panel";
+import type { OpenFile } from "../engine/OpenFile";
+import { safeFileName } from "../format";
+
+interface Export {
+  title: string;
+  suffix: string;
+  purpose: string;
+  /** How to use `out`, the download. */
+  use: (out: string, program: string) => string;
+  needs?: ("has_blocks" | "has_lines" | "has_names")[];
+}
+
+const EXPORTS: Record<ExportFormat, Export> = {
+  lcov: {
+    title: "lcov",
+    suffix: "info",
+    purpose: "Coverage of functions, lines and branches",
+    use: (out) => `genhtml --branch-coverage ${out} -o coverage`,
+    needs: ["has_blocks", "has_lines"],
+  },
+  drcov: {
+    title: "drcov",
+    suffix: "drcov",
+    purpose: "The blocks that ran, for a disassembler's coverage plug-in",
+    use: () => "",
+    needs: ["has_blocks"],
+  },
+  pprof: {
+    title: "pprof",
+    suffix: "pb.gz",
+    purpose: "Instructions and calls, for pprof and profile stores",
+    use: (out) => `go tool pprof -top ${out}`,
+  },
+  fdata: {
+    title: "fdata",
+    suffix: "fdata",
+    purpose: "Branches and calls, for llvm-bolt",
+    use: (out, program) => `llvm-bolt ${program} -data=${out} -reorder-blocks=ext-tsp -o ${program}.bolt`,
+  },
+  "call-graph-object": {
+    title: "Call-graph object",
+    suffix: "call-graph.o",
+    purpose: "Steers lld's function order when linked beside -ffunction-sections code",
+    use: (out) => `cc -fuse-ld=lld *.o ${out}`,
+    needs: ["has_names"],
+  },
+  "call-graph-order": {
+    title: "Call-graph order",
+    suffix: "call-graph.txt",
+    purpose: "The same as text, which also reaches static functions",
+    use: (out) => `cc -fuse-ld=lld -Wl,--call-graph-ordering-file=${out} *.o`,
+    needs: ["has_names"],
+  },
+  "symbol-order": {
+    title: "Symbol order",
+    suffix: "symbols.txt",
+    purpose: "The functions that ran, each near its most frequent caller",
+    use: (out) => `cc -fuse-ld=lld -Wl,--symbol-ordering-file=${out} *.o`,
+    needs: ["has_names"],
+  },
+  json: {
+    title: "JSON",
+    suffix: "json",
+    purpose: "Every function, with its blocks, branches, callers and callees",
+    use: () => "",
+  },
+};
+
+const LACKS = {
+  has_blocks: "Needs a profile in edges mode",
+  has_lines: "Needs DWARF or a debug file",
+  has_names: "Needs symbols or a debug file",
+};
+
+export function Exports({ file, summary }: { file: OpenFile; summary: ProfileSummary }) {
+  const program = safeFileName(file.name);
+  return (
+    <Panel title="Export" className="grow">
+      <ul className="profile-list scrolls">
+        {Object.entries(EXPORTS).map(([format, { title, suffix, purpose, use, needs }]) => {
+          const name = `${program}.${suffix}`;
+          const lack = needs?.find((need) => !summary[need]);
+          return (
+            <li key={format}>
+              <div className="grow">
+                <b>{title}</b> <span className="muted">{purpose}</span>
+                <pre>{use(name, program)}</pre>
+              </div>
+              {lack ? (
+                <span className="tag">{LACKS[lack]}</span>
+              ) : (
+                <DownloadButton name={name} contents={() => file.ask("exportProfile", format as ExportFormat)}>
+                  {title}
+                </DownloadButton>
+              )}
+            </li>
+          );
+        })}
+      </ul>
+    </Panel>
+  );
+}

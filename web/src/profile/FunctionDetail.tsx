@@ -1,0 +1,42 @@
+import { X } from "lucide-react";
+import type { FunctionRow, ProfileSummary } from "#core";
+import { Choice } from "../components/Choice";
+import { Loaded } from "../components/Loaded";
+import { Name } from "../components/Name";
+import { Panel } from "../components/Panel";
+import type { OpenFile } from "../engine/OpenFile";
+import { useAnswer } from "../engine/useAnswer";
+import { linkWith, navigate, selection } from "../router";
+import { Calls } from "./Calls";
+import { Disassembly } from "./Disassembly";
+import { FlowGraph } from "./FlowGraph";
+import { useOption } from "./links";
+import { Source } from "./Source";
+
+const DETAILS = { calls: "Calls", graph: "Graph", code: "Disassembly", source: "Source" };
+
+export function FunctionDetail({ file, row, summary }: { file: OpenFile; row: FunctionRow; summary: ProfileSummary }) {
+  const detail = useOption("detail", DETAILS);
+  const { address } = row;
+  const code = useAnswer(file, "profiledCode", detail === "graph" || detail === "code" ? [address] : undefined);
+  const tools = (
+    <>
+      <Choice label="Detail" value={detail} options={DETAILS} onChange={(to) => navigate(linkWith({ detail: to }))} />
+      <button className="quiet" aria-label="Close" onClick={() => navigate(linkWith(selection({})))}>
+        <X size={16} />
+      </button>
+    </>
+  );
+  return (
+    <Panel title={<Name>{row.name}</Name>} tools={tools} className="grow function-detail">
+      {detail === "calls" && <Calls file={file} address={address} />}
+      {detail === "graph" && (
+        <Loaded answer={code}>{(data) => <FlowGraph key={data.blocks[0]?.address} code={data} />}</Loaded>
+      )}
+      {detail === "code" && (
+        <Loaded answer={code}>{(data) => <Disassembly key={data.blocks[0]?.address} code={data} />}</Loaded>
+      )}
+      {detail === "source" && <Source file={file} address={address} hasLines={summary.has_lines} />}
+    </Panel>
+  );
+}

@@ -1,0 +1,95 @@
+import type { FunctionOrder, FunctionQuery, FunctionRow, FunctionSet, ProfileSummary } from "#core";
+import { Name } from "../components/Name";
+import { Panel } from "../components/Panel";
+import { SearchBox } from "../components/SearchBox";
+import { type Column, VirtualTable } from "../components/VirtualTable";
+import type { OpenFile } from "../engine/OpenFile";
+import { useAnswer } from "../engine/useAnswer";
+import { formatSize } from "../format";
+import { linkWith, navigate, selection, useRoute } from "../router";
+import { CountBar, coverageText } from "./counts";
+import { FunctionDetail } from "./FunctionDetail";
+import { useOption } from "./links";
+
+const SETS: Record<FunctionSet, string> = { all: "All", run: "Ran", "not-run": "Never ran", unknown: "Not counted" };
+const ASCENDING: FunctionOrder[] = ["name", "address"];
+
+function columnsFor(summary: ProfileSummary): (Column<FunctionRow, FunctionOrder> & { sortKey: FunctionOrder })[] {
+  const fit = (count: number, least: number) => `${Math.max(count.toLocaleString("en").length + 3, least)}ch`;
+  return [
+    { title: "Function", sortKey: "name", width: "1fr", cell: ({ name }) => <Name>{name}</Name> },
+    {
+      title: "Instructions",
+      sortKey: "instructions",
+      width: fit(summary.instructions.value, 14),
+      align: "right",
+      cell: (row) => <CountBar count={row.instructions} whole={summary.instructions.value} />,
+    },
+    {
+      title: "Calls",
+      sortKey: "calls",
+      width: fit(summary.calls.value, 8),
+      align: "right",
+      cell: (row) => <CountBar count={row.calls} whole={summary.calls.value} />,
+    },
+    {
+      title: "Code run",
+      sortKey: "coverage",
+      width: "11ch",
+      align: "right",
+      cell: (row) => (row.instructions.exact ? coverageText(row) : <span className="inexact">?</span>),
+    },
+    { title: "Size", sortKey: "size", width: "9ch", align: "right", cell: ({ size }) => formatSize(size) },
+    { title: "Address", sortKey: "address", width: "12ch", align: "right", cell: ({ address }) => address },
+  ];
+}
+
+export function Functions({ file, summary }: { file: OpenFile; summary: ProfileSummary }) {
+  const { at, find = "", order, reversed } = useRoute().params;
+  const set = useOption("set", SETS);
+  const needsBlocks: FunctionOrder[] = ["instructions", "coverage"];
+  const columns = columnsFor(summary).filter(({ sortKey }) => summary.has_blocks || !needsBlocks.includes(sortKey));
+  const column = columns.find(({ sortKey }) => sortKey === order)?.sortKey ?? columns[1]?.sortKey ?? "calls";
+  const query: FunctionQuery = { text: find, set, order: column, reversed: reversed !== undefined };
+  const selected = useAnswer(file, "profiledFunction", at ? [at] : undefined).data;
+  const position = useAnswer(file, "profiledPosition", selected ? [query, selected.address] : undefined).data;
+
+  const tools = (
+    <>
+      <select
+        aria-label="Which functions"
+        value={set}
+        onChange={({ target }) => navigate(linkWith({ set: target.value }))}
+      >
+        {Object.entries(SETS).map(([value, text]) => (
+          <option key={value} value={value}>
+            {text}
+          </option>
+        ))}
+      </select>
+      <SearchBox label="Find a function" />
+    </>
+  );
+  return (
+    <div className="columns grow">
+      <Panel title="Functions" tools={tools} className="grow">
+        <VirtualTable
+          label="Hottest functions"
+          rows={{
+            key: [file.id, "profiledFunctions", query],
+            fetch: (start, count) => file.ask("profiledFunctions", query, start, count),
+          }}
+          columns={selected ? columns.slice(0, summary.has_blocks ? 3 : 2) : columns}
+          selectedIndex={position}
+          onSelect={({ address }, { stepping }) => navigate(linkWith(selection({ address })), { replace: stepping })}
+          sort={{ column, descending: ASCENDING.includes(column) === query.reversed }}
+          onSort={(sort) => {
+            const again = sort.column === column && !query.reversed;
+            navigate(linkWith({ order: sort.column, reversed: again ? "yes" : null }));
+          }}
+        />
+      </Panel>
+      {selected && <FunctionDetail file={file} row={selected} summary={summary} />}
+    </div>
+  );
+}

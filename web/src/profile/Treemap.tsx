@@ -1,0 +1,180 @@
+import { hierarchy, type HierarchyRectangularNode, treemap } from "d3-hierarchy";
+import { ChevronRight } from "lucide-react";
+import { type CSSProperties, useMemo, useState } from "react";
+import type { CodeTile, ProfileSummary, TileArea } from "#core";
+import { Choice } from "../components/Choice";
+import { Loaded } from "../components/Loaded";
+import { Name } from "../components/Name";
+import { Panel } from "../components/Panel";
+import { useSize } from "../components/useSize";
+import type { OpenFile } from "../engine/OpenFile";
+import { useAnswer } from "../engine/useAnswer";
+import { formatSize, plural, printable } from "../format";
+import { linkWith, navigate, useRoute } from "../router";
+import { countText, coverageOf, coverageText, heat } from "./counts";
+import { functionLink, useOption } from "./links";
+
+const AREAS: Record<TileArea, string> = { size: "Size", instructions: "Instructions", calls: "Calls" };
+const COLOURS = { heat: "Heat", coverage: "Coverage" };
+const HEADING_HEIGHT = 17;
+const PATH_SEPARATOR = "::";
+
+type Node = HierarchyRectangularNode<CodeTile>;
+
+export function Treemap({ file, summary }: { file: OpenFile; summary: ProfileSummary }) {
+  const { group, skip } = useRoute().params;
+  const areas = (summary.has_blocks ? AREAS : { size: AREAS.size, calls: AREAS.calls }) as typeof AREAS;
+  const area = useOption("area", areas);
+  const colour = useOption("colour", COLOURS);
+  const path = group?.split(PATH_SEPARATOR) ?? [];
+  const answer = useAnswer(file, "profiledTreemap", [{ area, path, skip: Number(skip) >>> 0 }]);
+  const title = (
+    <span className="breadcrumbs">
+      <a href={groupLink([])}>All code</a>
+      {path.map((name, index) => (
+        <a key={index} href={groupLink(path.slice(0, index + 1))}>
+          <ChevronRight size={12} />
+          <Name>{name}</Name>
+        </a>
+      ))}
+      {skip && <span className="muted">(the smaller functions)</span>}
+    </span>
+  );
+  const tools = (
+    <>
+      <span className="muted">Area</span>
+      <Choice
+        label="Area"
+        value={area}
+        options={areas}
+        onChange={(to) => navigate(linkWith({ area: to, skip: null }))}
+      />
+      {summary.has_blocks && (
+        <>
+          <span className="muted">Colour</span>
+          <Choice
+            label="Colour"
+            value={colour}
+            options={COLOURS}
+            onChange={(to) => navigate(linkWith({ colour: to }))}
+          />
+        </>
+      )}
+    </>
+  );
+  const measure = summary.has_blocks ? (colour === "heat" ? "instructions" : "coverage") : "calls";
+  return (
+    <Panel title={title} tools={tools} className="grow">
+      <Loaded answer={answer}>{(root) => <Picture root={root} path={path} measure={measure} />}</Loaded>
+    </Panel>
+  );
+}
+
+function groupLink(path: string[], skip?: number | null): string {
+  return linkWith({ group: path.join(PATH_SEPARATOR), skip });
+}
+
+type Measure = "instructions" | "calls" | "coverage";
+
+function Picture({ root, path, measure }: { root: CodeTile; path: string[]; measure: Measure }) {
+  const [frame, { width, height }] = useSize();
+  const [pointed, setPointed] = useState<CodeTile>();
+  const nodes = useMemo(() => place(root, width, height), [root, width, height]);
+  const group = path.join(PATH_SEPARATOR);
+  const tiles = useMemo(() => {
+    const leaves = nodes.filter((node) => !node.children);
+    const most = measure === "coverage" ? 1 : Math.max(1, ...leaves.map(({ data }) => data[measure].value));
+    return nodes.map((node, index) => {
+      const { className, style } = node.children ? { className: "group", style: {} } : paint(node.data, measure, most);
+      const box = { left: node.x0, top: node.y0, width: node.x1 - node.x0, height: node.y1 - node.y0 };
+      const point = () => setPointed(node.data);
+      const labelled = box.width > 28 && box.height >= 15 && (!node.children || hasHeading(node));
+      return (
+        <a
+          key={index}
+          className={`tile ${className}`}
+          style={{ ...style, ...box }}
+          href={linkOf(node, group)}
+          aria-label={printable(node.data.name)}
+          onPointerEnter={point}
+          onFocus={point}
+        >
+          {labelled && printable(node.data.name)}
+        </a>
+      );
+    });
+  }, [nodes, measure, group]);
+  return (
+    <>
+      <div
+        ref={frame}
+        className="treemap grow"
+        role="group"
+        aria-label="Treemap"
+        onPointerLeave={() => setPointed(undefined)}
+      >
+        {root.area > 0 ? tiles : <p className="placeholder">Nothing here ran.</p>}
+      </div>
+      <footer className="row treemap-footer">
+        <Description tile={pointed ?? root} hasBlocks={measure !== "calls"} />
+        <span className="legend heat-never">never ran</span>
+        <span className={`legend scale ${measure === "coverage" ? "of-coverage" : ""}`}>
+          {measure === "coverage" ? "partly → wholly run" : "cool → hot"}
+        </span>
+        <span className="legend heat-unknown">not counted</span>
+      </footer>
+    </>
+  );
+}
+
+function hasHeading({ x0, x1, y0, y1, depth }: Node): boolean {
+  return depth > 0 && x1 - x0 > 40 && y1 - y0 > 2.5 * HEADING_HEIGHT;
+}
+
+function place(root: CodeTile, width: number, height: number): Node[] {
+  const tree = hierarchy(root).sum(({ children, area }) => (children.length > 0 ? 0 : area));
+  const placed = treemap<CodeTile>()
+    .size([width, height])
+    .round(true)
+    .paddingInner(1)
+    .paddingOuter(2)
+    .paddingTop((node) => (hasHeading(node) ? HEADING_HEIGHT : 2))(tree);
+  return placed.descendants().filter(({ depth, x0, x1, y0, y1 }) => depth > 0 && x1 > x0 && y1 > y0);
+}
+
+function paint(tile: CodeTile, measure: Measure, most: number): { className: string; style?: CSSProperties } {
+  if (measure !== "coverage") return heat(tile[measure], most);
+  const coverage = coverageOf(tile);
+  if (!coverage) return { className: coverage === undefined ? "heat-unknown" : "heat-never" };
+  return { className: "covered", style: { "--covered": coverage } as CSSProperties };
+}
+
+function linkOf(node: Node, group: string): string {
+  const { address, skip } = node.data;
+  if (address) return functionLink(address, "treemap");
+  const names = node
+    .ancestors()
+    .reverse()
+    .slice(1, typeof skip === "number" ? -1 : undefined);
+  return groupLink([...(group ? [group] : []), ...names.map(({ data }) => data.name)], skip);
+}
+
+function Description({ tile, hasBlocks }: { tile: CodeTile; hasBlocks: boolean }) {
+  const facts = [
+    !tile.address && plural(tile.functions, "function"),
+    formatSize(tile.size),
+    `${countText(tile.calls)} calls`,
+    hasBlocks && `${countText(tile.instructions)} instructions`,
+    hasBlocks && `${coverageText(tile)} run`,
+  ];
+  return (
+    <p className="row grow" role="status">
+      {tile.name && (
+        <b className="clipped">
+          <Name>{tile.name}</Name>
+        </b>
+      )}
+      <span className="muted">{facts.filter(Boolean).join(" · ")}</span>
+    </p>
+  );
+}
