@@ -110,7 +110,7 @@ impl EditList {
         let value: Value = serde_json::from_slice(json)
             .map_err(|error| Error::new(format!("the edit list is not UTF-8 JSON: {error}")))?;
         let entries = match (&value, value["version"].as_u64(), &value["edits"]) {
-            (_, Some(version), _) if version > VERSION.into() => {
+            (_, Some(version), _) if version > u64::from(VERSION) => {
                 return Err(Error::new(format!(
                     "the edit list has version {version}, and this release reads up to {VERSION}"
                 )));
