@@ -80,8 +80,9 @@ pub struct Tally {
     pub slabs: u64,
     /// Chunks of the log that threads have taken.
     pub chunks: u64,
-    /// Chunks of the log that the file has room for.
-    pub reserved_chunks: u64,
+    /// Runs that turned tracing off for some function or some time, or that sent events to a handler of their own.
+    /// Unless it is 0, the trace lacks calls that nothing counted.
+    pub steered: u64,
     /// Threads that have written to the log.
     pub threads: u64,
     pub unused: u64,

@@ -4,6 +4,7 @@
 #[cfg(feature = "alloc")]
 extern crate alloc;
 
+pub mod config;
 #[cfg(feature = "alloc")]
 pub mod description;
 pub mod file;

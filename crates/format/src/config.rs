@@ -1,0 +1,95 @@
+//! What the rewriter tells the runtime that it injects. Both come from one release, so nothing here is versioned.
+//!
+//! The runtime has no writable data and no relocations. The rewriter writes a [`Config`] into its image, and adds a
+//! zero-filled segment for its state. Every field of the config that names a place is a distance from the config
+//! itself, which the runtime's code finds relative to the program counter.
+
+/// How threads keep from losing each other's counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Scheme {
+    /// All threads add atomically to slab 0.
+    Atomic,
+    /// x86-64 executables: each thread has a slab, which `%gs` selects.
+    Segment,
+    /// x86-64 libraries: each thread has a slab, which a thread-local word points to.
+    ThreadLocal,
+}
+
+/// The room for the runtime's state, which starts with the words below.
+pub const STATE_SIZE: u64 = 0xe000;
+/// A byte that is not zero once every thread may count with no more ado.
+pub const ATTACHED: u64 = 0;
+/// The loader writes here the thread-pointer offset of two thread-local words: the slab's address, then a key.
+pub const THREAD_SLOT: u64 = 8;
+/// The loader writes here the address of glibc's `__register_atfork`, or 0.
+pub const REGISTER_ATFORK_SLOT: u64 = 16;
+/// The loader writes here the address of `__cxa_finalize`, or 0.
+pub const CXA_FINALIZE_SLOT: u64 = 24;
+
+/// The room for state that a fork's child finds zeroed. It starts with the epoch.
+pub const WIPED_SIZE: u64 = 0x1000;
+/// What trace mode adds to that, for its table of threads.
+pub const THREAD_TABLE_SIZE: u64 = 0x8_0000;
+
+/// Each slab that a thread counts in follows a private page of this size, whose last word names its owner.
+pub const OWNER_PAGE_SIZE: u64 = 0x1000;
+
+/// A pair lies at most this far past the slot that its hash picks. The table has as many spare slots at its end.
+pub const PAIR_PROBES: u32 = 32;
+
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct Config {
+    /// The start of the original code, which keys count from.
+    pub code: i64,
+    pub code_size: u64,
+    /// The profile's first bytes: header, description and functions.
+    pub preamble: i64,
+    /// Where the probes' prefix bytes are. Each entry is the distance from the one before, or from `first_prefix`, as
+    /// a run of bytes to add up that ends with the first below 255.
+    pub prefixes: i64,
+    pub prefixes_size: u64,
+    pub first_prefix: i64,
+    pub last_prefix: i64,
+
+    /// The code that the hooks displaced, or 0.
+    pub displaced_start: i64,
+    pub displaced_init: i64,
+    pub displaced_fini: i64,
+
+    pub state: i64,
+    /// One word for each site: the run-time address of the target that its first counter stands for.
+    pub site_targets: i64,
+    /// One byte for each function id, from 0.
+    pub patched: i64,
+    pub wiped: i64,
+    pub wiped_size: u64,
+    /// Where the profile's header, keys and slab 0 are mapped.
+    pub header: i64,
+    pub keys: i64,
+    pub counters: i64,
+    /// How many lanes, each an owner page and a slab, follow slab 0.
+    pub inner_lanes: u64,
+
+    /// The pair table, in the form that is quickest for the assembly.
+    pub pair_keys: i64,
+    pub pair_mask: u64,
+    /// From a pair's key to its counter in slab 0.
+    pub pair_key_to_counter: i64,
+
+    /// A [`Scheme`].
+    pub scheme: u8,
+    /// Not zero if the init hook is given `argc`, `argv` and `envp`.
+    pub glibc: u8,
+    /// Not zero if the start hook passes the fini hook to libc, as its exit function.
+    pub takes_exit_function: u8,
+    pub unused: [u8; 5],
+}
+
+impl Config {
+    pub fn to_bytes(&self) -> [u8; size_of::<Self>()] {
+        // SAFETY: the struct is integers without padding.
+        unsafe { core::mem::transmute(*self) }
+    }
+}

@@ -1,0 +1,297 @@
+//! Adding the runtime to an output. It comes in three pieces:
+//!
+//! - the *image*, which goes in the same executable segment as the probes;
+//! - the *data*, a zero-filled segment;
+//! - the *tables*, read-only: the start of the profile, and where the probes' prefixes are.
+
+mod blob;
+mod data;
+mod scheme;
+
+use std::ops::Range;
+
+use bolt_web_elf::extend::Extension;
+use bolt_web_elf::{Address, Elf, Error, FileKind, RelocationMap};
+use bolt_web_format::Mode;
+use bolt_web_format::config::{self, Config, PAIR_PROBES, Scheme};
+use bolt_web_format::file::{HEADER_SIZE, Header, Shape};
+use bolt_web_format::trace::MAX_FUNCTION_ID;
+use bolt_web_isa::{Counter, CounterScheme, RuntimeSymbol};
+pub use scheme::{CodeHazards, choose_scheme};
+use xxhash_rust::xxh3::xxh3_64;
+
+use self::blob::Blob;
+use self::data::Data;
+use crate::hooks::{EntryPoints, Hooks};
+use crate::imports;
+
+/// AArch64 code finds its constants by page.
+pub const IMAGE_ALIGNMENT: u64 = 0x1000;
+pub const TABLES_ALIGNMENT: u64 = 8;
+
+const LEAST_PAIRS: u64 = 1 << 10;
+const MOST_PAIRS: u64 = 1 << 22;
+
+/// What the probes need room for.
+#[derive(Clone, Copy, Debug)]
+pub struct Needs {
+    pub scheme: CounterScheme,
+    pub mode: Mode,
+    pub edges: u32,
+    pub sites: u32,
+    /// All functions of the file, each of which may be an indirect call's target.
+    pub functions: u32,
+    /// The highest function id, or 0 outside trace mode.
+    pub traced: u32,
+}
+
+/// What the profile says of the program.
+pub struct Contents<'a> {
+    /// The program's file name.
+    pub name: &'a str,
+    pub description: &'a [u8],
+    /// The address of each traced function, in the order of ids.
+    pub traced: &'a [u64],
+    /// The address of each prefix that `lock` may replace, in ascending order.
+    pub prefixes: &'a [u64],
+}
+
+pub struct Tables {
+    pub bytes: Vec<u8>,
+    preamble_size: u64,
+    prefixes: Range<u64>,
+}
+
+pub struct Runtime {
+    /// Set it, to a multiple of [`IMAGE_ALIGNMENT`], before asking for an address.
+    pub image_address: Address,
+    /// Likewise, to a multiple of the page size.
+    pub data_address: Address,
+    blob: Blob,
+    /// The offsets of `attach`, `indirect` and `event`, which every probe asks for.
+    entries: [u64; 3],
+    scheme: CounterScheme,
+    header: Header,
+    code_size: u64,
+    data: Data,
+}
+
+impl Runtime {
+    pub fn new(elf: &Elf<'_>, needs: Needs) -> Result<Self, Error> {
+        let code = elf.loads().filter(|segment| segment.is_executable());
+        let code_start = code.clone().map(|segment| segment.address.0).min().unwrap_or(0);
+        let code_size = code.map(|segment| segment.end().0 - code_start).max().unwrap_or(0);
+        if code_size >= u64::from(u32::MAX) {
+            return Err(Error::Refused("the file's code is spread over more than 4 GB".into()));
+        }
+        if needs.traced > MAX_FUNCTION_ID {
+            return Err(Error::Refused(format!("at most {MAX_FUNCTION_ID} functions can be traced")));
+        }
+        let blob = Blob::for_machine(elf.header.machine)?;
+        let shape = Shape { edges: needs.edges, sites: needs.sites, pairs: pair_slots(needs), functions: needs.traced };
+        let header = Header {
+            program: elf.identity(),
+            machine: elf.header.machine.0,
+            code_start,
+            ..Header::new(needs.mode, shape, blob.page_size, "")
+        };
+        let data = Data::new(&header, needs.scheme);
+        let indirect = format!("bolt_web_indirect_{}", scheme_name(needs.scheme));
+        let entries = ["bolt_web_attach", &indirect, "bolt_web_event"].map(|name| blob.offset(name));
+        let (image_address, data_address) = Default::default();
+        Ok(Self { image_address, data_address, blob, entries, scheme: needs.scheme, header, code_size, data })
+    }
+
+    pub fn image_size(&self) -> u64 {
+        self.blob.image().len() as u64
+    }
+
+    pub fn data_size(&self) -> u64 {
+        self.data.size
+    }
+
+    /// The image's unwind tables, and the address that their relative pointers take them to be at.
+    pub fn eh_frame(&self) -> (Address, &'static [u8]) {
+        let (address, bytes) = self.blob.eh_frame();
+        (Address(self.image_address.0 + address.0), bytes)
+    }
+
+    pub fn symbol(&self, symbol: RuntimeSymbol) -> Address {
+        let [attach, indirect, event] = self.entries.map(|offset| Address(self.image_address.0 + offset));
+        match symbol {
+            RuntimeSymbol::Attach => attach,
+            RuntimeSymbol::Indirect => indirect,
+            RuntimeSymbol::Event => event,
+            RuntimeSymbol::Attached => self.in_data(config::ATTACHED),
+            RuntimeSymbol::Owner => self.in_data(self.data.counters - 8),
+            RuntimeSymbol::Epoch => self.in_data(self.data.wiped),
+            RuntimeSymbol::ThreadSlot => self.in_data(config::THREAD_SLOT),
+        }
+    }
+
+    /// How far into a slab a counter lies. Counters are numbered across the whole file.
+    pub fn slab_offset(&self, counter: Counter) -> u64 {
+        8 * match counter {
+            Counter::Edge(edge) => edge.into(),
+            Counter::Site(site) => self.header.shape.site_counter(site),
+        }
+    }
+
+    pub fn counter(&self, counter: Counter) -> Address {
+        self.in_data(self.data.counters + self.slab_offset(counter))
+    }
+
+    pub fn site_key(&self, site: u32) -> Address {
+        self.in_data(self.data.site_targets + 8 * u64::from(site))
+    }
+
+    /// Ids start at 1.
+    pub fn patched(&self, id: u32) -> Address {
+        self.in_data(self.data.patched + u64::from(id))
+    }
+
+    pub fn tables(&self, contents: &Contents<'_>) -> Tables {
+        let name = contents.name.replace(|character: char| character == '/' || character.is_control(), "_");
+        let mut header = Header { description_size: contents.description.len() as u64, ..self.header };
+        let mut bytes = header.to_bytes().to_vec();
+        bytes.extend(contents.description);
+        bytes.resize(header.functions().start as usize, 0);
+        bytes.extend(contents.traced.iter().flat_map(|address| address.to_le_bytes()));
+        // The name is left out, so that the profiles of renamed copies still add up.
+        header.id = xxh3_64(&bytes);
+        header.name = Header::new(header.mode(), header.shape, header.alignment, &name).name;
+        bytes[..HEADER_SIZE].copy_from_slice(&header.to_bytes());
+
+        let preamble_size = bytes.len() as u64;
+        let mut prefixes = 0..0;
+        if self.scheme != CounterScheme::Atomic {
+            let own = self.in_image(&format!("bolt_web_prefix_{}", scheme_name(self.scheme))).0;
+            let (before, after) = contents.prefixes.split_at(contents.prefixes.partition_point(|&other| other < own));
+            let first = *before.first().unwrap_or(&own);
+            prefixes = first..first;
+            for &prefix in before.iter().chain([&own]).chain(after) {
+                let step = prefix - std::mem::replace(&mut prefixes.end, prefix);
+                bytes.extend(std::iter::repeat_n(u8::MAX, (step / 255) as usize).chain([(step % 255) as u8]));
+            }
+        }
+        Tables { bytes, preamble_size, prefixes }
+    }
+
+    /// The image with its config filled in. `tables_address` is a multiple of [`TABLES_ALIGNMENT`].
+    pub fn image(&self, tables: &Tables, tables_address: Address, hooks: &Hooks) -> Vec<u8> {
+        let config = self.config(tables, tables_address, hooks).to_bytes();
+        let mut image = self.blob.image().to_vec();
+        image[self.blob.offset("bolt_web_config") as usize..][..config.len()].copy_from_slice(&config);
+        image
+    }
+
+    fn config(&self, tables: &Tables, tables_address: Address, hooks: &Hooks) -> Config {
+        let origin = self.in_image("bolt_web_config").0;
+        let place = |address: u64| address.wrapping_sub(origin).cast_signed();
+        let in_data = |offset: u64| place(self.in_data(offset).0);
+        let displaced = |address: Option<Address>| address.map_or(0, |address| place(address.0));
+        let (data, shape) = (&self.data, self.header.shape);
+        let pair_keys = in_data(data.keys + 8 * u64::from(shape.sites));
+        Config {
+            code: place(self.header.code_start),
+            code_size: self.code_size,
+            preamble: place(tables_address.0),
+            prefixes: place(tables_address.0 + tables.preamble_size),
+            prefixes_size: tables.bytes.len() as u64 - tables.preamble_size,
+            first_prefix: place(tables.prefixes.start),
+            last_prefix: place(tables.prefixes.end),
+            displaced_start: displaced(hooks.start),
+            displaced_init: displaced(hooks.displaced_init),
+            displaced_fini: displaced(hooks.displaced_fini),
+            state: in_data(0),
+            site_targets: in_data(data.site_targets),
+            patched: in_data(data.patched),
+            wiped: in_data(data.wiped),
+            wiped_size: data.header - data.wiped,
+            header: in_data(data.header),
+            keys: in_data(data.keys),
+            counters: in_data(data.counters),
+            inner_lanes: data.inner_lanes,
+            pair_keys,
+            pair_mask: shape.pairs.saturating_sub(PAIR_PROBES + 1).into(),
+            pair_key_to_counter: in_data(data.counters + 8 * shape.pair_counter(0)) - pair_keys,
+            scheme: match self.scheme {
+                CounterScheme::Atomic => Scheme::Atomic,
+                CounterScheme::Segment => Scheme::Segment,
+                CounterScheme::ThreadLocal => Scheme::ThreadLocal,
+            } as u8,
+            glibc: hooks.glibc.into(),
+            takes_exit_function: hooks.takes_exit_function.into(),
+            ..Config::default()
+        }
+    }
+
+    /// Installs the hooks, and adds the runtime's symbols, imports and exports. Call it after adding the segments, and
+    /// before [`Extension::set_relocations`].
+    pub fn install(
+        &self,
+        out: &mut Extension<'_>,
+        relocations: &mut RelocationMap,
+        hooks: &Hooks,
+    ) -> Result<(), Error> {
+        let [start, init, fini] = ["bolt_web_start", "bolt_web_init", "bolt_web_fini"].map(|name| self.in_image(name));
+        hooks.install(out, relocations, EntryPoints { start, init, fini })?;
+        let elf = out.elf();
+        let is_dynamic = !matches!(elf.kind(), FileKind::Static | FileKind::StaticPie);
+        if self.scheme != CounterScheme::Atomic && is_dynamic && hooks.glibc {
+            imports::weak_function(out, relocations, "__register_atfork", self.in_data(config::REGISTER_ATFORK_SLOT))?;
+        }
+        if self.scheme == CounterScheme::ThreadLocal {
+            imports::weak_function(out, relocations, "__cxa_finalize", self.in_data(config::CXA_FINALIZE_SLOT))?;
+            imports::thread_words(out, relocations, 2, self.in_data(config::THREAD_SLOT))?;
+        }
+        let exports_xray = self.header.mode() == Mode::Trace && is_dynamic && !has_own_xray(elf);
+        for function in self.blob.functions() {
+            let name = String::from_utf8_lossy(function.name);
+            let address = Address(self.image_address.0 + function.value);
+            if exports_xray && name.starts_with("__xray_") {
+                out.export_function(&name, address, function.size)?;
+            }
+            out.add_function(local_name(&name).into_bytes(), address, function.size);
+        }
+        Ok(())
+    }
+
+    fn in_image(&self, symbol: &str) -> Address {
+        Address(self.image_address.0 + self.blob.offset(symbol))
+    }
+
+    fn in_data(&self, offset: u64) -> Address {
+        Address(self.data_address.0 + offset)
+    }
+}
+
+/// How the assembly's symbols for a scheme end.
+fn scheme_name(scheme: CounterScheme) -> &'static str {
+    match scheme {
+        CounterScheme::Atomic => "atomic",
+        CounterScheme::Segment => "segment",
+        CounterScheme::ThreadLocal => "thread_local",
+    }
+}
+
+/// Most sites have one target, which needs no slot. But one site can call every function.
+fn pair_slots(needs: Needs) -> u32 {
+    let wanted = 2 * (u64::from(needs.sites) + u64::from(needs.functions));
+    if needs.sites == 0 { 0 } else { wanted.next_power_of_two().clamp(LEAST_PAIRS, MOST_PAIRS) as u32 + PAIR_PROBES }
+}
+
+/// Whether the file was compiled for XRay, so that those names are taken.
+fn has_own_xray(elf: &Elf<'_>) -> bool {
+    elf.section_named("xray_instr_map").is_some()
+        || elf.dynamic_symbols.iter().any(|symbol| symbol.is_defined() && symbol.name.starts_with(b"__xray_"))
+}
+
+/// Keeps `break memcpy` and the like from stopping in the runtime.
+fn local_name(name: &str) -> String {
+    if name.starts_with("bolt_web_") || name.starts_with("_R") || name.starts_with("_ZN") {
+        name.into()
+    } else {
+        format!("bolt_web_{}", name.trim_start_matches('_'))
+    }
+}

@@ -1,0 +1,58 @@
+//! Choosing how threads count. A slab for each thread is several times faster than atomic counters, but rests on
+//! things that some programs break. Wherever the file shows a sign of that, counters are atomic.
+
+use bolt_web_elf::extend::is_dynamic_loader;
+use bolt_web_elf::{Elf, FileKind, abi};
+use bolt_web_format::Mode;
+use bolt_web_isa::CounterScheme;
+
+use crate::hooks::Hooks;
+
+/// With these a program can make a thread that shares another's pointer, fork unannounced, or set `%gs`.
+const RISKY_IMPORTS: [&[u8]; 5] = [b"clone", b"__clone", b"clone3", b"_Fork", b"arch_prctl"];
+/// Our thread-local words make `dlopen` find room for the library's whole block in a small reserve.
+const MOST_TLS_BYTES: u64 = 256;
+const MOST_TLS_ALIGNMENT: u64 = 64;
+
+/// What only the file's instructions tell.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CodeHazards {
+    pub uses_gs: bool,
+    pub makes_clone_call: bool,
+}
+
+pub fn choose_scheme(elf: &Elf<'_>, hooks: &Hooks, mode: Mode, code: CodeHazards) -> CounterScheme {
+    let is_marked_pie = elf.dynamic_value(abi::DT_FLAGS_1).is_some_and(|flags| flags & abi::DF_1_PIE.0 != 0);
+    if elf.header.machine != abi::EM_X86_64 || mode == Mode::Trace || code.makes_clone_call || is_risky(elf) {
+        CounterScheme::Atomic
+    } else if elf.kind() == FileKind::Library {
+        if hooks.glibc && can_add_tls(elf) { CounterScheme::ThreadLocal } else { CounterScheme::Atomic }
+    } else if code.uses_gs || elf.kind().is_position_independent() && !is_marked_pie {
+        // An unmarked PIE can be loaded as a library, beside a program that has %gs already.
+        CounterScheme::Atomic
+    } else {
+        CounterScheme::Segment
+    }
+}
+
+fn is_risky(elf: &Elf<'_>) -> bool {
+    // A new thread opens the profile to claim a slab, and a sandbox may kill the process for that.
+    let mentions = |word: &[u8]| {
+        let finder = memchr::memmem::Finder::new(word);
+        elf.loads().any(|segment| finder.find(elf.segment_bytes(segment)).is_some())
+    };
+    elf.dynamic_symbols.iter().any(|symbol| RISKY_IMPORTS.contains(&symbol.name))
+        || mentions(b"seccomp")
+        || mentions(b"SECCOMP")
+}
+
+fn can_add_tls(elf: &Elf<'_>) -> bool {
+    let is_small = |tls: &bolt_web_elf::Segment| tls.memory_size <= MOST_TLS_BYTES && tls.align <= MOST_TLS_ALIGNMENT;
+    // The resolver of an exported IFUNC may run before the loader has said where our words are.
+    let exports_ifunc =
+        elf.dynamic_symbols.iter().any(|symbol| symbol.is_defined() && symbol.kind == abi::STT_GNU_IFUNC);
+    !is_dynamic_loader(elf)
+        && !exports_ifunc
+        && elf.loads().any(|segment| segment.is_writable())
+        && elf.segment(abi::PT_TLS).is_none_or(is_small)
+}

@@ -1,0 +1,28 @@
+.macro function name
+    .globl \name
+    .hidden \name
+    .type \name, %function
+    .balign 16
+\name:
+    .cfi_startproc
+.endm
+
+.macro end_function name
+    .cfi_endproc
+    .size \name, . - \name
+.endm
+
+/* The rewriter fills in the config. */
+.section .bolt_web_config, "a"
+    .balign 8
+    .globl bolt_web_config
+    .hidden bolt_web_config
+bolt_web_config:
+    .zero {config_size}
+.Lhash_factor:
+    .8byte {hash_factor}
+/* The low half of the key for a target outside this module. */
+.Loutside:
+    .8byte 0xffffffff
+
+.section .text.bolt_web_entries, "ax"

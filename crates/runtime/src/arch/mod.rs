@@ -1,0 +1,63 @@
+//! What differs between CPUs. Each has a file of assembly with the entry points, which save the program's registers
+//! and call into Rust.
+
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "riscv64", path = "riscv64.rs")]
+mod cpu;
+#[cfg(not(target_arch = "x86_64"))]
+mod generic;
+
+use core::mem::offset_of;
+
+use bolt_web_format::config::{Config, PAIR_PROBES};
+pub use cpu::*;
+#[cfg(not(target_arch = "x86_64"))]
+pub use generic::*;
+
+use crate::{hooks, indirect, trace};
+
+core::arch::global_asm!(
+    include_str!("common.s"),
+    #[cfg(target_arch = "x86_64")]
+    include_str!("x86_64.s"),
+    #[cfg(target_arch = "aarch64")]
+    include_str!("aarch64.s"),
+    #[cfg(target_arch = "riscv64")]
+    include_str!("riscv64.s"),
+    attach = sym hooks::attach,
+    start = sym hooks::start,
+    init = sym hooks::init,
+    fini = sym hooks::fini,
+    record = sym indirect::record,
+    event = sym trace::event,
+    config_size = const size_of::<Config>(),
+    code = const offset_of!(Config, code),
+    code_size = const offset_of!(Config, code_size),
+    pair_keys = const offset_of!(Config, pair_keys),
+    pair_mask = const offset_of!(Config, pair_mask),
+    pair_key_to_counter = const offset_of!(Config, pair_key_to_counter),
+    #[cfg(target_arch = "x86_64")]
+    state = const offset_of!(Config, state),
+    #[cfg(target_arch = "x86_64")]
+    counters = const offset_of!(Config, counters),
+    #[cfg(target_arch = "x86_64")]
+    thread_slot = const bolt_web_format::config::THREAD_SLOT,
+    pair_probes = const PAIR_PROBES,
+    hash_factor = const indirect::HASH_FACTOR,
+    hash_shift = const indirect::HASH_SHIFT,
+    #[cfg(target_arch = "x86_64")]
+    options(att_syntax),
+);
+
+unsafe extern "C" {
+    fn bolt_web_save_vectors(first: usize, second: usize, third: usize, function: usize, wide: usize);
+}
+
+/// Calls a C function, and restores the floating-point and vector registers after it.
+///
+/// # Safety
+/// It must be a function that takes these arguments.
+pub unsafe fn call_saving_vectors([first, second, third]: [usize; 3], function: usize) {
+    unsafe { bolt_web_save_vectors(first, second, third, function, has_wide_vectors().into()) }
+}

@@ -1,0 +1,185 @@
+/* A probe saves a0, a1 and ra in a frame of 32 bytes, a0 first, and passes the arguments in a0 and a1.
+   Those three may change. Every other register is kept. */
+
+.option push
+.option arch, +a, +c, +m
+
+.macro save registers:vararg
+    .set .Lslot, 0
+    .irp register, \registers
+        sd \register, .Lslot(sp)
+        .cfi_rel_offset \register, .Lslot
+        .set .Lslot, .Lslot + 8
+    .endr
+.endm
+
+.macro restore registers:vararg
+    .set .Lslot, 0
+    .irp register, \registers
+        ld \register, .Lslot(sp)
+        .cfi_restore \register
+        .set .Lslot, .Lslot + 8
+    .endr
+.endm
+
+.macro grow_stack size
+    addi sp, sp, -(\size)
+    .cfi_adjust_cfa_offset \size
+.endm
+
+/* Saves what Rust code may change. The probe's frame is then at 112(sp). */
+.macro save_all
+    grow_stack 112
+    save ra, a2, a3, a4, a5, a6, a7, t0, t1, t2, t3, t4, t5, t6
+.endm
+
+.macro restore_all
+    restore ra, a2, a3, a4, a5, a6, a7, t0, t1, t2, t3, t4, t5, t6
+    grow_stack -112
+.endm
+
+function bolt_web_start
+    .cfi_undefined ra
+    addi sp, sp, -16
+    sd a0, 0(sp)
+    sd ra, 8(sp)
+    addi a0, sp, 16
+    mv a1, sp
+    call {start}
+    mv t1, a0
+    ld a0, 0(sp)
+    ld ra, 8(sp)
+    addi sp, sp, 16
+    jr t1
+end_function bolt_web_start
+
+function bolt_web_init
+    tail {init}
+end_function bolt_web_init
+
+function bolt_web_fini
+    tail {fini}
+end_function bolt_web_fini
+
+function bolt_web_attach
+    save_all
+    call {attach}
+    restore_all
+    ret
+end_function bolt_web_attach
+
+/* Counts a pair that is in the table, as indirect.rs describes. */
+function bolt_web_indirect_atomic
+    grow_stack 48
+    save a2, a3, a4, a5, a6
+    lla a5, bolt_web_config
+    ld a2, {code}(a5)
+    ld a3, {code_size}(a5)
+    sub a4, a1, a5
+    sub a2, a4, a2
+    bltu a2, a3, 1f
+    ld a2, .Loutside
+1:  addi a3, a0, 1
+    slli a3, a3, 32
+    or a2, a2, a3                       # the key
+    ld a3, .Lhash_factor
+    ld a4, {pair_mask}(a5)
+    mul a3, a3, a2
+    srli a3, a3, {hash_shift}
+    and a3, a3, a4
+    ld a4, {pair_keys}(a5)
+    slli a3, a3, 3
+    add a3, a3, a5
+    add a3, a3, a4                       # its first slot
+    addi a6, a3, 8 * {pair_probes}
+2:  ld a4, 0(a3)
+    bne a4, a2, 3f
+    ld a4, {pair_key_to_counter}(a5)
+    add a3, a3, a4
+    li a4, 1
+    amoadd.d zero, a4, (a3)
+    .cfi_remember_state
+    restore a2, a3, a4, a5, a6
+    grow_stack -48
+    ret
+    .cfi_restore_state
+3:  beqz a4, 4f
+    addi a3, a3, 8
+    bne a3, a6, 2b
+4:  restore a2, a3, a4, a5, a6
+    grow_stack -48
+    save_all
+    call {record}
+    restore_all
+    ret
+end_function bolt_web_indirect_atomic
+
+function bolt_web_event
+    save_all
+    mv a1, sp
+    ld a2, 112(sp)
+    call {event}
+    restore_all
+    ret
+end_function bolt_web_event
+
+.option arch, +d, +v
+
+.macro each_float action
+    .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31
+        \action f\n, 48 + 8 * \n(s0)
+    .endr
+.endm
+
+.macro each_vector action
+    csrr t0, vlenb
+    slli t0, t0, 3
+    mv t1, sp
+    .irp n, 0, 8, 16, 24
+        \action v\n, (t1)
+        add t1, t1, t0
+    .endr
+.endm
+
+/* Calls a3. a4 says whether the CPU has vectors. */
+function bolt_web_save_vectors
+    grow_stack 304
+    save ra, s0
+    mv s0, sp
+    .cfi_def_cfa_register s0
+    frcsr t0
+    sd t0, 16(s0)
+    each_float fsd
+    bnez a4, 1f
+    jalr a3
+    j 2f
+1:  csrr t0, vl
+    sd t0, 24(s0)
+    csrr t0, vtype
+    sd t0, 32(s0)
+    csrr t0, vcsr
+    sd t0, 40(s0)
+    vsetvli t0, zero, e8, m8, ta, ma
+    csrr t0, vlenb
+    slli t0, t0, 5
+    sub sp, sp, t0
+    each_vector vs8r.v
+    jalr a3
+    vsetvli t0, zero, e8, m8, ta, ma
+    each_vector vl8re8.v
+    ld t0, 24(s0)
+    ld t1, 32(s0)
+    vsetvl zero, t0, t1
+    ld t0, 40(s0)
+    csrw vcsr, t0
+2:  each_float fld
+    ld t0, 16(s0)
+    fscsr t0
+    mv sp, s0
+    .cfi_def_cfa_register sp
+    restore ra, s0
+    grow_stack -304
+    ret
+end_function bolt_web_save_vectors
+
+.option pop

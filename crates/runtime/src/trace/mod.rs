@@ -1,0 +1,109 @@
+//! Trace mode: probes report entries and exits, which go to the program's own handler or else to the log.
+
+mod clock;
+mod log;
+mod threads;
+mod xray;
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
+
+use bolt_web_format::trace::EventKind;
+
+use crate::environment::Settings;
+use crate::module::{self, config, header};
+use crate::{arch, text};
+
+/// XRay's kind for an entry that comes with the first argument.
+const ENTRY_WITH_ARGUMENT: u32 = 3;
+
+/// The values of a function's byte. Its probes only ask whether it is zero.
+const UNPATCHED: u8 = 0;
+const PATCHED_BY_CALL: u8 = 1;
+const PATCHED_AT_START: u8 = 2;
+
+pub struct State {
+    handler: AtomicUsize,
+    argument_handler: AtomicUsize,
+    steered: AtomicBool,
+    log: log::Log,
+}
+
+fn state() -> &'static State {
+    &module::state().trace
+}
+
+/// The byte of each function, in the order of ids.
+fn switches() -> &'static [AtomicU8] {
+    // SAFETY: the rewriter set aside a byte for each id, and for id 0.
+    unsafe { core::slice::from_raw_parts(module::at(config().patched, 1), header().shape.functions as usize) }
+}
+
+/// Patches the functions that the environment asks for: `on`, `off`, or ids such as `3,7-9`.
+#[inline(never)]
+pub fn start(settings: &Settings) {
+    state().log.set_limit(settings.trace_megabytes);
+    let patch = |switches: &[AtomicU8]| switches.iter().for_each(|switch| switch.store(PATCHED_AT_START, Relaxed));
+    if matches!(settings.trace.as_bytes(), b"" | b"on") {
+        return patch(switches());
+    }
+    note_steering();
+    for range in settings.trace.as_bytes().split(|&byte| byte == b',') {
+        let mut ends = range.splitn(2, |&byte| byte == b'-').map(text::parse_number);
+        if let Some(Some(first)) = ends.next()
+            && let Some(last) = ends.next().unwrap_or(Some(first))
+        {
+            let indices = first.saturating_sub(1) as usize..switches().len().min(last as usize);
+            patch(switches().get(indices).unwrap_or_default());
+        }
+    }
+}
+
+/// Tells readers that this run's log does not hold every call.
+fn note_steering() {
+    if !state().steered.swap(true, Relaxed) {
+        module::tally().steered.fetch_add(1, Relaxed);
+    }
+}
+
+/// `stack` is a fixed distance from the traced function's stack pointer, and `argument` is its first, at an entry.
+pub extern "C" fn event(word: u32, stack: usize, argument: usize) {
+    let (plain, with_argument) = (state().handler.load(Acquire), state().argument_handler.load(Acquire));
+    if plain | with_argument == 0 {
+        return log::record(word, stack);
+    }
+    let (handler, kind) = match word & 3 {
+        kind if kind == EventKind::Entry as u32 && with_argument != 0 => (with_argument, ENTRY_WITH_ARGUMENT),
+        kind => (plain, kind),
+    };
+    if handler != 0 {
+        call_handler(handler, [(word >> 2) as usize, kind as usize, argument], stack);
+    }
+}
+
+#[inline(never)]
+fn call_handler(handler: usize, arguments: [usize; 3], stack: usize) {
+    let Some(thread) = threads::current() else { return };
+    // Events from below a running handler are its own. One from above means that the handler has left by `longjmp`.
+    if stack < thread.handler_stack.load(Relaxed) {
+        return;
+    }
+    thread.handler_stack.store(stack, Relaxed);
+    // SAFETY: the program gave it as a function of these arguments.
+    unsafe { arch::call_saving_vectors(arguments, handler) };
+    thread.handler_stack.store(0, Relaxed);
+}
+
+/// Runs code that makes system calls, which on some CPUs discard vector registers that hold a function's arguments.
+fn making_system_calls<T: Default, F: FnMut() -> T>(work: F) -> T {
+    extern "C" fn run<T, F: FnMut() -> T>((work, result): &mut (F, T)) {
+        *result = work();
+    }
+    let mut job = (work, T::default());
+    if arch::system_calls_clobber_vectors() {
+        unsafe { arch::call_saving_vectors([&raw mut job as usize, 0, 0], run::<T, F> as *const () as usize) };
+    } else {
+        run(&mut job);
+    }
+    job.1
+}
