@@ -90,7 +90,8 @@ impl Binary {
 
     #[wasm_bindgen(js_name = exportProfile)]
     pub fn export_profile(&mut self, format: Ts<ExportFormat>) -> Result<Bytes, JsError> {
-        Ok(Bytes(self.report()?.export(format.to_rust()?)?))
+        let (profiles, program) = self.profiles();
+        Ok(Bytes(profiles.report(program)?.export(program, format.to_rust()?)?))
     }
 }
 

@@ -1,5 +1,9 @@
 //! The formats that other tools read.
 
+use std::ops::Range;
+
+use bolt_web_elf::{Address, Elf};
+use bolt_web_isa::{Isa, Task, with_isa};
 use bolt_web_profile::export;
 use serde::Deserialize;
 
@@ -21,7 +25,7 @@ pub enum ExportFormat {
 }
 
 impl Report {
-    pub fn export(&self, format: ExportFormat) -> Result<Vec<u8>> {
+    pub fn export(&self, program: &[u8], format: ExportFormat) -> Result<Vec<u8>> {
         let exporter = match format {
             ExportFormat::Json => {
                 let mut out = Vec::new();
@@ -30,7 +34,11 @@ impl Report {
                     .map(|()| out)
                     .map_err(Error::new);
             }
-            ExportFormat::Pprof => return Ok(export::pprof(&self.profile, &self.program)),
+            ExportFormat::Pprof => {
+                let elf = Elf::parse(program)?;
+                let count = |range| with_isa(elf.header.machine.0, InstructionCount { elf: &elf, range }).unwrap_or(0);
+                return Ok(export::pprof(&self.profile, &self.program, count));
+            }
             ExportFormat::Fdata => export::fdata,
             ExportFormat::Lcov => export::lcov,
             ExportFormat::Drcov => export::drcov,
@@ -39,5 +47,22 @@ impl Report {
             ExportFormat::SymbolOrder => export::symbol_order,
         };
         exporter(&self.profile, &self.program).map_err(Error::new)
+    }
+}
+
+struct InstructionCount<'a> {
+    elf: &'a Elf<'a>,
+    range: Range<u64>,
+}
+
+impl Task for InstructionCount<'_> {
+    type Output = u32;
+
+    fn run<I: Isa>(self) -> u32 {
+        let next = |&address: &u64| {
+            let instruction = I::decode(self.elf.bytes_at(Address(address))?, address)?;
+            address.checked_add(instruction.length.into()).filter(|next| self.range.contains(next))
+        };
+        std::iter::successors(Some(self.range.start), next).count() as u32
     }
 }

@@ -42,7 +42,7 @@ pub fn identity(program: &[u8]) -> Result<Identity> {
 
 /// The names by which [`Weights::add_fdata`] finds the program's functions.
 pub fn symbols(program: &Elf<'_>, debug: Option<&Elf<'_>>) -> Symbols {
-    Symbols::new(program, debug, Vec::<(u64, Vec<u8>)>::new())
+    Symbols::new(program, debug, bolt_web_analysis::plt_stubs(program))
 }
 
 /// A number of which `exact` says whether it is the whole truth or a lower bound.

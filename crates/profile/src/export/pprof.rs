@@ -1,7 +1,8 @@
-//! pprof's `profile.proto`, gzipped. It has two sample types: `instructions`, with one sample for each block, and
+//! pprof's `profile.proto`, gzipped. It has two sample types: `instructions`, with a sample for each line of each block, and
 //! `calls`, whose stacks are a callee and its caller. Whole stacks are not recorded.
 
 use std::io::Write;
+use std::ops::Range;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -22,10 +23,18 @@ mod field {
 
 const MAPPING_ID: u64 = 1;
 
-pub fn pprof(profile: &Profile, program: &Program) -> Vec<u8> {
+/// `instructions_in` counts the instructions in a part of a block.
+pub fn pprof(profile: &Profile, program: &Program, instructions_in: impl Fn(Range<u64>) -> u32) -> Vec<u8> {
     let mut encoder = Encoder::new(profile, program);
     for block in profile.blocks.iter().filter(|block| block.count.at_least() > 0) {
-        encoder.sample(&[block.address], [0, block.instructions_executed().at_least()]);
+        let lines = program.dwarf.iter().flat_map(|dwarf| dwarf.lines(block.range()));
+        let mut rest = block.instructions;
+        for (part, _) in lines.filter(|(part, _)| part.start != block.address) {
+            let instructions = instructions_in(part.clone()).min(rest);
+            encoder.sample(&[part.start], [0, block.count.times(instructions.into()).at_least()]);
+            rest -= instructions;
+        }
+        encoder.sample(&[block.address], [0, block.count.times(rest.into()).at_least()]);
     }
     for call in profile.calls() {
         if let Some(to) =

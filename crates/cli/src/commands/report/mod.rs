@@ -110,14 +110,14 @@ impl Options {
             .with_context(|| program.name())?;
         drop(sum);
         report.warnings().iter().for_each(|warning| terminal::note(format_args!("warning: {warning}")));
-        let contents = self.contents(&report).with_context(|| program.name())?;
+        let contents = self.contents(program, &report).with_context(|| program.name())?;
         match &self.output {
             Some(out) => files::write(out, contents),
             None => print(contents),
         }
     }
 
-    fn contents<'a>(&self, report: &'a Report) -> Result<Contents<'a>> {
+    fn contents<'a>(&self, program: &[u8], report: &'a Report) -> Result<Contents<'a>> {
         let order = match self.sort {
             Heat::Instructions => FunctionOrder::Instructions,
             Heat::Calls => FunctionOrder::Calls,
@@ -136,7 +136,7 @@ impl Options {
             Format::CallGraphOrder => ExportFormat::CallGraphOrder,
             Format::SymbolOrder => ExportFormat::SymbolOrder,
         };
-        let bytes = report.export(format)?;
+        let bytes = report.export(program, format)?;
         Ok(Box::new(move |out| out.write_all(&bytes)))
     }
 }
