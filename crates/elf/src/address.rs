@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use object::elf::{EM_IA_64, EM_PARISC, EM_PPC64, PT_LOAD, ProgramFlags};
+use object::elf::{EM_IA_64, EM_PARISC, EM_PPC64, PF_R, PT_GNU_RELRO, PT_LOAD, ProgramFlags};
 
 use crate::{Elf, Segment};
 
@@ -80,25 +80,29 @@ impl<'a> Elf<'a> {
         self.load_at(address).is_some_and(|segment| segment.is_executable() || has_descriptors)
     }
 
-    /// What the loader added to every address, given one line of `/proc/PID/maps`: where a mapping starts, and
-    /// its file offset.
+    /// What the loader may have added to every address, given one line of `/proc/PID/maps`: where a mapping starts,
+    /// its file offset and its permissions.
     ///
-    /// Segments can share a page of the file, as in lld's layout, so the offset alone is ambiguous: `flags`, the
-    /// mapping's permissions, choose among them.
-    pub fn load_base(&self, start: u64, offset: Offset, flags: ProgramFlags) -> Option<u64> {
-        let base_through = |segment: &Segment| {
-            let address = segment.distance().wrapping_add(offset.0);
-            start.wrapping_sub(address)
+    /// Segments can share a page of the file, which is then mapped once for each. Permissions tell most apart, but
+    /// RELRO makes the start of a writable segment look like the read-only one before it: then there are two answers.
+    pub fn load_bases(&self, start: u64, offset: Offset, flags: ProgramFlags) -> Vec<u64> {
+        let address_through = |segment: &Segment| Address(segment.distance().wrapping_add(offset.0));
+        let maps_offset = |segment: &&Segment| {
+            let first_page = |page: u64| segment.offset.0 - segment.offset.0 % page;
+            (first_page(SMALLEST_PAGE)..segment.offset.0.saturating_add(segment.file_size)).contains(&offset.0)
+                || offset.0 == first_page(segment.align.max(SMALLEST_PAGE))
         };
-        let holds_offset = |segment: &&Segment| {
-            let page = segment.align.max(SMALLEST_PAGE);
-            let first_page = segment.offset.0 - segment.offset.0 % SMALLEST_PAGE;
-            let first_large_page = segment.offset.0 - segment.offset.0 % page;
-            (first_page..segment.offset.0.saturating_add(segment.file_size)).contains(&offset.0)
-                || offset.0 == first_large_page
-        };
-        let distance =
-            |segment: &&Segment| (segment.flags != flags, segment.offset.0.abs_diff(offset.0) / SMALLEST_PAGE);
-        self.loads().filter(holds_offset).min_by_key(distance).map(base_through)
+        let is_relro =
+            |segment: &Segment| self.segment(PT_GNU_RELRO).is_some_and(|relro| segment.contains(relro.address));
+        let has_flags = |segment: &&Segment| segment.flags == flags || flags == PF_R && is_relro(segment);
+        let mut segments: Vec<&Segment> = self.loads().filter(maps_offset).collect();
+        // A program can change its own permissions.
+        if segments.iter().any(has_flags) {
+            segments.retain(has_flags);
+        }
+        let mut bases: Vec<u64> =
+            segments.into_iter().map(|segment| start.wrapping_sub(address_through(segment).0)).collect();
+        bases.dedup();
+        bases
     }
 }

@@ -102,7 +102,7 @@ fn every_linkers_layout_passes_and_only_llds_default_is_skewed() {
         "-fuse-ld=gold",
         "-static",
         "-static-pie",
-        "-shared",
+        "-shared -fPIC",
         &format!("{lld} -Wl,--no-rosegment"),
         &format!("{lld} -Wl,-z,separate-code"),
     ] {

@@ -15,7 +15,7 @@ fn each_kind_of_file_is_told_apart() {
         ("-no-pie", "fixed"),
         ("-static", "static"),
         ("-static-pie", "static-pie"),
-        ("-shared", "library"),
+        ("-shared -fPIC", "library"),
         ("-c", "object"),
     ] {
         let summary =
@@ -34,8 +34,17 @@ fn each_kind_of_file_is_told_apart() {
 fn identity_survives_stripping_and_tells_builds_apart() {
     let sandbox = sandbox!();
     let identity = |name: &str| Elf::parse(&sandbox.read(name)).unwrap().identity();
-    let layouts = ["", "-static", "-no-pie -Wl,--emit-relocs", "-fuse-ld=gold", "-fuse-ld=mold", "-shared", LLD]
-        .map(String::from);
+    let layouts = [
+        "",
+        "-static-pie",
+        &format!("{LLD} -static"),
+        "-no-pie -Wl,--emit-relocs",
+        "-fuse-ld=gold",
+        "-fuse-ld=mold",
+        "-shared",
+        LLD,
+    ]
+    .map(String::from);
     let lld_layouts = ["-z,separate-code", "--no-rosegment", "--no-rosegment,-z,separate-code"]
         .map(|option| format!("{LLD} -Wl,{option}"));
     let x86 = layouts.iter().chain(&lld_layouts).map(|flags| (Cpu::X86_64, "gcc".to_owned(), flags.as_str()));

@@ -40,8 +40,9 @@ fn ours(sandbox: &Sandbox, file: &str, is_64: bool) -> Vec<Row> {
         let row: Value = serde_json::from_str(line.trim_end_matches(',')).unwrap();
         let text = |key: &str| row[key].as_str().unwrap_or_default().to_owned();
         let version = row["version"].as_str().map(|version| format!("@{version}")).unwrap_or_default();
-        let symbol =
-            Some(text("symbol").replace("@@", "@") + &version).filter(|name| !name.is_empty()).unwrap_or("-".into());
+        let symbol = Some(text("symbol").trim().replace("@@", "@") + &version)
+            .filter(|name| !name.is_empty())
+            .unwrap_or("-".into());
         let addend = ["RELA", "CREL", "Android RELA"].contains(&&*text("encoding")).then(|| {
             text("addend").parse::<bolt_web_core::SignedHex>().unwrap().0 as u64
                 & if is_64 { u64::MAX } else { u32::MAX.into() }
@@ -62,6 +63,10 @@ pub fn compare(sandbox: &Sandbox, file: &str, is_64: bool) -> Result<usize, Stri
     for (our, their) in ours.iter().zip(&mut theirs) {
         // It prints a zero where a packed table has no addend.
         their.4 = their.4.filter(|&addend| addend != 0 || our.4.is_some());
+        // It does not know which type RELR stands for on 32-bit PowerPC.
+        if (&*their.0, &*their.2) == (".relr.dyn", "R_PPC_NONE") {
+            their.2 = "R_PPC_RELATIVE".into();
+        }
         if our != their {
             return Err(format!("{file}: we read {our:x?}, and llvm-readobj {their:x?}"));
         }

@@ -157,6 +157,9 @@ fn each_line_of_the_maps_gives_the_load_base() {
         let base = Hex(header.parse::<Hex>().unwrap().0 - bench.elf().loads().next().unwrap().address.0);
         let lines: Vec<&str> = printed.lines().filter(|line| line.ends_with("/program")).collect();
         assert!(lines.len() >= 3);
+        let text = lines.iter().rev().skip(1).copied().collect::<Vec<_>>().join("\n");
+        let settled = bench.locate(&LocateRequest { text, load_base: None }).unwrap();
+        assert_eq!(settled.iter().map(|location| location.load_base).collect::<Vec<_>>(), [Some(base)], "{flags}");
         for line in lines {
             let found = bench.locate(&LocateRequest { text: line.into(), load_base: None }).unwrap();
             assert!(found.iter().any(|location| location.load_base == Some(base)), "{flags}: {line}: {found:?}");

@@ -82,7 +82,7 @@ pub struct SectionRow {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
 pub struct LocateRequest {
-    /// A hex number, a symbol's name, or a line of `/proc/PID/maps`.
+    /// A hex number, a symbol's name, or lines of `/proc/PID/maps`.
     pub text: String,
     /// With this, a number is also tried as an address in the running process.
     #[serde(default)]
@@ -142,8 +142,9 @@ impl Workbench<'_> {
     /// Every way in which the text names a place in this file, the likeliest first.
     pub fn locate(&self, request: &LocateRequest) -> Result<Vec<Location>> {
         let (elf, text) = (self.elf(), request.text.trim());
-        if let Some(mapping) = text.lines().find_map(Mapping::parse) {
-            return self.locate_mapping(mapping).map(|location| vec![location]);
+        let mappings: Vec<Mapping<'_>> = text.lines().filter_map(Mapping::parse).collect();
+        if let Some((first, others)) = mappings.split_first() {
+            return self.locate_mapping(first, others);
         }
         let number = u64::from_str_radix(text.trim_start_matches("0x").trim_start_matches("0X"), 16).ok();
         let mapped = |address: u64| elf.load_at(Address(address)).map(|_| self.spot(Place::loaded(Address(address))));
@@ -192,12 +193,27 @@ impl Workbench<'_> {
         HexWindow { offset, bytes, changed }
     }
 
-    fn locate_mapping(&self, Mapping { start, offset, flags }: Mapping) -> Result<Location> {
-        let base = self.elf().load_base(start, offset, flags);
-        let base = base.ok_or_else(|| Error::new(format!("no segment of this file is mapped from offset {offset}")))?;
-        let spot =
-            Spot { file_offset: Some(offset.into()), ..self.spot(Place::loaded(Address(start.wrapping_sub(base)))) };
-        Ok(self.location(LocationKind::Mapping, spot, Some(Hex(base))))
+    /// One line can have two readings; other lines for the same file settle which is right.
+    fn locate_mapping(&self, first: &Mapping<'_>, others: &[Mapping<'_>]) -> Result<Vec<Location>> {
+        let bases_of = |mapping: &Mapping<'_>| self.elf().load_bases(mapping.start, mapping.offset, mapping.flags);
+        let mut bases = bases_of(first);
+        for other in others.iter().filter(|other| other.inode == first.inode).map(bases_of) {
+            if bases.iter().any(|base| other.contains(base)) {
+                bases.retain(|base| other.contains(base));
+            }
+        }
+        if bases.is_empty() {
+            return Err(Error::new(format!("no segment of this file is mapped from offset {}", first.offset)));
+        }
+        let locate = |base: u64| {
+            let spot = self.spot(Place::loaded(Address(first.start.wrapping_sub(base))));
+            self.location(
+                LocationKind::Mapping,
+                Spot { file_offset: Some(first.offset.into()), ..spot },
+                Some(Hex(base)),
+            )
+        };
+        Ok(bases.into_iter().map(locate).collect())
     }
 
     fn location(&self, kind: LocationKind, spot: Spot, load_base: Option<Hex>) -> Location {
@@ -219,19 +235,21 @@ impl Workbench<'_> {
     }
 }
 
-/// The start of `55d0c0a4e000-55d0c0a53000 r-xp 00002000 08:01 1234 /usr/bin/cat`.
-struct Mapping {
+/// A line such as `55d0c0a4e000-55d0c0a53000 r-xp 00002000 08:01 1234 /usr/bin/cat`.
+struct Mapping<'a> {
+    inode: Option<&'a str>,
     start: u64,
     offset: Offset,
     flags: ProgramFlags,
 }
 
-impl Mapping {
-    fn parse(line: &str) -> Option<Self> {
+impl<'a> Mapping<'a> {
+    fn parse(line: &'a str) -> Option<Self> {
         let mut fields = line.split_whitespace();
         let (range, permissions, offset) = (fields.next()?, fields.next()?, fields.next()?);
         let granted = PERMISSIONS.iter().filter(|(letter, _)| permissions.contains(*letter));
         Some(Self {
+            inode: fields.nth(1),
             start: u64::from_str_radix(range.split_once('-')?.0, 16).ok()?,
             offset: Offset(u64::from_str_radix(offset, 16).ok()?),
             flags: ProgramFlags(granted.map(|(_, flag)| flag.0).sum()),

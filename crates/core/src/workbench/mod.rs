@@ -65,6 +65,7 @@ pub struct Workbench<'a> {
     edits: edits::Applied,
     regions: names::Regions,
     labels: OnceCell<names::Labels>,
+    search_keys: OnceCell<names::SearchKeys>,
     index: OnceCell<index::Index>,
     /// The rows of the latest query.
     selection: RefCell<Option<rows::Selection>>,
@@ -78,8 +79,8 @@ impl<'a> Workbench<'a> {
         })?;
         let elf = &file.borrow_dependent().elf;
         let (map, regions) = (RelocationMap::read(elf), names::Regions::new(elf));
-        let (labels, index, selection) = Default::default();
-        Ok(Self { file, map, edits: edits::Applied::default(), regions, labels, index, selection })
+        let (labels, search_keys, index, selection) = Default::default();
+        Ok(Self { file, map, edits: edits::Applied::default(), regions, labels, search_keys, index, selection })
     }
 
     /// The file as it was opened, without the edits.

@@ -1,6 +1,7 @@
 //! Says where a place is in words: its section, and the symbol that it lies in.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use bolt_web_elf::{Address, Elf, Place, Relocation, Symbol, abi};
@@ -139,30 +140,25 @@ pub(super) fn demangled(name: &str) -> Option<String> {
     }
 }
 
-/// What the user typed into a search box. Case does not matter.
-pub(super) struct Search {
-    needle: String,
-    /// A plain identifier also appears in the mangled name, which spares demangling every symbol.
-    needs_demangling: bool,
-}
+/// Each of the file's symbols as a search sees it, made when it is first needed, as demangling is slow.
+pub(super) type SearchKeys = Vec<OnceCell<Box<str>>>;
 
-impl Search {
-    pub fn new(text: &str) -> Self {
-        let needle = text.trim().to_lowercase();
-        Self {
-            needs_demangling: needle.contains(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-                || needle.starts_with("operator"),
-            needle,
+impl Workbench<'_> {
+    /// Tests whether a symbol's name, mangled or not, holds `text`. Case does not matter.
+    pub(super) fn name_search(&self, text: &str) -> impl Fn(SymbolId) -> bool {
+        let (elf, needle) = (self.elf(), text.trim().to_lowercase());
+        let keys =
+            self.search_keys.get_or_init(|| vec![OnceCell::new(); elf.dynamic_symbols.len() + elf.symbols.len()]);
+        move |id: SymbolId| {
+            let key = || {
+                let name = self.name_of(id);
+                format!("{name}\n{}", demangled(&name).unwrap_or_default()).to_lowercase().into_boxed_str()
+            };
+            keys.get(id as usize)
+                .map_or_else(|| key().contains(&needle), |known| known.get_or_init(key).contains(&needle))
         }
     }
 
-    pub fn matches(&self, name: &str) -> bool {
-        let holds = |name: &str| name.to_lowercase().contains(&self.needle);
-        holds(name) || self.needs_demangling && demangled(name).is_some_and(|readable| holds(&readable))
-    }
-}
-
-impl Workbench<'_> {
     pub(super) fn labels(&self) -> &Labels {
         self.labels.get_or_init(|| Labels::new(self.elf()))
     }

@@ -6,7 +6,7 @@ use bolt_web_elf::RelocationId;
 use serde::{Deserialize, Serialize};
 
 use super::index::{Facts, Target};
-use super::names::{Search, Spot, SymbolId, demangled};
+use super::names::{Spot, SymbolId, demangled};
 use super::{LARGEST_WINDOW, Workbench};
 use crate::{Hex, SignedHex};
 
@@ -171,12 +171,11 @@ impl Workbench<'_> {
         let region = filter.section.as_deref().map(|name| self.regions.named(name));
         let target_region = filter.target_section.as_deref().map(|name| self.regions.named(name));
         let text = filter.text.as_deref().map(str::trim).filter(|text| !text.is_empty());
-        let (number, search) = (text.and_then(|text| text.parse::<Hex>().ok()), text.map(Search::new));
+        let (number, search) =
+            (text.and_then(|text| text.parse::<Hex>().ok()), text.map(|text| self.name_search(text)));
         let mut verdicts: Vec<Option<bool>> = vec![None; if text.is_some() { self.symbol_count() } else { 0 }];
         let mut is_named = move |id: SymbolId| {
-            search
-                .as_ref()
-                .is_none_or(|search| *verdicts[id as usize].get_or_insert_with(|| search.matches(&self.name_of(id))))
+            search.as_ref().is_none_or(|search| *verdicts[id as usize].get_or_insert_with(|| search(id)))
         };
         move |facts: &Facts| {
             kind.is_none_or(|kind| kind == Some(facts.kind))

@@ -3,7 +3,7 @@
 use bolt_web_elf::abi;
 use serde::{Deserialize, Serialize};
 
-use super::names::{Search, SymbolId, demangled, symbol_place};
+use super::names::{SymbolId, demangled, symbol_place};
 use super::{LARGEST_WINDOW, Spot, Workbench, constant};
 use crate::Hex;
 
@@ -55,10 +55,10 @@ impl Workbench<'_> {
     }
 
     fn find_symbols(&self, query: &SymbolQuery) -> Vec<SymbolId> {
-        let (elf, search) = (self.elf(), Search::new(&query.text));
+        let (elf, search) = (self.elf(), self.name_search(&query.text));
         let symbols = (0..).zip(elf.dynamic_symbols.iter().chain(elf.symbols.iter()));
         let wanted = symbols.filter(|(_, symbol)| symbol.index != 0 && (symbol.is_function() || !query.only_functions));
-        wanted.map(|(id, _)| id).filter(|&id| query.text.is_empty() || search.matches(&self.name_of(id))).collect()
+        wanted.map(|(id, _)| id).filter(|&id| query.text.is_empty() || search(id)).collect()
     }
 
     fn symbol_row(&self, id: SymbolId) -> Option<SymbolRow> {
