@@ -19,11 +19,12 @@ impl<I: Decode> Builder<'_, I> {
             return false;
         }
         let (entries, leaders) = (self.entries.len(), self.explorer.leader_count());
-        let tables = self
-            .jumps
-            .values()
-            .filter_map(|jump| if let Resolution::Table(_, targets) = jump { Some(targets) } else { None });
-        let in_tables: FxHashSet<u64> = tables.flatten().flatten().copied().collect();
+        let mut in_tables = FxHashSet::default();
+        for jump in self.jumps.values() {
+            if let Resolution::Table(table, targets) = jump {
+                in_tables.extend(targets.iter().flatten().copied().chain([table.base]));
+            }
+        }
         let is_open = |pointer: &&Pointer| pointer.kind != PointerKind::Access && !in_tables.contains(&pointer.address);
         let pointers: Vec<Pointer> = self.request.pointers.iter().filter(is_open).copied().collect();
         for address in pointers.iter().map(|pointer| pointer.address).chain(self.request.entries.iter().copied()) {

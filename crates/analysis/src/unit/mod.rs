@@ -148,6 +148,8 @@ pub enum IndirectJump {
 #[derive(Clone, Debug)]
 pub struct Table {
     pub address: u64,
+    /// What the entries count from: the table itself, a label, or 0 if they are addresses.
+    pub base: u64,
     /// One for each entry. The table may in truth be longer, so its reader must check the index.
     pub targets: Vec<Onward>,
     pub load: u64,

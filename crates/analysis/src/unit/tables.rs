@@ -53,7 +53,6 @@ pub(super) struct Shape {
     pub table: Table,
     signed: bool,
     shift: u8,
-    base: u64,
     pub bound: Option<u64>,
     /// The entry is put to no other use before the jump.
     pub is_private: bool,
@@ -125,10 +124,10 @@ pub(super) fn recognise(
             let Some(first) = indices.iter().position(|&index| index == trace.loads[load].instruction) else {
                 return Recognised::Computed;
             };
-            let (table, is_private) = trace.describe(load, &indices[first..], &history[first..]);
+            let (table, is_private) = trace.describe(load, base, &indices[first..], &history[first..]);
             let name = trace.loads[load].name;
             let bound = trace.bounds.iter().filter(|bound| Some(bound.0) == name).map(|bound| bound.1).min();
-            Recognised::Table(Shape { table, signed, shift, base, bound, is_private })
+            Recognised::Table(Shape { table, signed, shift, bound, is_private })
         }
         Value::Unknown { name, shift: 0, offset: 0 } if !trace.computed.contains(&name) => Recognised::Pointer,
         Value::Unknown { .. } | Value::Constant(_) => Recognised::Computed,
@@ -181,10 +180,9 @@ impl Trace<'_> {
                 None
             }
             // Shifting left and then right is how RISC-V clears an index's upper bits.
-            Operation::Other if instruction.reads == instruction.writes && instruction.writes.0.count_ones() == 1 => {
-                let to = instruction.writes.first().expect("one bit is set");
-                match self.get(to) {
-                    Value::Unknown { name, shift: 32.., .. } => {
+            Operation::Other if [instruction.reads, instruction.writes].map(|it| it.0.count_ones()) == [1, 1] => {
+                match (instruction.reads.first().map(|from| self.get(from)), instruction.writes.first()) {
+                    (Some(Value::Unknown { name, shift: 32.., .. }), Some(to)) => {
                         Some((to, Value::Unknown { name, shift: 0, offset: 0 }))
                     }
                     _ => None,
@@ -285,7 +283,7 @@ impl Trace<'_> {
             Value::Constant(_) => return None,
             Value::Unknown { name, offset, .. } => (name, offset),
             // An index that comes from another table.
-            Value::Entry { .. } => (self.name_in(variable)?, 0),
+            Value::Entry { load, base, .. } => (!(load as u32), base),
         };
         let start = anchor.map_or(0, |anchor| anchor.1).wrapping_add_signed(from.displacement);
         let is_address = anchor.is_none() && shift == 0 && offset != 0 && !from.narrow_index;
@@ -298,7 +296,7 @@ impl Trace<'_> {
     }
 
     /// Sorts the instructions from the load to the jump into those that work on the entry and the others.
-    fn describe(&self, number: usize, indices: &[usize], history: &[[Value; 32]]) -> (Table, bool) {
+    fn describe(&self, number: usize, base: u64, indices: &[usize], history: &[[Value; 32]]) -> (Table, bool) {
         let load = self.loads[number];
         let holders = |registers: &[Value; 32]| {
             let holds = |&register: &Register| matches!(registers[usize::from(register.0)], Value::Entry { load, .. } if load == number);
@@ -306,6 +304,7 @@ impl Trace<'_> {
         };
         let mut table = Table {
             address: load.table,
+            base,
             targets: Vec::new(),
             load: self.values.explorer.instructions[load.instruction].address,
             bystanders: Vec::new(),
@@ -331,7 +330,7 @@ impl Trace<'_> {
 
 impl Shape {
     pub fn holds_addresses(&self) -> bool {
-        self.base == 0
+        self.table.base == 0
     }
 
     /// Where the entry with this index leads, if it is constant.
@@ -345,6 +344,6 @@ impl Shape {
         let unused = 64 - 8 * width as u32;
         let high = bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)) << unused;
         let entry = if self.signed { (high as i64 >> unused) as u64 } else { high >> unused };
-        (image.fixed_address || !self.holds_addresses()).then(|| self.base.wrapping_add(entry << self.shift))
+        (image.fixed_address || !self.holds_addresses()).then(|| self.table.base.wrapping_add(entry << self.shift))
     }
 }
