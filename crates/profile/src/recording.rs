@@ -64,13 +64,7 @@ impl Recording {
             header: Header {
                 alignment: 8,
                 shape: Shape { pairs: 0, ..shape },
-                tally: Tally {
-                    runs: tally.runs,
-                    finished: tally.finished,
-                    lost: tally.lost,
-                    slabs: 1,
-                    ..Tally::default()
-                },
+                tally: Tally { slabs: 1, chunks: 0, threads: 0, ..tally },
                 ..image.header
             },
             description: image.part(image.header.description()).to_vec(),
@@ -133,6 +127,7 @@ impl Recording {
         sum.runs = sum.runs.saturating_add(more.runs);
         sum.finished = sum.finished.saturating_add(more.finished);
         sum.lost = sum.lost.saturating_add(more.lost);
+        sum.steered |= more.steered;
         // Whatever the order, the same name wins.
         self.header.name = self.header.name.min(other.header.name);
         add_all(&mut self.edges, other.edges);

@@ -148,10 +148,11 @@ impl Profile {
     }
 
     fn take_traced_calls(&mut self, recording: &Recording) {
+        let is_whole = self.lost == 0 && recording.header.tally.steered == 0;
         self.functions.iter_mut().for_each(|function| function.calls = Count::UNKNOWN);
         for &(address, entries) in &recording.traced {
             if let Some(index) = self.function_at(address) {
-                self.functions[index].calls = Count::new(entries).exact_if(self.lost == 0);
+                self.functions[index].calls = Count::new(entries).exact_if(is_whole);
             }
         }
     }
