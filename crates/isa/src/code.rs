@@ -29,7 +29,7 @@ pub enum Target {
     SiteNumber(u32),
     /// The byte that says whether this function is traced.
     Patched(u32),
-    /// An offset into the tables that come with this code.
+    /// One of the tables that come with this code.
     Table(u32),
     Runtime(RuntimeSymbol),
 }
@@ -129,6 +129,8 @@ pub(crate) struct Stream {
     pub lock_prefixes: Vec<Position>,
 }
 
+pub struct Suspended(usize, Origin);
+
 #[derive(Default)]
 pub struct Code {
     pub environment: Environment,
@@ -189,7 +191,16 @@ impl Code {
         }
     }
 
-    pub fn is_aside(&self) -> bool {
+    /// Notes where writing has got to, for [`Self::resume`].
+    pub fn suspend(&self) -> Suspended {
+        Suspended(self.current, self.origin)
+    }
+
+    pub fn resume(&mut self, Suspended(stream, origin): Suspended) {
+        (self.current, self.origin) = (stream, origin);
+    }
+
+    fn is_aside(&self) -> bool {
         self.current % 2 == 1
     }
 

@@ -1,0 +1,162 @@
+//! Copies every unit that moves, on all threads. The result does not depend on how many there are.
+
+use bolt_web_analysis::{Image, IndirectJump, Onward, Program, Stay, Unit};
+use bolt_web_format::Mode;
+use bolt_web_isa::{Assembled, Code, Distances, EntryFormat, Environment, Isa, Place, Section, Target, Traits};
+use rayon::prelude::*;
+
+use crate::copy::{Arrangement, NewTable, Setting, copy_unit};
+use crate::entries::{self, EntryJump};
+use crate::subject::{Progress, Stage};
+use crate::unwind::{NewFrame, frames_of_copy};
+
+/// Units are copied this many at a time, between reports of progress.
+const BATCH: usize = 2048;
+
+/// What a pass wants of the copies.
+pub(crate) struct Plan<'a> {
+    pub environment: Environment,
+    /// What the probes record, if there are any.
+    pub mode: Option<Mode>,
+    /// Keep the record of which original instruction each byte stands for.
+    pub keeps_spans: bool,
+    /// Given a unit's index.
+    pub arrange: &'a (dyn Fn(usize, &Unit) -> Arrangement + Sync),
+}
+
+/// The copy of one unit, before it has an address.
+pub(crate) struct UnitCopy {
+    pub unit: usize,
+    pub code: Assembled,
+    /// For each of the unit's entries: where other copies come in, and where its original address leads.
+    pub entries: Vec<(Place, Place)>,
+    /// For each of the code's parts, the index of its function.
+    pub part_functions: Vec<usize>,
+    pub tables: Vec<NewTable>,
+    /// Where each table lies among the unit's. Equal ones share a place.
+    pub table_offsets: Vec<u32>,
+    pub tables_size: u32,
+    pub frames: Vec<NewFrame>,
+    pub description: Vec<u8>,
+    pub counters: u32,
+    pub sites: u32,
+}
+
+pub(crate) struct Copies {
+    /// In the order of their units.
+    pub units: Vec<UnitCopy>,
+    pub entry_jumps: Vec<EntryJump>,
+    /// The addresses of the traced functions, in order. An id is one more than an index.
+    pub traced: Vec<u64>,
+}
+
+/// Marks in `program` the units that turn out not to be movable.
+pub(crate) fn copy_all<I: Isa>(image: &Image<'_>, program: &mut Program, plan: &Plan<'_>, distances: Distances, progress: Progress<'_>) -> Copies {
+    // A unit that stays changes the calls to it and the room around it, so all is done again. That is rare.
+    loop {
+        let entry_jumps = entries::plan::<I>(image, program, distances.to_old);
+        let traced = if plan.mode == Some(Mode::Trace) { moved_functions(program) } else { Vec::new() };
+        let may_leave = may_leave(program);
+        let setting = Setting { image, program, mode: plan.mode, entry_jumps: &entry_jumps, may_leave: &may_leave, traced: &traced };
+        let moving: Vec<usize> = (0..program.units.len()).filter(|&unit| program.units[unit].stay.is_none()).collect();
+        let (mut units, mut failures) = (Vec::with_capacity(moving.len()), Vec::new());
+        for (number, batch) in moving.chunks(BATCH).enumerate() {
+            progress(Stage::Copying, (number * BATCH) as u64, moving.len() as u64);
+            let copy = |code: &mut Code, &unit: &usize| copy_one::<I>(&setting, plan, distances, unit, code).map_err(|reason| (unit, reason));
+            let results: Vec<_> = batch.par_iter().with_min_len(32).map_init(|| Code::new(plan.environment), copy).collect();
+            results.into_iter().for_each(|result| result.map_or_else(|failure| failures.push(failure), |copy| units.push(copy)));
+        }
+        if failures.is_empty() {
+            return Copies { units, entry_jumps, traced };
+        }
+        failures.into_iter().for_each(|(unit, reason)| program.units[unit].stay = Some(reason));
+    }
+}
+
+fn copy_one<I: Isa>(setting: &Setting<'_>, plan: &Plan<'_>, distances: Distances, index: usize, buffer: &mut Code) -> Result<UnitCopy, Stay> {
+    let unit = &setting.program.units[index];
+    let arrangement = (plan.arrange)(index, unit);
+    buffer.clear();
+    let contents = copy_unit::<I>(setting, unit, &arrangement, buffer)?;
+    let mut code = buffer.assemble::<I>(distances).map_err(|_| Stay::NoScratch)?;
+    let frames = frames_of_copy(setting.image, &I::ABI, unit, &arrangement, &code, &contents.landing_pads);
+    if !plan.keeps_spans {
+        code.spans = Vec::new();
+    }
+    let mut description = Vec::new();
+    if plan.mode.is_some() {
+        contents.group.encode(&mut description);
+    }
+    let (table_offsets, tables_size) = lay_out_tables(&contents.tables);
+    Ok(UnitCopy {
+        unit: index,
+        entries: contents.entries.iter().map(|&(call, thunk)| (code.place(call), code.place(thunk))).collect(),
+        part_functions: arrangement.parts.iter().map(|part| part.function).collect(),
+        code,
+        tables: contents.tables,
+        table_offsets,
+        tables_size,
+        frames,
+        description,
+        counters: contents.counters,
+        sites: contents.group.sites.len() as u32,
+    })
+}
+
+/// An interpreter has one table that a hundred jumps read. Without probes, so has its copy.
+fn lay_out_tables(tables: &[NewTable]) -> (Vec<u32>, u32) {
+    let mut placed = rustc_hash::FxHashMap::default();
+    let mut size = 0;
+    let offsets = tables.iter().map(|table| {
+        let base = match table.format {
+            EntryFormat::Relative(Target::Table(_)) => Some(None),
+            EntryFormat::Relative(base) => Some(Some(base)),
+            EntryFormat::Absolute => None,
+        };
+        *placed.entry((base, &table.entries)).or_insert_with(|| {
+            let bytes = table.entries.len() as u32 * if base.is_some() { 4 } else { 8 };
+            let offset = size;
+            size += bytes.next_multiple_of(8);
+            offset
+        })
+    });
+    (offsets.collect(), size)
+}
+
+fn moved_functions(program: &Program) -> Vec<u64> {
+    let functions = program.units.iter().filter(|unit| unit.stay.is_none()).flat_map(|unit| &unit.functions);
+    let mut starts: Vec<u64> = functions.filter(|function| !function.fragment).map(|function| function.start).collect();
+    starts.sort_unstable();
+    starts
+}
+
+/// For each unit, whether it may end by jumping to code that is not a copy.
+fn may_leave(program: &Program) -> Vec<bool> {
+    let mut jumpers: Vec<Vec<u32>> = vec![Vec::new(); program.units.len()];
+    let mut pending = Vec::new();
+    for (unit, index) in program.units.iter().zip(0..) {
+        // A retpoline jumps by returning.
+        let mut leaves = unit.stay.is_some()
+            || unit.traits.has(Traits::SPECULATION_TRAP) && unit.functions.len() > 1
+            || unit.jumps.iter().any(|jump| !matches!(jump.1, IndirectJump::Table(_)));
+        for onward in (0..unit.blocks.len() as u32).flat_map(|block| unit.successors(block)) {
+            if let Onward::Outside(target) = onward {
+                program.entry_at(target).map_or_else(|| leaves = true, |entry| jumpers[entry.unit as usize].push(index));
+            }
+        }
+        pending.extend(leaves.then_some(index));
+    }
+    let mut leaves = vec![false; program.units.len()];
+    while let Some(unit) = pending.pop() {
+        if !std::mem::replace(&mut leaves[unit as usize], true) {
+            pending.append(&mut jumpers[unit as usize]);
+        }
+    }
+    leaves
+}
+
+impl UnitCopy {
+    pub fn size(&self, section: Section) -> u64 {
+        self.code.bytes[section as usize].len() as u64
+    }
+}

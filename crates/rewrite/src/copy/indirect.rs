@@ -1,0 +1,183 @@
+//! Indirect calls and jumps.
+//!
+//! A call or tail call needs no help to arrive: it goes to the old entry, and from there to the copy. A jump within the
+//! unit would land in the original body, so its table is cloned or, failing that, its target is looked up.
+
+use bolt_web_analysis::{Block, IndirectJump, Onward, Stay, Table};
+use bolt_web_format::Mode;
+use bolt_web_format::description::{EdgeKind, Site};
+use bolt_web_isa::{BranchKind, EntryFormat, Flow, Free, Isa, Label, LookupRange, Registers, TableLoad, Target};
+use rustc_hash::FxHashMap;
+
+use super::edges::TAIL;
+use super::{Copier, jump_scratch};
+
+/// Targets further apart than this, as in a function and its cold part, go in separate ranges of a lookup table.
+const WIDEST_HOLE: u64 = 1 << 14;
+
+/// `Target::Table` holds an index into a unit's list of these.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct NewTable {
+    pub format: EntryFormat,
+    /// An absent entry is written as 0.
+    pub entries: Vec<Option<Label>>,
+}
+
+/// The table that all of a unit's lookups share.
+pub(super) struct Lookup {
+    ranges: Vec<LookupRange>,
+    free: Free,
+}
+
+impl<'a, I: Isa> Copier<'a, I> {
+    /// The table that a block jumps through.
+    pub(super) fn table_of(&self, block: u32) -> Option<&'a Table> {
+        let jump = self.unit.jump_of(block).filter(|_| self.unit.block(block).flow == Flow::IndirectJump);
+        if let Some(IndirectJump::Table(table)) = jump { Some(table) } else { None }
+    }
+
+    /// Moves an indirect call or jump that leaves the unit.
+    pub(super) fn transfer_indirectly(&mut self, block: &Block) {
+        let (last, is_jump) = (self.last_of(block), block.flow == Flow::IndirectJump);
+        if is_jump {
+            self.trace_exit(block, TAIL);
+        }
+        if let Some(Mode::Edges | Mode::Calls) = self.setting.mode {
+            let site = self.contents.group.sites.len() as u32;
+            self.contents.group.sites.push(Site { address: last.address, is_jump });
+            let free = self.free(block.live_at_exit);
+I::record_and_transfer(self.code, last, site, free);
+        } else {
+            I::relocate(self.code, last);
+        }
+    }
+
+    pub(super) fn indirect_jump(&mut self, index: u32) -> Result<(), Stay> {
+        let block = self.unit.block(index);
+        let last = self.last_of(block);
+        let jump = self.unit.jump_of(index).expect("every indirect jump is resolved");
+        match jump {
+            IndirectJump::Table(table) if self.clone_table(index, table) => return Ok(()),
+            IndirectJump::Table(_) | IndirectJump::Lookup if self.setting.mode.is_none() => {
+                return Err(Stay::UnknownTargets(last.address));
+            }
+            IndirectJump::Table(table) => {
+                self.copy_range(index, table.load, last.address);
+                self.code.before(last.address);
+                let free = self.free(block.live_at_exit);
+                let ranges = self.look_in_table(index, table, free);
+                I::look_up(self.code, last, &ranges, None, free);
+            }
+            IndirectJump::Lookup => {
+                let lookup = self.lookup.take().unwrap_or_else(|| self.shared_lookup());
+                let hits = self.new_counter(EdgeKind::Dispatch, last.address, 0);
+                I::look_up(self.code, last, &lookup.ranges, hits, lookup.free);
+                self.lookup = Some(lookup);
+            }
+            IndirectJump::Tail => {}
+        }
+        self.transfer_indirectly(block);
+        Ok(())
+    }
+
+    /// Says whether that could be done. If not, it has written nothing.
+    fn clone_table(&mut self, index: u32, table: &Table) -> bool {
+        let (unit, block) = (self.unit, self.unit.block(index));
+        // Going back to a load at an entry would only come here again.
+        if self.setting.program.entry_at(table.load).is_some() {
+            return false;
+        }
+        let live_before = table.effect.live_before(block.live_at_exit);
+        let live_after = |onward: &Onward| onward.block().map_or(block.live_at_exit, |target| unit.block(target).live);
+        let live_after = table.targets.iter().map(live_after).fold(Registers::NONE, |all, live| all | live);
+        let spare = (table.entry_registers & !unit.unwind_registers | unit.dead(live_after, &I::ABI) & I::ABI.usable) & !table.busy;
+        let load = TableLoad {
+            variable: table.index.variable,
+            narrow: table.index.narrow,
+            shift: table.index.shift,
+            first_address: table.index.first_address,
+            anchor: table.index.anchor,
+            width: table.index.width,
+            entries: table.targets.len() as u32,
+            is_jump: table.load == block.last_instruction(),
+            clone: Target::Table(self.contents.tables.len() as u32),
+            miss: self.code.label(),
+            free: self.free(live_before),
+            spare,
+        };
+        self.code.before(table.load);
+        let Some(read) = I::read_table(self.code, &load) else { return false };
+        for &(address, length) in &table.bystanders {
+            self.copy_range(index, address, address + u64::from(length));
+        }
+        self.code.before(block.last_instruction());
+        let last = self.last_of(block);
+I::jump_to_entry(self.code, last, &load, read);
+
+        self.stub(index, table.load, |copier| {
+            copier.code.bind(load.miss);
+            copier.count(EdgeKind::Escape, block.last_instruction(), 0, load.free);
+            copier.code.branch(BranchKind::Jump, Target::Old(table.load), jump_scratch::<I>(unit, live_before));
+        });
+        let mut labels: FxHashMap<Onward, Label> = FxHashMap::default();
+        let entries = table.targets.iter().map(|&onward| {
+            Some(*labels.entry(onward).or_insert_with(|| {
+                let route = self.route(index, EdgeKind::Table, onward);
+                match route.target {
+                    Target::Label(label) if !self.has_probe(&route) && route.is_local() => label,
+                    _ => self.edge_stub(&route, true),
+                }
+            }))
+        });
+        let entries = entries.collect();
+        self.contents.tables.push(NewTable { format: read.format, entries });
+        true
+    }
+
+    /// A lookup table for the targets of one jump.
+    fn look_in_table(&mut self, index: u32, table: &Table, free: Free) -> Vec<LookupRange> {
+        let mut targets: Vec<u32> = table.targets.iter().filter_map(|onward| onward.block()).collect();
+        targets.sort_unstable();
+        targets.dedup();
+        let jump = self.unit.block(index).last_instruction();
+        self.lookup_table(&targets, |copier, target| {
+            let route = copier.route(index, EdgeKind::Table, Onward::Block(target));
+            copier.stub(index, jump, |copier| {
+                I::arrive(copier.code, free);
+                copier.probe(&route);
+                copier.jump_along(BranchKind::Jump, &route);
+            })
+        })
+    }
+
+    fn shared_lookup(&mut self) -> Lookup {
+        let unit = self.unit;
+        let jumps = unit.jumps.iter().filter(|jump| matches!(jump.1, IndirectJump::Lookup));
+        let free = self.free(jumps.fold(Registers::NONE, |live, jump| live | unit.block(jump.0).live_at_exit));
+        let ranges = self.lookup_table(&unit.lookup_targets, |copier, target| {
+            let block = unit.block(target);
+            copier.stub(target, block.address, |copier| {
+                I::arrive(copier.code, free);
+                copier.count(EdgeKind::Arrival, 0, block.address, copier.free(block.live));
+                copier.jump_to_block(target);
+            })
+        });
+        Lookup { ranges, free }
+    }
+
+    /// `targets` are in order, and `stub` writes the code for each.
+    fn lookup_table(&mut self, targets: &[u32], mut stub: impl FnMut(&mut Self, u32) -> Label) -> Vec<LookupRange> {
+        let unit = self.unit;
+        let (address, step) = (|block: u32| unit.block(block).address, u64::from(I::ABI.instruction_alignment));
+        let ranges = targets.chunk_by(|&one, &next| address(next) - address(one) <= WIDEST_HOLE).map(|targets| {
+            let start = address(targets[0]);
+            let length = address(targets[targets.len() - 1]) + step - start;
+            let mut entries = vec![None; (length / step) as usize];
+            targets.iter().for_each(|&target| entries[((address(target) - start) / step) as usize] = Some(stub(self, target)));
+            let table = Target::Table(self.contents.tables.len() as u32);
+            self.contents.tables.push(NewTable { format: EntryFormat::Relative(table), entries });
+            LookupRange { start, length: length as u32, table }
+        });
+        ranges.collect()
+    }
+}

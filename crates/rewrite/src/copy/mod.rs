@@ -1,0 +1,334 @@
+//! Writes the copy of one unit.
+//!
+//! Blocks are copied in the order that the pass gives. Each edge between them is made anew, which is where probes go.
+//! An entry gets a *thunk*, through which only arrivals from the original address pass: calls between copies skip it.
+//!
+//! ```text
+//!     f.orig:  jmp thunk          thunk:  check that this thread can count
+//!                                         count an entry
+//!     call f  ------------------> f:      trace the call
+//!                                 loop:   the first block ...
+//! ```
+
+mod edges;
+mod indirect;
+mod ways;
+
+use std::marker::PhantomData;
+
+use bolt_web_analysis::{Block, Image, Onward, Program, Stay, Unit};
+use bolt_web_format::Mode;
+use bolt_web_format::description::{self, EdgeKind, Group};
+use bolt_web_isa::{BranchKind, Code, CounterScheme, Flow, Free, Isa, Label, Original, Register, Registers, Section, Target, Traits};
+
+pub(crate) use self::indirect::NewTable;
+use self::ways::Ways;
+use crate::entries::EntryJump;
+
+/// The order of a unit's blocks in its copy.
+#[derive(Default)]
+pub(crate) struct Arrangement {
+    pub parts: Vec<Part>,
+    /// Blocks to align, in order: to what, and with at most how many bytes of padding.
+    pub aligned: Vec<(u32, u8, u8)>,
+}
+
+/// A run of blocks of one function, which gets an FDE of its own. A function's first block must begin a part.
+pub(crate) struct Part {
+    pub function: usize,
+    pub section: Section,
+    pub blocks: Vec<u32>,
+}
+
+impl Arrangement {
+    /// Every block where it was.
+    pub fn original(unit: &Unit) -> Self {
+        let first_from = |address| unit.blocks.partition_point(|block| block.address < address) as u32;
+        let parts = unit.functions.iter().enumerate().map(|(index, function)| Part {
+            function: index,
+            section: Section::Main,
+            blocks: (first_from(function.start)..first_from(function.end)).collect(),
+        });
+        Self { parts: parts.filter(|part| !part.blocks.is_empty()).collect(), aligned: Vec::new() }
+    }
+}
+
+/// What all copies of a file share.
+pub(crate) struct Setting<'a> {
+    pub image: &'a Image<'a>,
+    pub program: &'a Program,
+    /// What the probes record, if there are any.
+    pub mode: Option<Mode>,
+    /// In address order.
+    pub entry_jumps: &'a [EntryJump],
+    /// By unit: a call to it may come back from other code than copies, and so in another thread or process.
+    pub may_leave: &'a [bool],
+    /// The addresses of the traced functions, in order. An id is one more than an index.
+    pub traced: &'a [u64],
+}
+
+/// What is in the buffer, once a unit is copied.
+#[derive(Default)]
+pub(crate) struct Contents {
+    /// For each of the unit's entries: where other copies come in, and where its original address leads.
+    pub entries: Vec<(Label, Label)>,
+    /// For each of the unit's landing pads.
+    pub landing_pads: Vec<Label>,
+    pub tables: Vec<NewTable>,
+    pub group: Group,
+    pub counters: u32,
+}
+
+struct Copier<'a, I> {
+    setting: &'a Setting<'a>,
+    unit: &'a Unit,
+    code: &'a mut Code,
+    ways: Ways,
+    /// By block: its first instruction.
+    labels: Vec<Label>,
+    /// By block: the probe in front of it, and the block whose branch leads there.
+    fronts: Vec<Option<(Label, u32)>>,
+    /// The part that holds each block.
+    parts: Vec<u32>,
+    lookup: Option<indirect::Lookup>,
+    contents: Contents,
+    isa: PhantomData<I>,
+}
+
+/// Fills `code`, which must be empty, with the copy of `unit`.
+pub(crate) fn copy_unit<I: Isa>(setting: &Setting<'_>, unit: &Unit, arrangement: &Arrangement, code: &mut Code) -> Result<Contents, Stay> {
+    let labels: Vec<Label> = unit.blocks.iter().map(|_| code.label()).collect();
+    let mut parts = vec![0; unit.blocks.len()];
+    for (part, number) in arrangement.parts.iter().zip(0..) {
+        code.add_part(part.section);
+        part.blocks.iter().for_each(|&block| parts[block as usize] = number);
+    }
+    let (ways, fronts) = (Ways::of(unit, arrangement), vec![None; unit.blocks.len()]);
+    let contents = Contents { group: describe(unit, setting.mode), ..Contents::default() };
+    let mut copier = Copier::<I> { setting, unit, code, ways, labels, fronts, parts, lookup: None, contents, isa: PhantomData };
+    copier.contents.entries = unit.entries.iter().map(|_| (copier.code.label(), copier.code.label())).collect();
+    copier.choose_front_probes();
+
+    for (number, part) in arrangement.parts.iter().enumerate() {
+        copier.code.select_part(number);
+        for (position, &block) in part.blocks.iter().enumerate() {
+            let alignment = arrangement.aligned.binary_search_by_key(&block, |aligned| aligned.0).ok();
+            copier.open_block(block, alignment.map(|index| (arrangement.aligned[index].1, arrangement.aligned[index].2)));
+            copier.copy_body(block);
+            copier.close_block(block, part.blocks.get(position + 1).copied())?;
+        }
+    }
+    for &pad in &unit.landing_pads {
+        let label = copier.landing_stub(pad);
+        copier.contents.landing_pads.push(label);
+    }
+    Ok(copier.contents)
+}
+
+/// The description of a unit, less its edges and sites.
+pub(crate) fn describe(unit: &Unit, mode: Option<Mode>) -> Group {
+    let moved = unit.stay.is_none();
+    let functions = (unit.functions.iter())
+        .map(|function| description::Function { address: function.start, size: function.end - function.start, fragment: function.fragment });
+    let blocks = unit.blocks.iter().filter(|_| moved && mode == Some(Mode::Edges));
+    let blocks = blocks.map(|block| description::Block { address: block.address, size: block.size, instructions: block.instructions });
+    Group { moved, functions: functions.collect(), blocks: blocks.collect(), ..Group::default() }
+}
+
+/// A register that a long jump may overwrite where `live` are live.
+pub(crate) fn jump_scratch<I: Isa>(unit: &Unit, live: Registers) -> Option<Register> {
+    let linker_scratch = I::ABI.linker_scratch & !(live | unit.unwind_registers);
+    linker_scratch.first().or((unit.dead(live, &I::ABI) & I::ABI.usable).first())
+}
+
+impl<'a, I: Isa> Copier<'a, I> {
+    fn free(&self, live: Registers) -> Free {
+        Free { dead: self.unit.dead(live, &I::ABI), keep: self.unit.unwind_registers }
+    }
+
+    fn original(&self, address: u64, length: u8) -> Original<'a> {
+        Original { address, bytes: &self.setting.image.code_at(address)[..length.into()] }
+    }
+
+    fn last_of(&self, block: &Block) -> Original<'a> {
+        self.original(block.last_instruction(), block.last_size)
+    }
+
+    fn entry_labels(&self, block: u32) -> Option<(Label, Label)> {
+        self.unit.entries.binary_search(&block).ok().map(|index| self.contents.entries[index])
+    }
+
+    /// Writes all that goes in front of a block, and binds its label.
+    fn open_block(&mut self, index: u32, alignment: Option<(u8, u8)>) {
+        let block = self.unit.block(index);
+        let entry = self.entry_labels(index);
+        self.code.before(block.address);
+        if let Some((call, thunk)) = entry {
+            let is_aside = self.ways.is_fallen_into(index);
+            self.code.set_aside(is_aside);
+            self.code.before(block.address);
+            let is_empty = self.thunk(block, thunk);
+            if is_aside {
+                self.code.branch(BranchKind::Jump, Target::Label(call), jump_scratch::<I>(self.unit, block.live));
+                self.code.set_aside(false);
+                self.code.before(block.address);
+            }
+            if is_empty {
+                self.contents.entries[self.unit.entries.partition_point(|&other| other < index)].1 = call;
+            }
+        } else if let Some((front, source)) = self.fronts[index as usize] {
+            self.code.bind(front);
+            self.count_edge_into(source, index, block.live);
+        }
+        if let Some((to, at_most)) = alignment {
+            self.code.align(to, at_most);
+        }
+        if let Some((call, _)) = entry {
+            self.code.bind(call);
+            self.trace_entry(block);
+        }
+        self.code.bind(self.labels[index as usize]);
+    }
+
+    /// Says whether there was nothing to write.
+    fn thunk(&mut self, block: &Block, label: Label) -> bool {
+        let jumps = self.setting.entry_jumps;
+        let spills = jumps.binary_search_by_key(&block.address, |jump| jump.address).is_ok_and(|index| jumps[index].spills);
+        self.code.bind(label);
+        if spills {
+            I::unspill(self.code, self.unit.unwind_registers);
+        }
+        if self.setting.mode.is_some() {
+            let free = self.free(block.live);
+            I::check_attached(self.code, free);
+            self.count(EdgeKind::Entry, 0, block.address, free);
+        }
+        !spills && self.setting.mode.is_none()
+    }
+
+    fn landing_stub(&mut self, pad: u32) -> Label {
+        let block = self.unit.block(pad);
+        if !self.counts(EdgeKind::Landing) && !self.has_thread_slabs() {
+            return self.labels[pad as usize];
+        }
+        self.stub(pad, block.address, |copier| {
+            copier.keep_landing_pad(block);
+            copier.check_thread(block.live);
+            copier.count(EdgeKind::Landing, 0, block.address, copier.free(block.live));
+            copier.jump_to_block(pad);
+        })
+    }
+
+    /// Writes behind the part that holds `block`, in the state before the instruction at `address`.
+    fn stub(&mut self, block: u32, address: u64, write: impl FnOnce(&mut Self)) -> Label {
+        let (label, resume) = (self.code.label(), self.code.suspend());
+        self.code.select_part(self.parts[block as usize] as usize);
+        self.code.set_aside(true);
+        self.code.before(address);
+        self.code.bind(label);
+        write(self);
+        self.code.resume(resume);
+        label
+    }
+
+    /// Where an indirect branch comes to a probe in front of `block`, that must be a landing pad if the block was.
+    fn keep_landing_pad(&mut self, block: &Block) {
+        if block.first_traits.has(Traits::LANDING_PAD) {
+            self.code.bytes(I::landing_pad(self.original(block.address, 4)));
+        }
+    }
+
+    fn has_thread_slabs(&self) -> bool {
+        self.code.environment.counters != CounterScheme::Atomic
+    }
+
+    /// A forked child or a moved coroutine arrives by returning, and must not count in the slab that it came with.
+    fn check_thread(&mut self, live: Registers) {
+        if self.has_thread_slabs() {
+            let free = self.free(live);
+I::check_attached(self.code, free);
+        }
+    }
+
+    /// Copies all of a block but its transfer of control, or up to the load of its jump table.
+    fn copy_body(&mut self, index: u32) {
+        let block = self.unit.block(index);
+        let is_kept = matches!(block.flow, Flow::Next | Flow::SystemCall | Flow::Trap);
+        let end = self.table_of(index).map_or(if is_kept { block.end() } else { block.last_instruction() }, |table| table.load);
+        let mut start = block.address;
+        if let Some((source, length)) = self.ways.deferred_edge(self.unit, index).filter(|_| self.counts(EdgeKind::Fallthrough)) {
+            start += u64::from(length);
+            self.copy_range(index, block.address, start);
+            self.code.before(start);
+            self.count_edge_into(source, index, Registers::ALL);
+        }
+        self.copy_range(index, start, end);
+    }
+
+    fn copy_range(&mut self, block: u32, mut start: u64, end: u64) {
+        let code = self.setting.image.code_at(start);
+        let base = start;
+        let bytes = |start: u64, end: u64| &code[(start - base) as usize..(end - base) as usize];
+        for &(address, length) in self.unit.relocated_in(block).iter().filter(|it| (base..end).contains(&it.0)) {
+            self.code.copy(start, bytes(start, address));
+            start = address + u64::from(length);
+            self.code.before(address);
+            I::relocate(self.code, Original { address, bytes: bytes(address, start) });
+        }
+        self.code.copy(start, bytes(start, end));
+    }
+
+    /// Writes a block's transfer of control and its edges. `following` is the next block of the part.
+    fn close_block(&mut self, index: u32, following: Option<u32>) -> Result<(), Stay> {
+        let block = self.unit.block(index);
+        let (last, free) = (self.last_of(block), self.free(block.live_at_exit));
+        self.code.before(if block.flow == Flow::Next { block.end() } else { last.address });
+        match block.flow {
+            Flow::Next => self.follow(index, EdgeKind::Fallthrough, block.next(), following),
+            Flow::Jump(_) => self.follow(index, EdgeKind::Branch, block.taken(), following),
+            Flow::Branch(_) => self.branch(index, following),
+            Flow::Return => {
+                self.trace_exit(block, edges::EXIT);
+                self.code.copy(last.address, last.bytes);
+            }
+            Flow::IndirectJump => self.indirect_jump(index)?,
+            Flow::Call(callee) => {
+                self.count(EdgeKind::Call, last.address, callee, free);
+                let target = self.target_of(callee);
+                I::call(self.code, last, target, free);
+                let moved = self.setting.program.entry_at(callee).filter(|_| target != Target::Old(callee));
+                self.resume(index, moved.is_none_or(|entry| self.setting.may_leave[entry.unit as usize]), following);
+            }
+            Flow::IndirectCall => {
+                self.transfer_indirectly(block);
+                self.resume(index, true, following);
+            }
+            Flow::SystemCall | Flow::Trap => self.resume(index, true, following),
+        }
+        Ok(())
+    }
+
+    fn resume(&mut self, index: u32, may_be_elsewhere: bool, following: Option<u32>) {
+        let block = self.unit.block(index);
+        if let Some(Onward::Block(next)) = block.next() {
+            let next = self.unit.block(next);
+            self.code.before(next.address);
+            if self.setting.mode.is_some() {
+                self.keep_landing_pad(next);
+            }
+            if may_be_elsewhere {
+                self.check_thread(next.live);
+            }
+        } else if may_be_elsewhere {
+            self.check_thread(!(I::ABI.flags | I::ABI.linker_scratch));
+        }
+        self.follow(index, EdgeKind::Resume, block.next(), following);
+    }
+
+    /// Where a call or jump to `address` goes now.
+    fn target_of(&self, address: u64) -> Target {
+        let program = self.setting.program;
+        let is_moved = program.entry_at(address).is_some_and(|entry| program.units[entry.unit as usize].stay.is_none());
+        if is_moved { Target::Copy(address) } else { Target::Old(address) }
+    }
+}

@@ -1,0 +1,19 @@
+//! Why a file is not rewritten. Each is one sentence.
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Elf(#[from] bolt_web_elf::Error),
+    #[error(transparent)]
+    Analysis(#[from] bolt_web_analysis::Error),
+    #[error("only 64-bit little-endian files for x86-64, AArch64 and RISC-V can be rewritten")]
+    Machine,
+    #[error("this is {0}, and only executables and shared libraries can be rewritten")]
+    Kind(&'static str),
+    #[error("this file was already rewritten by bolt-web; start again from the original")]
+    AlreadyRewritten,
+    #[error("the file would span more than 2 GB of addresses, so the new code could not reach the old")]
+    OutOfReach,
+    #[error("no function matches the names to instrument")]
+    NothingSelected,
+}

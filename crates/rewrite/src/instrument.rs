@@ -1,0 +1,178 @@
+//! The counting and tracing passes: every function is copied as it is, with probes, and the runtime is added.
+
+use bolt_web_analysis::unwind::Frames;
+use bolt_web_analysis::{Image, Program, Stay};
+use bolt_web_elf::extend::{Extension, NewSection};
+use bolt_web_elf::{Address, Elf, RelocationMap};
+use bolt_web_format::Mode;
+use bolt_web_isa::{CounterScheme, Distances, Isa, Target, Traits};
+
+use crate::copies::{Copies, Plan, copy_all};
+use crate::copy::{Arrangement, describe};
+use crate::hooks::Hooks;
+use crate::link::{Layout, Linker, with_distances};
+use crate::outcome::{Outcome, finish, list_functions};
+use crate::runtime::{CodeHazards, Contents, IMAGE_ALIGNMENT, Needs, Runtime, TABLES_ALIGNMENT, choose_scheme};
+use crate::subject::{Job, Progress, Stage, environment, with_analysis};
+use crate::unwind::Description;
+use crate::{Error, annotate, debug};
+
+/// A first guess at how much larger the copies are than the original code.
+const GROWTH: u64 = 6;
+
+pub struct Options<'a> {
+    pub mode: Mode,
+    /// Use atomic counters even where threads could have their own.
+    pub atomic: bool,
+    /// The program's file name, after which its profile is named.
+    pub name: &'a str,
+    /// Given a function's address and size, says whether it is asked for. A function and its fragments are instrumented
+    /// if one of them is, and none is refused.
+    pub select: &'a dyn Fn(u64, u64) -> Selection,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Selection {
+    Unasked,
+    Asked,
+    Refused,
+}
+
+pub struct Instrumented {
+    pub outcome: Outcome,
+    pub fini_hook: &'static str,
+    pub counters: CounterScheme,
+    /// The addresses of the traced functions, in the order of their ids.
+    pub traced: Vec<u64>,
+}
+
+pub fn instrument(elf: &Elf<'_>, options: &Options<'_>, progress: Progress<'_>) -> Result<Instrumented, Error> {
+    with_analysis(elf, progress, Instrument { options, progress })
+}
+
+struct Instrument<'a> {
+    options: &'a Options<'a>,
+    progress: Progress<'a>,
+}
+
+impl Job for Instrument<'_> {
+    type Output = Instrumented;
+
+    fn run<I: Isa>(self, image: &Image<'_>, mut program: Program) -> Result<Instrumented, Error> {
+        let (elf, options) = (image.elf, self.options);
+        let hooks = Hooks::plan(elf, image.relocations)?;
+        let hazards = CodeHazards {
+            uses_gs: program.units.iter().any(|unit| unit.traits.has(Traits::COUNTER_SEGMENT)),
+            makes_clone_call: program.units.iter().any(|unit| unit.makes_clone_call),
+        };
+        let scheme = if options.atomic { CounterScheme::Atomic } else { choose_scheme(elf, &hooks, options.mode, hazards) };
+        select(&mut program, options)?;
+
+        let arrange = &|_, unit: &_| Arrangement::original(unit);
+        let plan = Plan { environment: environment(image, scheme), mode: Some(options.mode), keeps_spans: debug::is_wanted(elf), arrange };
+        let moving = program.units.iter().filter(|unit| unit.stay.is_none()).flat_map(|unit| &unit.functions);
+        let expected_size = GROWTH * moving.map(|function| function.end - function.start).sum::<u64>() + (64 << 10);
+        let start = Extension::new(elf)?.free_address().0;
+        let (out, mut warnings, traced) =
+            with_distances(image, start, expected_size, |distances| self.extend::<I>(image, &mut program, &plan, &hooks, distances))?;
+        warnings.extend(hooks.fini_warning().map(str::to_owned));
+        let functions = list_functions(&program);
+        drop(program);
+        Ok(Instrumented { outcome: finish(out, functions, warnings, self.progress)?, fini_hook: hooks.fini_name(), counters: scheme, traced })
+    }
+}
+
+fn select(program: &mut Program, options: &Options<'_>) -> Result<(), Error> {
+    let mut is_any_asked = program.units.is_empty();
+    for unit in &mut program.units {
+        let selections = unit.functions.iter().map(|function| (options.select)(function.start, function.end - function.start));
+        let selection = selections.max().unwrap_or(Selection::Unasked);
+        is_any_asked |= selection != Selection::Unasked;
+        if selection != Selection::Asked {
+            unit.stay = Some(Stay::Excluded);
+        }
+    }
+    if is_any_asked { Ok(()) } else { Err(Error::NothingSelected) }
+}
+
+impl Instrument<'_> {
+    /// Returns the output, warnings, and the traced functions.
+    fn extend<'a, I: Isa>(
+        &self,
+        image: &Image<'a>,
+        program: &mut Program,
+        plan: &Plan<'_>,
+        hooks: &Hooks,
+        distances: Distances,
+    ) -> Result<(Extension<'a>, Vec<String>, Vec<u64>), Error> {
+        let mut out = Extension::new(image.elf)?;
+        let mut copies = copy_all::<I>(image, program, plan, distances, self.progress);
+        (self.progress)(Stage::Linking, 0, 1);
+        let layout = Layout::new(&copies.units, (0..copies.units.len()).collect(), out.free_address().0, |_| 1);
+        let needs = Needs {
+            scheme: plan.environment.counters,
+            mode: self.options.mode,
+            edges: layout.counters,
+            sites: layout.sites,
+            functions: program.entries.len() as u32,
+            traced: copies.traced.len() as u32,
+        };
+        let mut runtime = Runtime::new(image.elf, needs)?;
+        runtime.image_address = Address(layout.code_end.next_multiple_of(IMAGE_ALIGNMENT));
+        runtime.data_address = Address((runtime.image_address.0 + runtime.image_size()).next_multiple_of(out.page_size()));
+        let tables_address = (runtime.data_address.0 + runtime.data_size()).next_multiple_of(out.page_size());
+
+        let linker = Linker { image, program, environment: plan.environment, layout: &layout, tables_address };
+        let jump_tables = linker.link::<I>(&mut copies, &mut out, |target| match target {
+            Target::Counter(counter) => runtime.counter(counter).0,
+            Target::SlabOffset(counter) => runtime.slab_offset(counter),
+            Target::SiteKey(site) => runtime.site_key(site).0,
+            Target::Patched(id) => runtime.patched(id).0,
+            Target::Runtime(symbol) => runtime.symbol(symbol).0,
+            _ => unreachable!("the linker resolves targets in code"),
+        })?;
+
+        let (description, prefixes) = (take_description(program, &mut copies), take_lock_prefixes(&mut copies, &layout));
+        let tables = runtime.tables(&Contents { name: self.options.name, description: &description, traced: &copies.traced, prefixes: &prefixes });
+        drop((description, prefixes));
+        let profile_address = Address((tables_address + layout.tables_size).next_multiple_of(TABLES_ALIGNMENT));
+        let runtime_image = NewSection { name: ".bolt.runtime", address: runtime.image_address, chunks: vec![runtime.image(&tables, profile_address, hooks)] };
+        let unwind_address = profile_address.0 + tables.bytes.len() as u64;
+        let profile = NewSection { name: ".bolt.profile", address: profile_address, chunks: vec![tables.bytes] };
+
+        let (frames_address, frames) = runtime.eh_frame();
+        let frames = Frames::parse(frames, frames_address.0)?;
+        let runtime_frames = frames.fdes.iter().map(|fde| Description::of(&frames.cies, fde)).collect();
+        let unwind = linker.unwind_sections::<I>(&mut copies, unwind_address, runtime_frames)?;
+
+        annotate::move_symbols(program, &copies, &layout, &mut out);
+        let map = plan.keeps_spans.then(|| annotate::address_map(program, &copies, &layout, &I::ABI));
+        out.add_code(vec![layout.text::<I>(copies.units), runtime_image], false)?;
+        out.add_zeroes(".bolt.bss", runtime.data_address, runtime.data_size())?;
+        out.add_read_only([jump_tables, profile].into_iter().chain(unwind).filter(|section| !section.chunks.is_empty()).collect())?;
+        let mut relocations = RelocationMap::read(image.elf);
+        runtime.install(&mut out, &mut relocations, hooks)?;
+        out.set_relocations(&relocations)?;
+        let warnings = map.and_then(|map| debug::translate(map, &mut out)).into_iter().collect();
+        Ok((out, warnings, copies.traced))
+    }
+}
+
+fn take_description(program: &Program, copies: &mut Copies) -> Vec<u8> {
+    let mut description = Vec::with_capacity(copies.units.iter().map(|copy| copy.description.len()).sum());
+    let mut copies = copies.units.iter_mut().peekable();
+    for (index, unit) in program.units.iter().enumerate() {
+        match copies.next_if(|copy| copy.unit == index) {
+            Some(copy) => description.extend(std::mem::take(&mut copy.description)),
+            None => describe(unit, None).encode(&mut description),
+        }
+    }
+    description
+}
+
+fn take_lock_prefixes(copies: &mut Copies, layout: &Layout) -> Vec<u64> {
+    let prefixes = copies.units.iter_mut().zip(&layout.placements).flat_map(|(copy, placement)| {
+        std::mem::take(&mut copy.code.lock_prefixes).into_iter().map(|place| placement.address(place))
+    });
+    prefixes.collect()
+}

@@ -1,0 +1,46 @@
+//! Unwind and exception tables for the output.
+//!
+//! A copy's FDE cannot be the old one with its addresses shifted, because blocks move and probes push. So the old FDE is
+//! run to get the row at each original address. The code buffer says which original address each new byte stands for,
+//! and how far a probe has moved the stack pointer; the new FDE is the list of changes from one such row to the next.
+//!
+//! ```text
+//!     old  1130  push %rbx         CFA = rsp+8        new  9000  push %rbx            CFA = rsp+8
+//!          1131  test %edi,%edi    CFA = rsp+16            9001  lea -128(%rsp),%rsp  CFA = rsp+16
+//!                                                          9006  push %rax            CFA = rsp+144
+//! ```
+//!
+//! The output has one `.eh_frame`, with the old FDEs as well: original code may still run.
+
+mod frames;
+mod lsda;
+mod patches;
+mod program;
+mod section;
+
+pub(crate) use frames::{NewFrame, frames_of_copy};
+pub(crate) use patches::old_frames;
+pub(crate) use section::{Description, UnwindSections};
+
+fn put_uleb(out: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
+fn put_sleb(out: &mut Vec<u8>, mut value: i64) {
+    while !(-0x40..0x40).contains(&value) {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8 & 0x7f);
+}
+
+/// Appends the distance from the end of `out`, which starts at `base`, to `target`.
+fn put_relative(out: &mut Vec<u8>, base: u64, target: u64) -> Result<(), crate::Error> {
+    let distance = target.wrapping_sub(base + out.len() as u64) as i64;
+    out.extend(i32::try_from(distance).map_err(|_| crate::Error::OutOfReach)?.to_le_bytes());
+    Ok(())
+}

@@ -1,0 +1,140 @@
+//! Writes `.gcc_except_table`, `.eh_frame` and `.eh_frame_hdr`, one behind the other.
+
+use std::borrow::Cow;
+
+use bolt_web_analysis::Image;
+use bolt_web_analysis::unwind::{Cie, Fde, Lsda, encoding};
+use bolt_web_elf::Address;
+use bolt_web_elf::extend::NewSection;
+use bolt_web_isa::Place;
+use rustc_hash::FxHashMap;
+
+use super::{NewFrame, lsda, put_relative, put_sleb, put_uleb};
+use crate::Error;
+
+const RELATIVE: u8 = encoding::PC_RELATIVE | encoding::SIGNED_32;
+
+/// An FDE that is ready to be written.
+pub(crate) struct Description<'a> {
+    pub cie: Cie<'a>,
+    pub start: u64,
+    pub end: u64,
+    pub lsda: Option<u64>,
+    pub instructions: Cow<'a, [u8]>,
+}
+
+impl<'a> Description<'a> {
+    pub fn of(cies: &[Cie<'a>], fde: &Fde<'a>) -> Self {
+        let Fde { start, end, lsda, instructions, .. } = *fde;
+        Self { cie: cies[fde.cie as usize], start, end, lsda, instructions: Cow::Borrowed(instructions) }
+    }
+}
+
+pub(crate) struct UnwindSections<'a> {
+    address: u64,
+    exception_tables: Vec<u8>,
+    pub descriptions: Vec<Description<'a>>,
+}
+
+impl<'a> UnwindSections<'a> {
+    pub fn new(address: u64, descriptions: Vec<Description<'a>>) -> Self {
+        Self { address: address.next_multiple_of(8), exception_tables: Vec::new(), descriptions }
+    }
+
+    /// Adds the FDE of a part of a copy. `address` says where a place in that copy is.
+    pub fn add(&mut self, image: &Image<'a>, frame: NewFrame, address: impl Fn(Place) -> u64) -> Result<(), Error> {
+        let (fde, start) = (&image.frames.fdes[frame.fde as usize], address(frame.start));
+        let mut lsda = None;
+        if let Some(old) = Lsda::read(image.elf, fde, image.fixed_address) {
+            let tables = &mut self.exception_tables;
+            tables.resize(tables.len().next_multiple_of(4), 0);
+            lsda = Some(self.address + tables.len() as u64);
+            lsda::write(tables, self.address, &old, start, &frame.call_sites, address)?;
+        }
+        let (end, instructions) = (start + u64::from(frame.size), Cow::Owned(frame.instructions.into()));
+        self.descriptions.push(Description { cie: *image.frames.cie(fde), start, end, lsda, instructions });
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Vec<NewSection>, Error> {
+        self.descriptions.sort_by_key(|description| description.start);
+        let frames_address = (self.address + self.exception_tables.len() as u64).next_multiple_of(8);
+        let mut frames = Vec::with_capacity(self.descriptions.iter().map(|it| it.instructions.len() + 24).sum());
+        let mut cies: FxHashMap<Cie<'_>, usize> = FxHashMap::default();
+        let mut table = Vec::with_capacity(self.descriptions.len());
+        for description in &self.descriptions {
+            let cie = match cies.get(&description.cie) {
+                Some(&offset) => offset,
+                None => *cies.entry(description.cie).or_insert(write_cie(&mut frames, frames_address, &description.cie)?),
+            };
+            table.push((description.start, frames_address + frames.len() as u64));
+            write_fde(&mut frames, frames_address, cie, description)?;
+        }
+        frames.extend([0; 4]);
+
+        let index_address = frames_address + frames.len() as u64;
+        let index = write_index(index_address, frames_address, &table)?;
+        let sections = [(".bolt.except_table", self.address, self.exception_tables), (".eh_frame", frames_address, frames), (".eh_frame_hdr", index_address, index)];
+        let sections = sections.into_iter().filter(|section| !section.2.is_empty());
+        Ok(sections.map(|(name, address, bytes)| NewSection { name, address: Address(address), chunks: vec![bytes] }).collect())
+    }
+}
+
+/// Writes a record's length, and pads it with no-ops. Returns its offset.
+fn write_record(out: &mut Vec<u8>, body: impl FnOnce(&mut Vec<u8>) -> Result<(), Error>) -> Result<usize, Error> {
+    let start = out.len();
+    out.extend([0; 4]);
+    body(out)?;
+    out.resize(out.len().next_multiple_of(4), 0);
+    let length = (out.len() - start - 4) as u32;
+    out[start..][..4].copy_from_slice(&length.to_le_bytes());
+    Ok(start)
+}
+
+fn write_cie(out: &mut Vec<u8>, base: u64, cie: &Cie<'_>) -> Result<usize, Error> {
+    write_record(out, |out| {
+        let is_small = cie.return_register < 0x100;
+        out.extend([0, 0, 0, 0, if is_small { 1 } else { 3 }, b'z']);
+        out.extend([cie.personality.map(|_| b'P'), cie.has_lsda.then_some(b'L'), Some(b'R')].into_iter().chain(cie.marks).flatten());
+        out.push(0);
+        put_uleb(out, cie.code_alignment);
+        put_sleb(out, cie.data_alignment);
+        if is_small { out.push(cie.return_register as u8) } else { put_uleb(out, cie.return_register.into()) }
+        out.push(5 * u8::from(cie.personality.is_some()) + u8::from(cie.has_lsda) + 1);
+        if let Some(personality) = cie.personality {
+            out.push(RELATIVE | if personality.indirect { encoding::INDIRECT } else { 0 });
+            put_relative(out, base, personality.address)?;
+        }
+        out.extend(cie.has_lsda.then_some(RELATIVE).into_iter().chain([RELATIVE]));
+        out.extend(cie.instructions);
+        Ok(())
+    })
+}
+
+fn write_fde(out: &mut Vec<u8>, base: u64, cie: usize, description: &Description<'_>) -> Result<usize, Error> {
+    write_record(out, |out| {
+        out.extend(((out.len() - cie) as u32).to_le_bytes());
+        put_relative(out, base, description.start)?;
+        out.extend(i32::try_from(description.end - description.start).map_err(|_| Error::OutOfReach)?.to_le_bytes());
+        out.push(4 * u8::from(description.cie.has_lsda));
+        match description.lsda {
+            Some(lsda) => put_relative(out, base, lsda)?,
+            None if description.cie.has_lsda => out.extend([0; 4]),
+            None => {}
+        }
+        out.extend(&*description.instructions);
+        Ok(())
+    })
+}
+
+/// `table` pairs each FDE's first instruction with its own address, in order.
+fn write_index(address: u64, frames: u64, table: &[(u64, u64)]) -> Result<Vec<u8>, Error> {
+    let mut out = Vec::with_capacity(12 + 8 * table.len());
+    out.extend([1, RELATIVE, encoding::UNSIGNED_32, encoding::DATA_RELATIVE | encoding::SIGNED_32]);
+    put_relative(&mut out, address, frames)?;
+    out.extend((table.len() as u32).to_le_bytes());
+    for target in table.iter().flat_map(|&(start, fde)| [start, fde]) {
+        out.extend(i32::try_from(target.wrapping_sub(address) as i64).map_err(|_| Error::OutOfReach)?.to_le_bytes());
+    }
+    Ok(out)
+}
