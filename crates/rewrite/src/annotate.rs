@@ -41,7 +41,7 @@ pub(crate) fn move_symbols(program: &Program, copies: &Copies, layout: &Layout, 
     }
 }
 
-/// Needs the copies' spans. `has_probes` says whether added code may have overwritten dead registers.
+/// Needs the copies' spans.
 pub(crate) fn address_map(program: &Program, copies: &Copies, layout: &Layout, abi: &Abi) -> AddressMap {
     let mut map = AddressMap::default();
     for (copy, placement) in copies.units.iter().zip(&layout.placements) {

@@ -1,5 +1,25 @@
 //! Copies and redirects code, to count, trace or optimise it.
+//!
+//! A pass says which units move, in what order their blocks go, and what the probes record. The rest is shared:
+//! `entries` plans the jumps from old code to new, `copies` writes each unit, `link` gives all of it addresses, and
+//! `unwind` and `annotate` describe it to unwinders, debuggers and profilers.
+
+mod annotate;
+mod copies;
+mod copy;
+mod entries;
+mod error;
+mod instrument;
+mod link;
+mod outcome;
+mod subject;
+mod unwind;
 
 pub mod hooks;
 pub mod imports;
 pub mod runtime;
+
+pub use error::Error;
+pub use instrument::{Instrumented, Options, Selection, instrument};
+pub use outcome::{FunctionOutcome, Outcome};
+pub use subject::{Progress, Stage, refuse_unfit};

@@ -8,6 +8,7 @@ use clap::Subcommand;
 mod check;
 mod completions;
 mod inspect;
+mod instrument;
 mod merge;
 mod patch;
 mod relocs;
@@ -15,6 +16,7 @@ mod report;
 
 #[derive(Subcommand)]
 pub enum Command {
+    Instrument(instrument::Arguments),
     Report(report::Arguments),
     Merge(merge::Arguments),
     Inspect(inspect::Arguments),
@@ -27,6 +29,7 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
+            Self::Instrument(arguments) => instrument::run(arguments),
             Self::Report(arguments) => report::run(arguments),
             Self::Merge(arguments) => merge::run(arguments),
             Self::Inspect(arguments) => inspect::run(arguments),

@@ -57,7 +57,7 @@ pub(crate) fn frames_of_copy(
 }
 
 /// Each span that has bytes, with its offset from `start` and its size.
-fn sized(spans: &[Span], start: u32, size: u32) -> impl Iterator<Item = (u32, u32, Span)> {
+pub(crate) fn sized(spans: &[Span], start: u32, size: u32) -> impl Iterator<Item = (u32, u32, Span)> {
     let ends = spans.iter().skip(1).map(|next| next.offset).chain([start + size]);
     spans.iter().zip(ends).filter(|(span, end)| span.offset < *end).map(move |(span, end)| (span.offset - start, end - span.offset, *span))
 }

@@ -18,7 +18,7 @@ mod patches;
 mod program;
 mod section;
 
-pub(crate) use frames::{NewFrame, frames_of_copy};
+pub(crate) use frames::{NewFrame, frames_of_copy, sized};
 pub(crate) use patches::old_frames;
 pub(crate) use section::{Description, UnwindSections};
 

@@ -1,0 +1,125 @@
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use bolt_web_core::{Counters, InstrumentMode, InstrumentOptions, Instrumented, RewriteTotals, RewrittenFunction};
+use clap::{Args, ValueEnum};
+use serde::Serialize;
+
+use crate::files::{self, Input};
+use crate::progress::Progress;
+use crate::terminal::{self, grouped};
+
+/// Write a copy of a program or library that records what runs
+#[derive(Args)]
+#[command(after_help = "Example:
+  bolt-web-cli instrument /usr/bin/gzip -o gzip.counted
+  ./gzip.counted -c README.md >/dev/null
+  bolt-web-cli report /usr/bin/gzip .")]
+pub struct Arguments {
+    /// An executable or shared library, stripped or not
+    file: PathBuf,
+    /// The file to write
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    #[command(flatten)]
+    choices: Choices,
+    /// List every function as JSON, with the reason for each that was skipped
+    #[arg(long)]
+    json: bool,
+}
+
+/// What to record, and where.
+#[derive(Args)]
+pub struct Choices {
+    /// What to record
+    #[arg(long, value_enum, default_value_t = Mode::Edges)]
+    mode: Mode,
+    /// Instrument only functions whose name or address matches; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    only: Vec<String>,
+    /// Leave out functions whose name or address matches; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    skip: Vec<String>,
+    /// Leave out functions of fewer bytes
+    #[arg(long, value_name = "BYTES", default_value_t = 0)]
+    min_size: u32,
+    /// How threads count
+    #[arg(long, value_enum, default_value_t = CounterChoice::Auto)]
+    counters: CounterChoice,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Mode {
+    /// Blocks, branches and calls
+    Edges,
+    /// Only who calls whom
+    Calls,
+    /// Timed entries and exits
+    Trace,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum CounterChoice {
+    /// Each thread on its own, where the file shows that this is exact
+    Auto,
+    /// All in one place, with atomic instructions: slower, but right whatever the program does
+    Atomic,
+}
+
+#[derive(Serialize)]
+struct Listing<'a> {
+    fini_hook: &'a str,
+    counters: &'a str,
+    #[serde(flatten)]
+    totals: &'a RewriteTotals,
+    functions: Vec<RewrittenFunction>,
+}
+
+impl Choices {
+    pub fn instrument(self, input: &Input) -> Result<Instrumented> {
+        let options = InstrumentOptions {
+            name: input.path().file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            mode: match self.mode {
+                Mode::Edges => InstrumentMode::Edges,
+                Mode::Calls => InstrumentMode::Calls,
+                Mode::Trace => InstrumentMode::Trace,
+            },
+            only: self.only,
+            skip: self.skip,
+            min_size: self.min_size,
+            counters: if matches!(self.counters, CounterChoice::Atomic) { Counters::Atomic } else { Counters::Auto },
+        };
+        let bar = Progress::default();
+        let done = bolt_web_core::instrument(input, &options, &|step| bar.update(step.stage, step.done, step.total));
+        drop(bar);
+        let done = done.with_context(|| input.name())?;
+        done.file.totals.warnings.iter().for_each(|warning| terminal::note(format_args!("warning: {warning}")));
+        Ok(done)
+    }
+}
+
+pub fn run(Arguments { file, output, choices, json }: Arguments) -> Result<ExitCode> {
+    files::refuse_to_overwrite(&output, [&file])?;
+    let input = Input::open(&file)?;
+    let Instrumented { file, fini_hook, counters } = choices.instrument(&input)?;
+    input.write_copy(&output, &file.bytes)?;
+    if json {
+        terminal::print_json(&Listing { fini_hook, counters, totals: &file.totals, functions: file.functions(&input)? })?;
+    } else {
+        summarise(&output, &file.totals, fini_hook, counters)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn summarise(output: &Path, totals: &RewriteTotals, fini_hook: &str, counters: &str) -> Result<()> {
+    let share = 100.0 * totals.moved_bytes as f64 / (totals.moved_bytes + totals.skipped_bytes).max(1) as f64;
+    terminal::print(|out| {
+        let (name, moved) = (terminal::safe(&output.to_string_lossy()).into_owned(), grouped(totals.moved_functions.into()));
+        writeln!(out, "{name}: {moved} functions instrumented, {share:.1}% of function bytes")?;
+        if totals.skipped_functions != 0 {
+            writeln!(out, "{} skipped; --json says which and why", grouped(totals.skipped_functions.into()))?;
+        }
+        writeln!(out, "counters: {counters}; fini hook: {fini_hook}")
+    })
+}

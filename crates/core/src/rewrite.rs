@@ -1,0 +1,184 @@
+//! Instrumenting a file.
+
+use std::borrow::Cow;
+
+use bolt_web_elf::Elf;
+use bolt_web_isa::CounterScheme;
+use bolt_web_profile::{Symbols, demangle};
+use bolt_web_rewrite::{self as rewrite, FunctionOutcome, Outcome, Selection, Stage};
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use crate::{Error, Hex, Result};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+#[serde(rename_all = "lowercase")]
+pub enum InstrumentMode {
+    /// Count blocks, branches and calls.
+    #[default]
+    Edges,
+    /// Count only who calls whom.
+    Calls,
+    /// Record timed entries and exits.
+    Trace,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+#[serde(rename_all = "lowercase")]
+pub enum Counters {
+    /// Give each thread its own, wherever that is exact.
+    #[default]
+    Auto,
+    Atomic,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+#[serde(default)]
+pub struct InstrumentOptions {
+    /// The file's name, after which its profile is named.
+    pub name: String,
+    pub mode: InstrumentMode,
+    /// Patterns, with `*` and `?`, for a function's name as a report shows it, or as its symbol has it.
+    pub only: Vec<String>,
+    pub skip: Vec<String>,
+    /// Leave out functions of fewer bytes.
+    pub min_size: u32,
+    pub counters: Counters,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct Progress {
+    pub stage: &'static str,
+    pub done: u64,
+    pub total: u64,
+}
+
+/// A rewritten file, and what became of each function.
+pub struct Rewritten {
+    pub bytes: Vec<u8>,
+    pub totals: RewriteTotals,
+    functions: Vec<FunctionOutcome>,
+    traced: Vec<u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct RewriteTotals {
+    pub moved_functions: u32,
+    pub moved_bytes: u64,
+    pub skipped_functions: u32,
+    pub skipped_bytes: u64,
+    /// Each a sentence.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct RewrittenFunction {
+    pub name: String,
+    pub address: Hex,
+    pub size: u64,
+    /// Why it was left where it was.
+    pub skipped: Option<String>,
+    /// Its id, if it is traced.
+    pub id: Option<u32>,
+}
+
+pub struct Instrumented {
+    pub file: Rewritten,
+    pub fini_hook: &'static str,
+    /// "per thread" or "atomic".
+    pub counters: &'static str,
+}
+
+pub fn instrument(file: &[u8], options: &InstrumentOptions, progress: &dyn Fn(Progress)) -> Result<Instrumented> {
+    let elf = Elf::parse(file)?;
+    let patterns = |patterns: &[String]| patterns.iter().map(|pattern| WildMatch::new(pattern)).collect::<Vec<_>>();
+    let (only, skip) = (patterns(&options.only), patterns(&options.skip));
+    let symbols = (!only.is_empty() || !skip.is_empty()).then(|| function_symbols(&elf));
+    let select = &|address, size| {
+        let names = symbols.as_ref().map(|symbols| names_of(symbols, address)).unwrap_or_default();
+        let matches = |patterns: &[WildMatch]| patterns.iter().any(|pattern| names.iter().any(|name| pattern.matches(name)));
+        match () {
+            () if matches(&skip) => Selection::Refused,
+            () if (only.is_empty() || matches(&only)) && size >= options.min_size.into() => Selection::Asked,
+            () => Selection::Unasked,
+        }
+    };
+    let mode = match options.mode {
+        InstrumentMode::Edges => bolt_web_format::Mode::Edges,
+        InstrumentMode::Calls => bolt_web_format::Mode::Calls,
+        InstrumentMode::Trace => bolt_web_format::Mode::Trace,
+    };
+    let options = rewrite::Options { mode, atomic: options.counters == Counters::Atomic, name: &options.name, select };
+    let done = rewrite::instrument(&elf, &options, &relay(progress)).map_err(Error::new)?;
+    let counters = if done.counters == CounterScheme::Atomic { "atomic" } else { "per thread" };
+    Ok(Instrumented { file: Rewritten { traced: done.traced, ..Rewritten::new(done.outcome) }, fini_hook: done.fini_hook, counters })
+}
+
+/// Says why a file cannot be rewritten, as far as its headers show.
+pub fn refuse_unfit(file: &[u8]) -> Result<()> {
+    rewrite::refuse_unfit(&Elf::parse(file)?).map_err(Error::new)
+}
+
+pub(crate) fn relay(progress: &dyn Fn(Progress)) -> impl Fn(Stage, u64, u64) {
+    |stage, done, total| {
+        let stage = match stage {
+            Stage::Analysing => "Finding functions",
+            Stage::Copying => "Copying code",
+            Stage::Linking => "Linking",
+            Stage::Writing => "Writing the file",
+        };
+        progress(Progress { stage, done, total });
+    }
+}
+
+fn function_symbols(elf: &Elf<'_>) -> Symbols {
+    Symbols::new(elf, None, std::iter::empty::<(u64, &[u8])>())
+}
+
+fn raw_name(symbols: &Symbols, address: u64) -> Cow<'_, str> {
+    symbols.name(address).map_or_else(|| format!("sub_{address:x}").into(), Cow::Borrowed)
+}
+
+/// Every way in which a user might name the function at `address`.
+fn names_of(symbols: &Symbols, address: u64) -> Vec<String> {
+    let mut names = vec![raw_name(symbols, address).into_owned(), format!("{address:#x}")];
+    for symbol in symbols.at(address) {
+        let readable = demangle(&symbol.name);
+        names.extend(readable.split_once('(').map(|(without_parameters, _)| without_parameters.to_owned()));
+        names.extend([readable.into_owned(), symbol.name.to_string()]);
+    }
+    names
+}
+
+impl Rewritten {
+    pub(crate) fn new(Outcome { bytes, functions, warnings }: Outcome) -> Self {
+        let mut totals = RewriteTotals { warnings, ..RewriteTotals::default() };
+        for function in &functions {
+            let (count, size) = match function.stay {
+                None => (&mut totals.moved_functions, &mut totals.moved_bytes),
+                Some(_) => (&mut totals.skipped_functions, &mut totals.skipped_bytes),
+            };
+            (*count, *size) = (*count + 1, *size + function.size);
+        }
+        Self { bytes, totals, functions, traced: Vec::new() }
+    }
+
+    /// Every function, by address. `original` is the file that was rewritten.
+    pub fn functions(&self, original: &[u8]) -> Result<Vec<RewrittenFunction>> {
+        let symbols = function_symbols(&Elf::parse(original)?);
+        let functions = self.functions.iter().map(|function| RewrittenFunction {
+            name: demangle(&raw_name(&symbols, function.address)).into_owned(),
+            address: Hex(function.address),
+            size: function.size,
+            skipped: function.stay.map(|reason| reason.to_string()),
+            id: self.traced.binary_search(&function.address).ok().map(|index| index as u32 + 1),
+        });
+        Ok(functions.collect())
+    }
+}
