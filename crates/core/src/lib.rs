@@ -8,4 +8,7 @@ pub mod workbench;
 
 pub use error::{Error, Result};
 pub use hex::{Hex, SignedHex, hex_digits};
-pub use rewrite::{Counters, InstrumentMode, InstrumentOptions, Instrumented, Progress, RewriteTotals, Rewritten, RewrittenFunction, instrument, refuse_unfit};
+pub use rewrite::{
+    Counters, InstrumentMode, InstrumentOptions, Instrumented, Progress, RewriteTotals, Rewritten, RewrittenFunction,
+    instrument, refuse_unfit,
+};

@@ -102,7 +102,8 @@ pub fn instrument(file: &[u8], options: &InstrumentOptions, progress: &dyn Fn(Pr
     let symbols = (!only.is_empty() || !skip.is_empty()).then(|| function_symbols(&elf));
     let select = &|address, size| {
         let names = symbols.as_ref().map(|symbols| names_of(symbols, address)).unwrap_or_default();
-        let matches = |patterns: &[WildMatch]| patterns.iter().any(|pattern| names.iter().any(|name| pattern.matches(name)));
+        let matches =
+            |patterns: &[WildMatch]| patterns.iter().any(|pattern| names.iter().any(|name| pattern.matches(name)));
         match () {
             () if matches(&skip) => Selection::Refused,
             () if (only.is_empty() || matches(&only)) && size >= options.min_size.into() => Selection::Asked,
@@ -117,7 +118,11 @@ pub fn instrument(file: &[u8], options: &InstrumentOptions, progress: &dyn Fn(Pr
     let options = rewrite::Options { mode, atomic: options.counters == Counters::Atomic, name: &options.name, select };
     let done = rewrite::instrument(&elf, &options, &relay(progress)).map_err(Error::new)?;
     let counters = if done.counters == CounterScheme::Atomic { "atomic" } else { "per thread" };
-    Ok(Instrumented { file: Rewritten { traced: done.traced, ..Rewritten::new(done.outcome) }, fini_hook: done.fini_hook, counters })
+    Ok(Instrumented {
+        file: Rewritten { traced: done.traced, ..Rewritten::new(done.outcome) },
+        fini_hook: done.fini_hook,
+        counters,
+    })
 }
 
 /// Says why a file cannot be rewritten, as far as its headers show.
@@ -148,10 +153,10 @@ fn raw_name(symbols: &Symbols, address: u64) -> Cow<'_, str> {
 /// Every way in which a user might name the function at `address`.
 fn names_of(symbols: &Symbols, address: u64) -> Vec<String> {
     let mut names = vec![raw_name(symbols, address).into_owned(), format!("{address:#x}")];
-    for symbol in symbols.at(address) {
-        let readable = demangle(&symbol.name);
+    for alias in symbols.aliases(address) {
+        let readable = demangle(alias);
         names.extend(readable.split_once('(').map(|(without_parameters, _)| without_parameters.to_owned()));
-        names.extend([readable.into_owned(), symbol.name.to_string()]);
+        names.extend([readable.into_owned(), alias.to_owned()]);
     }
     names
 }

@@ -103,7 +103,12 @@ impl Symbols {
 
     /// The raw name of the function or PLT stub at `address`.
     pub fn name(&self, address: u64) -> Option<&str> {
-        self.at(address).next().map(|symbol| &*symbol.name)
+        self.aliases(address).next()
+    }
+
+    /// Every raw name at `address`, the best first.
+    pub fn aliases(&self, address: u64) -> impl Iterator<Item = &str> {
+        self.at(address).map(|symbol| &*symbol.name)
     }
 
     /// Every symbol with the name that llvm-bolt knows it by: a local one is `name/N`, counted by address.

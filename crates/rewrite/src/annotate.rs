@@ -20,7 +20,11 @@ fn symbol_place(unit: &Unit, copy: &UnitCopy, function: usize) -> Option<Place> 
 /// Moves each function's symbols to its copy, and names its thunk `name.entry` and any other part `name.cold`.
 pub(crate) fn move_symbols(program: &Program, copies: &Copies, layout: &Layout, out: &mut Extension<'_>) {
     let elf = out.elf();
-    let symbols = elf.dynamic_symbols.iter().chain(elf.symbols.iter()).filter(|symbol| symbol.is_function() && symbol.is_defined());
+    let symbols = elf
+        .dynamic_symbols
+        .iter()
+        .chain(elf.symbols.iter())
+        .filter(|symbol| symbol.is_function() && symbol.is_defined());
     let names: FxHashMap<u64, &[u8]> = symbols.map(|symbol| (symbol.value, symbol.name)).collect();
     for (copy, placement) in copies.units.iter().zip(&layout.placements) {
         let unit = &program.units[copy.unit];
@@ -28,7 +32,10 @@ pub(crate) fn move_symbols(program: &Program, copies: &Copies, layout: &Layout, 
             let old = unit.functions[function].start;
             let Some(&name) = names.get(&old) else { continue };
             let (part, end) = (placement.address(start), placement.address(start) + u64::from(size));
-            match symbol_place(unit, copy, function).map(|place| placement.address(place)).filter(|new| (part..end).contains(new)) {
+            match symbol_place(unit, copy, function)
+                .map(|place| placement.address(place))
+                .filter(|new| (part..end).contains(new))
+            {
                 Some(new) => {
                     out.move_function(Address(old), Address(new), end - new);
                     if new != part {
@@ -64,7 +71,11 @@ fn add_pieces(unit: &Unit, copy: &UnitCopy, placement: &Placement, abi: &Abi, pi
             if !span.origin.copied {
                 let block = &unit.blocks[unit.blocks.partition_point(|block| block.address <= old.0).saturating_sub(1)];
                 let dead = unit.dead(block.live & block.live_at_exit, abi);
-                let bits = abi.dwarf_registers.iter().zip(0..32).filter(|&(&register, _)| dead.has_all(Registers::from(register)));
+                let bits = abi
+                    .dwarf_registers
+                    .iter()
+                    .zip(0..32)
+                    .filter(|&(&register, _)| dead.has_all(Registers::from(register)));
                 (piece.old_size, piece.clobbers) = (0, bits.fold(0, |mask, (_, number)| mask | 1 << number));
             }
             pieces.push(piece);

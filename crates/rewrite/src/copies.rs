@@ -51,20 +51,38 @@ pub(crate) struct Copies {
 }
 
 /// Marks in `program` the units that turn out not to be movable.
-pub(crate) fn copy_all<I: Isa>(image: &Image<'_>, program: &mut Program, plan: &Plan<'_>, distances: Distances, progress: Progress<'_>) -> Copies {
+pub(crate) fn copy_all<I: Isa>(
+    image: &Image<'_>,
+    program: &mut Program,
+    plan: &Plan<'_>,
+    distances: Distances,
+    progress: Progress<'_>,
+) -> Copies {
     // A unit that stays changes the calls to it and the room around it, so all is done again. That is rare.
     loop {
         let entry_jumps = entries::plan::<I>(image, program, distances.to_old);
         let traced = if plan.mode == Some(Mode::Trace) { moved_functions(program) } else { Vec::new() };
         let may_leave = may_leave(program);
-        let setting = Setting { image, program, mode: plan.mode, entry_jumps: &entry_jumps, may_leave: &may_leave, traced: &traced };
+        let setting = Setting {
+            image,
+            program,
+            mode: plan.mode,
+            entry_jumps: &entry_jumps,
+            may_leave: &may_leave,
+            traced: &traced,
+        };
         let moving: Vec<usize> = (0..program.units.len()).filter(|&unit| program.units[unit].stay.is_none()).collect();
         let (mut units, mut failures) = (Vec::with_capacity(moving.len()), Vec::new());
         for (number, batch) in moving.chunks(BATCH).enumerate() {
             progress(Stage::Copying, (number * BATCH) as u64, moving.len() as u64);
-            let copy = |code: &mut Code, &unit: &usize| copy_one::<I>(&setting, plan, distances, unit, code).map_err(|reason| (unit, reason));
-            let results: Vec<_> = batch.par_iter().with_min_len(32).map_init(|| Code::new(plan.environment), copy).collect();
-            results.into_iter().for_each(|result| result.map_or_else(|failure| failures.push(failure), |copy| units.push(copy)));
+            let copy = |code: &mut Code, &unit: &usize| {
+                copy_one::<I>(&setting, plan, distances, unit, code).map_err(|reason| (unit, reason))
+            };
+            let results: Vec<_> =
+                batch.par_iter().with_min_len(32).map_init(|| Code::new(plan.environment), copy).collect();
+            results
+                .into_iter()
+                .for_each(|result| result.map_or_else(|failure| failures.push(failure), |copy| units.push(copy)));
         }
         if failures.is_empty() {
             return Copies { units, entry_jumps, traced };
@@ -73,7 +91,13 @@ pub(crate) fn copy_all<I: Isa>(image: &Image<'_>, program: &mut Program, plan: &
     }
 }
 
-fn copy_one<I: Isa>(setting: &Setting<'_>, plan: &Plan<'_>, distances: Distances, index: usize, buffer: &mut Code) -> Result<UnitCopy, Stay> {
+fn copy_one<I: Isa>(
+    setting: &Setting<'_>,
+    plan: &Plan<'_>,
+    distances: Distances,
+    index: usize,
+    buffer: &mut Code,
+) -> Result<UnitCopy, Stay> {
     let unit = &setting.program.units[index];
     let arrangement = (plan.arrange)(index, unit);
     buffer.clear();
@@ -141,7 +165,9 @@ fn may_leave(program: &Program) -> Vec<bool> {
             || unit.jumps.iter().any(|jump| !matches!(jump.1, IndirectJump::Table(_)));
         for onward in (0..unit.blocks.len() as u32).flat_map(|block| unit.successors(block)) {
             if let Onward::Outside(target) = onward {
-                program.entry_at(target).map_or_else(|| leaves = true, |entry| jumpers[entry.unit as usize].push(index));
+                program
+                    .entry_at(target)
+                    .map_or_else(|| leaves = true, |entry| jumpers[entry.unit as usize].push(index));
             }
         }
         pending.extend(leaves.then_some(index));

@@ -82,13 +82,26 @@ fn jump_forms<I: Isa>() -> &'static [BranchForm] {
     I::branch_forms(BranchKind::Jump)
 }
 
-fn jump_bytes<I: Isa>(form: usize, scratch: Option<Register>, from: u64, to: u64, environment: Environment) -> Result<Vec<u8>, OutOfReach> {
+fn jump_bytes<I: Isa>(
+    form: usize,
+    scratch: Option<Register>,
+    from: u64,
+    to: u64,
+    environment: Environment,
+) -> Result<Vec<u8>, OutOfReach> {
     let shape = jump_forms::<I>()[form];
     if !shape.reaches(to.wrapping_sub(from) as i64) {
         return Err(OutOfReach { from, to });
     }
     let mut bytes = vec![0; shape.size.into()];
-    I::write_branch(&mut bytes, &Branch { kind: BranchKind::Jump, target: Target::Old(to), scratch }, form, from, to, environment);
+    I::write_branch(
+        &mut bytes,
+        &Branch { kind: BranchKind::Jump, target: Target::Old(to), scratch },
+        form,
+        from,
+        to,
+        environment,
+    );
     Ok(bytes)
 }
 
@@ -108,8 +121,10 @@ pub(crate) fn spill<I: Isa>(unit: &Unit) -> (Assembled, Register) {
 /// Plans a jump for every entry of the units that move, in address order. Units that have no room for one stay.
 pub(crate) fn plan<I: Isa>(image: &Image<'_>, program: &mut Program, distance: i64) -> Vec<EntryJump> {
     loop {
-        let moving = program.entries.iter().enumerate().filter(|(_, entry)| program.units[entry.unit as usize].stay.is_none());
-        let mut jumps: Vec<EntryJump> = moving.map(|(index, _)| measure::<I>(image, program, index, distance)).collect();
+        let moving =
+            program.entries.iter().enumerate().filter(|(_, entry)| program.units[entry.unit as usize].stay.is_none());
+        let mut jumps: Vec<EntryJump> =
+            moving.map(|(index, _)| measure::<I>(image, program, index, distance)).collect();
         let mut failures: Vec<(usize, Stay)> = Vec::new();
         if jumps.iter().any(|jump| jump.room < jump.size) {
             let failed = place_slots::<I>(image, program, &mut jumps);
@@ -137,8 +152,19 @@ fn measure<I: Isa>(image: &Image<'_>, program: &Program, index: usize, distance:
         landing_pad = I::landing_pad(Original { address, bytes: &image.code_at(address)[..4] });
     }
     let forms = jump_forms::<I>();
-    let form = forms.iter().position(|form| form.reaches(distance) && form.reaches(-distance)).unwrap_or(forms.len() - 1);
-    let mut jump = EntryJump { entry: index, address, landing_pad, slot: None, form, scratch: None, spills: false, size: forms[form].size.into(), room: 0 };
+    let form =
+        forms.iter().position(|form| form.reaches(distance) && form.reaches(-distance)).unwrap_or(forms.len() - 1);
+    let mut jump = EntryJump {
+        entry: index,
+        address,
+        landing_pad,
+        slot: None,
+        form,
+        scratch: None,
+        spills: false,
+        size: forms[form].size.into(),
+        room: 0,
+    };
     if forms[form].needs_scratch {
         jump.scratch = jump_scratch::<I>(unit, block.live);
         if jump.scratch.is_none() {
@@ -163,7 +189,8 @@ fn end_of_room(program: &Program, unit: &Unit, entry: &Entry) -> u64 {
             end = if table.load > entry.address { table.load } else { end };
         }
     }
-    let padding = unit.padding.iter().find(|padding| padding.start == end && !program.is_referred_to((*padding).clone()));
+    let padding =
+        unit.padding.iter().find(|padding| padding.start == end && !program.is_referred_to((*padding).clone()));
     padding.map_or(end, |padding| padding.end)
 }
 
@@ -177,7 +204,8 @@ impl Spare {
             if unit.sealed && unit.stay.is_none() {
                 ranges.extend(unit.functions.iter().map(|function| function.start..function.end));
             }
-            if !matches!(unit.stay, Some(Stay::Undecodable(_) | Stay::LocalCall(_) | Stay::Unproven | Stay::Runtime(_))) {
+            if !matches!(unit.stay, Some(Stay::Undecodable(_) | Stay::LocalCall(_) | Stay::Unproven | Stay::Runtime(_)))
+            {
                 ranges.extend(unit.padding.iter().filter(|&padding| !program.is_referred_to(padding.clone())).cloned());
             }
         }
@@ -196,7 +224,9 @@ impl Spare {
     /// The first place for `size` bytes that starts within `starts`, looking upwards from `near` and then downwards.
     fn find(&self, near: u64, starts: Range<u64>, size: u64) -> Option<u64> {
         const MOST_TRIES: usize = 4096;
-        let fit = |(&start, &end): (&u64, &u64)| Some(start.max(starts.start)).filter(|&start| start < starts.end && start + size <= end);
+        let fit = |(&start, &end): (&u64, &u64)| {
+            Some(start.max(starts.start)).filter(|&start| start < starts.end && start + size <= end)
+        };
         let near = near.clamp(starts.start, starts.end);
         let below = self.0.range(..near).rev().take_while(|&(_, &end)| end > starts.start);
         self.0.range(near..starts.end).take(MOST_TRIES).chain(below.take(MOST_TRIES)).find_map(fit)
@@ -221,11 +251,13 @@ fn place_slots<I: Isa>(image: &Image<'_>, program: &Program, jumps: &mut [EntryJ
     cramped.retain(|&index| {
         let jump = &jumps[index];
         let (from, form) = (jump.after_landing_pad(), jump.slot.map_or(0, |slot| slot.0));
-        let reach = from.saturating_add_signed(forms[form].reach.0)..from.saturating_add_signed(forms[form].reach.1 + 1);
+        let reach =
+            from.saturating_add_signed(forms[form].reach.0)..from.saturating_add_signed(forms[form].reach.1 + 1);
         let slot = if jump.room >= forms[form].size.into() {
             spare.find(from, reach, jump.size)
         } else {
-            overlapping_target::<I>(image, jumps, index, reach).and_then(|slot| spare.find(slot, slot..slot + 1, jump.size))
+            overlapping_target::<I>(image, jumps, index, reach)
+                .and_then(|slot| spare.find(slot, slot..slot + 1, jump.size))
         };
         if let Some(slot) = slot {
             spare.remove(slot..slot + jump.size);
@@ -238,10 +270,17 @@ fn place_slots<I: Isa>(image: &Image<'_>, program: &Program, jumps: &mut [EntryJ
 
 /// A one-byte function has room only for a short jump's opcode. The next function's first byte then serves as the
 /// displacement, and decides where the slot must be.
-fn overlapping_target<I: Isa>(image: &Image<'_>, jumps: &[EntryJump], index: usize, mut reach: Range<u64>) -> Option<u64> {
+fn overlapping_target<I: Isa>(
+    image: &Image<'_>,
+    jumps: &[EntryJump],
+    index: usize,
+    mut reach: Range<u64>,
+) -> Option<u64> {
     let jump = &jumps[index];
     let (from, environment) = (jump.after_landing_pad(), Environment::default());
-    let next = jumps.get(index + 1).filter(|next| jump.room == 1 && next.address == from + 1 && jump_forms::<I>()[0].size == 2)?;
+    let next = jumps
+        .get(index + 1)
+        .filter(|next| jump.room == 1 && next.address == from + 1 && jump_forms::<I>()[0].size == 2)?;
     let shared = match next.landing_pad.first() {
         Some(_) => *image.code_at(next.address).first()?,
         None => jump_bytes::<I>(next.slot.map_or(next.form, |slot| slot.0), next.scratch, 0, 0, environment).ok()?[0],

@@ -65,27 +65,40 @@ impl Job for Instrument<'_> {
             uses_gs: program.units.iter().any(|unit| unit.traits.has(Traits::COUNTER_SEGMENT)),
             makes_clone_call: program.units.iter().any(|unit| unit.makes_clone_call),
         };
-        let scheme = if options.atomic { CounterScheme::Atomic } else { choose_scheme(elf, &hooks, options.mode, hazards) };
+        let scheme =
+            if options.atomic { CounterScheme::Atomic } else { choose_scheme(elf, &hooks, options.mode, hazards) };
         select(&mut program, options)?;
 
         let arrange = &|_, unit: &_| Arrangement::original(unit);
-        let plan = Plan { environment: environment(image, scheme), mode: Some(options.mode), keeps_spans: debug::is_wanted(elf), arrange };
+        let plan = Plan {
+            environment: environment(image, scheme),
+            mode: Some(options.mode),
+            keeps_spans: debug::is_wanted(elf),
+            arrange,
+        };
         let moving = program.units.iter().filter(|unit| unit.stay.is_none()).flat_map(|unit| &unit.functions);
         let expected_size = GROWTH * moving.map(|function| function.end - function.start).sum::<u64>() + (64 << 10);
         let start = Extension::new(elf)?.free_address().0;
-        let (out, mut warnings, traced) =
-            with_distances(image, start, expected_size, |distances| self.extend::<I>(image, &mut program, &plan, &hooks, distances))?;
+        let (out, mut warnings, traced) = with_distances(image, start, expected_size, |distances| {
+            self.extend::<I>(image, &mut program, &plan, &hooks, distances)
+        })?;
         warnings.extend(hooks.fini_warning().map(str::to_owned));
         let functions = list_functions(&program);
         drop(program);
-        Ok(Instrumented { outcome: finish(out, functions, warnings, self.progress)?, fini_hook: hooks.fini_name(), counters: scheme, traced })
+        Ok(Instrumented {
+            outcome: finish(out, functions, warnings, self.progress)?,
+            fini_hook: hooks.fini_name(),
+            counters: scheme,
+            traced,
+        })
     }
 }
 
 fn select(program: &mut Program, options: &Options<'_>) -> Result<(), Error> {
     let mut is_any_asked = program.units.is_empty();
     for unit in &mut program.units {
-        let selections = unit.functions.iter().map(|function| (options.select)(function.start, function.end - function.start));
+        let selections =
+            unit.functions.iter().map(|function| (options.select)(function.start, function.end - function.start));
         let selection = selections.max().unwrap_or(Selection::Unasked);
         is_any_asked |= selection != Selection::Unasked;
         if selection != Selection::Asked {
@@ -119,7 +132,8 @@ impl Instrument<'_> {
         };
         let mut runtime = Runtime::new(image.elf, needs)?;
         runtime.image_address = Address(layout.code_end.next_multiple_of(IMAGE_ALIGNMENT));
-        runtime.data_address = Address((runtime.image_address.0 + runtime.image_size()).next_multiple_of(out.page_size()));
+        runtime.data_address =
+            Address((runtime.image_address.0 + runtime.image_size()).next_multiple_of(out.page_size()));
         let tables_address = (runtime.data_address.0 + runtime.data_size()).next_multiple_of(out.page_size());
 
         let linker = Linker { image, program, environment: plan.environment, layout: &layout, tables_address };
@@ -132,11 +146,21 @@ impl Instrument<'_> {
             _ => unreachable!("the linker resolves targets in code"),
         })?;
 
-        let (description, prefixes) = (take_description(program, &mut copies), take_lock_prefixes(&mut copies, &layout));
-        let tables = runtime.tables(&Contents { name: self.options.name, description: &description, traced: &copies.traced, prefixes: &prefixes });
+        let (description, prefixes) =
+            (take_description(program, &mut copies), take_lock_prefixes(&mut copies, &layout));
+        let tables = runtime.tables(&Contents {
+            name: self.options.name,
+            description: &description,
+            traced: &copies.traced,
+            prefixes: &prefixes,
+        });
         drop((description, prefixes));
         let profile_address = Address((tables_address + layout.tables_size).next_multiple_of(TABLES_ALIGNMENT));
-        let runtime_image = NewSection { name: ".bolt.runtime", address: runtime.image_address, chunks: vec![runtime.image(&tables, profile_address, hooks)] };
+        let runtime_image = NewSection {
+            name: ".bolt.runtime",
+            address: runtime.image_address,
+            chunks: vec![runtime.image(&tables, profile_address, hooks)],
+        };
         let unwind_address = profile_address.0 + tables.bytes.len() as u64;
         let profile = NewSection { name: ".bolt.profile", address: profile_address, chunks: vec![tables.bytes] };
 
@@ -149,7 +173,9 @@ impl Instrument<'_> {
         let map = plan.keeps_spans.then(|| annotate::address_map(program, &copies, &layout, &I::ABI));
         out.add_code(vec![layout.text::<I>(copies.units), runtime_image], false)?;
         out.add_zeroes(".bolt.bss", runtime.data_address, runtime.data_size())?;
-        out.add_read_only([jump_tables, profile].into_iter().chain(unwind).filter(|section| !section.chunks.is_empty()).collect())?;
+        out.add_read_only(
+            [jump_tables, profile].into_iter().chain(unwind).filter(|section| !section.chunks.is_empty()).collect(),
+        )?;
         let mut relocations = RelocationMap::read(image.elf);
         runtime.install(&mut out, &mut relocations, hooks)?;
         out.set_relocations(&relocations)?;

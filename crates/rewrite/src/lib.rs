@@ -4,6 +4,7 @@
 //! `entries` plans the jumps from old code to new, `copies` writes each unit, `link` gives all of it addresses, and
 //! `unwind` and `annotate` describe it to unwinders, debuggers and profilers.
 
+mod address_map;
 mod annotate;
 mod copies;
 mod copy;
@@ -15,10 +16,12 @@ mod outcome;
 mod subject;
 mod unwind;
 
+pub mod debug;
 pub mod hooks;
 pub mod imports;
 pub mod runtime;
 
+pub use address_map::{AddressMap, Piece};
 pub use error::Error;
 pub use instrument::{Instrumented, Options, Selection, instrument};
 pub use outcome::{FunctionOutcome, Outcome};

@@ -61,7 +61,8 @@ pub(crate) fn with_distances<T>(
     expected_size: u64,
     mut attempt: impl FnMut(Distances) -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let lowest = image.elf.loads().filter(|load| load.is_executable()).map(|load| load.address.0).min().unwrap_or(start);
+    let lowest =
+        image.elf.loads().filter(|load| load.is_executable()).map(|load| load.address.0).min().unwrap_or(start);
     let mut size = expected_size;
     loop {
         let to_old = i64::try_from(start - lowest + size).unwrap_or(i64::MAX);
@@ -75,9 +76,14 @@ pub(crate) fn with_distances<T>(
 impl Layout {
     /// Lays the copies out from `start`, in `order`, with each main section at a multiple of its `alignment`.
     pub fn new(copies: &[UnitCopy], order: Vec<usize>, start: u64, alignment: impl Fn(usize) -> u64) -> Self {
-        let mut layout = Self { placements: Vec::new(), order, start, code_end: start, tables_size: 0, counters: 0, sites: 0 };
+        let mut layout =
+            Self { placements: Vec::new(), order, start, code_end: start, tables_size: 0, counters: 0, sites: 0 };
         for copy in copies {
-            layout.placements.push(Placement { counters: layout.counters, sites: layout.sites, ..Placement::default() });
+            layout.placements.push(Placement {
+                counters: layout.counters,
+                sites: layout.sites,
+                ..Placement::default()
+            });
             layout.counters += copy.counters;
             layout.sites += copy.sites;
         }
@@ -108,7 +114,12 @@ pub(crate) struct Linker<'a> {
 impl<'a> Linker<'a> {
     /// Completes the code and patches the entries, and returns the jump tables. `runtime` gives the value of a target
     /// in the runtime or its data, with counters and sites numbered across the file.
-    pub fn link<I: Isa>(&self, copies: &mut Copies, out: &mut Extension<'_>, runtime: impl Fn(Target) -> u64 + Sync) -> Result<NewSection, Error> {
+    pub fn link<I: Isa>(
+        &self,
+        copies: &mut Copies,
+        out: &mut Extension<'_>,
+        runtime: impl Fn(Target) -> u64 + Sync,
+    ) -> Result<NewSection, Error> {
         let (program, placements) = (self.program, &self.layout.placements);
         let mut entries = vec![(0, 0); program.entries.len()];
         for (copy, placement) in copies.units.iter().zip(placements) {
@@ -141,16 +152,23 @@ impl<'a> Linker<'a> {
         for jump in &copies.entry_jumps {
             let unit = &program.units[program.entries[jump.entry].unit as usize];
             let mut outcome = Ok(());
-            let patch = |address, bytes: &[u8]| outcome = outcome.clone().and_then(|()| out.patch(Address(address), bytes));
+            let patch =
+                |address, bytes: &[u8]| outcome = outcome.clone().and_then(|()| out.patch(Address(address), bytes));
             jump.write::<I>(unit, entries[jump.entry].1, self.environment, patch).map_err(|_| Error::OutOfReach)?;
             outcome?;
         }
-        let chunks = self.layout.order.iter().map(|&index| std::mem::take(&mut tables[index])).filter(|table| !table.is_empty());
+        let chunks =
+            self.layout.order.iter().map(|&index| std::mem::take(&mut tables[index])).filter(|table| !table.is_empty());
         Ok(NewSection { name: ".bolt.rodata", address: Address(self.tables_address), chunks: chunks.collect() })
     }
 
     /// The unwind tables of the old code, the copies and whatever `more` describes, from `address` on.
-    pub fn unwind_sections<I: Isa>(&self, copies: &mut Copies, address: u64, more: Vec<Description<'a>>) -> Result<Vec<NewSection>, Error> {
+    pub fn unwind_sections<I: Isa>(
+        &self,
+        copies: &mut Copies,
+        address: u64,
+        more: Vec<Description<'a>>,
+    ) -> Result<Vec<NewSection>, Error> {
         let mut sections = UnwindSections::new(address, old_frames::<I>(self.image, self.program, &copies.entry_jumps));
         sections.descriptions.extend(more);
         for (copy, placement) in copies.units.iter_mut().zip(&self.layout.placements) {
@@ -169,7 +187,8 @@ impl Layout {
         let mut end = self.start;
         for section in [Section::Main as usize, Section::Cold as usize] {
             for &index in &self.order {
-                let (bytes, start) = (std::mem::take(&mut copies[index].code.bytes[section]), self.placements[index].sections[section]);
+                let (bytes, start) =
+                    (std::mem::take(&mut copies[index].code.bytes[section]), self.placements[index].sections[section]);
                 if !bytes.is_empty() {
                     chunks.push(I::TRAP.iter().cycle().take((start - end) as usize).copied().collect());
                     end = start + bytes.len() as u64;
@@ -181,15 +200,27 @@ impl Layout {
     }
 }
 
-fn write_tables(copy: &mut UnitCopy, placement: &Placement, offsets: &[u32], value: impl Fn(Target) -> u64) -> Option<Vec<u8>> {
+fn write_tables(
+    copy: &mut UnitCopy,
+    placement: &Placement,
+    offsets: &[u32],
+    value: impl Fn(Target) -> u64,
+) -> Option<Vec<u8>> {
     let mut bytes = vec![0; copy.tables_size as usize];
     for (table, &offset) in std::mem::take(&mut copy.tables).iter().zip(offsets) {
-        let addresses = table.entries.iter().enumerate().filter_map(|(index, label)| Some((index, placement.address(copy.code.place((*label)?)))));
+        let addresses = table
+            .entries
+            .iter()
+            .enumerate()
+            .filter_map(|(index, label)| Some((index, placement.address(copy.code.place((*label)?)))));
         let out = &mut bytes[offset as usize..];
         for (index, address) in addresses {
             match table.format {
                 EntryFormat::Absolute => out.as_chunks_mut().0[index] = address.to_le_bytes(),
-                EntryFormat::Relative(base) => out.as_chunks_mut().0[index] = i32::try_from(address.wrapping_sub(value(base)) as i64).ok()?.to_le_bytes(),
+                EntryFormat::Relative(base) => {
+                    out.as_chunks_mut().0[index] =
+                        i32::try_from(address.wrapping_sub(value(base)) as i64).ok()?.to_le_bytes()
+                }
             }
         }
     }

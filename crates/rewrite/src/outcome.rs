@@ -25,14 +25,24 @@ pub struct FunctionOutcome {
 
 pub(crate) fn list_functions(program: &Program) -> Vec<FunctionOutcome> {
     let functions = program.units.iter().flat_map(|unit| {
-        (unit.functions.iter()).map(|it| FunctionOutcome { address: it.start, size: it.end - it.start, fragment: it.fragment, stay: unit.stay })
+        (unit.functions.iter()).map(|it| FunctionOutcome {
+            address: it.start,
+            size: it.end - it.start,
+            fragment: it.fragment,
+            stay: unit.stay,
+        })
     });
     let mut functions: Vec<FunctionOutcome> = functions.collect();
     functions.sort_by_key(|function| function.address);
     functions
 }
 
-pub(crate) fn finish(mut out: Extension<'_>, functions: Vec<FunctionOutcome>, warnings: Vec<String>, progress: Progress<'_>) -> Result<Outcome, Error> {
+pub(crate) fn finish(
+    mut out: Extension<'_>,
+    functions: Vec<FunctionOutcome>,
+    warnings: Vec<String>,
+    progress: Progress<'_>,
+) -> Result<Outcome, Error> {
     progress(Stage::Writing, 0, 1);
     out.mark_rewritten();
     Ok(Outcome { bytes: out.finish()?, functions, warnings })

@@ -105,7 +105,12 @@ pub fn run(Arguments { file, output, choices, json }: Arguments) -> Result<ExitC
     let Instrumented { file, fini_hook, counters } = choices.instrument(&input)?;
     input.write_copy(&output, &file.bytes)?;
     if json {
-        terminal::print_json(&Listing { fini_hook, counters, totals: &file.totals, functions: file.functions(&input)? })?;
+        terminal::print_json(&Listing {
+            fini_hook,
+            counters,
+            totals: &file.totals,
+            functions: file.functions(&input)?,
+        })?;
     } else {
         summarise(&output, &file.totals, fini_hook, counters)?;
     }
@@ -115,7 +120,8 @@ pub fn run(Arguments { file, output, choices, json }: Arguments) -> Result<ExitC
 fn summarise(output: &Path, totals: &RewriteTotals, fini_hook: &str, counters: &str) -> Result<()> {
     let share = 100.0 * totals.moved_bytes as f64 / (totals.moved_bytes + totals.skipped_bytes).max(1) as f64;
     terminal::print(|out| {
-        let (name, moved) = (terminal::safe(&output.to_string_lossy()).into_owned(), grouped(totals.moved_functions.into()));
+        let (name, moved) =
+            (terminal::safe(&output.to_string_lossy()).into_owned(), grouped(totals.moved_functions.into()));
         writeln!(out, "{name}: {moved} functions instrumented, {share:.1}% of function bytes")?;
         if totals.skipped_functions != 0 {
             writeln!(out, "{} skipped; --json says which and why", grouped(totals.skipped_functions.into()))?;

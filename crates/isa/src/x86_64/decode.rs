@@ -179,8 +179,7 @@ fn absolute(opcode: Opcode, displacement: i64) -> Reference {
 /// What yaxpeax rejects but we can still move: newer vector instructions.
 fn describe_unknown(bytes: &[u8], address: u64) -> Option<Instruction> {
     let length = vector_length(bytes)?;
-    let mut instruction =
-        Instruction { reads: GENERAL, writes: GENERAL | FLAGS, ..Instruction::plain(length as u8) };
+    let mut instruction = Instruction { reads: GENERAL, writes: GENERAL | FLAGS, ..Instruction::plain(length as u8) };
     let modrm = modrm_position(bytes);
     if modrm < length && is_rip_relative(bytes[modrm]) {
         let displacement = i32::from_le_bytes(*bytes[modrm + 1..].first_chunk()?);

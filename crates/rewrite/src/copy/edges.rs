@@ -72,7 +72,14 @@ impl<I: Isa> Copier<'_, I> {
         match onward {
             Onward::Block(index) => {
                 let block = unit.block(index);
-                let route = Route { source, kind, to: block.address, target: Target::Label(self.labels[index as usize]), live: block.live, block: Some(index) };
+                let route = Route {
+                    source,
+                    kind,
+                    to: block.address,
+                    target: Target::Label(self.labels[index as usize]),
+                    live: block.live,
+                    block: Some(index),
+                };
                 let Some((call, _)) = self.entry_labels(index) else { return route };
                 let (own, other) = (unit.function_of(from.address), unit.function_of(block.address));
                 if unit.functions[other].start != block.address || unit.functions[other].fragment {
@@ -118,7 +125,9 @@ impl<I: Isa> Copier<'_, I> {
             if route.kind == EdgeKind::TailCall {
                 self.trace_exit(source, TAIL);
             }
-        } else if self.counts(route.kind) && route.block.is_some_and(|block| self.ways.deferred_edge(self.unit, block).is_none()) {
+        } else if self.counts(route.kind)
+            && route.block.is_some_and(|block| self.ways.deferred_edge(self.unit, block).is_none())
+        {
             self.contents.group.edges.push(Edge { kind: route.kind, from, to: route.to, counted: false });
         }
     }
@@ -152,13 +161,16 @@ impl<I: Isa> Copier<'_, I> {
             (condition, away, along) = (opposite, along, away);
         }
         let route = self.route(source, away.0, away.1.expect("a branch has both successors"));
-        let front = route.block.filter(|&target| self.front_source(target) == Some(source) && away.0 == EdgeKind::Branch);
+        let front =
+            route.block.filter(|&target| self.front_source(target) == Some(source) && away.0 == EdgeKind::Branch);
         if let Some(label) = front.and_then(|target| self.fronts[target as usize]) {
             self.jump_along(BranchKind::If(condition), &Route { target: Target::Label(label.0), ..route });
         } else if !self.has_probe(&route) {
             self.probe(&route);
             self.jump_along(BranchKind::If(condition), &route);
-        } else if let Some(opposite) = I::invert(condition).filter(|_| route.block.is_some() && route.to <= block.address) {
+        } else if let Some(opposite) =
+            I::invert(condition).filter(|_| route.block.is_some() && route.to <= block.address)
+        {
             let skip = self.code.label();
             self.code.jump_if(opposite, skip);
             self.probe(&route);
@@ -174,8 +186,11 @@ impl<I: Isa> Copier<'_, I> {
     pub(super) fn edge_stub(&mut self, route: &Route, is_indirect: bool) -> Label {
         self.stub(route.source, self.unit.block(route.source).last_instruction(), |copier| {
             let program = copier.setting.program;
-            let outside = || program.entry_at(route.to).map(|entry| program.units[entry.unit as usize].block(entry.block));
-            if let Some(block) = route.block.map(|block| copier.unit.block(block)).or_else(outside).filter(|_| is_indirect) {
+            let outside =
+                || program.entry_at(route.to).map(|entry| program.units[entry.unit as usize].block(entry.block));
+            if let Some(block) =
+                route.block.map(|block| copier.unit.block(block)).or_else(outside).filter(|_| is_indirect)
+            {
                 copier.keep_landing_pad(block);
             }
             copier.probe(route);
@@ -204,7 +219,7 @@ impl<I: Isa> Copier<'_, I> {
     fn trace(&mut self, function: u64, kind: u8, live: Registers) {
         if let Ok(index) = self.setting.traced.binary_search(&function) {
             let free = self.free(live);
-I::trace(self.code, index as u32 + 1, kind, free);
+            I::trace(self.code, index as u32 + 1, kind, free);
         }
     }
 

@@ -46,7 +46,7 @@ impl<'a, I: Isa> Copier<'a, I> {
             let site = self.contents.group.sites.len() as u32;
             self.contents.group.sites.push(Site { address: last.address, is_jump });
             let free = self.free(block.live_at_exit);
-I::record_and_transfer(self.code, last, site, free);
+            I::record_and_transfer(self.code, last, site, free);
         } else {
             I::relocate(self.code, last);
         }
@@ -90,7 +90,8 @@ I::record_and_transfer(self.code, last, site, free);
         let live_before = table.effect.live_before(block.live_at_exit);
         let live_after = |onward: &Onward| onward.block().map_or(block.live_at_exit, |target| unit.block(target).live);
         let live_after = table.targets.iter().map(live_after).fold(Registers::NONE, |all, live| all | live);
-        let spare = (table.entry_registers & !unit.unwind_registers | unit.dead(live_after, &I::ABI) & I::ABI.usable) & !table.busy;
+        let spare = (table.entry_registers & !unit.unwind_registers | unit.dead(live_after, &I::ABI) & I::ABI.usable)
+            & !table.busy;
         let load = TableLoad {
             variable: table.index.variable,
             narrow: table.index.narrow,
@@ -112,7 +113,7 @@ I::record_and_transfer(self.code, last, site, free);
         }
         self.code.before(block.last_instruction());
         let last = self.last_of(block);
-I::jump_to_entry(self.code, last, &load, read);
+        I::jump_to_entry(self.code, last, &load, read);
 
         self.stub(index, table.load, |copier| {
             copier.code.bind(load.miss);
@@ -173,7 +174,9 @@ I::jump_to_entry(self.code, last, &load, read);
             let start = address(targets[0]);
             let length = address(targets[targets.len() - 1]) + step - start;
             let mut entries = vec![None; (length / step) as usize];
-            targets.iter().for_each(|&target| entries[((address(target) - start) / step) as usize] = Some(stub(self, target)));
+            targets
+                .iter()
+                .for_each(|&target| entries[((address(target) - start) / step) as usize] = Some(stub(self, target)));
             let table = Target::Table(self.contents.tables.len() as u32);
             self.contents.tables.push(NewTable { format: EntryFormat::Relative(table), entries });
             LookupRange { start, length: length as u32, table }

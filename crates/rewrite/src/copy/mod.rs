@@ -19,7 +19,9 @@ use std::marker::PhantomData;
 use bolt_web_analysis::{Block, Image, Onward, Program, Stay, Unit};
 use bolt_web_format::Mode;
 use bolt_web_format::description::{self, EdgeKind, Group};
-use bolt_web_isa::{BranchKind, Code, CounterScheme, Flow, Free, Isa, Label, Original, Register, Registers, Section, Target, Traits};
+use bolt_web_isa::{
+    BranchKind, Code, CounterScheme, Flow, Free, Isa, Label, Original, Register, Registers, Section, Target, Traits,
+};
 
 pub(crate) use self::indirect::NewTable;
 use self::ways::Ways;
@@ -96,7 +98,12 @@ struct Copier<'a, I> {
 }
 
 /// Fills `code`, which must be empty, with the copy of `unit`.
-pub(crate) fn copy_unit<I: Isa>(setting: &Setting<'_>, unit: &Unit, arrangement: &Arrangement, code: &mut Code) -> Result<Contents, Stay> {
+pub(crate) fn copy_unit<I: Isa>(
+    setting: &Setting<'_>,
+    unit: &Unit,
+    arrangement: &Arrangement,
+    code: &mut Code,
+) -> Result<Contents, Stay> {
     let labels: Vec<Label> = unit.blocks.iter().map(|_| code.label()).collect();
     let mut parts = vec![0; unit.blocks.len()];
     for (part, number) in arrangement.parts.iter().zip(0..) {
@@ -105,7 +112,8 @@ pub(crate) fn copy_unit<I: Isa>(setting: &Setting<'_>, unit: &Unit, arrangement:
     }
     let (ways, fronts) = (Ways::of(unit, arrangement), vec![None; unit.blocks.len()]);
     let contents = Contents { group: describe(unit, setting.mode), ..Contents::default() };
-    let mut copier = Copier::<I> { setting, unit, code, ways, labels, fronts, parts, lookup: None, contents, isa: PhantomData };
+    let mut copier =
+        Copier::<I> { setting, unit, code, ways, labels, fronts, parts, lookup: None, contents, isa: PhantomData };
     copier.contents.entries = unit.entries.iter().map(|_| (copier.code.label(), copier.code.label())).collect();
     copier.choose_front_probes();
 
@@ -113,7 +121,8 @@ pub(crate) fn copy_unit<I: Isa>(setting: &Setting<'_>, unit: &Unit, arrangement:
         copier.code.select_part(number);
         for (position, &block) in part.blocks.iter().enumerate() {
             let alignment = arrangement.aligned.binary_search_by_key(&block, |aligned| aligned.0).ok();
-            copier.open_block(block, alignment.map(|index| (arrangement.aligned[index].1, arrangement.aligned[index].2)));
+            copier
+                .open_block(block, alignment.map(|index| (arrangement.aligned[index].1, arrangement.aligned[index].2)));
             copier.copy_body(block);
             copier.close_block(block, part.blocks.get(position + 1).copied())?;
         }
@@ -128,10 +137,17 @@ pub(crate) fn copy_unit<I: Isa>(setting: &Setting<'_>, unit: &Unit, arrangement:
 /// The description of a unit, less its edges and sites.
 pub(crate) fn describe(unit: &Unit, mode: Option<Mode>) -> Group {
     let moved = unit.stay.is_none();
-    let functions = (unit.functions.iter())
-        .map(|function| description::Function { address: function.start, size: function.end - function.start, fragment: function.fragment });
+    let functions = (unit.functions.iter()).map(|function| description::Function {
+        address: function.start,
+        size: function.end - function.start,
+        fragment: function.fragment,
+    });
     let blocks = unit.blocks.iter().filter(|_| moved && mode == Some(Mode::Edges));
-    let blocks = blocks.map(|block| description::Block { address: block.address, size: block.size, instructions: block.instructions });
+    let blocks = blocks.map(|block| description::Block {
+        address: block.address,
+        size: block.size,
+        instructions: block.instructions,
+    });
     Group { moved, functions: functions.collect(), blocks: blocks.collect(), ..Group::default() }
 }
 
@@ -193,7 +209,8 @@ impl<'a, I: Isa> Copier<'a, I> {
     /// Says whether there was nothing to write.
     fn thunk(&mut self, block: &Block, label: Label) -> bool {
         let jumps = self.setting.entry_jumps;
-        let spills = jumps.binary_search_by_key(&block.address, |jump| jump.address).is_ok_and(|index| jumps[index].spills);
+        let spills =
+            jumps.binary_search_by_key(&block.address, |jump| jump.address).is_ok_and(|index| jumps[index].spills);
         self.code.bind(label);
         if spills {
             I::unspill(self.code, self.unit.unwind_registers);
@@ -246,7 +263,7 @@ impl<'a, I: Isa> Copier<'a, I> {
     fn check_thread(&mut self, live: Registers) {
         if self.has_thread_slabs() {
             let free = self.free(live);
-I::check_attached(self.code, free);
+            I::check_attached(self.code, free);
         }
     }
 
@@ -254,9 +271,13 @@ I::check_attached(self.code, free);
     fn copy_body(&mut self, index: u32) {
         let block = self.unit.block(index);
         let is_kept = matches!(block.flow, Flow::Next | Flow::SystemCall | Flow::Trap);
-        let end = self.table_of(index).map_or(if is_kept { block.end() } else { block.last_instruction() }, |table| table.load);
+        let end = self
+            .table_of(index)
+            .map_or(if is_kept { block.end() } else { block.last_instruction() }, |table| table.load);
         let mut start = block.address;
-        if let Some((source, length)) = self.ways.deferred_edge(self.unit, index).filter(|_| self.counts(EdgeKind::Fallthrough)) {
+        if let Some((source, length)) =
+            self.ways.deferred_edge(self.unit, index).filter(|_| self.counts(EdgeKind::Fallthrough))
+        {
             start += u64::from(length);
             self.copy_range(index, block.address, start);
             self.code.before(start);

@@ -53,17 +53,27 @@ impl Ways {
 
 fn exclusive_sequences(unit: &Unit) -> Vec<Exclusive> {
     let mut blocks: Vec<Exclusive> = (unit.blocks.iter())
-        .map(|block| Exclusive { open: block.ends_exclusive, needs: block.closes_exclusive.is_some(), ..Exclusive::default() })
+        .map(|block| Exclusive {
+            open: block.ends_exclusive,
+            needs: block.closes_exclusive.is_some(),
+            ..Exclusive::default()
+        })
         .collect();
     let mut edges = Vec::new();
     for (block, from) in unit.blocks.iter().zip(0..) {
         for to in unit.successors(from).filter_map(Onward::block) {
             blocks[to as usize].ways_in += 1;
             blocks[to as usize].source = from;
-            edges.extend(Some((from, to)).filter(|_| matches!(block.flow, Flow::Next | Flow::Jump(_) | Flow::Branch(_))));
+            edges.extend(
+                Some((from, to)).filter(|_| matches!(block.flow, Flow::Next | Flow::Jump(_) | Flow::Branch(_))),
+            );
         }
     }
-    unit.entries.iter().chain(&unit.landing_pads).chain(&unit.lookup_targets).for_each(|&block| blocks[block as usize].ways_in += 2);
+    unit.entries
+        .iter()
+        .chain(&unit.landing_pads)
+        .chain(&unit.lookup_targets)
+        .for_each(|&block| blocks[block as usize].ways_in += 2);
     // Both facts pass through blocks with neither instruction. The architectures allow only short sequences.
     let passes = |block: u32| !unit.block(block).ends_exclusive && unit.block(block).closes_exclusive.is_none();
     for _ in 0..16 {

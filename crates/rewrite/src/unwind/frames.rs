@@ -46,8 +46,10 @@ pub(crate) fn frames_of_copy(
                 let end = origin.address + if origin.copied { size.into() } else { 1 };
                 for site in lsda.sites_in(origin.address, end) {
                     let inside = |address: u64| offset + (address.clamp(origin.address, end) - origin.address) as u32;
-                    let range = if origin.copied { inside(site.start)..inside(site.end) } else { offset..offset + size };
-                    NewCallSite { range, landing_pad: site.landing_pad.and_then(pad), action: site.action }.append_to(&mut call_sites);
+                    let range =
+                        if origin.copied { inside(site.start)..inside(site.end) } else { offset..offset + size };
+                    NewCallSite { range, landing_pad: site.landing_pad.and_then(pad), action: site.action }
+                        .append_to(&mut call_sites);
                 }
             }
         }
@@ -59,5 +61,9 @@ pub(crate) fn frames_of_copy(
 /// Each span that has bytes, with its offset from `start` and its size.
 pub(crate) fn sized(spans: &[Span], start: u32, size: u32) -> impl Iterator<Item = (u32, u32, Span)> {
     let ends = spans.iter().skip(1).map(|next| next.offset).chain([start + size]);
-    spans.iter().zip(ends).filter(|(span, end)| span.offset < *end).map(move |(span, end)| (span.offset - start, end - span.offset, *span))
+    spans
+        .iter()
+        .zip(ends)
+        .filter(|(span, end)| span.offset < *end)
+        .map(move |(span, end)| (span.offset - start, end - span.offset, *span))
 }

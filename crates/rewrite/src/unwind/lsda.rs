@@ -18,7 +18,10 @@ pub(super) struct NewCallSite {
 impl NewCallSite {
     pub fn append_to(self, sites: &mut Vec<Self>) {
         match sites.last_mut() {
-            Some(last) if (last.range.end, last.landing_pad, last.action) == (self.range.start, self.landing_pad, self.action) => {
+            Some(last)
+                if (last.range.end, last.landing_pad, last.action)
+                    == (self.range.start, self.landing_pad, self.action) =>
+            {
                 last.range.end = self.range.end;
             }
             _ => sites.push(self),
@@ -48,7 +51,9 @@ pub(super) fn write(
     let mut table = Vec::new();
     for site in sites {
         let pad = site.landing_pad.map_or(0, |pad| address(pad) - pad_base);
-        [site.range.start.into(), site.range.len() as u64, pad, site.action].into_iter().for_each(|field| put_uleb(&mut table, field));
+        [site.range.start.into(), site.range.len() as u64, pad, site.action]
+            .into_iter()
+            .for_each(|field| put_uleb(&mut table, field));
     }
     let mut body = vec![encoding::ULEB];
     put_uleb(&mut body, table.len() as u64);

@@ -22,18 +22,27 @@ struct Patch {
     stack: Stack,
 }
 
-pub(crate) fn old_frames<'a, I: Isa>(image: &Image<'a>, program: &Program, jumps: &[EntryJump]) -> Vec<Description<'a>> {
+pub(crate) fn old_frames<'a, I: Isa>(
+    image: &Image<'a>,
+    program: &Program,
+    jumps: &[EntryJump],
+) -> Vec<Description<'a>> {
     let frames = &image.frames;
     let mut patches = Vec::new();
     for jump in jumps.iter().filter(|jump| !jump.is_plain()) {
         let Some(fde) = frames.covering(jump.address) else { continue };
-        let mut add = |range: Range<u64>, stack| patches.extend((!range.is_empty()).then_some(Patch { range, entry: jump.address, fde, stack }));
+        let mut add = |range: Range<u64>, stack| {
+            patches.extend((!range.is_empty()).then_some(Patch { range, entry: jump.address, fde, stack }))
+        };
         let long = jump.long();
         add(jump.address..if jump.slot.is_some() { jump.head::<I>().end } else { long.start }, Stack::default());
         if jump.spills {
             let spans = spill::<I>(&program.units[program.entries[jump.entry].unit as usize]).0.spans;
             let starts = || spans.iter().map(|span| long.start + u64::from(span.offset));
-            starts().zip(starts().skip(1).chain([long.end])).zip(&spans).for_each(|((start, end), span)| add(start..end, span.origin.stack));
+            starts()
+                .zip(starts().skip(1).chain([long.end]))
+                .zip(&spans)
+                .for_each(|((start, end), span)| add(start..end, span.origin.stack));
         } else {
             add(long, Stack::default());
         }
@@ -45,13 +54,17 @@ pub(crate) fn old_frames<'a, I: Isa>(image: &Image<'a>, program: &Program, jumps
     for (index, fde) in frames.fdes.iter().enumerate() {
         let next = frames.fdes.get(index + 1).map_or(u64::MAX, |next| next.start);
         // The FDE grows to cover the patches in the padding after it.
-        let own = rest.split_off(..rest.partition_point(|patch| patch.range.start < next.min(fde.end.saturating_add(64)))).unwrap_or_default();
+        let own = rest
+            .split_off(..rest.partition_point(|patch| patch.range.start < next.min(fde.end.saturating_add(64))))
+            .unwrap_or_default();
         let (stray, own) = own.split_at(own.partition_point(|patch| patch.range.start < fde.start));
         descriptions.extend(stray.iter().filter_map(|patch| alone::<I>(image, patch)));
         let end = own.last().map_or(fde.end, |last| last.range.end.min(next).max(fde.end));
         let corrected = Some(own).filter(|own| !own.is_empty()).and_then(|own| rewrite::<I>(image, fde, own));
         descriptions.push(match corrected {
-            Some(instructions) => Description { end, instructions: Cow::Owned(instructions), ..Description::of(&frames.cies, fde) },
+            Some(instructions) => {
+                Description { end, instructions: Cow::Owned(instructions), ..Description::of(&frames.cies, fde) }
+            }
             None => Description::of(&frames.cies, fde),
         });
     }
@@ -60,7 +73,13 @@ pub(crate) fn old_frames<'a, I: Isa>(image: &Image<'a>, program: &Program, jumps
 }
 
 fn alone<'a, I: Isa>(image: &Image<'a>, patch: &Patch) -> Option<Description<'a>> {
-    let fde = Fde { start: patch.range.start, end: patch.range.end, lsda: None, instructions: &[], ..image.frames.fdes[patch.fde] };
+    let fde = Fde {
+        start: patch.range.start,
+        end: patch.range.end,
+        lsda: None,
+        instructions: &[],
+        ..image.frames.fdes[patch.fde]
+    };
     let instructions = Cow::Owned(rewrite::<I>(image, &fde, std::slice::from_ref(patch))?);
     Some(Description { instructions, ..Description::of(&image.frames.cies, &fde) })
 }
@@ -70,7 +89,8 @@ fn rewrite<'a, I: Isa>(image: &Image<'a>, fde: &Fde<'a>, patches: &[Patch]) -> O
     let rows_of = |fde: &Fde<'a>| Rows::of(image.frames.cie(fde), fde);
     let cie = image.frames.cie(fde);
     let (rows, initial, abi) = (rows_of(fde)?, cie.initial_row()?, I::ABI);
-    let entry_rows: Vec<Rows<'_>> = patches.iter().map(|patch| rows_of(&image.frames.fdes[patch.fde])).collect::<Option<_>>()?;
+    let entry_rows: Vec<Rows<'_>> =
+        patches.iter().map(|patch| rows_of(&image.frames.fdes[patch.fde])).collect::<Option<_>>()?;
     let mut program = ProgramWriter::new(cie, &initial, &abi);
     let mut position = fde.start;
     for (patch, entry_rows) in patches.iter().zip(&entry_rows).map(Some).chain([None]).map(Option::unzip) {

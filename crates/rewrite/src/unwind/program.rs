@@ -34,7 +34,8 @@ impl<'a> Rows<'a> {
     /// Each row of the instructions in `start..end`, with its distance from `start`.
     pub fn within(&self, start: u64, end: u64) -> impl Iterator<Item = (u64, &Row<'a>)> {
         let later = &self.rows[self.rows.partition_point(|row| row.0 <= start)..];
-        let later = later.iter().take_while(move |row| row.0 < end.min(self.end)).map(move |row| (row.0 - start, &row.1));
+        let later =
+            later.iter().take_while(move |row| row.0 < end.min(self.end)).map(move |row| (row.0 - start, &row.1));
         let first = (start < self.end).then(|| (0, self.at(start)));
         first.into_iter().chain(later).chain((end > self.end).then(|| (self.end.saturating_sub(start), &self.beyond)))
     }
@@ -57,7 +58,8 @@ impl<'r, 'a> ProgramWriter<'r, 'a> {
     /// Gives `size` bytes at `offset` the rows of the code that they stand for.
     pub fn span(&mut self, offset: u64, size: u64, origin: Origin, rows: &'r Rows<'a>) {
         if origin.copied {
-            rows.within(origin.address, origin.address + size).for_each(|(distance, row)| self.row(offset + distance, row, origin.stack));
+            rows.within(origin.address, origin.address + size)
+                .for_each(|(distance, row)| self.row(offset + distance, row, origin.stack));
         } else {
             self.row(offset, rows.at(origin.address), origin.stack);
         }
@@ -74,13 +76,17 @@ impl<'r, 'a> ProgramWriter<'r, 'a> {
         self.change_cfa((old.cfa, old_stack.depth), (row.cfa, stack.depth));
         let link = self.cie.return_register;
         // A probe's copy of the link register matters only while the caller's value is still in it.
-        let saved_link = |row: &Row<'_>, stack: Stack| stack.saved_link.filter(|_| matches!(row.rule(link), None | Some(Rule::SameValue)));
+        let saved_link = |row: &Row<'_>, stack: Stack| {
+            stack.saved_link.filter(|_| matches!(row.rule(link), None | Some(Rule::SameValue)))
+        };
         let (was_saved, saved) = (saved_link(old, old_stack), saved_link(row, stack));
         for &(register, _) in old.rules.iter().filter(|rule| row.rule(rule.0).is_none()) {
             self.set_rule(register, None, 0);
         }
         for &(register, rule) in &row.rules {
-            if old.rule(register) != Some(rule) || moved && matches!(rule, Rule::Expression(_) | Rule::ValueExpression(_)) {
+            if old.rule(register) != Some(rule)
+                || moved && matches!(rule, Rule::Expression(_) | Rule::ValueExpression(_))
+            {
                 self.set_rule(register, Some(rule), stack.depth);
             }
         }
@@ -114,7 +120,9 @@ impl<'r, 'a> ProgramWriter<'r, 'a> {
 
     fn change_cfa(&mut self, old: (Cfa<'_>, u16), new: (Cfa<'_>, u16)) {
         let shifted = |(cfa, depth)| match cfa {
-            Cfa::Offset(register, offset) if register == self.abi.dwarf_stack_pointer => Cfa::Offset(register, offset.wrapping_add(i64::from(depth))),
+            Cfa::Offset(register, offset) if register == self.abi.dwarf_stack_pointer => {
+                Cfa::Offset(register, offset.wrapping_add(i64::from(depth)))
+            }
             cfa => cfa,
         };
         match (shifted(old), shifted(new)) {
@@ -123,7 +131,9 @@ impl<'r, 'a> ProgramWriter<'r, 'a> {
                 self.expression(expression, new.1);
             }
             (old, new) if old == new => {}
-            (Cfa::Offset(same, _), Cfa::Offset(register, offset @ 0..)) if same == register => self.instruction(0x0e, &[offset as u64]),
+            (Cfa::Offset(same, _), Cfa::Offset(register, offset @ 0..)) if same == register => {
+                self.instruction(0x0e, &[offset as u64])
+            }
             (_, Cfa::Offset(register, offset @ 0..)) => self.instruction(0x0c, &[register.into(), offset as u64]),
             (_, Cfa::Offset(register, offset)) => {
                 self.instruction(0x12, &[register.into()]);
@@ -140,7 +150,9 @@ impl<'r, 'a> ProgramWriter<'r, 'a> {
             None if self.initial.rule(register).is_none() && register < 0x40 => self.bytes.push(0xc0 | register as u8),
             None | Some(Rule::SameValue) => self.instruction(0x08, &[number]),
             Some(Rule::Undefined) => self.instruction(0x07, &[number]),
-            Some(Rule::Offset(units @ 0..)) if register < 0x40 => self.instruction(0x80 | register as u8, &[units as u64]),
+            Some(Rule::Offset(units @ 0..)) if register < 0x40 => {
+                self.instruction(0x80 | register as u8, &[units as u64])
+            }
             Some(Rule::Offset(units) | Rule::ValueOffset(units)) => {
                 self.instruction(if matches!(rule, Some(Rule::Offset(_))) { 0x11 } else { 0x15 }, &[number]);
                 put_sleb(&mut self.bytes, units);

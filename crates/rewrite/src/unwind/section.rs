@@ -65,7 +65,9 @@ impl<'a> UnwindSections<'a> {
         for description in &self.descriptions {
             let cie = match cies.get(&description.cie) {
                 Some(&offset) => offset,
-                None => *cies.entry(description.cie).or_insert(write_cie(&mut frames, frames_address, &description.cie)?),
+                None => {
+                    *cies.entry(description.cie).or_insert(write_cie(&mut frames, frames_address, &description.cie)?)
+                }
             };
             table.push((description.start, frames_address + frames.len() as u64));
             write_fde(&mut frames, frames_address, cie, description)?;
@@ -74,9 +76,15 @@ impl<'a> UnwindSections<'a> {
 
         let index_address = frames_address + frames.len() as u64;
         let index = write_index(index_address, frames_address, &table)?;
-        let sections = [(".bolt.except_table", self.address, self.exception_tables), (".eh_frame", frames_address, frames), (".eh_frame_hdr", index_address, index)];
+        let sections = [
+            (".bolt.except_table", self.address, self.exception_tables),
+            (".eh_frame", frames_address, frames),
+            (".eh_frame_hdr", index_address, index),
+        ];
         let sections = sections.into_iter().filter(|section| !section.2.is_empty());
-        Ok(sections.map(|(name, address, bytes)| NewSection { name, address: Address(address), chunks: vec![bytes] }).collect())
+        Ok(sections
+            .map(|(name, address, bytes)| NewSection { name, address: Address(address), chunks: vec![bytes] })
+            .collect())
     }
 }
 
@@ -95,11 +103,20 @@ fn write_cie(out: &mut Vec<u8>, base: u64, cie: &Cie<'_>) -> Result<usize, Error
     write_record(out, |out| {
         let is_small = cie.return_register < 0x100;
         out.extend([0, 0, 0, 0, if is_small { 1 } else { 3 }, b'z']);
-        out.extend([cie.personality.map(|_| b'P'), cie.has_lsda.then_some(b'L'), Some(b'R')].into_iter().chain(cie.marks).flatten());
+        out.extend(
+            [cie.personality.map(|_| b'P'), cie.has_lsda.then_some(b'L'), Some(b'R')]
+                .into_iter()
+                .chain(cie.marks)
+                .flatten(),
+        );
         out.push(0);
         put_uleb(out, cie.code_alignment);
         put_sleb(out, cie.data_alignment);
-        if is_small { out.push(cie.return_register as u8) } else { put_uleb(out, cie.return_register.into()) }
+        if is_small {
+            out.push(cie.return_register as u8)
+        } else {
+            put_uleb(out, cie.return_register.into())
+        }
         out.push(5 * u8::from(cie.personality.is_some()) + u8::from(cie.has_lsda) + 1);
         if let Some(personality) = cie.personality {
             out.push(RELATIVE | if personality.indirect { encoding::INDIRECT } else { 0 });

@@ -1,0 +1,146 @@
+//! DWARF for moved code.
+//!
+//! Most of DWARF is types and names, tied together by offsets into `.debug_info`: from other entries, from within
+//! location expressions, from name indexes and from `dwz`'s shared files. We keep all of that true by not moving a
+//! byte. Entries are patched where they are (`units.rs`), helped by abbreviations that give the same bytes another
+//! meaning (`forms.rs`). Only the sections that consist of addresses are written anew: line tables (`lines.rs`),
+//! range and location lists (`lists.rs`), and the index of units by address.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use bolt_web_elf::Elf;
+use bolt_web_elf::extend::Extension;
+use gimli::write::Writer;
+use gimli::{AbbreviationsCacheStrategy, DwarfSections, Encoding, LittleEndian, SectionId};
+use rustc_hash::FxHashMap;
+
+use super::forms::Abbreviations;
+use super::lists::ListSections;
+use super::{Buffer, Failure, Slice, Translator, buffer, units};
+
+/// Sections that hold no address of code.
+const STILL_TRUE: [&str; 12] = [
+    ".debug_str",
+    ".debug_str_offsets",
+    ".debug_line_str",
+    ".debug_macinfo",
+    ".debug_names",
+    ".debug_pubnames",
+    ".debug_pubtypes",
+    ".debug_gnu_pubnames",
+    ".debug_gnu_pubtypes",
+    ".debug_gdb_scripts",
+    ".debug_sup",
+    ".gnu_debugaltlink",
+];
+
+/// The new sections, but for those that hold units.
+pub struct Output {
+    pub abbreviations: Abbreviations,
+    pub lists: ListSections,
+    pub lines: Buffer,
+    /// The new offset of each old line table. Type units share their compile unit's.
+    pub line_offsets: FxHashMap<usize, usize>,
+    pub address_index: Buffer,
+    /// Patched copies.
+    pub addresses: Buffer,
+    pub macros: Buffer,
+}
+
+pub fn is_present(elf: &Elf<'_>) -> bool {
+    find(elf, SectionId::DebugInfo).is_some()
+}
+
+fn find<'e, 'a>(elf: &'e Elf<'a>, id: SectionId) -> Option<&'e bolt_web_elf::Section<'a>> {
+    elf.section_named(id.name()).or_else(|| elf.section_named(&id.name().replace(".debug", ".zdebug")))
+}
+
+fn load<'a>(elf: &Elf<'a>, id: SectionId) -> Result<Cow<'a, [u8]>, Failure> {
+    Ok(find(elf, id).map(|section| elf.section_contents(section)).transpose()?.unwrap_or_default())
+}
+
+pub fn translate(translator: &Translator, extension: &mut Extension<'_>) -> Result<(), Failure> {
+    let elf = extension.elf();
+    if !is_present(elf) {
+        return Ok(());
+    }
+    // Names are not needed, and are much of what there is to decompress.
+    let is_names = |id: SectionId| STILL_TRUE.contains(&id.name());
+    let sections = DwarfSections::load(|id| if is_names(id) { Ok(Cow::default()) } else { load(elf, id) })?;
+    let mut dwarf = sections.borrow(|section| Slice::new(section, LittleEndian));
+    dwarf.populate_abbreviations_cache(AbbreviationsCacheStrategy::Duplicates);
+    let mut output = Output {
+        abbreviations: Abbreviations::default(),
+        lists: ListSections::default(),
+        lines: buffer(),
+        line_offsets: FxHashMap::default(),
+        address_index: buffer(),
+        addresses: copy_of(&dwarf.debug_addr)?,
+        macros: copy_of(&dwarf.debug_macro)?,
+    };
+
+    let (mut info, mut types) = (copy_of(&dwarf.debug_info)?, copy_of(&dwarf.debug_types)?);
+    let (mut headers, mut type_headers) = (dwarf.units(), dwarf.type_units());
+    while let Some(header) = headers.next()? {
+        units::translate(dwarf.unit(header)?.unit_ref(&dwarf), translator, &mut info, &mut output)?;
+    }
+    while let Some(header) = type_headers.next()? {
+        units::translate(dwarf.unit(header)?.unit_ref(&dwarf), translator, &mut types, &mut output)?;
+    }
+    let abbreviations = output.abbreviations.write(&mut info, &mut types)?;
+
+    let rewritten = [
+        (SectionId::DebugInfo, info),
+        (SectionId::DebugTypes, types),
+        (SectionId::DebugAbbrev, abbreviations),
+        (SectionId::DebugLine, output.lines),
+        (SectionId::DebugAranges, output.address_index),
+        (SectionId::DebugAddr, output.addresses),
+        (SectionId::DebugMacro, output.macros),
+    ];
+    for (id, contents) in rewritten.into_iter().chain(output.lists.into_sections()) {
+        if contents.len() > 0 {
+            extension.set_unloaded(id.name(), contents.into_vec());
+        }
+    }
+    STILL_TRUE.iter().for_each(|name| extension.keep_unloaded(name));
+    Ok(())
+}
+
+fn copy_of<'a>(section: &impl gimli::Section<Slice<'a>>) -> Result<Buffer, Failure> {
+    let mut copy = buffer();
+    copy.write(section.reader().slice())?;
+    Ok(copy)
+}
+
+/// Writes what `contents` does, behind its length.
+pub fn with_length(
+    out: &mut Buffer,
+    encoding: Encoding,
+    contents: impl FnOnce(&mut Buffer) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    let length = out.write_initial_length(encoding.format)?;
+    let start = out.len();
+    contents(out)?;
+    Ok(out.write_initial_length_at(length, (out.len() - start) as u64, encoding.format)?)
+}
+
+/// Adds a unit's code to `.debug_aranges`.
+pub fn index_unit(out: &mut Buffer, encoding: Encoding, unit: usize, ranges: &[Range<u64>]) -> Result<(), Failure> {
+    const VERSION: u16 = 2;
+    let start = out.len();
+    with_length(out, encoding, |out| {
+        out.write_u16(VERSION)?;
+        out.write_udata(unit as u64, encoding.format.word_size())?;
+        out.write(&[encoding.address_size, 0])?;
+        while !(out.len() - start).is_multiple_of(2 * usize::from(encoding.address_size)) {
+            out.write_u8(0)?;
+        }
+        for range in ranges.iter().chain([&(0..0)]) {
+            out.write_udata(range.start, encoding.address_size)?;
+            out.write_udata(range.end - range.start, encoding.address_size)?;
+        }
+        Ok(())
+    })
+}
