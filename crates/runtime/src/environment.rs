@@ -73,10 +73,10 @@ impl Environment {
 
     fn read_auxiliary(&mut self, mut pairs: *const [usize; 2]) {
         if pairs.is_null() {
-            self.secure = sys::seems_privileged();
             // The buffer's last pair stays zero, and ends the list.
-            let _ = File::open(c"/proc/self/auxv", sys::O_RDONLY, 0)
+            let read = File::open(c"/proc/self/auxv", sys::O_RDONLY, 0)
                 .and_then(|file| file.read_at(0, &mut self.buffer[..1008]));
+            self.secure = read.is_err() && sys::seems_privileged();
             pairs = self.buffer.as_ptr().cast();
         }
         for index in 0.. {

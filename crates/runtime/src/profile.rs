@@ -169,7 +169,7 @@ impl Profile {
         let same = are_equal(theirs(0..TALLY_OFFSET), &ours[..TALLY_OFFSET])
             && are_equal(theirs(HEADER_SIZE..ours.len()), &ours[HEADER_SIZE..]);
         // Others grow the file before they say so in the header, so its size is read last.
-        let found = unsafe { (view as *const Header).read_volatile() };
+        let found = unsafe { (view as *const Header).read() };
         unsafe { sys::unmap(view, ours.len() as u64) };
         Ok(same && found.check(file.status()?.size).is_ok())
     }
