@@ -7,6 +7,7 @@ import { gzipImports } from "./build/gzipImports.ts";
 // A page opened from file:// may load no module, worker or wasm beside it, so everything goes into index.html.
 export default defineConfig(({ mode }) => ({
   plugins: [react(), gzipImports(mode === "production" ? 9 : 1), viteSingleFile(), contentSecurityPolicy()],
+  logLevel: "warn",
   build: {
     emptyOutDir: true,
     modulePreload: false,

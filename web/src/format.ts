@@ -36,3 +36,7 @@ export function printable(name: string): string {
 export function safeFileName(name: string): string {
   return name.replace(/[^\w.+-]/g, "_").replace(/^[.-]/, "_");
 }
+
+export function hexBytes(bytes: readonly number[]): string {
+  return bytes.map((byte) => byte.toString(16).padStart(2, "0")).join(" ");
+}

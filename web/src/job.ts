@@ -36,7 +36,7 @@ export function createJob<Result>() {
     useJob.setState({ running: { cancel } });
     try {
       const onProgress = proxy((progress: Progress) => update({ running: { progress, cancel } }));
-      update({ result: await runJob(controller.signal, (api) => work(api, onProgress)) });
+      update({ result: await runJob((api) => work(api, onProgress), controller.signal) });
     } catch (error) {
       update(isCancellation(error) ? {} : { error: error as Error });
     }

@@ -37,6 +37,10 @@ export function useRoute(): Route {
   return useSyncExternalStore(subscribe, () => route);
 }
 
+export function currentView(): string {
+  return route.view;
+}
+
 function format(view: string, params: Params): string {
   const query = new URLSearchParams();
   for (const [name, value] of Object.entries(params)) {

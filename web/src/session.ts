@@ -2,17 +2,21 @@
 
 import { create } from "zustand";
 import type { Progress } from "./engine/worker";
-import { isCancellation } from "./engine/CoreWorker";
+import { isCancellation, runJob } from "./engine/CoreWorker";
+import { checkSize } from "./engine/limits";
 import { OpenFile } from "./engine/OpenFile";
 import { type DroppedProfile, programNameOf, startsLikeProfile, withProfiles } from "./profile/dropped";
-import { linkTo, navigate, useRoute } from "./router";
+import { currentView, linkTo, navigate, useRoute } from "./router";
 
+const ARCHIVE_MAGIC = "!<arch>\n";
 const ELF_MAGIC = "\x7fELF";
 const DEBUG_FILE_NAME = /(\.debug|\.dbg|^debuginfo)$/;
 const SOURCE_FILE_NAME = /\.(c|cc|cpp|cxx|h|hh|hpp|inc|rs|s|zig)$/i;
 
 interface Session {
   original?: OpenFile;
+  /** The static library that `original` is a member of, with all its ELF members. */
+  archive?: { name: string; members: File[] };
   /** The latest rewrite's output. */
   rewritten?: OpenFile;
   /** The profiles dropped for `original`, or before any program. */
@@ -38,7 +42,7 @@ export async function takeFiles(files: File[], firstView?: string): Promise<void
   useSession.setState({ problem: undefined });
   try {
     const { program, profiles, debugFiles, sources } = await sortOut(files);
-    if (program) await openProgram(program);
+    if (program) await openProgramOrArchive(program);
     if (profiles.length > 0)
       useSession.setState({ profiles: await withProfiles(useSession.getState().profiles, profiles) });
     if (debugFiles.length > 0) addDebugFiles(debugFiles);
@@ -47,7 +51,7 @@ export async function takeFiles(files: File[], firstView?: string): Promise<void
     if (program) navigate(`#/${view}`);
     else if (profiles.length > 0) navigate(linkTo(view));
   } catch (error) {
-    if (!isCancellation(error)) useSession.setState({ problem: error as Error });
+    report(error);
   }
 }
 
@@ -88,7 +92,31 @@ async function sortOut(
   return { program: elf ?? (recognised ? undefined : files[0]), profiles, debugFiles, sources };
 }
 
-async function openProgram(source: File): Promise<void> {
+async function openProgramOrArchive(source: File): Promise<void> {
+  checkSize(source, "open");
+  try {
+    const isArchive = (await source.slice(0, ARCHIVE_MAGIC.length).text()) === ARCHIVE_MAGIC;
+    const listed = isArchive ? await runJob((api) => api.archiveMembers(source)) : undefined;
+    const members = listed
+      ?.filter((member) => member.is_elf)
+      .map(({ name, start, size }) => new File([source.slice(start, start + size)], name));
+    if (members?.length === 0) throw new Error("the archive has no ELF members");
+    await openProgram(members?.[0] ?? source, members && { name: source.name, members });
+  } catch (error) {
+    throw isCancellation(error) ? error : new Error(`${source.name}: ${(error as Error).message}`);
+  }
+}
+
+/** Shows another member of the open archive. */
+export function openMember(member: File): void {
+  openProgram(member, useSession.getState().archive).then(() => navigate(`#/${currentView()}`), report);
+}
+
+function report(error: unknown): void {
+  if (!isCancellation(error)) useSession.setState({ problem: error as Error });
+}
+
+async function openProgram(source: File, archive: Session["archive"]): Promise<void> {
   const file = new OpenFile(source);
   const stillWanted = () => useSession.getState().opening?.file === file;
   useSession.getState().opening?.file.close();
@@ -108,5 +136,5 @@ async function openProgram(source: File): Promise<void> {
   const kept = original ? profiles.filter(({ program }) => program === file.name) : profiles;
   original?.close();
   rewritten?.close();
-  useSession.setState({ original: file, rewritten: undefined, profiles: kept, debugFiles: [], sources: [] });
+  useSession.setState({ original: file, archive, rewritten: undefined, profiles: kept, debugFiles: [], sources: [] });
 }

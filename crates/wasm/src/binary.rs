@@ -1,6 +1,7 @@
 //! An open file. Each exported method, here or in another module's `impl Binary`, is a request that the page can make.
 
 use bolt_web_core::profile::ProfileSession;
+use bolt_web_core::workbench::Workbench;
 use wasm_bindgen::prelude::*;
 
 use crate::Bytes;
@@ -8,7 +9,7 @@ use crate::Bytes;
 /// An open ELF file.
 #[wasm_bindgen]
 pub struct Binary {
-    bytes: Vec<u8>,
+    pub(crate) workbench: Workbench<'static>,
     profiles: ProfileSession,
 }
 
@@ -16,22 +17,13 @@ pub struct Binary {
 impl Binary {
     #[wasm_bindgen(constructor)]
     pub fn open(file: Bytes) -> Result<Binary, JsError> {
-        Ok(Binary { bytes: file.0, profiles: ProfileSession::default() })
-    }
-
-    pub fn size(&self) -> usize {
-        self.bytes().len()
+        Ok(Binary { workbench: Workbench::open(file.0)?, profiles: ProfileSession::default() })
     }
 }
 
 impl Binary {
-    /// The file as it was opened, without edits.
-    pub(crate) fn bytes(&self) -> &[u8] {
-        &self.bytes
-    }
-
     /// The profiles, with the bytes that they are of.
     pub(crate) fn profiles(&mut self) -> (&mut ProfileSession, &[u8]) {
-        (&mut self.profiles, &self.bytes)
+        (&mut self.profiles, self.workbench.bytes())
     }
 }

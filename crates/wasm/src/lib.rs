@@ -6,10 +6,20 @@
 mod binary;
 mod bytes;
 mod profile;
+mod workbench;
 
 pub use binary::Binary;
 pub use bytes::Bytes;
+use serde::Serialize;
+use tsify::{Ts, Tsify};
 use wasm_bindgen::prelude::*;
+
+type Reply<T> = Result<Ts<T>, JsError>;
+type Replies<T> = Result<Vec<Ts<T>>, JsError>;
+
+fn replies<T: Tsify + Serialize>(items: Vec<T>) -> Replies<T> {
+    items.iter().map(|item| Ok(item.into_ts()?)).collect()
+}
 
 /// Makes a panic throw an `Error` named "Panic" that holds its message. Left alone it would be a bare trap, which is
 /// also how a failed allocation ends, and the caller could not tell a fault of ours from a lack of memory.

@@ -60,9 +60,9 @@ export class CoreWorker {
 }
 
 /** Runs one long job in a worker of its own, so that the views stay live and `signal` can cancel it at any point. */
-export async function runJob<T>(signal: AbortSignal, job: (api: Remote<WorkerApi>) => Promise<T>): Promise<T> {
+export async function runJob<T>(job: (api: Remote<WorkerApi>) => Promise<T>, signal?: AbortSignal): Promise<T> {
   const worker = new CoreWorker();
-  signal.addEventListener("abort", () => worker.stop());
+  signal?.addEventListener("abort", () => worker.stop());
   try {
     return await worker.call(job);
   } finally {

@@ -1,7 +1,6 @@
 import { proxy } from "comlink";
 import type { Binary, Bytes } from "#core";
 import { CoreWorker } from "./CoreWorker";
-import { checkSize } from "./limits";
 import { queryClient } from "./queryClient";
 import type { OnProgress } from "./worker";
 
@@ -60,7 +59,6 @@ export class OpenFile {
 
   async #worker(onProgress: OnProgress = () => undefined): Promise<CoreWorker> {
     if (!this.#running || (this.#running.worker.stopped && !this.#closed)) {
-      checkSize(this.source, "open");
       const worker = new CoreWorker();
       const ready = worker.call(async (api) => {
         await api.open(this.source, proxy(onProgress));

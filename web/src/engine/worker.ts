@@ -1,7 +1,7 @@
 // The worker's side. Files cross as Blobs, which the browser shares between threads without copying them.
 
 import { expose } from "comlink";
-import init, { Binary, Bytes } from "#core";
+import init, { archiveMembers, Binary, Bytes } from "#core";
 
 const PIECE_BYTES = 4 << 20;
 const PROGRESS_INTERVAL_MS = 50;
@@ -22,6 +22,10 @@ const api = {
 
   async open(file: Blob, onProgress: OnProgress) {
     binary = new Binary(await read(file, throttled(onProgress)));
+  },
+
+  async archiveMembers(file: Blob) {
+    return archiveMembers(await read(file));
   },
 
   /** Calls any method of the open `Binary`. `OpenFile` gives this its types. */

@@ -11,6 +11,7 @@ import { useSession, useShownFile } from "../session";
 import { viewNamed } from "../views";
 import { DropTarget } from "./DropTarget";
 import { Header } from "./Header";
+import { HexDock } from "./HexDock";
 import { Tabs } from "./Tabs";
 import { Welcome } from "./Welcome";
 import "./shell.css";
@@ -41,6 +42,7 @@ function Workspace({ file }: { file: OpenFile }) {
         <ErrorBoundary key={view.name} fallbackRender={({ error }) => <Problem error={String(error)} />}>
           <view.Component file={viewed} />
         </ErrorBoundary>
+        {view.showsBytes && <HexDock file={file} />}
       </main>
     </>
   );

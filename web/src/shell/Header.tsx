@@ -4,15 +4,16 @@ import { Choice } from "../components/Choice";
 import { FilePicker } from "../components/FilePicker";
 import { Name } from "../components/Name";
 import type { OpenFile } from "../engine/OpenFile";
-import { formatSize } from "../format";
+import { formatSize, printable } from "../format";
 import { linkWith, navigate, useRoute } from "../router";
-import { takeFiles, useSession } from "../session";
+import { openMember, takeFiles, useSession } from "../session";
 import { viewNamed } from "../views";
+import { GoTo } from "./GoTo";
 import { usePreferences } from "./preferences";
 import { Shortcuts } from "./Shortcuts";
 
 export function Header({ file }: { file?: OpenFile }) {
-  const { original, rewritten } = useSession();
+  const { original, rewritten, archive } = useSession();
   const view = viewNamed(useRoute().view);
   return (
     <header className="header row">
@@ -24,8 +25,9 @@ export function Header({ file }: { file?: OpenFile }) {
         {original && (
           <>
             <strong className="clipped">
-              <Name>{original.name}</Name>
+              <Name>{archive?.name ?? original.name}</Name>
             </strong>
+            {archive && <MemberMenu members={archive.members} current={original.source} />}
             <span className="tag">{formatSize(original.source.size)}</span>
           </>
         )}
@@ -38,6 +40,7 @@ export function Header({ file }: { file?: OpenFile }) {
           />
         )}
       </div>
+      {file && <GoTo file={file} />}
       <FilePicker onPick={takeFiles} hotkey="o">
         <FolderOpen size={15} />
         Open
@@ -45,6 +48,22 @@ export function Header({ file }: { file?: OpenFile }) {
       <Shortcuts />
       <ThemeSwitch />
     </header>
+  );
+}
+
+function MemberMenu({ members, current }: { members: File[]; current: File }) {
+  return (
+    <select
+      aria-label="Member of the archive"
+      value={members.indexOf(current)}
+      onChange={({ target }) => openMember(members[target.selectedIndex] ?? current)}
+    >
+      {members.map(({ name }, index) => (
+        <option key={index} value={index}>
+          {printable(name)}
+        </option>
+      ))}
+    </select>
   );
 }
 

@@ -1,8 +1,13 @@
-import { Flame, Info, type LucideIcon } from "lucide-react";
+import { Flame, Info, Layers, ListOrdered, type LucideIcon, Spline, Tag, Waypoints } from "lucide-react";
 import type { ComponentType } from "react";
 import type { OpenFile } from "../engine/OpenFile";
 import { ProfileView } from "../profile/ProfileView";
+import { LayoutView } from "./layout/LayoutView";
+import { LlvmView } from "./LlvmView";
 import { OverviewView } from "./overview/OverviewView";
+import { RelocationsView } from "./relocations/RelocationsView";
+import { StepsView } from "./StepsView";
+import { SymbolsView } from "./SymbolsView";
 
 export interface View {
   /** Its name in the route. */
@@ -19,7 +24,11 @@ const OVERVIEW: View = { name: "overview", title: "Overview", Icon: Info, Compon
 /** The tabs, in order. */
 export const VIEWS: View[] = [
   OVERVIEW,
-  // Views of what the program does when it runs.
+  { name: "layout", title: "Layout", Icon: Layers, Component: LayoutView, showsBytes: true },
+  { name: "relocations", title: "Relocations", Icon: Spline, Component: RelocationsView, showsBytes: true },
+  { name: "symbols", title: "Symbols", Icon: Tag, Component: SymbolsView, showsBytes: true },
+  { name: "startup", title: "Start-up", Icon: ListOrdered, Component: StepsView, showsBytes: true },
+  { name: "llvm", title: "LLVM", Icon: Waypoints, Component: LlvmView, showsBytes: true },
   { name: "profile", title: "Profile", Icon: Flame, Component: ProfileView },
 ];
 

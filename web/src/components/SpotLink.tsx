@@ -1,0 +1,27 @@
+import type { Spot } from "#core";
+import type { OpenFile } from "../engine/OpenFile";
+import { useAnswer } from "../engine/useAnswer";
+import { linkTo } from "../router";
+import { showing, spotSelection, within } from "../selection";
+import { Name } from "./Name";
+
+/** Returns a function that links to a place in `file`: to its disassembly if it is code, else to the layout. */
+export function useSpotLinks(file: OpenFile): (spot: Spot, size?: number) => string {
+  const { segments = [], sections = [] } = useAnswer(file, "layout", []).data ?? {};
+  return (spot, size) => {
+    const holds = (start: string | undefined, length: number) => within(spot.address, start, length);
+    const isCode =
+      sections.length > 0
+        ? sections.some(({ flags, address, memory_size }) => flags.includes("X") && holds(address, memory_size))
+        : segments.some(({ flags, address, memory_size }) => flags.includes("x") && holds(address, memory_size));
+    return linkTo(isCode ? "functions" : "layout", { ...showing(file), ...spotSelection(spot, size) });
+  };
+}
+
+export function SpotLink({ file, spot }: { file: OpenFile; spot: Spot }) {
+  return (
+    <a href={useSpotLinks(file)(spot)}>
+      <Name>{spot.label === spot.address && spot.section ? `${spot.label} in ${spot.section}` : spot.label}</Name>
+    </a>
+  );
+}

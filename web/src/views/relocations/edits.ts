@@ -1,0 +1,91 @@
+// The edits to each open file, with their history. The worker is always given the whole list, and checks it first.
+
+import { create } from "zustand";
+import type { Edit, EditOutcome } from "#core";
+import type { OpenFile } from "../../engine/OpenFile";
+
+interface Edits {
+  list: Edit[];
+  outcome?: EditOutcome;
+  /** The lists that undo and redo lead to, the nearest last. */
+  undoable: Edit[][];
+  redoable: Edit[][];
+}
+
+const NO_EDITS: Edits = { list: [], undoable: [], redoable: [] };
+const useAllEdits = create<Record<number, Edits>>(() => ({}));
+const editsOf = (file: OpenFile) => useAllEdits.getState()[file.id] ?? NO_EDITS;
+
+export function useEdits(file: OpenFile): Edits {
+  return useAllEdits((all) => all[file.id] ?? NO_EDITS);
+}
+
+let queue: Promise<unknown> = Promise.resolve();
+
+/** Runs one step at a time, so that each starts from the list that the last one left. */
+function update(file: OpenFile, step: (edits: Edits) => Promise<Edits>): Promise<void> {
+  const done = queue.then(async () => useAllEdits.setState({ [file.id]: await step(editsOf(file)) }));
+  queue = done.catch(() => undefined);
+  return done;
+}
+
+function revise(file: OpenFile, revision: (list: Edit[]) => Edit[]): Promise<void> {
+  return update(file, async ({ list, undoable }) => {
+    const revised = revision(list);
+    return {
+      list: revised,
+      outcome: await file.change("setEdits", revised),
+      undoable: [...undoable, list],
+      redoable: [],
+    };
+  });
+}
+
+export function addEdit(file: OpenFile, edit: Edit): Promise<void> {
+  return revise(file, (list) => [...list, edit]);
+}
+
+export function dropEdit(file: OpenFile, edit: Edit): Promise<void> {
+  return revise(file, (list) => list.filter((other) => other !== edit));
+}
+
+export function importEdits(file: OpenFile, json: Blob): Promise<void> {
+  return update(file, async ({ list, undoable }) => {
+    const outcome = await file.change("importEdits", json);
+    return { list: (await file.ask("editList")).edits, outcome, undoable: [...undoable, list], redoable: [] };
+  });
+}
+
+/** Undoes or redoes one step, by taking a list from the history `from`. */
+export function travel(file: OpenFile, from: "undoable" | "redoable"): Promise<void> {
+  const to = from === "undoable" ? "redoable" : "undoable";
+  return update(file, async (edits) => {
+    const list = edits[from].at(-1);
+    if (!list) return edits;
+    const outcome = await file.change("setEdits", list);
+    return { ...edits, list, outcome, [from]: edits[from].slice(0, -1), [to]: [...edits[to], edits.list] };
+  });
+}
+
+export function describeEdit(edit: Edit): string {
+  switch (edit.op) {
+    case "set-addend":
+      return `${edit.offset}: addend ${edit.addend}`;
+    case "set-symbol":
+      return `${edit.offset}: symbol ${edit.symbol}`;
+    case "set-type":
+      return `${edit.offset}: type ${edit.type}`;
+    case "add":
+      return `${edit.offset}: add ${edit.type}`;
+    case "remove":
+      return `${edit.offset}: remove`;
+    case "point-at":
+      return `${edit.offset}: point at ${edit.symbol}`;
+    case "redirect-import":
+      return `redirect ${edit.from} to ${edit.to}`;
+    case "add-import":
+      return `import ${edit.symbol}`;
+    case "upgrade-call-graph":
+      return "upgrade the call graph";
+  }
+}
