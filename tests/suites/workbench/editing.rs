@@ -75,6 +75,28 @@ fn addend_symbol_add_and_remove_take_effect() {
 }
 
 #[test]
+fn a_read_only_pointer_of_a_fixed_program_takes_an_export_or_an_address() {
+    let sandbox = sandbox!();
+    sandbox.write("table.c", "int one() { return 1; } int two() { return 42; } int (*const table[])() = {0, one}; int main(int n) { return table[n](); }");
+    sandbox.run("gcc -no-pie -fno-pie -rdynamic table.c -o program; strip program -o stripped");
+    let slot = format!("{:#x}", sandbox.symbols("program")["table"] + 8);
+    for symbol in ["two".to_owned(), address(&sandbox, "program", "two")] {
+        patch(&sandbox, "stripped", json!([{"op": "point-at", "offset": slot, "symbol": symbol}]));
+        assert_eq!(sandbox.attempt("./out").status.code(), Some(42));
+    }
+}
+
+#[test]
+fn a_name_that_two_statics_share_is_refused() {
+    let sandbox = sandbox!();
+    sandbox.write("twin.c", "__attribute__((used)) static int two(void) { return 3; }");
+    sandbox.run(&format!("gcc {SOURCES}/pointers.c twin.c -o program"));
+    let edit = json!([{"op": "point-at", "offset": address(&sandbox, "program", "pointer"), "symbol": "two"}]);
+    sandbox.write("edits.json", edit.to_string());
+    assert!(sandbox.refusal("bolt-web-cli patch program edits.json -o out").contains("give an address"));
+}
+
+#[test]
 fn an_import_is_redirected() {
     let x86 = ["-Wl,-z,lazy", "-Wl,-z,now", "-fno-plt", "-no-pie -fno-pie"].map(|flags| (Cpu::X86_64, flags));
     for (cpu, flags) in x86.into_iter().chain([(Cpu::AArch64, ""), (Cpu::RiscV64, "")]) {

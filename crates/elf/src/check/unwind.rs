@@ -112,8 +112,8 @@ fn check_complete(elf: &Elf<'_>, starts: &[Address], report: &mut Report) {
         let Ok(fde) = partial.parse(EhFrame::cie_from_offset) else { continue };
         let start = Address(fde.initial_address());
         // Linkers leave the FDEs of discarded code pointing at nothing.
-        let is_live = fde.len() > 0 && elf.section_at(start).is_some_and(|code| code.is_executable());
-        if starts.binary_search(&start).is_err() && is_live {
+        let is_live = || fde.len() > 0 && elf.section_at(start).is_some_and(|code| code.is_executable());
+        if starts.binary_search(&start).is_err() && is_live() {
             report.error(WRONG, Some(start), || format!(".eh_frame_hdr has no row for the function at {start}"));
         }
     }

@@ -174,7 +174,7 @@ fn loader_tables(elf: &Elf<'_>, diagnostics: &mut Vec<Diagnostic>) -> Vec<Table>
     for (encoding, tags) in DYNAMIC_TABLES {
         let whole = extent(elf, tags.address, tags.size);
         // GNU ld lets DT_RELASZ cover the PLT's table too on some CPUs, RISC-V among them.
-        if plt.is_empty() || !whole.contains(&plt.start) {
+        if plt.is_empty() || tags.size.is_none() || !whole.contains(&plt.start) {
             add(tags.address, Role::Dynamic(tags), encoding, whole);
         } else {
             let role = if plt.end < whole.end { Role::Pinned } else { Role::Dynamic(tags) };

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bolt_web_elf::abi::{self, RelocationType};
-use bolt_web_elf::{Address, Class, Elf, Place, RelocationId, RelocationMap, Symbol, Versions};
+use bolt_web_elf::{Address, Class, Elf, FileKind, Place, RelocationId, RelocationMap, Symbol, Versions};
 
 use super::lookup::{self, Names};
 use super::{Applied, Edit, Import, validate};
@@ -57,6 +57,9 @@ impl<'a> Editor<'a> {
             Edit::SetAddend { offset, section, index, addend } => {
                 let id = find(offset, section, index)?;
                 self.map.set_addend(id, addend.0)?;
+                if !self.map[id].has_addend {
+                    return Err(Error::new("this entry has no addend, or keeps it among the bits of an instruction"));
+                }
                 Ok(vec![id])
             }
             Edit::SetSymbol { offset, section, index, symbol } => {
@@ -130,26 +133,26 @@ impl<'a> Editor<'a> {
             _ => return Err(Error::new("several relocations apply there, so it is not a plain pointer")),
         };
         let class = existing.map(|id| self.map.class(&self.map[id]));
-        let (kind, symbol, addend) = match (self.symbol_index(!self.elf.is_object(), name)?, existing, class) {
+        let symbol = self.symbol_index(!self.elf.is_object(), name)?;
+        // Nothing overrides a program's own definitions, so their addresses need no look-up.
+        let own = symbol.and_then(|index| self.elf.dynamic_symbols.get(index));
+        let own = own.filter(|symbol| symbol.is_defined() && self.elf.kind() != FileKind::Library);
+        let (kind, symbol, addend) = match (symbol, own, existing, class) {
             (.., Some(class)) if !class.stores_address() && class != Class::None => {
                 return Err(Error::new("the relocation there does not store a pointer"));
             }
-            (Some(symbol), Some(id), Some(Class::GlobalData | Class::JumpSlot)) => (self.map[id].kind, symbol, 0),
+            (Some(symbol), _, Some(id), Some(Class::GlobalData | Class::JumpSlot)) => (self.map[id].kind, symbol, 0),
+            (_, Some(own), ..) => self.address_of(&own).map(|(kind, address)| (kind, 0, address))?,
             (Some(symbol), ..) => (self.type_of(Class::Absolute)?, symbol, 0),
             (None, ..) if self.elf.is_object() => return Err(unknown_symbol(name)),
             (None, ..) => self.unexported(name).map(|(kind, address)| (kind, 0, address))?,
         };
         match existing {
             Some(id) => self.map.set(id, kind, symbol, addend).map(|()| vec![id]).map_err(Error::from),
-            None if self.elf.header.file_type == abi::ET_EXEC
-                && self.map.types.describe(kind).class == Class::Relative =>
-            {
-                validate::plain_slot(self.elf, &self.map, Address(place.offset))?;
-                self.map.set_pointer(
-                    self.elf,
-                    Address(place.offset),
-                    Address(self.elf.format.wrap(addend.cast_unsigned())),
-                )?;
+            None if self.elf.header.file_type == abi::ET_EXEC && kind == self.type_of(Class::Relative)? => {
+                let (slot, target) = (Address(place.offset), Address(self.elf.format.wrap(addend.cast_unsigned())));
+                validate::plain_slot(self.elf, &self.map, slot)?;
+                self.map.set_pointer(self.elf, slot, target)?;
                 Ok(Vec::new())
             }
             None => Ok(vec![self.map.add(place, kind, symbol, addend)?]),
@@ -177,8 +180,7 @@ impl<'a> Editor<'a> {
         if name.is_empty() || name.contains(['\0', '@']) || name.starts_with('#') {
             return Err(Error::new("an import needs a plain name, without a version"));
         }
-        if self.names(is_dynamic).table.is_empty() || is_dynamic && self.elf.kind() == bolt_web_elf::FileKind::StaticPie
-        {
+        if self.names(is_dynamic).table.is_empty() || is_dynamic && self.elf.kind() == FileKind::StaticPie {
             return Err(Error::new("this file cannot import anything"));
         }
         if self.symbol_index(is_dynamic, name)?.is_none() {
@@ -219,19 +221,29 @@ impl<'a> Editor<'a> {
         })
     }
 
-    /// The type and addend of an entry that stores the address of a symbol that only `.symtab` has.
+    /// The type and addend of an entry that stores a plain address, or that of a symbol which only `.symtab` has.
     fn unexported(&self, name: &str) -> Result<(RelocationType, i64)> {
-        let symbol = self.linker_names.one(name)?.and_then(|index| self.elf.symbols.get(index));
-        let is_loaded = |symbol: &Symbol<'_>| {
-            symbol.kind != abi::STT_TLS
-                && symbol
-                    .section
-                    .and_then(|index| self.elf.section(index))
-                    .is_some_and(|section| section.is_allocated())
-        };
-        let symbol = symbol.ok_or_else(|| unknown_symbol(name))?;
-        if !is_loaded(&symbol) {
-            return Err(Error::new(format!("{name} has no address in this file")));
+        if let Ok(Hex(address)) = name.parse() {
+            self.elf.load_at(Address(address)).ok_or_else(|| Error::new(format!("{name} is outside every segment")))?;
+            return Ok((self.type_of(Class::Relative)?, self.elf.format.signed(address)));
+        }
+        // An index stands for a dynamic symbol here.
+        let found = if name.starts_with('#') { Vec::new() } else { self.linker_names.best(name) };
+        match found.into_iter().filter_map(|index| self.elf.symbols.get(index)).collect::<Vec<_>>()[..] {
+            [] => Err(unknown_symbol(name)),
+            [symbol] => self.address_of(&symbol),
+            [first, second, ..] => Err(Error::new(format!(
+                "several symbols are called {name}; give an address, such as {} or {}",
+                first.address(),
+                second.address()
+            ))),
+        }
+    }
+
+    fn address_of(&self, symbol: &Symbol<'_>) -> Result<(RelocationType, i64)> {
+        let is_loaded = |index: u32| self.elf.section(index).is_none_or(|section| section.is_allocated());
+        if symbol.kind == abi::STT_TLS || !symbol.section.is_some_and(is_loaded) {
+            return Err(Error::new(format!("{} has no address in this file", symbol.name.escape_ascii())));
         }
         let class = if symbol.kind == abi::STT_GNU_IFUNC { Class::Irelative } else { Class::Relative };
         Ok((self.type_of(class)?, self.elf.format.signed(symbol.value)))

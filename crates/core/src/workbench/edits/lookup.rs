@@ -133,8 +133,8 @@ impl<'a> Names<'a> {
         }
     }
 
-    /// The one symbol called `name`. As for a linker, a global hides locals, and the default version hides others.
-    pub fn one(&self, name: &str) -> Result<Option<u32>> {
+    /// The symbols that `name` can mean. As for a linker, a global hides locals, and the default version hides others.
+    pub fn best(&self, name: &str) -> Vec<u32> {
         let rank = |&index: &u32| {
             let is_default =
                 self.versions.and_then(|versions| versions.of(index)).is_some_and(|version| version.is_default);
@@ -143,6 +143,11 @@ impl<'a> Names<'a> {
         let mut found = self.all(name);
         let best = found.iter().map(rank).max();
         found.retain(|index| Some(rank(index)) == best);
+        found
+    }
+
+    pub fn one(&self, name: &str) -> Result<Option<u32>> {
+        let found = self.best(name);
         match found[..] {
             [first, second, ..] => Err(Error::new(format!(
                 r##"several symbols are called {name}; give an index, as in "#{first}" or "#{second}", or a version"##

@@ -30,6 +30,12 @@ pub(super) fn entry(elf: &Elf<'_>, map: &RelocationMap, id: RelocationId, old: O
             "{name} takes no symbol"
         );
     }
+    let is_stored = place.stored(elf).is_some_and(|(_, bytes)| bytes.len() >= description.width.into());
+    let keeps_addend_there = !map.table_of(entry).encoding.has_addends() && entry.addend != 0;
+    refuse_if!(
+        keeps_addend_there && !is_stored,
+        "the addend belongs at the place, which has no plain bytes in the file"
+    );
     let is_new_type = old.is_none_or(|old| old.kind != entry.kind);
     if place.section.is_none() {
         refuse_if!(
