@@ -13,9 +13,11 @@ mod merge;
 mod patch;
 mod relocs;
 mod report;
+mod run;
 
 #[derive(Subcommand)]
 pub enum Command {
+    Run(run::Arguments),
     Instrument(instrument::Arguments),
     Report(report::Arguments),
     Merge(merge::Arguments),
@@ -29,6 +31,7 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
+            Self::Run(arguments) => run::run(arguments),
             Self::Instrument(arguments) => instrument::run(arguments),
             Self::Report(arguments) => report::run(arguments),
             Self::Merge(arguments) => merge::run(arguments),

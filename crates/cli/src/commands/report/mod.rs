@@ -38,7 +38,7 @@ pub struct Options {
     pub output: Option<PathBuf>,
     /// List only the N hottest functions (text and json)
     #[arg(long, value_name = "N")]
-    pub top: Option<usize>,
+    top: Option<usize>,
     /// What makes a function hot (text and json)
     #[arg(long, value_enum, default_value_t = Heat::Instructions)]
     sort: Heat,
@@ -87,6 +87,13 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
 type Contents<'a> = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + 'a>;
 
 impl Options {
+    /// Unless the user chose otherwise, text on the terminal lists only `top` functions.
+    pub fn shorten_text(&mut self, top: usize) {
+        if self.format == Format::Text && self.output.is_none() {
+            self.top.get_or_insert(top);
+        }
+    }
+
     /// Binary formats go to a file or a pipe, never where people read.
     pub fn check_destination(&self, people_read_it: bool) -> Result<()> {
         let is_binary = matches!(self.format, Format::Drcov | Format::Pprof | Format::CallGraphObject);

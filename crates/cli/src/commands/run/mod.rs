@@ -1,0 +1,115 @@
+mod child;
+mod stage;
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::{env, fs, io};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use stage::Stage;
+
+use super::{instrument, report};
+use crate::files::{self, Input};
+use crate::{profiles, terminal};
+
+const DEFAULT_TOP: usize = 20;
+const DEFAULT_PATH: &str = "/bin:/usr/bin";
+const SETUID_OR_SETGID: u32 = 0o6000;
+
+/// Instrument a program, run it, and report on stderr what ran
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  bolt-web-cli run -- ls -l
+  bolt-web-cli run --format lcov -o tool.info -- ./tool input")]
+pub struct Arguments {
+    #[command(flatten)]
+    choices: instrument::Choices,
+    #[command(flatten)]
+    report: report::Options,
+    /// Keep the profile, in this file
+    #[arg(long, value_name = "FILE")]
+    profile: Option<PathBuf>,
+    /// The program, found on the PATH as a shell would, and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+pub fn run(Arguments { choices, mut report, profile, command }: Arguments) -> Result<ExitCode> {
+    report.check_destination(true)?;
+    report.shorten_text(DEFAULT_TOP);
+    let program = open_program(&command[0])?;
+    // Better now than after a long run.
+    for out in report.output.iter().chain(&profile) {
+        files::refuse_to_overwrite(out, [program.path()])?;
+        let folder = std::path::absolute(out)?.parent().map(Path::to_owned).unwrap_or_default();
+        ensure!(folder.is_dir(), "cannot write {}: its folder does not exist", out.display());
+    }
+    let instrumented = choices.instrument(&program)?.file.bytes;
+    let stage = Stage::new(program.path()).context("cannot make a temporary folder")?;
+    program.write_copy(&stage.copy, &instrumented)?;
+    drop(instrumented);
+
+    let mut launch = Command::new(&stage.launcher);
+    launch.arg0(&command[0]).args(&command[1..]).env("BOLT_WEB_PROFILE_DIR", &stage.profiles);
+    let status = child::wait_for(&mut launch).with_context(|| {
+        format!(
+            "cannot run the copy of {} in {} (TMPDIR chooses that folder)",
+            program.name(),
+            env::temp_dir().display()
+        )
+    })?;
+
+    let folders = [stage.profiles.clone()];
+    let kept = profile.map_or(Ok(()), |out| keep_profile(&program, &folders, &out));
+    let reported = report.report(&program, &folders, |contents| Ok(contents(&mut io::BufWriter::new(io::stderr()))?));
+    let failure = kept.and(reported).err();
+    if let Some(made) = stage.close() {
+        terminal::note(format_args!("note: a file that the program made beside itself is kept at {}", made.display()));
+    }
+    // The program's own failure matters more than ours.
+    match failure {
+        Some(error) if status.success() => return Err(error),
+        Some(error) => terminal::note(format_args!("error: {error:#}")),
+        None => {}
+    }
+    Ok(child::imitate(status))
+}
+
+fn keep_profile(program: &Input, folders: &[PathBuf], out: &Path) -> Result<()> {
+    let (sum, files) = profiles::of_program(program, folders)?;
+    let bytes = match &files[..] {
+        [trace] if sum.has_traces() => fs::read(trace)?,
+        _ => sum.to_bytes()?,
+    };
+    files::write(out, |file| file.write_all(&bytes))
+}
+
+fn open_program(name: &OsStr) -> Result<Input> {
+    let mode =
+        |path: &Path| fs::metadata(path).ok().filter(fs::Metadata::is_file).map_or(0, |metadata| metadata.mode());
+    let is_executable = |path: &PathBuf| mode(path) & 0o111 != 0;
+    let path = if name.as_bytes().contains(&b'/') {
+        PathBuf::from(name)
+    } else {
+        let folders = env::var_os("PATH").unwrap_or(DEFAULT_PATH.into());
+        let found = env::split_paths(&folders).map(|folder| folder.join(name)).find(is_executable);
+        found.with_context(|| format!("{} is not on the PATH", name.display()))?
+    };
+    let program = Input::open(&path)?;
+    if let Some(line) = program.strip_prefix(b"#!").and_then(|rest| rest.split(|&byte| byte == b'\n').next()) {
+        let line = String::from_utf8_lossy(&line[..line.len().min(256)]);
+        let interpreter = line.trim().trim_start_matches("/usr/bin/env ").trim_start_matches("-S ");
+        bail!("{0} is a script: profile its interpreter, with `run -- {interpreter} {0}`", program.name());
+    }
+    ensure!(is_executable(&path), "{} is not executable", program.name());
+    if mode(&path) & SETUID_OR_SETGID != 0 {
+        terminal::note(format_args!("warning: the copy of {} runs without setuid or setgid", program.name()));
+    }
+    Ok(program)
+}
