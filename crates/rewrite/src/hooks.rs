@@ -219,7 +219,11 @@ impl Phase {
 
 /// glibc's start files carry an ABI note, and its symbols have versions. musl has neither.
 fn is_for_glibc(elf: &Elf<'_>) -> bool {
+    // The note is searched for, as mold 1 mixes two alignments in one PT_NOTE, which then cannot be walked.
+    let mut abi_note = Vec::new();
+    elf.format.writer(&mut abi_note).u32(4).u32(16).u32(abi::NT_GNU_ABI_TAG.0).bytes.extend_from_slice(b"GNU\0");
+    let mut notes = elf.segments.iter().filter(|segment| segment.kind == abi::PT_NOTE);
     elf.needed_libraries().contains(&&b"libc.so.6"[..])
         || elf.versions().iter().any(|(_, version)| version.name.starts_with(b"GLIBC_"))
-        || elf.notes().iter().any(|note| note.name == abi::ELF_NOTE_GNU && note.kind == abi::NT_GNU_ABI_TAG)
+        || notes.any(|notes| elf.segment_bytes(notes).windows(abi_note.len()).any(|bytes| bytes == abi_note))
 }

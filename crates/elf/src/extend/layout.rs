@@ -48,6 +48,14 @@ impl Layout {
         load.map_or(Offset(0), |load| Offset(load.offset.0 + (address.0 - load.address.0)))
     }
 
+    /// Where the program headers are mapped.
+    pub fn headers_address(&self) -> Option<Address> {
+        self.headers.iter().filter(|header| header.kind == abi::PT_LOAD).find_map(|load| {
+            let within = self.headers_offset.0.checked_sub(load.offset.0).filter(|&within| within < load.file_size)?;
+            Some(Address(load.address.0 + within))
+        })
+    }
+
     /// Points the header of this kind, which is added if missing, at new contents.
     fn point(&mut self, kind: abi::ProgramType, address: Address, size: u64) {
         let new = segment_at(kind, address, self.offset_of(address), size);
@@ -65,7 +73,7 @@ impl Extension<'_> {
         let most_headers = self.most_headers()?;
         let room = self.find_room(most_headers);
         let mut layout = Layout {
-            shift: if let Room::Below(step) = room { step } else { 0 },
+            shift: if let Room::Below(step) | Room::Above(step) = room { step } else { 0 },
             copied_size: copied_size(elf),
             loaded_end: Offset(0),
             headers_offset: elf.header.segments_offset,
@@ -77,7 +85,7 @@ impl Extension<'_> {
         let mut headers_at_end = None;
         match &room {
             Room::InPlace { evicted, end } => self.evict(evicted, *end, &mut layout)?,
-            Room::Below(_) => layout.headers_offset = Offset(elf.format.header_size() as u64),
+            Room::Below(_) | Room::Above(_) => layout.headers_offset = Offset(elf.format.header_size() as u64),
             Room::AtEnd => {
                 let space = vec![0; most_headers * elf.format.segment_size()];
                 let label = Label::plain(".bolt.headers", abi::SHT_PROGBITS);
@@ -90,8 +98,15 @@ impl Extension<'_> {
             self.append(READ_ONLY, Label::plain(MARKER_SECTION, abi::SHT_NOTE), 4, 0, marker::note(elf))?;
         }
 
-        self.adjust_old_headers(&mut layout);
+        self.adjust_old_headers(&mut layout, matches!(room, Room::Below(_)));
         self.assign_offsets(&mut layout, headers_at_end.is_some() && elf.kind() != FileKind::Library)?;
+
+        if let Room::Above(_) = room {
+            self.map_first_page()?;
+        }
+        let after_loads =
+            layout.headers.iter().rposition(|header| header.kind == abi::PT_LOAD).map_or(0, |last| last + 1);
+        layout.headers.splice(after_loads..after_loads, self.segments.iter().map(|segment| segment.header));
         if let Some(address) = headers_at_end {
             layout.headers_offset = layout.offset_of(address);
         }
@@ -150,7 +165,7 @@ impl Extension<'_> {
         Ok(())
     }
 
-    fn adjust_old_headers(&self, layout: &mut Layout) {
+    fn adjust_old_headers(&self, layout: &mut Layout, mut grows_downwards: bool) {
         if let Some(growth) = self.tls {
             match layout.headers.iter_mut().find(|header| header.kind == abi::PT_TLS) {
                 Some(old) => *old = growth.segment,
@@ -158,11 +173,11 @@ impl Extension<'_> {
             }
         }
         let (shift, taken) = (layout.shift, layout.taken.clone());
-        let mut is_first_load = true;
+
         for header in layout.headers.iter_mut().filter(|header| header.file_size > 0 || header.memory_size > 0) {
             let is_load = header.kind == abi::PT_LOAD;
             let mut growth = 0;
-            if is_load && std::mem::take(&mut is_first_load) && shift > 0 {
+            if is_load && std::mem::take(&mut grows_downwards) {
                 header.address.0 -= shift;
                 header.physical_address = header.physical_address.wrapping_sub(shift);
                 growth = shift;
@@ -203,9 +218,6 @@ impl Extension<'_> {
             end = header.offset.0 + header.file_size;
         }
         layout.loaded_end = Offset(end);
-        let after_loads =
-            layout.headers.iter().rposition(|header| header.kind == abi::PT_LOAD).map_or(0, |last| last + 1);
-        layout.headers.splice(after_loads..after_loads, self.segments.iter().map(|segment| segment.header));
         Ok(())
     }
 
@@ -227,13 +239,8 @@ impl Extension<'_> {
         if let Some(address) = layout.moved_tags {
             layout.point(abi::PT_DYNAMIC, address, self.moved_tags_size());
         }
-        let offset = layout.headers_offset.0;
-        let holds_table = |load: &&Segment| {
-            load.kind == abi::PT_LOAD && (load.offset.0..load.offset.0 + load.file_size).contains(&offset)
-        };
-        if let (Some(load), Some(_)) = (layout.headers.iter().find(holds_table), self.elf.segment(abi::PT_PHDR)) {
-            let size = (layout.headers.len() * self.elf.format.segment_size()) as u64;
-            layout.point(abi::PT_PHDR, Address(load.address.0 + (offset - load.offset.0)), size);
+        if let (Some(address), Some(_)) = (layout.headers_address(), self.elf.segment(abi::PT_PHDR)) {
+            layout.point(abi::PT_PHDR, address, (layout.headers.len() * self.elf.format.segment_size()) as u64);
         }
     }
 }

@@ -32,7 +32,10 @@ impl Extension<'_> {
         file.extend_from_slice(crate::format::clamped(elf.data, 0, layout.copied_size));
         self.apply_patches(Offset(0), &mut file[layout.shift as usize..]);
         self.put_headers(&mut file, header, layout, &sections);
-        for mut segment in std::mem::take(&mut self.segments).into_iter().filter(|segment| segment.is_stored) {
+        for mut segment in std::mem::take(&mut self.segments)
+            .into_iter()
+            .filter(|segment| segment.is_stored && segment.header.offset.0 > 0)
+        {
             for part in std::mem::take(&mut segment.parts) {
                 put_chunks(&mut file, segment.offset_of(part.address), part.chunks);
             }
@@ -90,7 +93,8 @@ impl Extension<'_> {
         self.put_header(file, 0, header);
         if layout.shift > 0 {
             // Code finds the old header as `__ehdr_start`, and adds its `e_phoff`.
-            let segments_offset = Offset(layout.headers_offset.0.wrapping_sub(layout.shift));
+            let old = elf.address_of(Offset(0)).unwrap_or_default();
+            let segments_offset = Offset(layout.headers_address().unwrap_or_default().0.wrapping_sub(old.0));
             self.put_header(file, layout.shift as usize, Header { segments_offset, ..header });
         }
         let mut table = Vec::new();

@@ -1,20 +1,20 @@
 //! Room for a longer program header table.
 //!
 //! The table is best left right after the file header: Linux before 5.18 and qemu compute AT_PHDR as the load
-//! address plus `e_phoff`, and GNU strip writes it there whatever the input did. There are three ways, best first:
+//! address plus `e_phoff`, and GNU strip writes it there whatever the input did. There are four ways, best first:
 //!
 //! 1. **In place.** What follows the table is nearly always the loader's own: the interpreter's name, notes, hashes
 //!    and symbols. Enough of it moves to a new segment. Notes stay close behind the table if they can, because a core
 //!    dump keeps only the first page, and tools look for the build id there.
 //! 2. **Below.** A fixed-address static program has only a few notes to move, but free addresses under its first
 //!    segment. That segment grows downwards, and the file gets a new first page.
-//! 3. **At the end**, in a new segment. This runs everywhere, but GNU strip cannot keep it.
-
-use object::elf as abi;
+//! 3. **Above.** A tiny library has neither tables enough nor addresses below it. The file gets a new first page,
+//!    which is mapped above all else. That would give a program the wrong AT_PHDR.
+//! 4. **At the end**, in a new segment. This runs everywhere, but GNU strip cannot keep it.
 
 use super::tables::Table;
 use super::{Extension, HUGE_PAGE};
-use crate::{Address, Elf, SMALLEST_PAGE, Segment};
+use crate::{Address, Elf, FileKind, SMALLEST_PAGE, Segment};
 
 /// Tables keep their address modulo this, which is all the alignment that any of them needs.
 pub(super) const TABLE_ALIGN: u64 = 16;
@@ -28,6 +28,8 @@ pub(super) enum Room {
     },
     /// The first segment starts this much earlier, and all original bytes lie this much later in the file.
     Below(u64),
+    /// All original bytes lie this much later in the file, behind a segment that is last in memory.
+    Above(u64),
     AtEnd,
 }
 
@@ -36,16 +38,22 @@ impl Extension<'_> {
         let size = (header_count * self.elf.format.segment_size()) as u64;
         let tables = self.movable_tables();
         let in_place = |keep_notes: bool| in_place(self.elf, &tables, size, keep_notes);
-        in_place(true).or_else(|| in_place(false)).or_else(|| self.below(size)).unwrap_or(Room::AtEnd)
+        in_place(true).or_else(|| in_place(false)).or_else(|| self.in_new_first_page(size)).unwrap_or(Room::AtEnd)
     }
 
-    fn below(&self, size: u64) -> Option<Room> {
+    fn in_new_first_page(&self, size: u64) -> Option<Room> {
         let elf = self.elf;
-        let first = elf.loads().next().filter(|first| first.offset.0 == 0 && elf.header.file_type == abi::ET_EXEC)?;
+        let first = elf.loads().next().filter(|first| first.offset.0 == 0)?;
         // A smaller step would break the agreement of some segment's address and offset.
-        let step = elf.loads().map(|load| load.align).max()?.max(SMALLEST_PAGE);
-        let fits = step.is_power_of_two() && step <= HUGE_PAGE && elf.format.header_size() as u64 + size <= step;
-        (fits && first.address.0 >= step + SMALLEST_PAGE).then_some(Room::Below(step))
+        let step = elf.loads().map(|load| load.align).max()?.max(self.page_size);
+        if !step.is_power_of_two() || step > HUGE_PAGE || size > SMALLEST_PAGE / 2 {
+            return None;
+        }
+        match elf.kind() {
+            FileKind::Fixed | FileKind::Static if first.address.0 >= step + SMALLEST_PAGE => Some(Room::Below(step)),
+            FileKind::Library if !self.is_loader => Some(Room::Above(step)),
+            _ => None,
+        }
     }
 }
 

@@ -122,8 +122,12 @@ impl<'a> Extension<'a> {
         if !self.is_rewritten || old.is_allocated() || self.unloaded.iter().any(|(name, _)| is_called(old, name)) {
             return true;
         }
-        let uses_symbols = self.elf.section(old.link).is_some_and(|linked| linked.kind == abi::SHT_SYMTAB);
-        !(uses_symbols || STALE_AFTER_REWRITING.iter().any(|start| old.name.starts_with(start.as_bytes())))
+        !(self.is_linked_to_symbols(old)
+            || STALE_AFTER_REWRITING.iter().any(|start| old.name.starts_with(start.as_bytes())))
+    }
+
+    fn is_linked_to_symbols(&self, old: &Section<'_>) -> bool {
+        self.elf.section(old.link).is_some_and(|linked| linked.kind == abi::SHT_SYMTAB)
     }
 
     /// The output's numbers for the old sections up to the last loaded one. They are known before the layout is.
@@ -171,6 +175,10 @@ impl<'a> Extension<'a> {
             let size = elf.format.header_size() as u64;
             cover(".bolt.org.header", abi::SHT_PROGBITS, abi::SHF_ALLOC, first.address, size);
         }
+        // eu-elflint takes a writable segment with nothing but NOBITS for a mistake.
+        for segment in self.segments.iter().filter(|segment| !segment.is_stored) {
+            cover(".bolt.data", abi::SHT_PROGBITS, segment.section_flags(), segment.header.address, 0);
+        }
         if let Some(old) = layout.moved_tags.and(elf.section_of_kind(abi::SHT_DYNAMIC)) {
             cover(".bolt.org.dynamic", abi::SHT_PROGBITS, old.flags, old.address, old.size);
         }
@@ -198,6 +206,10 @@ impl<'a> Extension<'a> {
         if !old.is_allocated() {
             section.chunks = Some(vec![self.patched(old.offset, old.file_size())]);
             return section;
+        }
+        // GNU ld links a static program's IRELATIVE table to `.symtab`, which it does not use. llvm-strip refuses that.
+        if old.kind == abi::SHT_RELA && self.is_linked_to_symbols(old) {
+            header.link = 0;
         }
         header.offset.0 = old.offset.0.wrapping_add(layout.shift);
         header.size =

@@ -7,9 +7,11 @@
 use object::elf::{self as abi, ProgramFlags, SectionFlags, SectionType};
 
 use super::Extension;
-use crate::{Address, Error, Offset, Segment};
+use crate::{Address, Error, Offset, SMALLEST_PAGE, Segment};
 
 pub const HUGE_PAGE: u64 = 2 << 20;
+
+const PAD_SIZE: u64 = 8;
 
 pub(super) const READ_ONLY: ProgramFlags = abi::PF_R;
 pub(super) const WRITABLE: ProgramFlags = ProgramFlags(abi::PF_R.0 | abi::PF_W.0);
@@ -145,6 +147,14 @@ impl Extension<'_> {
         Ok(())
     }
 
+    /// Maps the start of the file above all else. A section at the end tells `strip` the address.
+    pub(super) fn map_first_page(&mut self) -> Result<(), Error> {
+        let start = self.free_address();
+        let anchor = Address(start.0 + SMALLEST_PAGE - PAD_SIZE);
+        let parts = vec![Part { size: anchor.0 - start.0, ..Part::new(Label::None, start, Vec::new()) }, pad(anchor)];
+        self.add_segment(READ_ONLY, self.page_size, true, parts)
+    }
+
     /// Whether [`Extension::append`] needs no further segment for these permissions.
     pub(super) fn ends_with(&self, flags: ProgramFlags) -> bool {
         self.segments.last().is_some_and(|last| last.header.flags == flags && last.is_stored)
@@ -162,8 +172,8 @@ impl Extension<'_> {
         if !self.ends_with(flags) {
             // A table with a program header of its own must not come first: llvm-strip would take it for the
             // segment that holds the PT_LOAD, and misalign both.
-            let start = Part::new(Label::plain(".bolt.pad", abi::SHT_PROGBITS), self.free_address(), vec![vec![0; 8]]);
-            self.add_segment(flags, self.page_size, true, vec![start])?;
+
+            self.add_segment(flags, self.page_size, true, vec![pad(self.free_address())])?;
         }
         let last = self.segments.len() - 1;
         let address = Address(self.segments[last].header.end().0.next_multiple_of(align) + remainder);
@@ -183,6 +193,10 @@ impl Extension<'_> {
     pub(super) fn parts(&self) -> impl Iterator<Item = (&NewSegment, &Part)> {
         self.segments.iter().flat_map(|segment| segment.parts.iter().map(move |part| (segment, part)))
     }
+}
+
+fn pad(address: Address) -> Part {
+    Part { label: Label::plain(".bolt.pad", abi::SHT_PROGBITS), address, size: PAD_SIZE, chunks: Vec::new() }
 }
 
 /// A read-only segment whose bytes are all in the file.

@@ -12,7 +12,7 @@ use std::ops::Range;
 use bolt_web_elf::Elf;
 use bolt_web_elf::extend::Extension;
 use gimli::write::Writer;
-use gimli::{AbbreviationsCacheStrategy, DwarfSections, Encoding, LittleEndian, SectionId};
+use gimli::{AbbreviationsCacheStrategy, DwarfSections, Encoding, LittleEndian, SectionId, UnitType};
 use rustc_hash::FxHashMap;
 
 use super::forms::Abbreviations;
@@ -81,12 +81,12 @@ pub fn translate(translator: &Translator, extension: &mut Extension<'_>) -> Resu
     };
 
     let (mut info, mut types) = (copy_of(&dwarf.debug_info)?, copy_of(&dwarf.debug_types)?);
-    let (mut headers, mut type_headers) = (dwarf.units(), dwarf.type_units());
-    while let Some(header) = headers.next()? {
-        units::translate(dwarf.unit(header)?.unit_ref(&dwarf), translator, &mut info, &mut output)?;
-    }
-    while let Some(header) = type_headers.next()? {
-        units::translate(dwarf.unit(header)?.unit_ref(&dwarf), translator, &mut types, &mut output)?;
+    let mut headers = dwarf.units().chain(dwarf.type_units()).collect::<Result<Vec<_>, _>>()?;
+    // A line table must be translated with the unit whose code it describes.
+    headers.sort_by_key(|header| matches!(header.type_(), UnitType::Type { .. }));
+    for header in headers {
+        let section = if header.section() == SectionId::DebugTypes { &mut types } else { &mut info };
+        units::translate(dwarf.unit(header)?.unit_ref(&dwarf), translator, section, &mut output)?;
     }
     let abbreviations = output.abbreviations.write(&mut info, &mut types)?;
 

@@ -132,7 +132,9 @@ impl Translator {
 
     /// Where the symbol of the function at `old` is now.
     pub fn entry(&self, old: u64) -> Option<u64> {
-        self.entries.binary_search_by_key(&old, |(entry, _)| entry.0).ok().map(|index| self.entries[index].1.0)
+        let entry = self.entries[self.entries.binary_search_by_key(&old, |(entry, _)| entry.0).ok()?];
+        let has_piece = self.pieces.binary_search_by_key(&entry, |piece| (piece.old, piece.new)).is_ok();
+        has_piece.then_some(entry.1.0)
     }
 
     /// Each place where the instruction at `old` runs.
