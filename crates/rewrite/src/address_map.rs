@@ -14,7 +14,7 @@ pub struct Piece {
     pub old_size: u32,
     pub new: Address,
     pub new_size: u32,
-    /// The registers that it overwrites although the old code did not, by DWARF number: bit 0 for register 0.
+    /// The registers that a probe may have overwritten by the time it runs, by DWARF number: bit 0 for register 0.
     pub clobbers: u32,
 }
 

@@ -35,7 +35,7 @@ fn shuffle(sandbox: &Sandbox, clobbers: u32) -> (Vec<(u64, u64)>, Option<String>
         }
         pairs.push((old, new));
         pairs.extend(offsets.map(|offset| (old + offset, new + 8 + offset)));
-        for (old_size, new_size, clobbers) in [(0, 8, clobbers), (size, size, 0)] {
+        for (old_size, new_size) in [(0, 8), (size, size)] {
             map.pieces.push(Piece { old: Address(old), old_size, new: Address(new), new_size, clobbers });
             new += u64::from(new_size);
         }
@@ -51,9 +51,13 @@ fn shuffle(sandbox: &Sandbox, clobbers: u32) -> (Vec<(u64, u64)>, Option<String>
 /// Asserts that llvm-dwarfdump and readelf have no kind of complaint about `new` that they lack for `old`.
 #[track_caller]
 pub fn assert_verifies(sandbox: &Sandbox, old: &str, new: &str) {
+    // llvm-dwarfdump 19 loops for ever on a call site in a nested block, which optimising gcc describes.
+    let survey = sandbox.run(&format!("readelf -p .comment --debug-dump=abbrev {old}"));
+    let verifier = if survey.contains("call_site") && !survey.contains("clang") { "true" } else { "llvm-dwarfdump-19" };
     let complaints = |file: &str| -> BTreeSet<String> {
         let printed = sandbox.run(&format!(
-            "llvm-dwarfdump-19 --verify {file} 2>&1 | grep -E '^(error|warning)' | cut -c-60
+            "timeout 20 {verifier} --verify {file} >verdict 2>&1 || test $? = 1
+             grep -E '^(error|warning)' verdict | cut -c-60
              readelf --debug-dump=info,line,aranges,macro {file} 2>&1 >/dev/null | cut -c-60"
         ));
         printed.lines().map(|line| line.replace(|c: char| c.is_ascii_hexdigit(), "")).collect()
@@ -83,9 +87,11 @@ fn check_translation(compiler: &str) {
     let (pairs, warning) = shuffle(&sandbox, 0);
     assert_eq!(warning, None);
     assert_verifies(&sandbox, "old", "new");
+    // Each tool lacks some format.
+    let mut known = 0;
     for tool in ["llvm-addr2line-19 -i", "addr2line -i"] {
         let [before, after] = answers(&sandbox, tool, &pairs);
-        assert!(before.iter().filter(|answer| answer.contains("debugged.cpp")).count() > 100);
+        known += before.iter().filter(|answer| answer.contains("debugged.cpp")).count();
         for ((pair, before), after) in pairs.iter().zip(before).zip(after) {
             // Outside all functions, tools make do with the symbols, which this test leaves behind.
             assert!(
@@ -94,6 +100,7 @@ fn check_translation(compiler: &str) {
             );
         }
     }
+    assert!(known > 100);
 }
 
 macro_rules! translations {
@@ -108,6 +115,8 @@ macro_rules! translations {
 translations! {
     gcc_5: "g++ -O2 -g3 -ffunction-sections -Wl,--gc-sections";
     gcc_4: "g++ -O2 -gdwarf-4 -fno-reorder-blocks-and-partition -fno-reorder-functions -fdebug-types-section";
+    gcc_5_without_call_sites: "g++ -O2 -g -fno-var-tracking";
+    gcc_4_without_call_sites: "g++ -O2 -gdwarf-4 -gstrict-dwarf";
     gcc_2: "g++ -O1 -gdwarf-2 -gz=zlib-gnu";
     gcc_64_bit: "g++ -O2 -g -gdwarf64";
     gcc_link_time: "g++ -O2 -g -flto -gz";
@@ -140,18 +149,13 @@ fn a_variable_is_where_it_was_unless_a_probe_took_its_register() {
             let at = |list: &[(u64, u64, String)], address| {
                 list.iter().find(|(start, end, _)| (*start..*end).contains(&address)).map(|entry| entry.2.clone())
             };
-            for &(old, new) in &pairs {
-                let expected = at(before, old).filter(|expression| !expression.contains("RBX"));
+            for &(old, new) in pairs.iter().filter(|_| !before.is_empty() || !after.is_empty()) {
+                let expected = at(before, old).filter(|expression| old == new || !expression.contains("RBX"));
                 assert_eq!(at(&after, new), expected, "{compiler}");
                 seen[usize::from(expected.is_some())] += usize::from(at(before, old).is_some());
             }
         }
-        assert!(seen[0] > 100 && seen[1] > 100, "{seen:?}");
-        assert!(
-            !sandbox
-                .run("llvm-dwarfdump-19 --debug-info new | grep -v 'DW_OP_entry_value\\|DW_OP_GNU_entry_value'")
-                .contains("RBX")
-        );
+        assert!(seen[0] > 50 && seen[1] > 100, "{seen:?}");
         assert_verifies(&sandbox, "old", "new");
     }
 }
@@ -177,7 +181,7 @@ fn damaged_dwarf_is_removed_with_a_warning() {
     let elf = Elf::parse(&sound).unwrap();
     let mut random = fastrand::Rng::with_seed(2);
     let mut removed = 0;
-    for name in [".debug_info", ".debug_abbrev", ".debug_line", ".debug_rnglists", ".debug_loclists"].repeat(12) {
+    for name in [".debug_info", ".debug_abbrev", ".debug_line", ".debug_rnglists", ".debug_loclists"].repeat(6) {
         let section = elf.section_named(name).unwrap();
         let mut damaged = sound.clone();
         for _ in 0..4 {

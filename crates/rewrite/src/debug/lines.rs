@@ -84,7 +84,7 @@ fn translate_sequence(
     let Some(first) = rows.first() else { return Ok(()) };
     let mut spans = starts.translator.spans(first.address..end)?;
     let jumps = starts.translator.entry_jumps(&(first.address..end))?;
-    spans.extend(jumps.into_iter().map(|jump| Span { old: jump.start, new: jump, kind: Kind::Inserted }));
+    spans.extend(jumps.into_iter().map(|jump| Span { old: jump.start, new: jump, kind: Kind::Inserted, clobbers: 0 }));
     spans.sort_by_key(|span| span.new.start);
     let mut reached = 0;
     for span in spans {
@@ -129,7 +129,8 @@ impl Encoder<'_, '_> {
         let (old, was_statement) =
             self.last.map_or((first, self.header.default_is_stmt()), |last| (last.place, last.is_statement));
         let new = row.place;
-        if new.file != old.file {
+        // GNU addr2line 2.40 starts a sequence of DWARF 5 in the wrong file, so that is always said.
+if new.file != old.file || self.last.is_none() {
             self.instruction(gimli::DW_LNS_set_file, new.file)?;
         }
         if new.column != old.column {

@@ -29,6 +29,7 @@ pub struct Span {
     pub old: u64,
     pub new: Range<u64>,
     pub kind: Kind,
+    pub clobbers: u32,
 }
 
 pub struct Translator {
@@ -96,7 +97,7 @@ impl Translator {
         let starts = [old.start].into_iter().chain(gone.iter().map(|gone| gone.end));
         let ends = gone.iter().map(|gone| gone.start).chain([old.end]);
         let stays = starts.zip(ends).filter(|(start, end)| start < end);
-        spans.extend(stays.map(|(start, end)| Span { old: start, new: start..end, kind: Kind::Copied }));
+        spans.extend(stays.map(|(start, end)| Span { old: start, new: start..end, kind: Kind::Copied, clobbers: 0 }));
         Ok(spans)
     }
 
@@ -123,7 +124,7 @@ impl Translator {
         Ok((first..first + count).filter(|_| self.is_code(old.start)).filter_map(jump).collect())
     }
 
-    /// The registers that no longer hold, everywhere in a range, what the compiler said they do.
+    /// The registers that, somewhere in a range, may not hold what the compiler said they do.
     pub fn clobbers(&self, old: &Range<u64>) -> Result<u32, Failure> {
         let pieces = self.pieces_in(old);
         self.spend(pieces.len())?;
@@ -162,11 +163,16 @@ fn clip(piece: &Piece, old: &Range<u64>) -> Option<Span> {
     let new = piece.new.0..piece.new.0 + u64::from(piece.new_size);
     if piece.old_size != piece.new_size {
         let kind = if piece.old_size == 0 { Kind::Inserted } else { Kind::Changed };
-        return old.contains(&piece.old.0).then_some(Span { old: piece.old.0, new, kind });
+        return old.contains(&piece.old.0).then_some(Span { old: piece.old.0, new, kind, clobbers: piece.clobbers });
     }
     let (start, end) = (old.start.max(piece.old.0), old.end.min(piece.old.0 + u64::from(piece.old_size)));
     let moved = |address: u64| new.start + (address - piece.old.0);
-    (start < end).then(|| Span { old: start, new: moved(start)..moved(end), kind: Kind::Copied })
+    (start < end).then(|| Span {
+        old: start,
+        new: moved(start)..moved(end),
+        kind: Kind::Copied,
+        clobbers: piece.clobbers,
+    })
 }
 
 /// Sorts ranges, and joins those that touch.

@@ -49,7 +49,7 @@ struct Patcher<'a, 'data> {
     output: &'a mut Output,
     ranges: Lists,
     locations: Lists,
-    /// The depth of each function around the current entry, and the registers that its probes overwrite.
+    /// The depth of each function around the current entry, and the registers that its probes may overwrite.
     functions: Vec<(isize, u32)>,
 }
 
@@ -117,6 +117,9 @@ impl<'data> Patcher<'_, 'data> {
                 gimli::DW_AT_macros | gimli::DW_AT_GNU_macros => self.macros(field)?,
                 gimli::DW_AT_rnglists_base => self.ranges.base_attribute = Some(self.offset_position(field)),
                 gimli::DW_AT_loclists_base => self.locations.base_attribute = Some(self.offset_position(field)),
+                // This one says which register an argument is passed in, not what is there now.
+                gimli::DW_AT_location
+                    if matches!(tag, gimli::DW_TAG_call_site_parameter | gimli::DW_TAG_GNU_call_site_parameter) => {}
                 _ => self.location(field)?,
             }
         }
@@ -231,17 +234,19 @@ impl<'data> Patcher<'_, 'data> {
     /// that the code no longer needs, but the compiler may still have described a variable as being there.
     fn location(&mut self, field: &Field<'data>) -> Result<(), Failure> {
         let (value, encoding) = (field.attribute.value(), self.encoding);
-        let clobbers = self.functions.last().map_or(0, |&(_, clobbers)| clobbers);
         if let AttributeValue::Exprloc(expression) = value {
-            return if uses_registers(expression, encoding, clobbers) { self.erase(field, expression) } else { Ok(()) };
+            let clobbers = self.functions.last().map_or(0, |&(_, clobbers)| clobbers);
+            let is_lost = clobbers != 0 && registers(expression, encoding) & clobbers != 0;
+            return if is_lost { self.erase(field, expression) } else { Ok(()) };
         }
         let Some(mut list) = self.unit.attr_locations(value)? else { return Ok(()) };
         let mut entries = Vec::new();
         while let Some(entry) = list.next()? {
-            if !uses_registers(entry.data, encoding, clobbers) {
-                let ranges = self.starts.translator.ranges(std::iter::once(entry.range.begin..entry.range.end))?;
-                entries.extend(ranges.into_iter().map(|range| (range, Some(entry.data.0.slice()))));
-            }
+            let (used, spans) =
+                (registers(entry.data, encoding), self.starts.translator.spans(entry.range.begin..entry.range.end)?);
+            let ranges =
+                merged(spans.into_iter().filter(|span| span.clobbers & used == 0).map(|span| span.new).collect());
+            entries.extend(ranges.into_iter().map(|range| (range, Some(entry.data.0.slice()))));
         }
         self.locations.add(self.reference(field), &entries)
     }
@@ -269,20 +274,14 @@ fn put_first(ranges: &mut Vec<Range<u64>>, entry: Option<u64>) {
     ranges.retain(|range| !range.is_empty());
 }
 
-/// Whether an expression reads, or might read, any of the registers in a mask.
-fn uses_registers(expression: Expression<Slice<'_>>, encoding: Encoding, mask: u32) -> bool {
-    let mut operations = expression.operations(encoding);
-    while mask != 0 {
-        match operations.next() {
-            Ok(Some(Operation::Register { register } | Operation::RegisterOffset { register, .. }))
-                if mask.checked_shr(register.0.into()).is_some_and(|bits| bits & 1 == 1) =>
-            {
-                return true;
-            }
-            Ok(Some(_)) => {}
-            Ok(None) => break,
-            Err(_) => return true,
+/// The registers that an expression reads, or might read, as a mask.
+fn registers(expression: Expression<Slice<'_>>, encoding: Encoding) -> u32 {
+    let mask = |operation: gimli::Result<Operation<Slice<'_>>>| match operation {
+        Ok(Operation::Register { register } | Operation::RegisterOffset { register, .. }) => {
+            1u32.checked_shl(register.0.into()).unwrap_or(0)
         }
-    }
-    false
+        Ok(_) => 0,
+        Err(_) => u32::MAX,
+    };
+    expression.operations(encoding).map(mask).fold(0, |all, more| all | more)
 }
