@@ -16,7 +16,7 @@ case "${1:-}" in
     *) action=build ;;
 esac
 
-# The toolchain that `cargo xtask` installs has the source of `core`, and fixes the compiler's version.
+# The project's own toolchain has the source of `core`, and fixes the compiler's version.
 PATH="${XDG_CACHE_HOME:-$HOME/.cache}/bolt-web/toolchain/bin:$PATH"
 export CARGO_TARGET_DIR=../../target/runtime RUSTC_BOOTSTRAP=1
 flags="-Zunstable-options -Cpanic=immediate-abort -Crelocation-model=pie -Cforce-unwind-tables -Cjump-tables=n

@@ -1,0 +1,7 @@
+//! The injected runtime: counts stay exact under concurrency, and faults around the profile never reach the program.
+
+mod concurrency;
+mod faults;
+mod indirect;
+mod support;
+mod unwinding;

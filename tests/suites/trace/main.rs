@@ -1,0 +1,4 @@
+//! Trace mode: XRay's interface, and the built-in tracer.
+
+mod api;
+mod log;

@@ -120,7 +120,7 @@ function bolt_web_indirect_atomic
     restore x4, x5, 16
     shrink_stack 32
     ret
-    .cfi_restore_state
+    resume_frame 32
 3:  add x3, x3, 8
     sub x5, x5, 1
     cbnz x5, 1b

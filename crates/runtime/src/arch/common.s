@@ -12,6 +12,12 @@
     .size \name, . - \name
 .endm
 
+/* Undoes an early return's unwind rules. The assembler's own idea of the frame's size needs telling too. */
+.macro resume_frame size
+    .cfi_restore_state
+    .cfi_def_cfa_offset \size
+.endm
+
 /* The rewriter fills in the config. */
 .section .bolt_web_config, "a"
     .balign 8

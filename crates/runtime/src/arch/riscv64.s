@@ -102,7 +102,7 @@ function bolt_web_indirect_atomic
     restore a2, a3, a4, a5, a6
     grow_stack -48
     ret
-    .cfi_restore_state
+    resume_frame 48
 3:  beqz a4, 4f
     addi a3, a3, 8
     bne a3, a6, 2b

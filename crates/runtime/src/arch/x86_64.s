@@ -83,7 +83,7 @@ function bolt_web_attach
     .cfi_remember_state
     restore rcx
     ret
-    .cfi_restore_state
+    resume_frame 16
 1:  restore rcx
     save_all
     call {attach}
@@ -151,7 +151,7 @@ bolt_web_prefix_thread_local:
     .cfi_remember_state
     leave_indirect
     ret
-    .cfi_restore_state
+    resume_frame 40
 2:  lea 8 * {pair_probes}(%rdx), %rsi
 3:  cmpq $0, (%rdx)
     je 4f
