@@ -106,7 +106,7 @@ pub fn instrument(file: &[u8], options: &InstrumentOptions, progress: &dyn Fn(Pr
             |patterns: &[WildMatch]| patterns.iter().any(|pattern| names.iter().any(|name| pattern.matches(name)));
         match () {
             () if matches(&skip) => Selection::Refused,
-            () if (only.is_empty() || matches(&only)) && size >= options.min_size.into() => Selection::Asked,
+            () if (only.is_empty() || matches(&only)) && size >= u64::from(options.min_size) => Selection::Asked,
             () => Selection::Unasked,
         }
     };

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 
-export const ROOT = resolve(import.meta.dirname, "../..");
+export const ROOT = resolve(import.meta.dirname, "../../..");
 
 /** The committed page, or with `BOLT_WEB_SITE=target/site` the one from `scripts/build-site --quick`. */
 export const SITE = resolve(ROOT, process.env.BOLT_WEB_SITE ?? "www-dist");
