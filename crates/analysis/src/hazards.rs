@@ -97,6 +97,6 @@ fn restartable_sequence(image: &Image<'_>, pointer: &Pointer) -> Option<[u64; 2]
     let starts_function =
         image.frames.covering(pointer.address).is_some_and(|index| image.frames.fdes[index].start == pointer.address);
     let is_descriptor =
-        word(0)? & !(7 << 32) == 0 && (1..4096).contains(&word(16)?) && !is_function && !starts_function;
+        word(0)? & !(7 << 32) == 0 && (2..4096).contains(&word(16)?) && !is_function && !starts_function;
     is_descriptor.then_some([pointer.address, handler])
 }

@@ -4,6 +4,9 @@
 //! leaves the flags and the temporaries. The calling convention lets anyone clobber those, but real code does not keep
 //! to it: gcc's `-fipa-ra` holds values in them across calls to functions it knows, and assembly passes the carry flag
 //! in and out. So for those few we follow direct calls and returns through the whole file, from nothing live upwards.
+//!
+//! That takes two rounds: what functions read goes up to their callers, and then what callers keep goes down. Done at
+//! once, what one caller keeps would come back up as an input to all the others, until nothing was dead anywhere.
 
 use bolt_web_isa::{Abi, Flow, Registers};
 use rayon::prelude::*;
@@ -30,7 +33,6 @@ enum Demand {
 }
 
 pub(crate) fn compute(program: &mut Program, abi: &Abi) {
-    let special = abi.flags | abi.temporaries;
     let mut needs = Needs {
         at_entry: vec![Registers::NONE; program.entries.len()],
         at_return: vec![Registers::NONE; program.units.len()],
@@ -43,11 +45,57 @@ pub(crate) fn compute(program: &mut Program, abi: &Abi) {
 
     let mut units = std::mem::take(&mut program.units);
     let callees: Vec<Vec<(u32, u32)>> = units.par_iter().map(|unit| callees(program, unit)).collect();
+    find_inputs(program, &mut units, &callees, &mut needs, abi);
+    find_survivors(program, &mut units, &callees, &mut needs, abi);
+    units.par_iter_mut().enumerate().for_each(|(index, unit)| {
+        if unit.blocks.iter().any(|block| matches!(block.flow, Flow::IndirectCall | Flow::IndirectJump)) {
+            solve(unit, &callees[index], index, abi.temporaries, &needs, abi);
+        }
+    });
+
+    // A caller that we cannot see may count on any temporary that the function saves or never touches, as the callers
+    // of a TLS descriptor do.
+    for entry in program.entries.iter().filter(|entry| entry.address_taken) {
+        let unit = &mut units[entry.unit as usize];
+        let calls = unit.blocks.iter().any(|block| matches!(block.flow, Flow::Call(_) | Flow::IndirectCall));
+        let untouched = if calls { Registers::NONE } else { !unit.written };
+        unit.pinned |= (unit.block(entry.block).live | untouched) & abi.temporaries;
+    }
+    program.units = units;
+}
+
+/// Fills in `needs.at_entry`: what each function, or one that it calls, is seen to read.
+fn find_inputs(program: &Program, units: &mut [Unit], callees: &[Vec<(u32, u32)>], needs: &mut Needs, abi: &Abi) {
+    let special = abi.flags | abi.temporaries;
     let mut stale = vec![true; units.len()];
     while stale.contains(&true) {
-        let solved = units.par_iter_mut().enumerate().filter(|(index, _)| stale[*index]);
-        let demands: Vec<Demand> =
-            solved.flat_map_iter(|(index, unit)| solve(unit, &callees[index], index, &needs, abi)).collect();
+        let solving = units.par_iter_mut().enumerate().filter(|(index, _)| stale[*index]);
+        solving.for_each(|(index, unit)| solve(unit, &callees[index], index, Registers::NONE, needs, abi));
+        let mut grew = vec![false; program.entries.len()];
+        for ((entry, needed), grew) in program.entries.iter().zip(&mut needs.at_entry).zip(&mut grew) {
+            let unit = &units[entry.unit as usize];
+            let is_known = !matches!(unit.stay, Some(Stay::Undecodable(_) | Stay::LocalCall(_)));
+            let live = if is_known { unit.block(entry.block).live & special } else { special };
+            *grew = std::mem::replace(needed, live) != live;
+        }
+        for (stale, callees) in stale.iter_mut().zip(callees) {
+            *stale = callees.iter().any(|&(_, entry)| grew[entry as usize]);
+        }
+    }
+}
+
+/// Fills in `needs.at_return`: what some caller of each function still needs after the call.
+fn find_survivors(program: &Program, units: &mut [Unit], callees: &[Vec<(u32, u32)>], needs: &mut Needs, abi: &Abi) {
+    let mut stale = vec![true; units.len()];
+    while stale.contains(&true) {
+        let solving = units.par_iter_mut().enumerate().filter(|(index, _)| stale[*index]);
+        let solved = solving.flat_map_iter(|(index, unit)| {
+            // Only code that we have not read could count on a callee to keep what is not seen to be live.
+            let unseen = if unit.has_unread_bytes { abi.temporaries } else { Registers::NONE };
+            solve(unit, &callees[index], index, unseen, needs, abi);
+            demands(unit, &callees[index], needs.at_return[index], abi)
+        });
+        let demands: Vec<Demand> = solved.collect();
         stale.fill(false);
         let mut demand = |unit: usize, registers: Registers| {
             stale[unit] |= !needs.at_return[unit].has_all(registers);
@@ -63,27 +111,7 @@ pub(crate) fn compute(program: &mut Program, abi: &Abi) {
         for entry in program.entries.iter().filter(|entry| entry.address_taken && !everywhere.is_empty()) {
             demand(entry.unit as usize, everywhere);
         }
-        let mut grew = vec![false; program.entries.len()];
-        for ((entry, needed), grew) in program.entries.iter().zip(&mut needs.at_entry).zip(&mut grew) {
-            let unit = &units[entry.unit as usize];
-            let is_known = !matches!(unit.stay, Some(Stay::Undecodable(_) | Stay::LocalCall(_)));
-            let live = if is_known { unit.block(entry.block).live & special } else { special };
-            *grew = std::mem::replace(needed, live) != live;
-        }
-        for (stale, callees) in stale.iter_mut().zip(&callees) {
-            *stale |= callees.iter().any(|&(_, entry)| grew[entry as usize]);
-        }
     }
-
-    // A caller that we cannot see may count on any temporary that the function saves or never touches, as the callers
-    // of a TLS descriptor do.
-    for entry in program.entries.iter().filter(|entry| entry.address_taken) {
-        let unit = &mut units[entry.unit as usize];
-        let calls = unit.blocks.iter().any(|block| matches!(block.flow, Flow::Call(_) | Flow::IndirectCall));
-        let untouched = if calls { Registers::NONE } else { !unit.written };
-        unit.pinned |= (unit.block(entry.block).live | untouched) & abi.temporaries;
-    }
-    program.units = units;
 }
 
 /// The entries that each block calls or jumps to, by block.
@@ -105,11 +133,12 @@ fn callees(program: &Program, unit: &Unit) -> Vec<(u32, u32)> {
     callees
 }
 
-fn solve(unit: &mut Unit, callees: &[(u32, u32)], number: usize, needs: &Needs, abi: &Abi) -> Vec<Demand> {
+/// `unseen` holds the temporaries that the unknown target of an indirect branch may need.
+fn solve(unit: &mut Unit, callees: &[(u32, u32)], number: usize, unseen: Registers, needs: &Needs, abi: &Abi) {
     let special = abi.flags | abi.temporaries;
     let (conventional, at_return) = (!special, needs.at_return[number]);
     // A function that sets a temporary may be passing it to one that we cannot see.
-    let at_indirect_call = conventional | unit.written & abi.temporaries | needs.at_indirect_call;
+    let at_indirect_call = conventional | unit.written & unseen | needs.at_indirect_call;
 
     // What each block's transfer needs, apart from what the blocks that follow it do.
     let mut outside: Vec<Registers> = Vec::with_capacity(unit.blocks.len());
@@ -119,7 +148,7 @@ fn solve(unit: &mut Unit, callees: &[(u32, u32)], number: usize, needs: &Needs, 
             (Flow::Call(_) | Flow::Trap, _) => conventional,
             (Flow::IndirectCall, _) => at_indirect_call,
             (_, Some(IndirectJump::Tail)) if unit.functions[0].fde.is_some() => at_indirect_call | at_return,
-            (_, Some(IndirectJump::Tail | IndirectJump::Lookup)) => at_indirect_call | at_return | abi.temporaries,
+            (_, Some(IndirectJump::Tail | IndirectJump::Lookup)) => at_indirect_call | at_return | unseen,
             _ => Registers::NONE,
         };
         for onward in unit.successors(index) {
@@ -131,9 +160,15 @@ fn solve(unit: &mut Unit, callees: &[(u32, u32)], number: usize, needs: &Needs, 
         }
         outside.push(live);
     }
-    callees.iter().for_each(|&(block, entry)| outside[block as usize] |= needs.at_entry[entry as usize]);
+    for &(block, entry) in callees {
+        let is_call = matches!(unit.block(block).flow, Flow::Call(_));
+        outside[block as usize] |= needs.at_entry[entry as usize] | if is_call { Registers::NONE } else { at_return };
+    }
     flow_backwards(unit, &outside);
+}
 
+fn demands(unit: &Unit, callees: &[(u32, u32)], at_return: Registers, abi: &Abi) -> Vec<Demand> {
+    let special = abi.flags | abi.temporaries;
     let mut demands = Vec::new();
     let after = |block: u32| {
         unit.block(block).next().and_then(Onward::block).map_or(Registers::NONE, |next| unit.block(next).live)

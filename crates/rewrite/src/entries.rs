@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use bolt_web_analysis::{Entry, Image, IndirectJump, Program, Stay, Unit};
+use bolt_web_analysis::{Entry, Image, Program, Stay, Unit};
 use bolt_web_isa::{
     Assembled, Branch, BranchForm, BranchKind, Code, Distances, Environment, Isa, Original, OutOfReach, Register,
     Section, Target, Traits,
@@ -184,10 +184,6 @@ fn end_of_room(program: &Program, unit: &Unit, entry: &Entry) -> u64 {
     if !unit.sealed {
         let next_block = unit.blocks.get(entry.block as usize + 1).map_or(u64::MAX, |next| next.address);
         end = block.end().min(next_block);
-        // An index past a table's known entries goes back to the original load.
-        if let Some(IndirectJump::Table(table)) = unit.jump_of(entry.block).filter(|_| entry.address < end) {
-            end = if table.load > entry.address { table.load } else { end };
-        }
     }
     let padding =
         unit.padding.iter().find(|padding| padding.start == end && !program.is_referred_to((*padding).clone()));

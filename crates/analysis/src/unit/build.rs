@@ -265,6 +265,7 @@ impl<I: Decode> Builder<'_, I> {
         unit.landing_pads = frame.call_sites.iter().filter_map(|site| unit.block_at(site.landing_pad?)).collect();
         unit.landing_pads.sort_unstable();
         unit.landing_pads.dedup();
+        unit.has_unread_bytes = has_unreached_code || !findings.gaps.is_empty();
         unit.sealed = unit.jumps.is_empty() && !has_unreached_code && request.pointers.is_empty();
         (unit, findings)
     }

@@ -41,6 +41,8 @@ pub struct Unit {
     pub stay: Option<Stay>,
     /// Once its entries jump away, nothing can reach its original code.
     pub sealed: bool,
+    /// Some of its bytes are neither in a block nor padding.
+    pub has_unread_bytes: bool,
     /// Those of all its instructions.
     pub traits: Traits,
     pub makes_clone_call: bool,

@@ -10,7 +10,7 @@ use bolt_web_isa::{BranchKind, EntryFormat, Flow, Free, Isa, Label, LookupRange,
 use rustc_hash::FxHashMap;
 
 use super::edges::TAIL;
-use super::{Copier, jump_scratch};
+use super::Copier;
 
 /// Targets further apart than this, as in a function and its cold part, go in separate ranges of a lookup table.
 const WIDEST_HOLE: u64 = 1 << 14;
@@ -83,10 +83,6 @@ impl<'a, I: Isa> Copier<'a, I> {
     /// Says whether that could be done. If not, it has written nothing.
     fn clone_table(&mut self, index: u32, table: &Table) -> bool {
         let (unit, block) = (self.unit, self.unit.block(index));
-        // Going back to a load at an entry would only come here again.
-        if self.setting.program.entry_at(table.load).is_some() {
-            return false;
-        }
         let live_before = table.effect.live_before(block.live_at_exit);
         let live_after = |onward: &Onward| onward.block().map_or(block.live_at_exit, |target| unit.block(target).live);
         let live_after = table.targets.iter().map(live_after).fold(Registers::NONE, |all, live| all | live);
@@ -118,7 +114,9 @@ impl<'a, I: Isa> Copier<'a, I> {
         self.stub(index, table.load, |copier| {
             copier.code.bind(load.miss);
             copier.count(EdgeKind::Escape, block.last_instruction(), 0, load.free);
-            copier.code.branch(BranchKind::Jump, Target::Old(table.load), jump_scratch::<I>(unit, live_before));
+            copier.copy_range(index, table.load, last.address);
+            copier.code.before(last.address);
+            I::relocate(copier.code, last);
         });
         let mut labels: FxHashMap<Onward, Label> = FxHashMap::default();
         let entries = table.targets.iter().map(|&onward| {
