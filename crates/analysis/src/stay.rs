@@ -38,4 +38,6 @@ pub enum Stay {
     UnknownTargets(u64),
     #[error("the options leave it out")]
     Excluded,
+    #[error("the profile does not show that it ran")]
+    NeverRan,
 }

@@ -2,12 +2,14 @@
 
 mod error;
 mod hex;
+mod optimize;
 pub mod profile;
 mod rewrite;
 pub mod workbench;
 
 pub use error::{Error, Result};
 pub use hex::{Hex, SignedHex, hex_digits};
+pub use optimize::{Footprint, HeatMap, HeatStrip, OptimizeSummary, Optimized, OptimizerInput, optimize};
 pub use rewrite::{
     Counters, InstrumentMode, InstrumentOptions, Instrumented, Progress, RewriteTotals, Rewritten, RewrittenFunction,
     instrument, refuse_unfit,

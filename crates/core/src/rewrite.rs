@@ -134,6 +134,7 @@ pub(crate) fn relay(progress: &dyn Fn(Progress)) -> impl Fn(Stage, u64, u64) {
     |stage, done, total| {
         let stage = match stage {
             Stage::Analysing => "Finding functions",
+            Stage::Arranging => "Ordering blocks",
             Stage::Copying => "Copying code",
             Stage::Linking => "Linking",
             Stage::Writing => "Writing the file",

@@ -30,6 +30,8 @@ pub(crate) struct UnitCopy {
     pub code: Assembled,
     /// For each of the unit's entries: where other copies come in, and where its original address leads.
     pub entries: Vec<(Place, Place)>,
+    /// Where each block starts. Empty if there are probes.
+    pub blocks: Vec<Place>,
     /// For each of the code's parts, the index of its function.
     pub part_functions: Vec<usize>,
     pub tables: Vec<NewTable>,
@@ -115,6 +117,7 @@ fn copy_one<I: Isa>(
     Ok(UnitCopy {
         unit: index,
         entries: contents.entries.iter().map(|&(call, thunk)| (code.place(call), code.place(thunk))).collect(),
+        blocks: contents.blocks.iter().filter(|_| plan.mode.is_none()).map(|&label| code.place(label)).collect(),
         part_functions: arrangement.parts.iter().map(|part| part.function).collect(),
         code,
         tables: contents.tables,

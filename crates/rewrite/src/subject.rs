@@ -11,6 +11,7 @@ use crate::Error;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     Analysing,
+    Arranging,
     Copying,
     Linking,
     Writing,

@@ -10,6 +10,7 @@ mod completions;
 mod inspect;
 mod instrument;
 mod merge;
+mod optimize;
 mod patch;
 mod relocs;
 mod report;
@@ -21,6 +22,7 @@ pub enum Command {
     Instrument(instrument::Arguments),
     Report(report::Arguments),
     Merge(merge::Arguments),
+    Optimize(optimize::Arguments),
     Inspect(inspect::Arguments),
     Relocs(relocs::Arguments),
     Check(check::Arguments),
@@ -35,6 +37,7 @@ impl Command {
             Self::Instrument(arguments) => instrument::run(arguments),
             Self::Report(arguments) => report::run(arguments),
             Self::Merge(arguments) => merge::run(arguments),
+            Self::Optimize(arguments) => optimize::run(arguments),
             Self::Inspect(arguments) => inspect::run(arguments),
             Self::Relocs(arguments) => relocs::run(arguments),
             Self::Check(arguments) => check::run(arguments),

@@ -7,7 +7,7 @@
 use bolt_web_analysis::{Block, Onward};
 use bolt_web_format::Mode;
 use bolt_web_format::description::{Edge, EdgeKind};
-use bolt_web_isa::{BranchKind, Counter, Flow, Free, Isa, Label, Registers, Target};
+use bolt_web_isa::{BranchKind, Condition, Counter, Flow, Free, Isa, Label, Registers, Section, Target};
 
 use super::{Copier, jump_scratch};
 
@@ -157,7 +157,8 @@ impl<I: Isa> Copier<'_, I> {
         let mut condition = I::condition(self.last_of(block));
         let (mut away, mut along) = ((EdgeKind::Branch, block.taken()), (EdgeKind::Fallthrough, block.next()));
         let is_following = |onward: Option<Onward>| following.is_some() && onward.and_then(Onward::block) == following;
-        if let Some(opposite) = I::invert(condition).filter(|_| is_following(away.1) && !is_following(along.1)) {
+        let is_turned = !is_following(along.1) && (is_following(away.1) || self.arrangement.hint(source).rarely_taken);
+        if let Some(opposite) = I::invert(condition).filter(|_| is_turned) {
             (condition, away, along) = (opposite, along, away);
         }
         let route = self.route(source, away.0, away.1.expect("a branch has both successors"));
@@ -165,6 +166,9 @@ impl<I: Isa> Copier<'_, I> {
             route.block.filter(|&target| self.front_source(target) == Some(source) && away.0 == EdgeKind::Branch);
         if let Some(label) = front.and_then(|target| self.fronts[target as usize]) {
             self.jump_along(BranchKind::If(condition), &Route { target: Target::Label(label.0), ..route });
+        } else if self.would_hop(&route, condition) {
+            let stub = self.edge_stub(&route, false);
+            self.jump_along(BranchKind::If(condition), &Route { target: Target::Label(stub), ..route });
         } else if !self.has_probe(&route) {
             self.probe(&route);
             self.jump_along(BranchKind::If(condition), &route);
@@ -181,6 +185,14 @@ impl<I: Isa> Copier<'_, I> {
             self.jump_along(BranchKind::If(condition), &Route { target: Target::Label(stub), ..route });
         }
         self.follow(source, along.0, along.1, following);
+    }
+
+    /// Whether a branch from hot code to cold could grow into a hop over a jump, which the hot path would have to take.
+    fn would_hop(&self, route: &Route, condition: Condition) -> bool {
+        let section = |block: u32| self.arrangement.parts[self.parts[block as usize] as usize].section;
+        let [branches, jumps] = [BranchKind::If(condition), BranchKind::Jump].map(I::branch_forms);
+        route.block.is_some_and(|block| (section(route.source), section(block)) == (Section::Main, Section::Cold))
+            && branches[branches.len() - 1].size >= branches[0].size + jumps[jumps.len() - 1].size
     }
 
     pub(super) fn edge_stub(&mut self, route: &Route, is_indirect: bool) -> Label {

@@ -28,14 +28,26 @@ use self::ways::Ways;
 use crate::entries::EntryJump;
 
 /// The order of a unit's blocks in its copy.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Arrangement {
     pub parts: Vec<Part>,
     /// Blocks to align, in order: to what, and with at most how many bytes of padding.
     pub aligned: Vec<(u32, u8, u8)>,
+    /// By block, or empty.
+    pub hints: Vec<Hint>,
+}
+
+/// How a block can be made quicker.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Hint {
+    /// This many bytes at its end only aligned the next block, and are left out.
+    pub padding: u8,
+    /// Its branch is less often taken than not.
+    pub rarely_taken: bool,
 }
 
 /// A run of blocks of one function, which gets an FDE of its own. A function's first block must begin a part.
+#[derive(Clone)]
 pub(crate) struct Part {
     pub function: usize,
     pub section: Section,
@@ -51,7 +63,11 @@ impl Arrangement {
             section: Section::Main,
             blocks: (first_from(function.start)..first_from(function.end)).collect(),
         });
-        Self { parts: parts.filter(|part| !part.blocks.is_empty()).collect(), aligned: Vec::new() }
+        Self { parts: parts.filter(|part| !part.blocks.is_empty()).collect(), ..Self::default() }
+    }
+
+    fn hint(&self, block: u32) -> Hint {
+        self.hints.get(block as usize).copied().unwrap_or_default()
     }
 }
 
@@ -76,6 +92,8 @@ pub(crate) struct Contents {
     pub entries: Vec<(Label, Label)>,
     /// For each of the unit's landing pads.
     pub landing_pads: Vec<Label>,
+    /// For each of its blocks.
+    pub blocks: Vec<Label>,
     pub tables: Vec<NewTable>,
     pub group: Group,
     pub counters: u32,
@@ -84,6 +102,7 @@ pub(crate) struct Contents {
 struct Copier<'a, I> {
     setting: &'a Setting<'a>,
     unit: &'a Unit,
+    arrangement: &'a Arrangement,
     code: &'a mut Code,
     ways: Ways,
     /// By block: its first instruction.
@@ -112,8 +131,19 @@ pub(crate) fn copy_unit<I: Isa>(
     }
     let (ways, fronts) = (Ways::of(unit, arrangement), vec![None; unit.blocks.len()]);
     let contents = Contents { group: describe(unit, setting.mode), ..Contents::default() };
-    let mut copier =
-        Copier::<I> { setting, unit, code, ways, labels, fronts, parts, lookup: None, contents, isa: PhantomData };
+    let mut copier = Copier::<I> {
+        setting,
+        unit,
+        arrangement,
+        code,
+        ways,
+        labels,
+        fronts,
+        parts,
+        lookup: None,
+        contents,
+        isa: PhantomData,
+    };
     copier.contents.entries = unit.entries.iter().map(|_| (copier.code.label(), copier.code.label())).collect();
     copier.choose_front_probes();
 
@@ -131,7 +161,7 @@ pub(crate) fn copy_unit<I: Isa>(
         let label = copier.landing_stub(pad);
         copier.contents.landing_pads.push(label);
     }
-    Ok(copier.contents)
+    Ok(Contents { blocks: copier.labels, ..copier.contents })
 }
 
 /// The description of a unit, less its edges and sites.
@@ -271,9 +301,9 @@ impl<'a, I: Isa> Copier<'a, I> {
     fn copy_body(&mut self, index: u32) {
         let block = self.unit.block(index);
         let is_kept = matches!(block.flow, Flow::Next | Flow::SystemCall | Flow::Trap);
-        let end = self
-            .table_of(index)
-            .map_or(if is_kept { block.end() } else { block.last_instruction() }, |table| table.load);
+        let kept_end = block.end() - u64::from(self.arrangement.hint(index).padding);
+        let end =
+            self.table_of(index).map_or(if is_kept { kept_end } else { block.last_instruction() }, |table| table.load);
         let mut start = block.address;
         if let Some((source, length)) =
             self.ways.deferred_edge(self.unit, index).filter(|_| self.counts(EdgeKind::Fallthrough))
@@ -332,9 +362,10 @@ impl<'a, I: Isa> Copier<'a, I> {
     fn resume(&mut self, index: u32, may_be_elsewhere: bool, following: Option<u32>) {
         let block = self.unit.block(index);
         if let Some(Onward::Block(next)) = block.next() {
+            let is_parted = following != Some(next);
             let next = self.unit.block(next);
             self.code.before(next.address);
-            if self.setting.mode.is_some() {
+            if self.setting.mode.is_some() || is_parted {
                 self.keep_landing_pad(next);
             }
             if may_be_elsewhere {

@@ -1,0 +1,114 @@
+//! Optimising a file.
+
+use bolt_web_elf::Elf;
+use bolt_web_profile::{Sum, Weights};
+use bolt_web_rewrite::{self as rewrite, Forecast, Strip};
+use serde::Serialize;
+
+use crate::rewrite::relay;
+use crate::{Error, Hex, Progress, Result, Rewritten, profile};
+
+/// What the profiles of one program say, whether they are ours or `.fdata`.
+#[derive(Clone, Default)]
+pub struct OptimizerInput {
+    weights: Weights,
+    warnings: Vec<String>,
+}
+
+pub struct Optimized {
+    pub file: Rewritten,
+    pub summary: OptimizeSummary,
+    pub heat_map: HeatMap,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct OptimizeSummary {
+    pub before: Footprint,
+    pub after: Footprint,
+    /// A sentence, if the profile promises no gain.
+    pub no_gain: Option<&'static str>,
+    /// Functions that ran and could not be moved.
+    pub left_hot_functions: u32,
+    /// Direct calls in the code that stayed which now go straight to a copy.
+    pub retargeted_calls: u64,
+    /// Whether the new code is aligned for huge pages.
+    pub huge_pages: bool,
+}
+
+/// What the profiled runs do in one layout.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct Footprint {
+    /// Unknown unless the profile has edges.
+    pub taken_branches: Option<u64>,
+    /// Those of 64 bytes and 4 KB that hold code which ran.
+    pub cache_lines: u64,
+    pub pages: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct HeatMap {
+    /// In bytes of code.
+    pub cell_size: u64,
+    pub before: HeatStrip,
+    /// The original code, and the new.
+    pub after: [HeatStrip; 2],
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct HeatStrip {
+    pub start: Hex,
+    /// About how many instructions ran in each.
+    pub cells: Vec<f64>,
+}
+
+impl OptimizerInput {
+    pub fn add_sum(&mut self, sum: &Sum) {
+        self.weights.add_profile(&sum.profile());
+    }
+
+    /// The functions that `fdata` names are looked up in `program`, and in its debug file if there is one.
+    pub fn add_fdata(&mut self, fdata: &[u8], program: &[u8], debug_file: Option<&[u8]>) -> Result<()> {
+        let symbols = profile::symbols(&Elf::parse(program)?, debug_file.map(Elf::parse).transpose()?.as_ref());
+        let matches = self.weights.add_fdata(fdata, &symbols).map_err(Error::new)?;
+        if matches.missing != 0 {
+            let (missing, all) = (matches.missing, matches.missing + matches.found);
+            self.warnings.push(format!("{missing} of the {all} functions in an .fdata file are not in this program"));
+        }
+        Ok(())
+    }
+}
+
+pub fn optimize(file: &[u8], input: &OptimizerInput, progress: &dyn Fn(Progress)) -> Result<Optimized> {
+    let mut done = rewrite::optimize(&Elf::parse(file)?, &input.weights, &relay(progress)).map_err(Error::new)?;
+    done.outcome.warnings.extend(input.warnings.iter().cloned());
+    let functions = &done.outcome.functions;
+    let left = functions.iter().filter(|it| it.stay.is_some() && input.weights.ran(it.address..it.address + it.size));
+    let no_gain = match () {
+        () if functions.iter().all(|function| function.stay.is_some()) => {
+            Some("The profile promises no gain: it shows no function running that can be moved.")
+        }
+        () if done.forecast.promises_gain() => None,
+        () => Some("The profile promises no gain: the code that ran would hardly branch less or fit the cache better."),
+    };
+    let Forecast { before, after, cell_size, strips } = done.forecast;
+    let summary = OptimizeSummary {
+        before: before.into(),
+        after: after.into(),
+        no_gain,
+        left_hot_functions: left.count() as u32,
+        retargeted_calls: done.retargeted,
+        huge_pages: done.huge_pages,
+    };
+    let [before, after @ ..] = strips.map(|Strip { start, cells }| HeatStrip { start: Hex(start), cells });
+    Ok(Optimized { file: Rewritten::new(done.outcome), summary, heat_map: HeatMap { cell_size, before, after } })
+}
+
+impl From<rewrite::Footprint> for Footprint {
+    fn from(rewrite::Footprint { taken_branches, cache_lines, pages }: rewrite::Footprint) -> Self {
+        Self { taken_branches, cache_lines, pages }
+    }
+}

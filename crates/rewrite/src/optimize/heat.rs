@@ -1,0 +1,147 @@
+//! How often each block and edge of a unit ran, as far as the profile tells.
+//!
+//! Our edge profiles tell all. Branch records lack the edges that are no branch, which follow from the rest. Samples
+//! and call counts have no edges, and show only a few of the blocks that ran: there a block is cold only if the
+//! profile gives a reason, and the blocks keep their order.
+
+use bolt_web_analysis::{Block, Onward, Unit};
+use bolt_web_isa::Flow;
+use bolt_web_profile::Weights;
+
+/// Counts are floating-point, so that no sum of them overflows.
+pub(super) struct Heat {
+    /// By block. A cold one has 0.
+    pub blocks: Vec<f64>,
+    /// Those that were taken, in order of source. Empty unless `knows_edges`.
+    pub edges: Vec<BlockEdge>,
+    pub calls: Vec<Call>,
+    pub knows_edges: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct BlockEdge {
+    pub from: u32,
+    pub to: u32,
+    pub count: f64,
+}
+
+/// A call or a jump out of the unit.
+#[derive(Clone, Copy)]
+pub(super) struct Call {
+    pub block: u32,
+    pub to: u64,
+    pub count: f64,
+}
+
+impl Heat {
+    /// `None` if nothing shows that the unit ran.
+    pub fn of(unit: &Unit, weights: &Weights) -> Option<Self> {
+        if !unit.functions.iter().any(|function| weights.ran(function.start..function.end)) {
+            return None;
+        }
+        let blocks = unit.blocks.iter().map(|block| weights.block(block.address..block.end()) as f64).collect();
+        let mut heat = Self { blocks, edges: Vec::new(), calls: Vec::new(), knows_edges: false };
+        (0..unit.blocks.len() as u32).for_each(|block| heat.read_transfers(unit, block, weights));
+        heat.knows_edges = weights.is_complete() || !heat.edges.is_empty();
+        if !heat.knows_edges {
+            heat.guess(unit, weights);
+        } else if !weights.is_complete() {
+            heat.add_straight_edges(unit, weights);
+        }
+        Some(heat)
+    }
+
+    pub fn is_hot(&self, block: u32) -> bool {
+        self.blocks[block as usize] > 0.0
+    }
+
+    pub fn edges_from(&self, block: u32) -> &[BlockEdge] {
+        let rest = &self.edges[self.edges.partition_point(|edge| edge.from < block)..];
+        &rest[..rest.partition_point(|edge| edge.from == block)]
+    }
+
+    pub fn edge(&self, from: u32, to: Option<Onward>) -> f64 {
+        let to = to.and_then(Onward::block);
+        self.edges_from(from).iter().filter(|edge| Some(edge.to) == to).map(|edge| edge.count).sum()
+    }
+
+    /// About how many instructions ran in a block.
+    pub fn instructions(&self, unit: &Unit, block: u32) -> f64 {
+        self.blocks[block as usize] * f64::from(unit.block(block).instructions)
+    }
+
+    fn read_transfers(&mut self, unit: &Unit, index: u32, weights: &Weights) {
+        let block = unit.block(index);
+        let mut total = 0.0;
+        for transfer in weights.leaving(block.last_instruction()..block.end()) {
+            let count = transfer.count as f64;
+            let local = match block.flow {
+                Flow::Return => continue,
+                Flow::Jump(to) | Flow::Branch(to) if to == transfer.to => block.taken().and_then(Onward::block),
+                // Other tools start the next block after its padding.
+                Flow::Next | Flow::Branch(_) => block.next().and_then(Onward::block),
+                Flow::IndirectJump => unit.block_at(transfer.to),
+                _ => block.next().and_then(Onward::block).filter(|_| transfer.to == block.end()),
+            };
+            match local {
+                Some(to) => self.edges.push(BlockEdge { from: index, to, count }),
+                None => self.calls.push(Call { block: index, to: transfer.to, count }),
+            }
+            total = if is_call(block) { count.max(total) } else { count + total };
+            if let Some(to) = local {
+                self.blocks[to as usize] = self.blocks[to as usize].max(count);
+            }
+        }
+        self.blocks[index as usize] = self.blocks[index as usize].max(total);
+    }
+
+    /// A block with one way on takes it as often as it runs.
+    fn add_straight_edges(&mut self, unit: &Unit, weights: &Weights) {
+        let mut added = Vec::new();
+        for (block, from) in unit.blocks.iter().zip(0..) {
+            let Some(to) = block.taken().xor(block.next()).and_then(Onward::block) else { continue };
+            let count = self.blocks[from as usize];
+            if count > 0.0 && self.edges_from(from).is_empty() {
+                added.push(BlockEdge { from, to, count });
+                let arrivals = weights.arrivals(unit.block(to).address) as f64;
+                self.blocks[to as usize] = self.blocks[to as usize].max(arrivals + count);
+            }
+        }
+        self.edges.extend(added);
+        self.edges.sort_by_key(|edge| edge.from);
+    }
+
+    /// Takes for warm whatever an entry or a hot block leads to, short of a fragment or a call that was never made.
+    fn guess(&mut self, unit: &Unit, weights: &Weights) {
+        let entered = unit.entries.iter().map(|&entry| weights.arrivals(unit.block(entry).address) as f64).sum::<f64>();
+        let knows_calls = entered > 0.0;
+        let mut pending: Vec<u32> = (0..unit.blocks.len() as u32).filter(|&block| self.is_hot(block)).collect();
+        if !knows_calls {
+            let calls = pending.iter().filter_map(|&block| match unit.block(block).flow {
+                Flow::Call(to) => Some(Call { block, to, count: self.blocks[block as usize] }),
+                _ => None,
+            });
+            self.calls.extend(calls);
+        }
+        // Well below one sample, so that guesses do not outweigh what was seen.
+        let warmth = if knows_calls { entered } else { 1.0 / 64.0 };
+        for &entry in &unit.entries {
+            self.blocks[entry as usize] = self.blocks[entry as usize].max(warmth);
+            pending.push(entry);
+        }
+        let is_in_fragment = |block: u32| unit.functions[unit.function_of(unit.block(block).address)].fragment;
+        while let Some(from) = pending.pop() {
+            for to in unit.successors(from).filter_map(Onward::block) {
+                let never_called = knows_calls && matches!(unit.block(to).flow, Flow::Call(_));
+                if !self.is_hot(to) && !never_called && (!is_in_fragment(to) || is_in_fragment(from)) {
+                    self.blocks[to as usize] = warmth;
+                    pending.push(to);
+                }
+            }
+        }
+    }
+}
+
+pub(super) fn is_call(block: &Block) -> bool {
+    matches!(block.flow, Flow::Call(_) | Flow::IndirectCall)
+}
