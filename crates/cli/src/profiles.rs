@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use bolt_web_core::profile::{self, Identity, ProfileError, Sum};
+use bolt_web_core::trace::Trace;
 
 use crate::files::Input;
 use crate::progress::Progress;
@@ -70,9 +71,23 @@ pub fn of_program(program: &Input, paths: &[PathBuf]) -> Result<(Sum, Vec<PathBu
     Ok((sum, files))
 }
 
-pub fn add(sum: &mut Sum, mut input: Input) -> Result<()> {
+/// The logs in `files`, which are all of one program.
+pub fn trace(files: &[PathBuf]) -> Result<Trace> {
+    let (mut trace, progress) = (Trace::default(), Progress::default());
+    for (done, file) in (0..).zip(files) {
+        progress.update("Reading traces", done, files.len() as u64);
+        read(Input::open(file)?, |bytes| trace.add(bytes))?;
+    }
+    Ok(trace)
+}
+
+pub fn add(sum: &mut Sum, input: Input) -> Result<()> {
+    read(input, |bytes| sum.add(bytes))
+}
+
+fn read(mut input: Input, mut reader: impl FnMut(&[u8]) -> Result<(), ProfileError>) -> Result<()> {
     loop {
-        match sum.add(&input) {
+        match reader(&input) {
             // The program is still running, and has grown its profile since we mapped it.
             Err(ProfileError::Truncated { found, .. })
                 if fs::metadata(input.path()).is_ok_and(|now| now.len() > found) =>

@@ -5,6 +5,7 @@ mod hex;
 mod optimize;
 pub mod profile;
 mod rewrite;
+pub mod trace;
 pub mod workbench;
 
 pub use error::{Error, Result};

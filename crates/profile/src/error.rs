@@ -14,8 +14,10 @@ pub enum Error {
     Damaged(&'static str),
     #[error("this is a profile of another program or build ({name})")]
     OtherProgram { name: String },
-    #[error("this is a trace, and its timed events cannot be summed")]
+    #[error("this is a trace, and its timed events cannot be summed: `report` reads several traces together")]
     Trace,
+    #[error("this trace has more than the 4 billion events that can be read")]
+    LongTrace,
     #[error("line {line}: {problem}")]
     Fdata { line: usize, problem: &'static str },
     #[error("none of the functions in this profile is in the program")]

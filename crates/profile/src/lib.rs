@@ -1,7 +1,8 @@
 //! Reads, merges, reports and exports bolt-web profiles.
 //!
 //! Profile files go into a [`Sum`], which gives a [`Profile`]: counts by link-time address. A [`Program`] names those
-//! addresses, and the two together feed each [`export`]. The optimiser sees only [`Weights`].
+//! addresses, and the two together feed each [`export`]. The optimiser sees only [`Weights`]. The
+//! logs of trace mode are read by [`trace`].
 
 mod count;
 mod coverage;
@@ -17,6 +18,7 @@ mod sum;
 mod symbols;
 #[cfg(test)]
 mod tests;
+pub mod trace;
 mod weights;
 
 pub use count::Count;

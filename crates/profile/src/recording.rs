@@ -24,21 +24,25 @@ impl<'a> Image<'a> {
         String::from_utf8_lossy(self.header.name()).into_owned()
     }
 
-    fn part(&self, range: Range<u64>) -> &'a [u8] {
+    pub fn part(&self, range: Range<u64>) -> &'a [u8] {
         &self.bytes[range.start as usize..range.end as usize]
     }
 
-    fn words(&self, range: Range<u64>) -> impl Iterator<Item = u64> + use<'a> {
+    pub fn words(&self, range: Range<u64>) -> impl Iterator<Item = u64> + use<'a> {
         self.part(range).as_chunks().0.iter().map(|word| u64::from_le_bytes(*word))
     }
 
-    /// A running program sets a key before it counts under it. So the keys are read last, and no count lacks its key.
-    fn counters_and_keys(&self) -> (Vec<u64>, Vec<Option<Key>>) {
+    pub fn counters(&self) -> Vec<u64> {
         let mut counters: Vec<u64> = self.words(self.header.slab(0)).collect();
         for slab in 1..self.header.tally.slabs {
             add_all(&mut counters, self.words(self.header.slab(slab)));
         }
-        (counters, self.words(self.header.keys()).map(Key::decode).collect())
+        counters
+    }
+
+    /// A running program sets a key before it counts under it. So the keys are read last, and no count lacks its key.
+    fn counters_and_keys(&self) -> (Vec<u64>, Vec<Option<Key>>) {
+        (self.counters(), self.words(self.header.keys()).map(Key::decode).collect())
     }
 }
 

@@ -76,6 +76,10 @@ impl Sum {
         self.recordings.values().any(|recording| recording.header.mode() == Mode::Trace)
     }
 
+    pub fn has_counts(&self) -> bool {
+        self.recordings.values().any(|recording| recording.header.mode() != Mode::Trace)
+    }
+
     /// The sum as a profile file.
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
         if self.has_traces() {
@@ -109,7 +113,7 @@ pub fn program_of(file: &[u8]) -> Option<Identity> {
     first.get(std::mem::offset_of!(Header, program)..).filter(|_| known)?.first_chunk().copied()
 }
 
-fn images(file: &[u8]) -> Result<Vec<Image<'_>>, Error> {
+pub(crate) fn images(file: &[u8]) -> Result<Vec<Image<'_>>, Error> {
     let truncated = |expected: u64| Error::Truncated { found: file.len() as u64, expected };
     if file.len() < file::MAGIC.len() && (file::MAGIC.starts_with(file) || SET_MAGIC.starts_with(file)) {
         return Err(truncated(file::HEADER_SIZE as u64));

@@ -39,6 +39,12 @@ impl Report {
                 let count = |range| with_isa(elf.header.machine.0, InstructionCount { elf: &elf, range }).unwrap_or(0);
                 return Ok(export::pprof(&self.profile, &self.program, count));
             }
+            _ if !self.has_counts => {
+                return Err(Error::new(
+                    "this format needs counts of edges or calls, and the profile is a trace: \
+                     choose xray, perfetto or folded, or instrument the program in edges mode",
+                ));
+            }
             ExportFormat::Fdata => export::fdata,
             ExportFormat::Lcov => export::lcov,
             ExportFormat::Drcov => export::drcov,

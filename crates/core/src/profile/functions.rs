@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Counted, Report};
 use crate::Hex;
+use crate::trace::TimeOrder;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
@@ -41,6 +42,9 @@ pub enum FunctionOrder {
     Size,
     Name,
     Address,
+    /// Of a trace.
+    SelfTime,
+    TotalTime,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -101,6 +105,9 @@ impl Report {
             let totals = &self.totals[index];
             (u128::from(totals.bytes_run) << 32).checked_div((totals.bytes_run + totals.bytes_not_run).into())
         };
+        let time = |index: usize, order: TimeOrder| {
+            self.trace().ok().and_then(|trace| trace.measure(trace.traced(index)?, order))
+        };
         match query.order {
             FunctionOrder::Instructions => indices.sort_by_key(|&index| Reverse((instructions(index), calls(index)))),
             FunctionOrder::Calls => indices.sort_by_key(|&index| Reverse((calls(index), instructions(index)))),
@@ -108,6 +115,8 @@ impl Report {
             FunctionOrder::Size => indices.sort_by_key(|&index| Reverse(self.profile.functions[index].size)),
             FunctionOrder::Name => indices.sort_by_key(|&index| self.name(index)),
             FunctionOrder::Address => {}
+            FunctionOrder::SelfTime => indices.sort_by_cached_key(|&index| Reverse(time(index, TimeOrder::Own))),
+            FunctionOrder::TotalTime => indices.sort_by_cached_key(|&index| Reverse(time(index, TimeOrder::Total))),
         }
         if query.reversed {
             indices.reverse();
@@ -115,7 +124,7 @@ impl Report {
         indices
     }
 
-    pub(super) fn search(&self, text: &str) -> Vec<usize> {
+    pub(crate) fn search(&self, text: &str) -> Vec<usize> {
         if let Ok(Hex(address @ 1..)) = text.trim().parse() {
             return self.profile.function_holding(address).into_iter().collect();
         }

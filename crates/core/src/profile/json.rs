@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::{CallParty, CallWay, FunctionQuery, Report};
 use crate::Hex;
+use crate::trace::FunctionTimes;
 
 #[derive(Serialize)]
 struct Function<'a> {
@@ -23,6 +24,8 @@ struct Function<'a> {
     calls: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     calls_at_least: Option<u64>,
+    #[serde(flatten)]
+    times: Option<FunctionTimes>,
     instructions: Option<u64>,
     blocks: Vec<Block>,
     branches: Vec<Branch>,
@@ -82,6 +85,10 @@ impl Report {
         by_callee.sort_by_key(|call| call.to);
         write!(out, "{{\"runs\":{},\"finished\":{},\"warnings\":", self.profile.runs, self.profile.finished)?;
         serde_json::to_writer(&mut *out, &self.warnings())?;
+        if let Ok(trace) = self.trace() {
+            write!(out, ",\"trace\":")?;
+            serde_json::to_writer(&mut *out, &trace.summary())?;
+        }
         write!(out, ",\"functions\":[")?;
         let mut line = Vec::new();
         for (position, index) in self.list(query).into_iter().take(limit).enumerate() {
@@ -124,6 +131,7 @@ impl Report {
             line: line.map(|line| line.number),
             calls: function.calls.exact(),
             calls_at_least: lower_bound(function.calls),
+            times: self.trace().ok().and_then(|trace| Some(trace.times(trace.traced(index)?))),
             instructions: self.totals[index].instructions.exact(),
             blocks: blocks.collect(),
             branches: branches.collect(),

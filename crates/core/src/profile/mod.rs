@@ -66,6 +66,9 @@ pub struct ProfileSummary {
     pub finished: u64,
     /// Set if there is a baseline.
     pub baseline_runs: Option<u64>,
+    /// Whether some runs counted calls or edges, and whether some were traced.
+    pub has_counts: bool,
+    pub has_trace: bool,
     pub has_blocks: bool,
     pub has_lines: bool,
     pub has_names: bool,
@@ -84,7 +87,7 @@ pub struct ProfileSummary {
 }
 
 pub struct Report {
-    profile: Profile,
+    pub(crate) profile: Profile,
     program: Program,
     /// One of each for every function.
     totals: Vec<Totals>,
@@ -94,6 +97,8 @@ pub struct Report {
     /// For each function, the treemap's groups that it is in.
     scopes: OnceCell<Vec<Vec<String>>>,
     baseline: Option<difference::Baseline>,
+    has_counts: bool,
+    pub(crate) timed: Option<crate::trace::Timed>,
 }
 
 /// A function's blocks, added up.
@@ -119,7 +124,18 @@ impl Report {
         let totals = (0..profile.functions.len()).map(|index| Totals::of(&profile, index)).collect();
         let names = vec![OnceCell::new(); profile.functions.len()];
         let (calls, listing, scopes, baseline) = Default::default();
-        Ok(Self { profile, program, totals, names, calls, listing, scopes, baseline })
+        Ok(Self {
+            profile,
+            program,
+            totals,
+            names,
+            calls,
+            listing,
+            scopes,
+            baseline,
+            has_counts: sum.has_counts(),
+            timed: None,
+        })
     }
 
     pub fn program(&self) -> &Program {
@@ -133,6 +149,8 @@ impl Report {
             runs: profile.runs,
             finished: profile.finished,
             baseline_runs: self.baseline.as_ref().map(|baseline| baseline.runs),
+            has_counts: self.has_counts,
+            has_trace: self.timed.is_some(),
             has_blocks: !profile.blocks.is_empty(),
             has_lines: self.program.dwarf.is_some(),
             has_names: self.program.symbols.are_complete() || self.program.dwarf.is_some(),
@@ -152,7 +170,8 @@ impl Report {
         let mixed =
             "These profiles come from differently instrumented files. What only some of them counted is a lower bound.";
         let warnings = [(self.profile.lost > 0, lost), (self.profile.mixed, mixed)];
-        warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.to_owned()).collect()
+        let warnings = warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.to_owned());
+        warnings.chain(self.trace().iter().flat_map(|trace| trace.warnings())).collect()
     }
 
     /// Whether any of a function's code ran, if that is known.
@@ -167,7 +186,7 @@ impl Report {
     }
 
     /// Demangling is slow, and most names are never shown.
-    fn name(&self, index: usize) -> &str {
+    pub(crate) fn name(&self, index: usize) -> &str {
         self.names[index].get_or_init(|| {
             let function = &self.profile.functions[index];
             match function.parent {
@@ -199,6 +218,6 @@ impl Totals {
     }
 }
 
-fn file_name(path: &str) -> &str {
+pub(crate) fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use super::{DebugFiles, DebugLinks, DebugRole, ProfileError, Report, Sum, identity};
+use crate::trace::Trace;
 use crate::{Error, Result};
 
 /// Which sum a profile goes into.
@@ -21,12 +22,15 @@ pub struct ProfileSession {
     sums: Option<[Sum; 2]>,
     debug_file: Option<Vec<u8>>,
     supplement: Option<Vec<u8>>,
+    /// Of the current side. It is too large to copy, so while there is a report, that has it.
+    trace: Trace,
     report: Option<Report>,
 }
 
 impl ProfileSession {
     /// Returns false for a profile of another program or build, which a folder may well hold.
     pub fn add_profile(&mut self, program: &[u8], profile: &[u8], side: ProfileSide) -> Result<bool> {
+        self.forget_report();
         let sums = match &mut self.sums {
             Some(sums) => sums,
             empty => {
@@ -34,8 +38,8 @@ impl ProfileSession {
                 empty.insert([sum.clone(), sum])
             }
         };
-        self.report = None;
-        match sums[side as usize].add(profile) {
+        let mut trace = || if side == ProfileSide::Current { self.trace.add(profile) } else { Ok(()) };
+        match sums[side as usize].add(profile).and_then(|()| trace()) {
             Err(ProfileError::OtherProgram { .. }) => Ok(false),
             result => result.map(|()| true).map_err(Error::new),
         }
@@ -51,8 +55,14 @@ impl ProfileSession {
             DebugRole::Main => self.debug_file = Some(file),
             DebugRole::Supplement => self.supplement = Some(file),
         }
-        self.report = None;
+        self.forget_report();
         Ok(())
+    }
+
+    fn forget_report(&mut self) {
+        if let Some(trace) = self.report.take().and_then(|mut report| report.take_trace()) {
+            self.trace = trace;
+        }
     }
 
     pub fn report(&mut self, program: &[u8]) -> Result<&Report> {
@@ -64,6 +74,9 @@ impl ProfileSession {
             empty => {
                 let debug = DebugFiles { main: self.debug_file.as_deref(), supplement: self.supplement.as_deref() };
                 let mut report = Report::new(current, &current.name(), program, debug, true)?;
+                if current.has_traces() {
+                    report.set_trace(std::mem::take(&mut self.trace));
+                }
                 if !baseline.is_empty() {
                     report.compare_with(baseline);
                 }

@@ -7,14 +7,14 @@
 //! `.note.gnu.property` (CET, BTI) and a `.note.GNU-stack`, without which GNU ld makes the stack executable.
 
 use bolt_web_elf::abi::{self, SectionFlags, SectionType};
-use bolt_web_elf::{Address, Format, Header, Offset, Section, Symbol};
+use bolt_web_elf::{Header, Section, Symbol};
 use rustc_hash::FxHashMap;
 
 use super::Lack;
+use super::object::{FORMAT, add_string, assemble, section};
 use super::order::named_arcs;
 use crate::{Profile, Program};
 
-const FORMAT: Format = Format::LITTLE_64;
 const SHT_LLVM_CALL_GRAPH_PROFILE: SectionType = SectionType(0x6fff_4c09);
 const STRINGS: u32 = 1;
 const SYMBOLS: u32 = 2;
@@ -33,21 +33,9 @@ pub fn call_graph_object(profile: &Profile, program: &Program) -> Result<Vec<u8>
         FORMAT.writer(&mut weights).u64(*count);
     }
 
-    let mut section =
-        |name: &str, kind: SectionType, flags: SectionFlags, link: u32, info: u32, entry_size: u64| Section {
-            index: 0,
-            name: b"",
-            name_offset: add_string(&mut strings, name),
-            kind,
-            flags,
-            address: Address(0),
-            offset: Offset(0),
-            size: 0,
-            link,
-            info,
-            align: 8,
-            entry_size,
-        };
+    let mut section = |name: &str, kind: SectionType, flags: SectionFlags, link: u32, info: u32, entry_size: u64| {
+        Section { flags, link, info, entry_size, ..section(&mut strings, name, kind) }
+    };
     let no_flags = SectionFlags(0);
     let string_table = section(".strtab", abi::SHT_STRTAB, no_flags, 0, 0, 0);
     let mut sections: Vec<(Section<'_>, &[u8])> = vec![
@@ -60,13 +48,7 @@ pub fn call_graph_object(profile: &Profile, program: &Program) -> Result<Vec<u8>
         sections.push((section(".note.gnu.property", abi::SHT_NOTE, abi::SHF_ALLOC, 0, 0, 0), &program.properties));
     }
     sections.insert(0, (string_table, &strings));
-    Ok(assemble(&program.header, &sections))
-}
-
-fn add_string(strings: &mut Vec<u8>, text: &str) -> u32 {
-    let offset = strings.len() as u32;
-    strings.extend(text.bytes().chain([0]));
-    offset
+    Ok(assemble(&Header { file_type: abi::ET_REL, ..program.header }, &sections))
 }
 
 fn add_weak_symbol(symbols: &mut Vec<u8>, strings: &mut Vec<u8>, name: &str) -> u32 {
@@ -85,31 +67,4 @@ fn add_weak_symbol(symbols: &mut Vec<u8>, strings: &mut Vec<u8>, name: &str) -> 
     };
     symbol.write(&mut FORMAT.writer(symbols));
     index
-}
-
-/// The program's header gives the CPU and its ABI flags.
-fn assemble(program: &Header, sections: &[(Section<'_>, &[u8])]) -> Vec<u8> {
-    let (mut body, mut table) = (Vec::new(), vec![0; FORMAT.section_size()]);
-    let position = |body: &[u8]| Offset((FORMAT.header_size() + body.len()) as u64);
-    for (section, contents) in sections {
-        Section { offset: position(&body), size: contents.len() as u64, ..*section }
-            .write(&mut FORMAT.writer(&mut table));
-        body.extend_from_slice(contents);
-        body.resize(body.len().next_multiple_of(8), 0);
-    }
-    let header = Header {
-        file_type: abi::ET_REL,
-        entry: Address(0),
-        segments_offset: Offset(0),
-        segment_entry_size: 0,
-        segment_count: 0,
-        sections_offset: position(&body),
-        section_entry_size: FORMAT.section_size() as u16,
-        section_count: sections.len() as u16 + 1,
-        section_names_index: STRINGS as u16,
-        ..*program
-    };
-    let mut file = Vec::new();
-    header.write(&mut FORMAT.writer(&mut file));
-    [file, body, table].concat()
 }

@@ -4,6 +4,7 @@ mod call_graph_object;
 mod drcov;
 mod fdata;
 mod lcov;
+pub(crate) mod object;
 mod order;
 mod pprof;
 
@@ -28,6 +29,6 @@ pub enum Lack {
 }
 
 /// Keeps a name from ending its line.
-fn one_line(text: &str) -> String {
+pub(crate) fn one_line(text: &str) -> String {
     text.replace(char::is_control, "?")
 }

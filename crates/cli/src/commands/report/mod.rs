@@ -1,4 +1,5 @@
 mod text;
+mod times;
 
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
@@ -6,6 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use bolt_web_core::profile::{ExportFormat, FunctionOrder, FunctionQuery, Report};
+use bolt_web_core::trace::{TimeOrder, TimeQuery, TraceFormat};
 use clap::{Args, ValueEnum};
 
 use crate::debug_files::DebugOptions;
@@ -39,9 +41,9 @@ pub struct Options {
     /// List only the N hottest functions (text and json)
     #[arg(long, value_name = "N")]
     top: Option<usize>,
-    /// What makes a function hot (text and json)
-    #[arg(long, value_enum, default_value_t = Heat::Instructions)]
-    sort: Heat,
+    /// What makes a function hot (text and json) [default: instructions, or self for a trace]
+    #[arg(long, value_enum)]
+    sort: Option<Heat>,
     /// List only functions whose name holds TEXT, with their callers and callees (text and json)
     #[arg(long, value_name = "TEXT")]
     function: Option<String>,
@@ -69,12 +71,25 @@ enum Format {
     CallGraphOrder,
     /// For lld --symbol-ordering-file
     SymbolOrder,
+    /// A trace, for llvm-xray
+    Xray,
+    /// The names in that trace, for llvm-xray --instr_map
+    XrayMap,
+    /// A trace, for Perfetto, Chrome and speedscope
+    Perfetto,
+    /// A trace's stacks, for flame graphs
+    Folded,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Heat {
     Instructions,
     Calls,
+    /// Time in the function itself, in a trace
+    #[value(name = "self")]
+    SelfTime,
+    /// Time in the function and its callees, in a trace
+    Total,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
@@ -96,7 +111,10 @@ impl Options {
 
     /// Binary formats go to a file or a pipe, never where people read.
     pub fn check_destination(&self, people_read_it: bool) -> Result<()> {
-        let is_binary = matches!(self.format, Format::Drcov | Format::Pprof | Format::CallGraphObject);
+        let is_binary = matches!(
+            self.format,
+            Format::Drcov | Format::Pprof | Format::CallGraphObject | Format::Xray | Format::XrayMap
+        );
         ensure!(!is_binary || !people_read_it || self.output.is_some(), "this format is binary: name a file with -o");
         Ok(())
     }
@@ -113,8 +131,11 @@ impl Options {
         }
         let lines = matches!(self.format, Format::Json | Format::Lcov | Format::Pprof);
         let path = std::path::absolute(program.path())?;
-        let report = Report::new(&sum, &path.to_string_lossy(), program, debug.bytes(), lines)
+        let mut report = Report::new(&sum, &path.to_string_lossy(), program, debug.bytes(), lines)
             .with_context(|| program.name())?;
+        if sum.has_traces() {
+            report.set_trace(profiles::trace(&files)?);
+        }
         drop(sum);
         report.warnings().iter().for_each(|warning| terminal::note(format_args!("warning: {warning}")));
         let contents = self.contents(program, &report).with_context(|| program.name())?;
@@ -125,15 +146,23 @@ impl Options {
     }
 
     fn contents<'a>(&self, program: &[u8], report: &'a Report) -> Result<Contents<'a>> {
-        let order = match self.sort {
-            Heat::Instructions => FunctionOrder::Instructions,
-            Heat::Calls => FunctionOrder::Calls,
+        let (order, time_order) = match self.sort {
+            None if report.trace().is_ok() && !report.summary().has_counts => (FunctionOrder::SelfTime, TimeOrder::Own),
+            None | Some(Heat::Instructions) => (FunctionOrder::Instructions, TimeOrder::Own),
+            Some(Heat::Calls) => (FunctionOrder::Calls, TimeOrder::Calls),
+            Some(Heat::SelfTime) => report.trace().map(|_| (FunctionOrder::SelfTime, TimeOrder::Own))?,
+            Some(Heat::Total) => report.trace().map(|_| (FunctionOrder::TotalTime, TimeOrder::Total))?,
         };
         let query =
             FunctionQuery { text: self.function.clone().unwrap_or_default(), order, ..FunctionQuery::default() };
         let limit = self.top.unwrap_or(usize::MAX);
+        let trace = |format: TraceFormat| -> Result<Contents<'a>> { Ok(Box::new(report.trace()?.exporter(format)?)) };
         let format = match self.format {
-            Format::Text => return Ok(Box::new(move |out| text::write(report, query, limit, out))),
+            Format::Text => return Ok(Box::new(move |out| write_text(report, query, time_order, limit, out))),
+            Format::Xray => return trace(TraceFormat::Xray),
+            Format::XrayMap => return trace(TraceFormat::XrayMap),
+            Format::Perfetto => return trace(TraceFormat::Perfetto),
+            Format::Folded => return trace(TraceFormat::Folded),
             Format::Json => return Ok(Box::new(move |out| report.write_json(&query, limit, out))),
             Format::Fdata => ExportFormat::Fdata,
             Format::Lcov => ExportFormat::Lcov,
@@ -146,4 +175,21 @@ impl Options {
         let bytes = report.export(program, format)?;
         Ok(Box::new(move |out| out.write_all(&bytes)))
     }
+}
+
+/// A folder may hold both counts and traces of a program.
+fn write_text(
+    report: &Report,
+    query: FunctionQuery,
+    order: TimeOrder,
+    limit: usize,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let Ok(trace) = report.trace() else { return text::write(report, query, limit, out) };
+    let (summary, by_time) = (report.summary(), TimeQuery { text: query.text.clone(), order, reversed: false });
+    if summary.has_counts {
+        text::write(report, query, limit, out)?;
+        writeln!(out)?;
+    }
+    times::write(&summary, trace, &by_time, limit, out)
 }

@@ -40,7 +40,7 @@ fn write_summary(summary: &ProfileSummary, out: &mut dyn Write) -> io::Result<()
         [summary.functions, summary.functions_run, summary.functions_unknown].map(|n| grouped(n as u64));
     let unknown = if summary.functions_unknown > 0 { format!(", {unknown} not counted") } else { String::new() };
     let mut facts = Table::new([Left(""), Left("")]);
-    facts.row([&"Runs", &format!("{} ({} finished)", grouped(summary.runs), grouped(summary.finished))]);
+    facts.row([&"Runs", &runs(summary)]);
     facts.row([&"Functions", &format!("{run} of {all} ran{unknown}")]);
     facts.row([&"Calls", &number(summary.calls)]);
     if summary.has_blocks {
@@ -92,7 +92,11 @@ fn write_calls(title: &str, rows: &[CallRow], out: &mut dyn Write) -> io::Result
     table.write(out)
 }
 
-fn number(count: Counted) -> String {
+pub fn runs(summary: &ProfileSummary) -> String {
+    format!("{} ({} finished)", grouped(summary.runs), grouped(summary.finished))
+}
+
+pub fn number(count: Counted) -> String {
     match count {
         Counted { exact: true, value } => grouped(value),
         Counted { value: 0, .. } => "?".to_owned(),
@@ -104,6 +108,6 @@ fn share(part: Counted, whole: Counted) -> String {
     percent(part.value, if part.exact || part.value > 0 { whole.value } else { 0 })
 }
 
-fn percent(part: u64, whole: u64) -> String {
+pub fn percent(part: u64, whole: u64) -> String {
     if whole == 0 { "?".to_owned() } else { format!("{:.1}%", 100.0 * part as f64 / whole as f64) }
 }

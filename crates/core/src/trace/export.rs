@@ -1,0 +1,40 @@
+//! The formats in which other tools read a trace.
+
+use std::io::{self, Write};
+
+use bolt_web_profile::trace::export;
+use serde::Deserialize;
+
+use super::TraceReport;
+use crate::profile::file_name;
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+#[serde(rename_all = "kebab-case")]
+pub enum TraceFormat {
+    Xray,
+    XrayMap,
+    Perfetto,
+    Folded,
+}
+
+impl TraceReport<'_> {
+    /// An export may be several times the size of the log, so it is written piece by piece.
+    pub fn exporter(self, format: TraceFormat) -> Result<impl FnOnce(&mut dyn Write) -> io::Result<()>> {
+        let (trace, program) = (&self.timed.trace, self.report.program());
+        if trace.threads.is_empty() && format != TraceFormat::XrayMap {
+            return Err(Error::new("the trace's log is empty: no traced function ran while tracing was on"));
+        }
+        let names = move || -> Vec<&str> {
+            let timings = self.timed.timings.iter().enumerate();
+            timings.map(|(function, timing)| timing.longest.map_or("", |_| self.name(function))).collect()
+        };
+        Ok(move |out: &mut dyn Write| match format {
+            TraceFormat::Xray => export::xray(trace, out),
+            TraceFormat::XrayMap => out.write_all(&export::xray_map(trace, &self.report.profile, program)),
+            TraceFormat::Perfetto => export::perfetto(trace, &names(), file_name(&program.path), out),
+            TraceFormat::Folded => export::folded(trace, &names(), out),
+        })
+    }
+}
