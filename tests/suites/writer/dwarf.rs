@@ -71,7 +71,8 @@ fn answers(sandbox: &Sandbox, tool: &str, pairs: &[(u64, u64)]) -> [Vec<String>;
         let address = |&(old, new): &(u64, u64)| format!("{:#x}\n", if file == "old" { old } else { new });
         sandbox.write("addresses", pairs.iter().map(address).collect::<String>());
         let printed = sandbox.run(&format!("{tool} -a -e {file} <addresses"));
-        let without_address = |answer: &str| answer.split_once('\n').unwrap().1.trim().to_owned();
+        let without_discriminator = |line: &str| line.split(" (").next().unwrap().to_owned() + "\n";
+        let without_address = |answer: &str| answer.lines().skip(1).map(without_discriminator).collect::<String>();
         format!("\n{printed}").split("\n0x").skip(1).map(without_address).collect()
     })
 }
@@ -93,9 +94,10 @@ fn check_translation(compiler: &str) {
         let [before, after] = answers(&sandbox, tool, &pairs);
         known += before.iter().filter(|answer| answer.contains("debugged.cpp")).count();
         for ((pair, before), after) in pairs.iter().zip(before).zip(after) {
-            // Outside all functions, tools make do with the symbols, which this test leaves behind.
+            // Outside all functions, tools make do with the symbols, which this test leaves behind. GNU's names the
+            // wrong file at the start of some of the original's sequences.
             assert!(
-                before == after || before.contains(":?") || before.ends_with(":0"),
+                before == after || before.contains(":?") || before.contains("<artificial>") || before.ends_with(":0\n"),
                 "{tool} {pair:x?}\n{before}\n{after}"
             );
         }

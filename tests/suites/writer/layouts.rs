@@ -21,7 +21,7 @@ fn check_layout(cpu: Cpu, compiler: &str) {
     assert_no_new_complaints(&sandbox, "old", "new");
 
     let (old, new) = (sandbox.read("old"), sandbox.read("new"));
-    assert!(new.len() < old.len() + (3 << 20), "zeroes were stored");
+    assert!(new.len() < old.len() + (8 << 20), "zeroes were stored");
     let (old, new) = (Elf::parse(&old).unwrap(), Elf::parse(&new).unwrap());
     assert_eq!(new.header.segments_offset.0, 64);
     assert_eq!(rewritten(&old), None);

@@ -11,9 +11,7 @@ pub const FIXTURES: &str = "$TESTS/suites/writer/fixtures";
 const ZEROES_SIZE: u64 = 16 << 20;
 
 /// What eu-elflint says of sound files.
-const FALSE_ALARMS: [&str; 3] = [
-    // It looks for a NOBITS section's segment by offset, and so finds the one with the original `.bss`.
-    "'.bolt.bss' not fully contained",
+const FALSE_ALARMS: [&str; 2] = [
     // It wants symbols for a static program's IRELATIVE table, even after GNU strip. With them, llvm-strip fails.
     ": invalid symbol index",
     // It takes a relocation to be as wide as its symbol, and mold gives imports their size.

@@ -5,11 +5,13 @@ use object::elf as abi;
 use super::room::{Room, TABLE_ALIGN};
 use super::segments::{Label, READ_ONLY, segment_at};
 use super::tables::{TABLE_TAGS, Table};
-use super::{Extension, marker};
+use super::{Extension, HUGE_PAGE, marker};
 use crate::{Address, Elf, Error, FileKind, Offset, Segment};
 
 /// The most zeroes that are stored only to suit old kernels.
 const MOST_PADDING: u64 = 64 << 20;
+/// The largest `.bss` that new code is moved past in the file.
+const SMALL_BSS: u64 = 1 << 20;
 const MARKER_SECTION: &str = ".note.bolt-web";
 
 /// A table that gave way to the program headers.
@@ -31,6 +33,8 @@ pub(super) struct Layout {
     /// The addresses that the program headers and the notes behind them have taken over.
     pub taken: std::ops::Range<Address>,
     pub moved_tags: Option<Address>,
+    /// The input's last segment, if it is stored after the new ones.
+    pub deferred: Option<Segment>,
     moves: Vec<Move>,
 }
 
@@ -80,6 +84,7 @@ impl Extension<'_> {
             headers: elf.segments.clone(),
             taken: Address(0)..Address(0),
             moved_tags,
+            deferred: None,
             moves: Vec::new(),
         };
         let mut headers_at_end = None;
@@ -202,7 +207,7 @@ impl Extension<'_> {
         let old_loads = layout.headers.iter().filter(|header| header.kind == abi::PT_LOAD);
         let base = old_loads.clone().next().map_or(0, |first| first.address.0.wrapping_sub(first.offset.0));
         let old_end = old_loads.map(|load| load.offset.0 + load.file_size).max().unwrap_or(0);
-        let mut end = old_end.max(layout.copied_size + layout.shift);
+        let mut end = self.keep_clear_of_bss(layout, old_end.max(layout.copied_size + layout.shift));
         let count = self.segments.len();
         for (index, header) in self.segments.iter_mut().map(|segment| &mut segment.header).enumerate() {
             // A fresh page of the file keeps new bytes out of the last page of `.bss`, which is not always cleared.
@@ -217,8 +222,41 @@ impl Extension<'_> {
             }
             end = header.offset.0 + header.file_size;
         }
+        if let Some(data) = layout.deferred {
+            let (start, page) = (data.offset.0 + layout.shift, end.next_multiple_of(self.page_size));
+            let distance = (page - start).next_multiple_of(data.align.clamp(self.page_size, HUGE_PAGE));
+            for header in layout.headers.iter_mut().filter(|header| data.contains(header.address)) {
+                header.offset.0 += distance;
+            }
+            end = start + distance + data.file_size;
+        }
         layout.loaded_end = Offset(end);
         Ok(())
+    }
+
+    /// Where new segments may start in the file, given the `end` of the old ones.
+    ///
+    /// perf knows each symbol by its offset in the file, and gives those of `.bss` the offsets that they would have.
+    /// Samples in code that is stored there would go to variables. So the code starts after a small `.bss`, and a
+    /// large one's segment is stored after the code.
+    fn keep_clear_of_bss(&self, layout: &mut Layout, end: u64) -> u64 {
+        let elf = self.elf;
+        let adds_code = self.segments.iter().any(|segment| segment.header.is_executable());
+        let Some(&data) = elf.loads().next_back().filter(|data| adds_code && data.file_size > 0) else { return end };
+        let start = data.offset.0 + layout.shift;
+        if data.memory_size.saturating_sub(data.file_size) <= SMALL_BSS {
+            return end.max(start + data.memory_size);
+        }
+        let is_earlier = |other: &Segment| other.offset.0 + other.file_size <= data.offset.0;
+        let is_after_headers = elf.header.segments_offset.0 + elf.segments_size() <= data.offset.0;
+        let is_alone = elf.segments.iter().all(|other| {
+            data.contains(other.address) || other.address.0 == 0 && other.kind != abi::PT_LOAD || is_earlier(other)
+        });
+        if !is_after_headers || !is_alone || start + data.file_size != end || layout.taken.end > data.address {
+            return end;
+        }
+        (layout.deferred, layout.copied_size) = (Some(data), data.offset.0);
+        start
     }
 
     fn point_headers(&self, layout: &mut Layout) {

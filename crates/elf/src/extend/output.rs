@@ -40,6 +40,10 @@ impl Extension<'_> {
                 put_chunks(&mut file, segment.offset_of(part.address), part.chunks);
             }
         }
+        if let Some(data) = layout.deferred {
+            put_chunks(&mut file, layout.offset_of(data.address), [elf.segment_bytes(&data)]);
+            self.apply_patches(data.offset, &mut file[layout.offset_of(data.address).0 as usize..]);
+        }
         file.resize(layout.loaded_end.0 as usize, 0);
         let mut section_headers = Vec::new();
         for section in sections.list {

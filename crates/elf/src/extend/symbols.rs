@@ -69,7 +69,7 @@ impl<'a> Extension<'a> {
         self.symbol_edits.copies.insert(old, (copy, size));
     }
 
-    /// Adds a local symbol.
+    /// Adds a local symbol, for code that is not the entry of one of the program's functions.
     pub fn add_function(&mut self, name: Vec<u8>, address: Address, size: u64) {
         self.symbol_edits.added.push((name, address, size));
     }
@@ -123,12 +123,12 @@ impl<'a> Extension<'a> {
                 builder.push(symbol);
                 continue;
             };
-            let name_offset = builder.name(&[symbol.name, b".orig"])?;
+            let name_offset = builder.name(&[symbol.name, b".orig", no_breakpoint(symbol.name)])?;
             builder.push(Symbol { name_offset, binding: abi::STB_LOCAL, other: symbol.other & !3, ..symbol });
             builder.push(Symbol { value: copy.0, size, raw_section: self.number_at(&leading, copy), ..symbol });
         }
         for (name, address, size) in &self.symbol_edits.added {
-            let name = builder.name(&[name])?;
+            let name = builder.name(&[name, no_breakpoint(name)])?;
             builder.push(function_symbol(name, abi::STB_LOCAL, self.number_at(&leading, *address), address.0, *size));
         }
         Ok(())
@@ -143,6 +143,12 @@ impl<'a> Extension<'a> {
         let distance = if old.contains(symbol.address()) { distance } else { 0 };
         Some(Symbol { raw_section: number as u16, value: symbol.value.wrapping_add(distance), ..symbol })
     }
+}
+
+/// gdb takes a mangled name with a suffix for a clone of the function, and `break f` stops in every clone but a cold
+/// one. So what is not an entry says that it is cold.
+fn no_breakpoint(name: &[u8]) -> &'static [u8] {
+    if name.starts_with(b"_Z") && memchr::memmem::find(name, b".cold").is_none() { b".cold" } else { b"" }
 }
 
 /// Assembly may give a function a size but no type. Names that start with `$` only mark a kind of contents.

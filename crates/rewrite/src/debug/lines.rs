@@ -44,6 +44,10 @@ impl Row {
         }
     }
 
+    fn undiscriminated(self) -> Self {
+        Self { place: Place { discriminator: 0, ..self.place }, ..self }
+    }
+
     fn unmarked(self) -> Self {
         Self { is_statement: false, ends_prologue: false, begins_epilogue: false, ..self }
     }
@@ -100,12 +104,22 @@ fn translate_sequence(
 fn translate_span(rows: &[Row], span: &Span, starts: Starts<'_>, encoder: &mut Encoder<'_, '_>) -> Result<(), Failure> {
     let (before, later) = rows.split_at(rows.partition_point(|row| row.address <= span.old));
     let Some(current) = before.last() else { return Ok(()) };
-    let own = &before[before.partition_point(|row| row.address < span.old)..];
+    let (earlier, own) = before.split_at(before.partition_point(|row| row.address < span.old));
     let is_start = starts.early_start(span.old).map_or(span.kind != Kind::Inserted, |start| start == span.new.start);
-    if is_start && !own.is_empty() {
-        own.iter().try_for_each(|&row| encoder.row(Row { address: span.new.start, ..row }))?;
-    } else if encoder.last.is_none_or(|last| last.place != current.place) {
-        encoder.row(Row { address: span.new.start, ..current.unmarked() })?;
+    let here = |row: &Row| Row { address: span.new.start, ..*row };
+    // gdb ignores a row that repeats a line which has a discriminator. So a probe's row has none, and where the
+    // line starts after its probe, that is first said without one.
+    if let (true, Some(first)) = (is_start, own.first()) {
+        let is_same_line = |row: Option<&Row>| row.is_some_and(|row| row.place.line == first.place.line);
+        if first.place.discriminator != 0 && is_same_line(encoder.last.as_ref()) && !is_same_line(earlier.last()) {
+            encoder.row(here(first).undiscriminated())?;
+        }
+        own.iter().try_for_each(|row| encoder.row(here(row)))?;
+    } else {
+        let row = if span.kind == Kind::Inserted { current.undiscriminated() } else { *current };
+        if encoder.last.is_none_or(|last| last.place != row.place) {
+            encoder.row(here(&row).unmarked())?;
+        }
     }
     let copied = if span.kind == Kind::Copied { span.new.end - span.new.start } else { 0 };
     for row in later.iter().take_while(|row| row.address.wrapping_sub(span.old) < copied) {
@@ -130,7 +144,7 @@ impl Encoder<'_, '_> {
             self.last.map_or((first, self.header.default_is_stmt()), |last| (last.place, last.is_statement));
         let new = row.place;
         // GNU addr2line 2.40 starts a sequence of DWARF 5 in the wrong file, so that is always said.
-if new.file != old.file || self.last.is_none() {
+        if new.file != old.file || self.last.is_none() {
             self.instruction(gimli::DW_LNS_set_file, new.file)?;
         }
         if new.column != old.column {

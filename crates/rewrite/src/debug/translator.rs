@@ -149,30 +149,28 @@ impl Translator {
     /// Where the call that returned to `old` returns now.
     pub fn return_address(&self, old: u64) -> Option<u64> {
         let last_byte = old.checked_sub(1)?..old;
-        let ends_there = |piece: &Piece| match clip(piece, &last_byte) {
-            Some(span) if span.kind == Kind::Copied => Some(span.new.end),
-            _ => (piece.old_size > 0 && piece.old.0 + u64::from(piece.old_size) == old)
-                .then_some(piece.new.0 + u64::from(piece.new_size)),
-        };
-        self.pieces_in(&last_byte).iter().find_map(ends_there).or(self.gone_in(&last_byte).is_empty().then_some(old))
+        let mut spans = self.pieces_in(&last_byte).iter().filter_map(|piece| clip(piece, &last_byte));
+        let moved = spans.find(|span| span.kind != Kind::Inserted).map(|span| span.new.end);
+        moved.or(self.gone_in(&last_byte).is_empty().then_some(old))
     }
 }
 
 /// The part of a piece that stands for `old`.
 fn clip(piece: &Piece, old: &Range<u64>) -> Option<Span> {
-    let new = piece.new.0..piece.new.0 + u64::from(piece.new_size);
-    if piece.old_size != piece.new_size {
-        let kind = if piece.old_size == 0 { Kind::Inserted } else { Kind::Changed };
-        return old.contains(&piece.old.0).then_some(Span { old: piece.old.0, new, kind, clobbers: piece.clobbers });
+    let (first, clobbers) = (piece.old.0, piece.clobbers);
+    let (old_end, new) = (first + u64::from(piece.old_size), piece.new.0..piece.new.0 + u64::from(piece.new_size));
+    if piece.old_size == 0 {
+        return old.contains(&first).then_some(Span { old: first, new, kind: Kind::Inserted, clobbers });
     }
-    let (start, end) = (old.start.max(piece.old.0), old.end.min(piece.old.0 + u64::from(piece.old_size)));
-    let moved = |address: u64| new.start + (address - piece.old.0);
-    (start < end).then(|| Span {
-        old: start,
-        new: moved(start)..moved(end),
-        kind: Kind::Copied,
-        clobbers: piece.clobbers,
-    })
+    let kind = if piece.old_size == piece.new_size { Kind::Copied } else { Kind::Changed };
+    let moved = |address: u64| match kind {
+        Kind::Changed if address == old_end => new.end,
+        // A call's last byte stands for the time while the callee runs, and gcc starts ranges there.
+        Kind::Changed if address > first => new.end - 1,
+        _ => new.start + (address - first),
+    };
+    let (start, end) = (old.start.max(first), old.end.min(old_end));
+    (start < end).then(|| Span { old: start, new: moved(start)..moved(end), kind, clobbers })
 }
 
 /// Sorts ranges, and joins those that touch.
@@ -220,6 +218,7 @@ mod tests {
         let ranges = |old| translator().ranges([old]).unwrap();
         assert_eq!(ranges(0xf0..0x120), [0xf0..0x100, 0x114..0x120, 0x800..0x804, 0x900..0x914]);
         assert_eq!(ranges(0x104..0x112), [0x800..0x802, 0x90b..0x914]);
+        assert_eq!(ranges(0x109..0x112), [0x800..0x802, 0x913..0x914]);
         assert_eq!(ranges(0x10a..0x110), []);
         assert_eq!(ranges(0..0x180), [], "discarded code");
     }
