@@ -1,6 +1,6 @@
 import { proxy, type Remote } from "comlink";
 import { create } from "zustand";
-import type { Progress } from "./engine/worker";
+import type { Progress } from "#core";
 import { isCancellation, runJob } from "./engine/CoreWorker";
 import type { OnProgress, WorkerApi } from "./engine/worker";
 import { useSession } from "./session";

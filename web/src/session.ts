@@ -1,7 +1,7 @@
 // What the user has brought or made. Everything else is either an answer from a worker or a part of the route.
 
 import { create } from "zustand";
-import type { Progress } from "./engine/worker";
+import type { Progress } from "#core";
 import { isCancellation, runJob } from "./engine/CoreWorker";
 import { checkSize } from "./engine/limits";
 import { OpenFile } from "./engine/OpenFile";

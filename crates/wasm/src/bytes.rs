@@ -1,6 +1,6 @@
 //! Whole files in wasm memory, which JavaScript fills and reads without a second copy.
 
-use js_sys::Uint8Array;
+use js_sys::{RangeError, Uint8Array};
 use wasm_bindgen::prelude::*;
 
 /// A file's contents, held in wasm memory. A function that takes it as an argument uses it up.
@@ -16,9 +16,9 @@ impl Bytes {
     }
 
     /// Makes room for a file of `size` bytes that will arrive piece by piece, through `append`.
-    pub fn reserve(size: usize) -> Result<Bytes, JsError> {
+    pub fn reserve(size: usize) -> Result<Bytes, RangeError> {
         let mut contents = Vec::new();
-        contents.try_reserve_exact(size)?;
+        contents.try_reserve_exact(size).map_err(|error| RangeError::new(&error.to_string()))?;
         Ok(Bytes(contents))
     }
 

@@ -6,13 +6,16 @@
 mod binary;
 mod bytes;
 mod profile;
+mod rewrite;
 mod workbench;
 
 pub use binary::Binary;
 pub use bytes::Bytes;
+pub use rewrite::{Instrumented, instrument};
 use serde::Serialize;
 use tsify::{Ts, Tsify};
 use wasm_bindgen::prelude::*;
+pub use workbench::archive_members;
 
 type Reply<T> = Result<Ts<T>, JsError>;
 type Replies<T> = Result<Vec<Ts<T>>, JsError>;

@@ -73,3 +73,10 @@ export async function expectAccessible(page: Page): Promise<void> {
   const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
   expect(serious.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`))).toEqual([]);
 }
+
+/** Instruments the open file with the options as they stand. */
+export async function instrument(page: Page): Promise<void> {
+  await showView(page, "Instrument");
+  await page.getByRole("button", { name: "Instrument" }).click();
+  await expect(page.getByRole("button", { name: "Download" })).toBeVisible({ timeout: 100_000 });
+}

@@ -1,16 +1,11 @@
 // The worker's side. Files cross as Blobs, which the browser shares between threads without copying them.
 
 import { expose } from "comlink";
-import init, { archiveMembers, Binary, Bytes } from "#core";
+import init, { archiveMembers, Binary, Bytes, instrument, type InstrumentOptions, type Progress } from "#core";
 
 const PIECE_BYTES = 4 << 20;
 const PROGRESS_INTERVAL_MS = 50;
 
-export interface Progress {
-  stage: string;
-  done: number;
-  total: number;
-}
 export type OnProgress = (progress: Progress) => void;
 
 let binary: Binary | undefined;
@@ -36,6 +31,12 @@ const api = {
     const reply: unknown = Reflect.apply(Reflect.get(binary, method) as () => unknown, binary, converted);
     return reply instanceof Bytes ? intoBlob(reply) : reply;
   },
+
+  async instrument(file: Blob, options: InstrumentOptions, onProgress: OnProgress) {
+    const report = throttled(onProgress);
+    const done = instrument(await read(file, report), options, report);
+    return { summary: done.summary(), output: intoBlob(done.intoOutput()) };
+  },
 };
 
 export type WorkerApi = typeof api;
@@ -47,7 +48,7 @@ async function read(file: Blob, onProgress?: OnProgress): Promise<Bytes> {
   const piece = (start: number) => file.slice(start, start + PIECE_BYTES).arrayBuffer();
   let next = piece(0);
   for (let done = 0; done < file.size; done += PIECE_BYTES) {
-    onProgress?.({ stage: "reading", done, total: file.size });
+    onProgress?.({ stage: "Reading the file", done, total: file.size });
     const current = next;
     next = piece(done + PIECE_BYTES);
     bytes.append(new Uint8Array(await current));

@@ -1,7 +1,8 @@
-import { Flame, Info, Layers, ListOrdered, type LucideIcon, Spline, Tag, Waypoints } from "lucide-react";
+import { Flame, Gauge, Info, Layers, ListOrdered, type LucideIcon, Spline, Tag, Waypoints } from "lucide-react";
 import type { ComponentType } from "react";
 import type { OpenFile } from "../engine/OpenFile";
 import { ProfileView } from "../profile/ProfileView";
+import { InstrumentView } from "./instrument/InstrumentView";
 import { LayoutView } from "./layout/LayoutView";
 import { LlvmView } from "./LlvmView";
 import { OverviewView } from "./overview/OverviewView";
@@ -29,6 +30,7 @@ export const VIEWS: View[] = [
   { name: "symbols", title: "Symbols", Icon: Tag, Component: SymbolsView, showsBytes: true },
   { name: "startup", title: "Start-up", Icon: ListOrdered, Component: StepsView, showsBytes: true },
   { name: "llvm", title: "LLVM", Icon: Waypoints, Component: LlvmView, showsBytes: true },
+  { name: "instrument", title: "Instrument", Icon: Gauge, Component: InstrumentView },
   { name: "profile", title: "Profile", Icon: Flame, Component: ProfileView },
 ];
 

@@ -24,7 +24,17 @@ export function OverviewView({ file }: { file: OpenFile }) {
     <Loaded answer={useAnswer(file, "summary", [])}>
       {(summary) => (
         <div className="columns grow">
-          <Panel title="File" className="grow">
+          <Panel
+            title="File"
+            className="grow"
+            tools={
+              canInstrument(summary) && (
+                <a className="button primary" href={linkTo("instrument")}>
+                  Instrument it…
+                </a>
+              )
+            }
+          >
             <Identity summary={summary} />
           </Panel>
           <div className="stack grow">
@@ -44,6 +54,10 @@ export function OverviewView({ file }: { file: OpenFile }) {
       )}
     </Loaded>
   );
+}
+
+function canInstrument({ kind, rewritten }: Summary): boolean {
+  return !rewritten && !["object", "core", "unknown"].includes(kind);
 }
 
 function Identity({ summary }: { summary: Summary }) {

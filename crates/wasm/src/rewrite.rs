@@ -1,0 +1,62 @@
+//! Rewriting a file. It is one long call, so a page makes it in a worker that it can afford to stop.
+
+use bolt_web_core::{InstrumentOptions, Progress, RewriteTotals, RewrittenFunction};
+use js_sys::Function;
+use serde::Serialize;
+use tsify::{Ts, Tsify};
+use wasm_bindgen::prelude::*;
+
+use crate::{Bytes, Reply};
+
+#[derive(Serialize, Tsify)]
+pub struct InstrumentSummary {
+    totals: RewriteTotals,
+    /// The functions that were left where they were, and why.
+    skipped: Vec<RewrittenFunction>,
+    fini_hook: &'static str,
+    counters: &'static str,
+}
+
+/// An instrumented file, and what was done to it.
+#[wasm_bindgen]
+pub struct Instrumented {
+    summary: InstrumentSummary,
+    output: Vec<u8>,
+}
+
+#[wasm_bindgen]
+impl Instrumented {
+    pub fn summary(&self) -> Reply<InstrumentSummary> {
+        Ok(self.summary.into_ts()?)
+    }
+
+    /// Gives the file, and uses this object up.
+    #[wasm_bindgen(js_name = intoOutput)]
+    pub fn into_output(self) -> Bytes {
+        Bytes(self.output)
+    }
+}
+
+/// Gives the same bytes as `bolt-web-cli instrument`.
+#[wasm_bindgen]
+pub fn instrument(
+    file: Bytes,
+    options: Ts<InstrumentOptions>,
+    #[wasm_bindgen(unchecked_optional_param_type = "(progress: Progress) => void")] on_progress: Option<Function>,
+) -> Result<Instrumented, JsError> {
+    let done = bolt_web_core::instrument(&file.0, &options.to_rust()?, &relay(on_progress))?;
+    let mut skipped = done.file.functions(&file.0)?;
+    skipped.retain(|function| function.skipped.is_some());
+    let summary =
+        InstrumentSummary { totals: done.file.totals, skipped, fini_hook: done.fini_hook, counters: done.counters };
+    Ok(Instrumented { summary, output: done.file.bytes })
+}
+
+/// Passes progress on to JavaScript. It is only news, so a listener that throws does not stop the work.
+pub(crate) fn relay(listener: Option<Function>) -> impl Fn(Progress) {
+    move |progress| {
+        if let (Some(listener), Ok(progress)) = (&listener, progress.into_ts()) {
+            let _ = listener.call1(&JsValue::UNDEFINED, &progress.into());
+        }
+    }
+}
