@@ -194,3 +194,19 @@ fn steps_are_listed_as_they_run() {
         );
     }
 }
+
+#[test]
+fn only_our_hooks_are_marked_as_such() {
+    let sandbox = sandbox!();
+    sandbox.run(&format!(
+        "gcc {SOURCES}/steps.c -o program; bolt-web-cli instrument program -o out; bolt-web-cli check out"
+    ));
+    let hooks = |file: &str| {
+        let steps = Workbench::open(sandbox.read(file)).unwrap().steps();
+        steps.into_iter().filter(|step| step.is_hook).map(|step| step.phase).collect::<Vec<_>>()
+    };
+    assert_eq!(hooks("program"), []);
+    let mut phases = hooks("out");
+    phases.dedup();
+    assert_eq!(phases, [StepPhase::Startup, StepPhase::Shutdown]);
+}
