@@ -71,6 +71,7 @@ impl Profile {
     }
 
     fn choose_folder(&mut self, wanted: &[u8]) -> Result {
+        self.path.truncate(0);
         if !wanted.starts_with(b"/") {
             self.path.fill(sys::current_folder)?;
             // The kernel's word for a folder outside this process's root.

@@ -2,6 +2,6 @@
 
 mod concurrency;
 mod faults;
+mod footprint;
 mod indirect;
 mod support;
-mod unwinding;

@@ -51,17 +51,27 @@
     shrink_stack 160
 .endm
 
+/* A program with no libc may count on the zeros that the kernel leaves in its registers. */
 function bolt_web_start
     .cfi_undefined x30
     hint 38                             /* bti jc */
-    stp x0, x30, [sp, -16]!
-    add x0, sp, 16
+    stp x0, x1, [sp, -32]!
+    str x30, [sp, 16]
+    add x0, sp, 32
     mov x1, sp
-    bl {start}
+    bl bolt_web_begin
     mov x16, x0
-    ldp x0, x30, [sp], 16
+    ldr x30, [sp, 16]
+    ldp x0, x1, [sp], 32
     br x16
 end_function bolt_web_start
+
+function bolt_web_begin
+    save_all
+    bl {start}
+    restore_all
+    ret
+end_function bolt_web_begin
 
 function bolt_web_init
     hint 34                             /* bti c */

@@ -38,20 +38,30 @@
     grow_stack -112
 .endm
 
+/* A program with no libc may count on the zeros that the kernel leaves in its registers. */
 function bolt_web_start
     .cfi_undefined ra
-    addi sp, sp, -16
+    addi sp, sp, -32
     sd a0, 0(sp)
-    sd ra, 8(sp)
-    addi a0, sp, 16
+    sd a1, 8(sp)
+    sd ra, 16(sp)
+    addi a0, sp, 32
     mv a1, sp
-    call {start}
+    call bolt_web_begin
     mv t1, a0
     ld a0, 0(sp)
-    ld ra, 8(sp)
-    addi sp, sp, 16
+    ld a1, 8(sp)
+    ld ra, 16(sp)
+    addi sp, sp, 32
     jr t1
 end_function bolt_web_start
+
+function bolt_web_begin
+    save_all
+    call {start}
+    restore_all
+    ret
+end_function bolt_web_begin
 
 function bolt_web_init
     tail {init}

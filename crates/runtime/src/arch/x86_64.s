@@ -48,18 +48,27 @@
     close_frame
 .endm
 
+/* A program with no libc may count on the zeros that the kernel leaves in its registers. */
 function bolt_web_start
     .cfi_undefined %rip
     endbr64
     push %rdx
     push %rdx
-    lea 16(%rsp), %rdi
-    mov %rsp, %rsi
-    call {start}
-    pop %rdx
-    pop %rcx
-    jmp *%rax
+    call bolt_web_begin
+    mov 8(%rsp), %rdx
+    lea 16(%rsp), %rsp
+    jmp *-16(%rsp)
 end_function bolt_web_start
+
+function bolt_web_begin
+    save_all
+    lea 32(%rbp), %rdi
+    lea 24(%rbp), %rsi
+    call {start}
+    mov %rax, 16(%rbp)
+    restore_all
+    ret
+end_function bolt_web_begin
 
 function bolt_web_init
     endbr64

@@ -17,8 +17,8 @@ mod claim;
 mod fallback;
 
 use core::mem::transmute;
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicUsize, compiler_fence};
 
 use bolt_web_format::Mode;
 use bolt_web_format::config::{OWNER_PAGE_SIZE, Scheme};
@@ -135,6 +135,8 @@ impl Lanes {
         };
         sys::wipe_on_fork(start, OWNER_PAGE_SIZE)?;
         lane.slab = start + OWNER_PAGE_SIZE as usize;
+        // Another thread may fork at any moment, and its child must not find half a lane.
+        compiler_fence(Release);
         self.count += 1;
         Ok(self.count - 1)
     }
