@@ -41,8 +41,7 @@ fn inlined_code_counts_for_its_own_lines_and_for_the_call() {
     let tracefile =
         sandbox.run("bolt-web-cli report prog profiles --format lcov | tee prog.info; genhtml -q prog.info -o html");
     let lines = lines(&tracefile, "ledger.cpp");
-    assert_eq!((lines[&14], lines[&35]), (4 * 490, 10), "{lines:?}");
-    assert!(lines[&36] >= 490, "{lines:?}");
+    assert_eq!([14, 35, 36].map(|line| lines[&line]), [4 * 490, 10, 490], "{lines:?}");
 }
 
 #[test]

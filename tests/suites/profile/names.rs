@@ -64,3 +64,15 @@ fn a_name_stays_text() {
         assert!(!text.contains('\x1b') && !text.contains("\nb"), "{text}");
     }
 }
+
+#[test]
+fn dwarf_that_dwz_shared_or_that_was_split_off_still_gives_lines() {
+    let sandbox = profiled("g++ -O2 -g $F/ledger.cpp -o prog; cp prog sibling");
+    let exports = "for format in lcov pprof; do bolt-web-cli report prog profiles --format $format | cksum; done";
+    let before = sandbox.run(exports);
+    sandbox.run("dwz -m shared.debug prog sibling");
+    assert_eq!(sandbox.run(exports), before);
+
+    let report = profiled("gcc -O2 -g -gsplit-dwarf $F/orchard.c -o prog").report("prog");
+    assert!(function(&report, "pear")["file"].as_str().unwrap().ends_with("/orchard.c"));
+}

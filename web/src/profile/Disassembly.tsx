@@ -42,9 +42,9 @@ export function Disassembly({ code: { blocks } }: { code: CountedCode }) {
       title: "Line",
       width: "17ch",
       cell: ({ line }) => (
-        <span className="muted">
+        <div className="muted clipped keeps-end">
           <Name>{line}</Name>
-        </span>
+        </div>
       ),
     });
   }

@@ -8,6 +8,8 @@ import { countText, heat, highest } from "./counts";
 import { InstructionText } from "./Disassembly";
 import { type FlowLayout, layOut, type Point, visibleLines } from "./flowLayout";
 
+/** A function of more blocks starts without those that never ran. */
+const FEW_BLOCKS = 20;
 const ZOOM_STEP = 1.3;
 /** A wide graph starts zoomed out, but no further than keeps its text legible. */
 const LEGIBLE_ZOOM = 0.75;
@@ -18,7 +20,10 @@ const curve = line<Point>(
 ).curve(curveBasis);
 
 export function FlowGraph({ code }: { code: CountedCode }) {
-  const layout = useMemo(() => layOut(code), [code]);
+  const [onlyRun, setOnlyRun] = useState(
+    code.blocks.length > FEW_BLOCKS && code.blocks.some(({ count }) => count.value > 0),
+  );
+  const layout = useMemo(() => layOut(code, onlyRun), [code, onlyRun]);
   const [frame, room] = useSize();
   const [chosenZoom, setZoom] = useState<number>();
   const zoom = chosenZoom ?? Math.min(Math.max(room.width / layout.width, LEGIBLE_ZOOM), 1);
@@ -34,7 +39,7 @@ export function FlowGraph({ code }: { code: CountedCode }) {
           <Edges layout={layout} most={most} />
           {layout.blocks.map(({ block, x, y, width, height }, index) => (
             <div
-              key={block.address}
+              key={`${block.address} ${onlyRun}`}
               ref={index === 0 ? showEntry : undefined}
               className="flow-block"
               style={{ left: x, top: y, width, height }}
@@ -58,6 +63,10 @@ export function FlowGraph({ code }: { code: CountedCode }) {
             The {layout.blocks.length} hottest of {formatCount(code.blocks.length)} blocks
           </span>
         )}
+        <label className="button">
+          <input type="checkbox" checked={onlyRun} onChange={({ target }) => setOnlyRun(target.checked)} />
+          Only what ran
+        </label>
         <button aria-label="Zoom out" onClick={() => setZoom(zoom / ZOOM_STEP)}>
           <ZoomOut size={14} />
         </button>

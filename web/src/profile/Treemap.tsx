@@ -1,7 +1,7 @@
 import { hierarchy, type HierarchyRectangularNode, treemap } from "d3-hierarchy";
 import { ChevronRight } from "lucide-react";
 import { type CSSProperties, useMemo, useState } from "react";
-import type { CodeTile, ProfileSummary, TileArea } from "#core";
+import type { CodeTile, Counted, ProfileSummary, TileArea } from "#core";
 import { Choice } from "../components/Choice";
 import { Loaded } from "../components/Loaded";
 import { Name } from "../components/Name";
@@ -83,7 +83,7 @@ function Picture({ root, path, measure }: { root: CodeTile; path: string[]; meas
   const group = path.join(PATH_SEPARATOR);
   const tiles = useMemo(() => {
     const leaves = nodes.filter((node) => !node.children);
-    const most = measure === "coverage" ? 1 : Math.max(1, ...leaves.map(({ data }) => data[measure].value));
+    const most = measure === "coverage" ? 1 : Math.max(1, ...leaves.map(({ data }) => average(data, measure).value));
     return nodes.map((node, index) => {
       const { className, style } = node.children ? { className: "group", style: {} } : paint(node.data, measure, most);
       const box = { left: node.x0, top: node.y0, width: node.x1 - node.x0, height: node.y1 - node.y0 };
@@ -96,10 +96,11 @@ function Picture({ root, path, measure }: { root: CodeTile; path: string[]; meas
           style={{ ...style, ...box }}
           href={linkOf(node, group)}
           aria-label={printable(node.data.name)}
+          tabIndex={labelled ? undefined : -1}
           onPointerEnter={point}
           onFocus={point}
         >
-          {labelled && printable(node.data.name)}
+          {labelled && printable(node.data.label)}
         </a>
       );
     });
@@ -142,8 +143,13 @@ function place(root: CodeTile, width: number, height: number): Node[] {
   return placed.descendants().filter(({ depth, x0, x1, y0, y1 }) => depth > 0 && x1 > x0 && y1 > y0);
 }
 
+/** By its sum, a tile of many lukewarm functions would look the hottest. */
+function average(tile: CodeTile, measure: "instructions" | "calls"): Counted {
+  return { ...tile[measure], value: Math.ceil(tile[measure].value / Math.max(tile.functions, 1)) };
+}
+
 function paint(tile: CodeTile, measure: Measure, most: number): { className: string; style?: CSSProperties } {
-  if (measure !== "coverage") return heat(tile[measure], most);
+  if (measure !== "coverage") return heat(average(tile, measure), most);
   const coverage = coverageOf(tile);
   if (!coverage) return { className: coverage === undefined ? "heat-unknown" : "heat-never" };
   return { className: "covered", style: { "--covered": coverage } as CSSProperties };

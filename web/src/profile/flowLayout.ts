@@ -10,7 +10,7 @@ const MOST_LINES = 12;
 const LINE_HEIGHT = 16;
 const MOST_EDGES = 300;
 const CHARACTER_WIDTH = 6.7;
-const LONGEST_LINE = 44;
+const LONGEST_LINE = 48;
 
 export interface Point {
   x: number;
@@ -26,11 +26,16 @@ export interface FlowLayout {
 }
 
 /** Of a large function, only the entry and the hottest blocks are placed. */
-export function layOut({ blocks, edges }: CountedCode): FlowLayout {
+export function layOut({ blocks, edges }: CountedCode, onlyRun: boolean): FlowLayout {
   const byHeat = [...blocks.entries()].sort(([a, one], [b, other]) =>
     a === 0 || b === 0 ? a - b : other.count.value - one.count.value,
   );
-  const shown = new Map(byHeat.slice(0, MOST_BLOCKS).sort(([a], [b]) => a - b));
+  const shown = new Map(
+    byHeat
+      .filter(([index, { count }]) => !onlyRun || index === 0 || count.value > 0)
+      .slice(0, MOST_BLOCKS)
+      .sort(([a], [b]) => a - b),
+  );
   const between = edges
     .filter(({ from, to }) => shown.has(from) && shown.has(to))
     .sort((one, other) => other.count.value - one.count.value)
@@ -79,7 +84,7 @@ function sizeOf({ address, count, instructions }: CountedBlock): { width: number
   const lengths = visibleLines(instructions).map((line) => (line ? lengthOf(line) : 0));
   const longest = Math.max(address.length + countText(count).length + 3, ...lengths);
   return {
-    width: Math.min(longest, LONGEST_LINE) * CHARACTER_WIDTH + 16,
+    width: Math.min(longest, LONGEST_LINE) * CHARACTER_WIDTH + 20,
     height: (lengths.length + 1) * LINE_HEIGHT + 10,
   };
 }

@@ -12,7 +12,7 @@ use super::{Counted, Report};
 use crate::Hex;
 
 /// A tile is drawn if it has this share of the picture, and a group is opened if it has that.
-const SMALLEST_TILE: u64 = 3000;
+const SMALLEST_TILE: u64 = 10_000;
 const SMALLEST_OPEN_GROUP: u64 = 100;
 /// So that opening the rest makes progress, however small its tiles.
 const FEWEST_TILES: usize = 400;
@@ -41,6 +41,8 @@ pub enum TileArea {
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
 pub struct CodeTile {
     pub name: String,
+    /// The name without its scopes, template arguments and parameters.
+    pub label: String,
     /// Set for a function.
     pub address: Option<Hex>,
     /// Set for the rest of a group: the query's `skip` that opens it.
@@ -70,7 +72,7 @@ impl Report {
 
     fn scopes_of(&self, index: usize) -> Vec<String> {
         let name = self.name(index);
-        let scopes = enclosing_scopes(name);
+        let (scopes, _) = split_name(name);
         if !scopes.is_empty() {
             return scopes;
         }
@@ -83,8 +85,8 @@ impl Report {
     }
 }
 
-/// `["llvm", "Map"]` for `void llvm::Map<a::b>::grow(int)`.
-fn enclosing_scopes(name: &str) -> Vec<String> {
+/// `["llvm", "Map"]` and `grow`, for `void llvm::Map<a::b>::grow(int)`.
+fn split_name(name: &str) -> (Vec<String>, String) {
     let name = name.replace("(anonymous namespace)", "{anonymous}");
     let (mut scopes, mut scope, mut depth) = (Vec::new(), String::new(), 0u32);
     for character in name.trim_start_matches('<').chars() {
@@ -94,14 +96,18 @@ fn enclosing_scopes(name: &str) -> Vec<String> {
             ('<', _) => depth += 1,
             ('>', _) => depth = depth.saturating_sub(1),
             (':', 0) if !scope.is_empty() => scopes.push(std::mem::take(&mut scope)),
-            // What came before was the return type, unless this is Rust's `<Type as Trait>`.
-            (' ', 0) if name.starts_with('<') => break,
+            // Rust's `<Type as Trait>::method` goes under the type.
+            (' ', 0) if name.starts_with('<') => {
+                scopes.push(scope);
+                return (scopes, name.rsplit("::").next().unwrap_or_default().to_owned());
+            }
+            // What came before was the return type.
             (' ', 0) => (scopes, scope) = Default::default(),
             (_, 0) if character != ':' => scope.push(character),
             _ => {}
         }
     }
-    scopes
+    (scopes, scope)
 }
 
 /// A scope with its functions, or one function alone.
@@ -155,7 +161,8 @@ impl<'a> Tree<'a> {
     fn group_tile(&self, (scope, members): &Group<'a>, depth: usize, nesting: usize) -> CodeTile {
         let Some(scope) = scope else {
             let address = Some(Hex(self.report.profile.functions[members[0]].address));
-            return CodeTile { address, ..self.tile(self.report.name(members[0]), members) };
+            let name = self.report.name(members[0]);
+            return CodeTile { address, label: split_name(name).1, ..self.tile(name, members) };
         };
         let mut tile = self.tile(scope, members);
         if nesting < DEEPEST_NESTING && tile.area >= self.whole / SMALLEST_OPEN_GROUP {
@@ -169,10 +176,11 @@ impl<'a> Tree<'a> {
         let totals = || members.iter().map(|&index| &self.report.totals[index]);
         CodeTile {
             name: name.to_owned(),
+            label: name.to_owned(),
             address: None,
             skip: None,
             area: self.area_of(members),
-            functions: members.len(),
+            functions: functions().filter(|function| function.parent.is_none()).count(),
             size: functions().map(|function| function.size).fold(0, u64::saturating_add),
             calls: functions().map(|function| function.calls).sum::<Count>().into(),
             instructions: totals().map(|totals| totals.instructions).sum::<Count>().into(),
@@ -194,9 +202,9 @@ mod tests {
             ("std::vector<int> ns::make<int>()", "ns"),
             ("(anonymous namespace)::Pass::run()", "{anonymous} Pass"),
             ("ns::Point::operator<(ns::Point const&)", "ns Point"),
-            ("<alloc::vec::Vec<T> as core::ops::Drop>::drop", "alloc vec"),
+            ("<alloc::vec::Vec<T> as core::ops::Drop>::drop", "alloc vec Vec"),
         ] {
-            assert_eq!(super::enclosing_scopes(name).join(" "), scopes, "{name}");
+            assert_eq!(super::split_name(name).0.join(" "), scopes, "{name}");
         }
     }
 }
