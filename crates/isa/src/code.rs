@@ -100,6 +100,8 @@ pub struct Origin {
     pub address: u64,
     /// Byte for byte from `address` on. Otherwise every byte stands for the moment before the instruction there.
     pub copied: bool,
+    /// If the bytes do the work of the instruction at `address`, its length; else 0. Breakpoints go to such bytes.
+    pub replaces: u8,
     pub stack: Stack,
 }
 
@@ -185,7 +187,7 @@ impl Code {
             self.set_origin(origin);
         } else {
             self.current |= 1;
-            self.set_origin(origin);
+            self.set_origin(Origin { replaces: 0, ..origin });
             write(self);
             (self.current, self.origin) = (stream, origin);
         }
@@ -255,14 +257,19 @@ impl Code {
     /// Copies original instructions as they are.
     pub fn copy(&mut self, address: u64, bytes: &[u8]) {
         if !bytes.is_empty() {
-            self.set_origin(Origin { address, copied: true, stack: Stack::default() });
+            self.set_origin(Origin { address, copied: true, replaces: 0, stack: Stack::default() });
             self.bytes(bytes);
         }
     }
 
     /// Says that what follows runs in the state before the original instruction at `address`.
     pub fn before(&mut self, address: u64) {
-        self.set_origin(Origin { address, copied: false, stack: Stack::default() });
+        self.instead_of(address, 0);
+    }
+
+    /// Says also that what follows runs whenever that instruction, of `length` bytes, would have.
+    pub fn instead_of(&mut self, address: u64, length: u8) {
+        self.set_origin(Origin { address, copied: false, replaces: length, stack: Stack::default() });
     }
 
     /// Says how the stack stands for what follows.

@@ -1,8 +1,8 @@
 //! Tells other tools where the code went: symbols, and the map that debug information is translated through.
 
 use bolt_web_analysis::{Program, Unit};
-use bolt_web_elf::Address;
 use bolt_web_elf::extend::Extension;
+use bolt_web_elf::{Address, Elf};
 use bolt_web_isa::{Abi, Place, Registers};
 use rustc_hash::FxHashMap;
 
@@ -48,8 +48,8 @@ pub(crate) fn move_symbols(program: &Program, copies: &Copies, layout: &Layout, 
     }
 }
 
-/// Needs the copies' spans.
-pub(crate) fn address_map(program: &Program, copies: &Copies, layout: &Layout, abi: &Abi) -> AddressMap {
+/// Needs the copies' spans. `scratch` is given if there are probes, which take dead registers.
+pub(crate) fn address_map(program: &Program, copies: &Copies, layout: &Layout, scratch: Option<&Abi>) -> AddressMap {
     let mut map = AddressMap::default();
     for (copy, placement) in copies.units.iter().zip(&layout.placements) {
         let unit = &program.units[copy.unit];
@@ -58,27 +58,47 @@ pub(crate) fn address_map(program: &Program, copies: &Copies, layout: &Layout, a
             let new = symbol_place(unit, copy, index).filter(|_| !function.fragment);
             map.entries.extend(new.map(|new| (Address(function.start), Address(placement.address(new)))));
         }
-        add_pieces(unit, copy, placement, abi, &mut map.pieces);
+        add_pieces(unit, copy, placement, scratch, &mut map.pieces);
     }
     map
 }
 
-fn add_pieces(unit: &Unit, copy: &UnitCopy, placement: &Placement, abi: &Abi, pieces: &mut Vec<Piece>) {
+fn add_pieces(unit: &Unit, copy: &UnitCopy, placement: &Placement, scratch: Option<&Abi>, pieces: &mut Vec<Piece>) {
     for (start, size, spans) in &copy.code.parts {
+        let mut replaced = None;
         for (offset, new_size, span) in crate::unwind::sized(&copy.code.spans[spans.clone()], start.offset, *size) {
             let (old, new) = (Address(span.origin.address), Address(placement.address(*start) + u64::from(offset)));
-            let mut piece = Piece { old, old_size: new_size, new, new_size, clobbers: 0 };
-            if !span.origin.copied {
-                let block = &unit.blocks[unit.blocks.partition_point(|block| block.address <= old.0).saturating_sub(1)];
-                let dead = unit.dead(block.live & block.live_at_exit, abi);
-                let bits = abi
-                    .dwarf_registers
-                    .iter()
-                    .zip(0..32)
-                    .filter(|&(&register, _)| dead.has_all(Registers::from(register)));
-                (piece.old_size, piece.clobbers) = (0, bits.fold(0, |mask, (_, number)| mask | 1 << number));
+            let before = std::mem::replace(&mut replaced, Some(old).filter(|_| span.origin.replaces > 0));
+            // A change of the stack starts a new span within one instruction's replacement.
+            if let Some(last) = pieces.last_mut().filter(|_| replaced.is_some() && before == replaced) {
+                last.new_size += new_size;
+                continue;
             }
-            pieces.push(piece);
+            let old_size = if span.origin.copied { new_size } else { span.origin.replaces.into() };
+            let clobbers = scratch.map_or(0, |abi| clobbers(unit, old.0, old_size.max(1), abi));
+            pieces.push(Piece { old, old_size, new, new_size, clobbers });
+        }
+    }
+}
+
+/// A register that is live at a block's start has been left alone since it was written. Any other may not have been.
+fn clobbers(unit: &Unit, address: u64, size: u32, abi: &Abi) -> u32 {
+    let rest = &unit.blocks[unit.blocks.partition_point(|block| block.end() <= address)..];
+    let blocks = rest.iter().take_while(|block| block.address < address + u64::from(size));
+    let dead = unit.dead(blocks.fold(Registers::ALL, |live, block| live & block.live), abi);
+    let numbers = abi.dwarf_registers.iter().zip(0..32).filter(|&(&register, _)| dead.has(register));
+    numbers.fold(0, |mask, (_, number)| mask | 1 << number)
+}
+
+/// A tracer reads a static probe's arguments from registers that no instruction may read again.
+pub(crate) fn spare_probe_arguments(program: &mut Program, elf: &Elf<'_>, abi: &Abi) {
+    let probes = crate::debug::static_probes(elf);
+    let has_probe = |start: u64, end: u64| {
+        probes.get(probes.partition_point(|probe| probe.0 < start)).is_some_and(|probe| probe.0 < end)
+    };
+    for unit in &mut program.units {
+        if unit.functions.iter().any(|function| has_probe(function.start, function.end)) {
+            unit.pinned |= abi.usable;
         }
     }
 }

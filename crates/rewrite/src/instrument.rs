@@ -68,6 +68,7 @@ impl Job for Instrument<'_> {
         let scheme =
             if options.atomic { CounterScheme::Atomic } else { choose_scheme(elf, &hooks, options.mode, hazards) };
         select(&mut program, options)?;
+        annotate::spare_probe_arguments(&mut program, elf, &I::ABI);
 
         let arrange = &|_, unit: &_| Arrangement::original(unit);
         let plan = Plan {
@@ -170,7 +171,7 @@ impl Instrument<'_> {
         let unwind = linker.unwind_sections::<I>(&mut copies, unwind_address, runtime_frames)?;
 
         annotate::move_symbols(program, &copies, &layout, &mut out);
-        let map = plan.keeps_spans.then(|| annotate::address_map(program, &copies, &layout, &I::ABI));
+        let map = plan.keeps_spans.then(|| annotate::address_map(program, &copies, &layout, Some(&I::ABI)));
         out.add_code(vec![layout.text::<I>(copies.units), runtime_image], false)?;
         out.add_zeroes(".bolt.bss", runtime.data_address, runtime.data_size())?;
         out.add_read_only(

@@ -1,7 +1,8 @@
 //! Every linker's layout takes new segments.
 
-use bolt_web_elf::extend::{Extension, HUGE_PAGE, rewritten};
-use bolt_web_elf::{Elf, RelocationMap, abi};
+use bolt_web_elf::extend::{Extension, HUGE_PAGE, NewSection, rewritten};
+use bolt_web_elf::{Elf, Error, RelocationMap, abi};
+use bolt_web_rewrite::hooks::{EntryPoints, Hooks};
 use bolt_web_tests::{Cpu, Sandbox, sandbox};
 
 use crate::stubs::{FIXTURES, assert_no_new_complaints, assert_survives_strip, extend, extend_with};
@@ -190,4 +191,66 @@ fn a_static_pie_with_no_tables_to_move() {
     let new = sandbox.read("new");
     let new = Elf::parse(&new).unwrap();
     assert_eq!(new.segment(abi::PT_PHDR).unwrap().address.0, new.header.segments_offset.0);
+}
+
+#[test]
+fn tables_grow_in_any_class_and_byte_order() {
+    for target in ["i386-linux-gnu", "armv7-linux-gnueabi", "powerpc-linux-gnu", "powerpc64-linux-gnu"] {
+        let sandbox = sandbox!();
+        sandbox.write("data.c", "extern int a, b, c, d; int *pointers[] = {&a, &b, &c, &d}, *spare = (int *)1;");
+        sandbox.run(&format!("clang-19 --target={target} -fuse-ld=lld -shared -nostdlib -fPIC data.c -o old"));
+        let bytes = sandbox.read("old");
+        let elf = Elf::parse(&bytes).unwrap();
+        let (mut extension, mut relocations) = (Extension::new(&elf).unwrap(), RelocationMap::read(&elf));
+        let (kind, symbol) = (relocations.iter().next().unwrap().1.kind, extension.import(b"added", false).unwrap());
+        let spare = elf.dynamic_symbols.named(b"spare").unwrap().address();
+        relocations.add(bolt_web_elf::Place::loaded(spare), kind, symbol, 0).unwrap();
+        extension.set_relocations(&relocations).unwrap();
+        sandbox.write("new", extension.finish().unwrap());
+        for way in ["", "--use-dynamic"] {
+            let names =
+                sandbox.run(&format!("readelf -rW {way} new 2>&1 | awk '/R_/ {{ printf \"%s \", $5 }} /Warn|Err/'"));
+            assert_eq!(names, "a b c d added ", "{target}");
+        }
+        assert_no_new_complaints(&sandbox, "old", "new");
+    }
+}
+
+fn extend_blindly(bytes: &[u8]) -> Result<Vec<u8>, Error> {
+    let elf = Elf::parse(bytes)?;
+    let (mut extension, mut relocations) = (Extension::new(&elf)?, RelocationMap::read(&elf));
+    let code = extension.free_address();
+    extension.add_code(vec![NewSection { name: ".bolt.text", address: code, chunks: vec![vec![0; 64]] }], false)?;
+    extension.add_zeroes(".bolt.bss", extension.free_address(), 64)?;
+    let entries = EntryPoints { start: code, init: code, fini: code };
+    Hooks::plan(&elf, &relocations)?.install(&mut extension, &mut relocations, entries)?;
+    extension.move_function(elf.header.entry, code, 64);
+    // Not every kind of file takes these.
+    let _ = (extension.export_function("added", code, 64), extension.add_tls_words(2));
+    extension.set_relocations(&relocations)?;
+    extension.mark_rewritten();
+    extension.finish()
+}
+
+#[test]
+fn damaged_headers_give_an_error_or_a_file_of_bounded_size() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for compiler in ["gcc", "clang-19 -fuse-ld=lld -shared -fPIC -nostartfiles", "musl-gcc -static -s"] {
+        let sound = build(compiler).read("old");
+        let elf = Elf::parse(&sound).unwrap();
+        let dynamic = elf.dynamic_offset().unwrap_or_default().0 as usize;
+        let areas = [16..0x400, dynamic..dynamic + 0x200, elf.header.sections_offset.0 as usize..sound.len()];
+        let mut written = 0;
+        for _ in 0..600 {
+            let mut damaged = sound.clone();
+            for _ in 0..random.usize(1..5) {
+                let area = random.choice(&areas).unwrap().clone();
+                damaged[random.usize(area)] = [0, 0xff, random.u8(..)][random.usize(..3)];
+            }
+            let Ok(output) = extend_blindly(&damaged) else { continue };
+            assert!(output.len() < 80 << 20);
+            written += 1;
+        }
+        assert!(written > 100, "{written}");
+    }
 }

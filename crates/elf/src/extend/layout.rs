@@ -105,7 +105,6 @@ impl Extension<'_> {
 
         self.adjust_old_headers(&mut layout, matches!(room, Room::Below(_)));
         self.assign_offsets(&mut layout, headers_at_end.is_some() && elf.kind() != FileKind::Library)?;
-
         if let Room::Above(_) = room {
             self.map_first_page()?;
         }
@@ -206,7 +205,8 @@ impl Extension<'_> {
     fn assign_offsets(&mut self, layout: &mut Layout, in_step: bool) -> Result<(), Error> {
         let old_loads = layout.headers.iter().filter(|header| header.kind == abi::PT_LOAD);
         let base = old_loads.clone().next().map_or(0, |first| first.address.0.wrapping_sub(first.offset.0));
-        let old_end = old_loads.map(|load| load.offset.0 + load.file_size).max().unwrap_or(0);
+        let old_end =
+            old_loads.filter(|load| load.file_size > 0).map(|load| load.offset.0 + load.file_size).max().unwrap_or(0);
         let mut end = self.keep_clear_of_bss(layout, old_end.max(layout.copied_size + layout.shift));
         let count = self.segments.len();
         for (index, header) in self.segments.iter_mut().map(|segment| &mut segment.header).enumerate() {

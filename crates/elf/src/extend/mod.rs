@@ -66,8 +66,18 @@ impl<'a> Extension<'a> {
         }
         // Leaves room for any sum of an address, a size and some padding.
         let limit = elf.format.by_class(u64::from(u32::MAX), 1 << 62);
-        if let Some(segment) = elf.segments.iter().find(|segment| segment.end().0.max(segment.offset.0) > limit) {
+        if let Some(segment) =
+            elf.segments.iter().find(|segment| segment.end().0.max(segment.offset.0).max(segment.align) > limit)
+        {
             return Err(Error::Damaged(format!("the segment at {} runs past the end of memory", segment.address)));
+        }
+        // All that follows takes an address to have one place in the file, and each byte to be written about once.
+        if !elf.loads().zip(elf.loads().skip(1)).all(|(load, next)| load.end() <= next.address) {
+            return Err(Error::Damaged("its segments overlap or are out of order".into()));
+        }
+        let unloaded = elf.sections.iter().filter(|section| !section.is_allocated());
+        if unloaded.map(|section| section.file_size()).sum::<u64>() > 2 * elf.data.len() as u64 {
+            return Err(Error::Damaged("its sections overlap".into()));
         }
         let smallest = if elf.header.machine == abi::EM_AARCH64 { LARGEST_PAGE } else { SMALLEST_PAGE };
         let alignments = elf.loads().map(|load| load.align).filter(|align| align.is_power_of_two());

@@ -46,7 +46,11 @@ impl Extension<'_> {
         let first = elf.loads().next().filter(|first| first.offset.0 == 0)?;
         // A smaller step would break the agreement of some segment's address and offset.
         let step = elf.loads().map(|load| load.align).max()?.max(self.page_size);
-        if !step.is_power_of_two() || step > HUGE_PAGE || size > SMALLEST_PAGE / 2 {
+        if first.file_size < elf.format.header_size() as u64
+            || !step.is_power_of_two()
+            || step > HUGE_PAGE
+            || size > SMALLEST_PAGE / 2
+        {
             return None;
         }
         match elf.kind() {
@@ -59,7 +63,7 @@ impl Extension<'_> {
 
 fn in_place(elf: &Elf<'_>, tables: &[Table], size: u64, keep_notes: bool) -> Option<Room> {
     let start = elf.address_of(elf.header.segments_offset)?;
-    let load = elf.load_at(start)?;
+    let load = elf.load_at(start).filter(|_| elf.bytes_in(start, elf.segments_size()).is_some())?;
     let mut free_up_to = Address(start.0 + elf.segments_size());
     let mut end = Address(start.0 + size);
     let mut evicted = Vec::new();
@@ -98,7 +102,7 @@ fn is_padding(elf: &Elf<'_>, start: Address, end: Address) -> bool {
 /// Whether `load` can reach up to `end` within its last page, over file bytes that nothing else uses.
 fn can_grow(elf: &Elf<'_>, load: &Segment, end: Address) -> bool {
     let (old_end, new_end) = (load.offset.0 + load.file_size, load.offset.0 + (end.0 - load.address.0));
-    let mut later = elf.loads().filter(|other| other.offset > load.offset).peekable();
+    let mut later = elf.loads().filter(|other| other.offset > load.offset && other.file_size > 0).peekable();
     load.file_size == load.memory_size
         && end.0 <= load.end().0.next_multiple_of(SMALLEST_PAGE)
         && later.peek().is_some()

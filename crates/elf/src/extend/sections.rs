@@ -213,7 +213,7 @@ impl<'a> Extension<'a> {
         }
         header.offset.0 = old.offset.0.wrapping_add(layout.shift);
         if let Some(data) = layout.deferred.filter(|data| (data.address..=data.end()).contains(&old.address)) {
-            header.offset.0 = old.offset.0.wrapping_add(layout.offset_of(data.address).0 - data.offset.0);
+            header.offset.0 = old.offset.0.wrapping_add(layout.offset_of(data.address).0).wrapping_sub(data.offset.0);
         }
         header.size =
             self.shrunk_sections.iter().find(|(index, _)| *index == old.index).map_or(old.size, |&(_, size)| size);

@@ -9,8 +9,8 @@ use bolt_web_format::description::{EdgeKind, Site};
 use bolt_web_isa::{BranchKind, EntryFormat, Flow, Free, Isa, Label, LookupRange, Registers, TableLoad, Target};
 use rustc_hash::FxHashMap;
 
-use super::edges::TAIL;
 use super::Copier;
+use super::edges::TAIL;
 
 /// Targets further apart than this, as in a function and its cold part, go in separate ranges of a lookup table.
 const WIDEST_HOLE: u64 = 1 << 14;
@@ -63,7 +63,7 @@ impl<'a, I: Isa> Copier<'a, I> {
             }
             IndirectJump::Table(table) => {
                 self.copy_range(index, table.load, last.address);
-                self.code.before(last.address);
+                self.code.instead_of(last.address, block.last_size);
                 let free = self.free(block.live_at_exit);
                 let ranges = self.look_in_table(index, table, free);
                 I::look_up(self.code, last, &ranges, None, free);
@@ -102,12 +102,12 @@ impl<'a, I: Isa> Copier<'a, I> {
             free: self.free(live_before),
             spare,
         };
-        self.code.before(table.load);
+        self.code.instead_of(table.load, if load.is_jump { block.last_size } else { 1 });
         let Some(read) = I::read_table(self.code, &load) else { return false };
         for &(address, length) in &table.bystanders {
             self.copy_range(index, address, address + u64::from(length));
         }
-        self.code.before(block.last_instruction());
+        self.code.instead_of(block.last_instruction(), block.last_size);
         let last = self.last_of(block);
         I::jump_to_entry(self.code, last, &load, read);
 

@@ -323,7 +323,7 @@ impl<'a, I: Isa> Copier<'a, I> {
         for &(address, length) in self.unit.relocated_in(block).iter().filter(|it| (base..end).contains(&it.0)) {
             self.code.copy(start, bytes(start, address));
             start = address + u64::from(length);
-            self.code.before(address);
+            self.code.instead_of(address, length);
             I::relocate(self.code, Original { address, bytes: bytes(address, start) });
         }
         self.code.copy(start, bytes(start, end));
@@ -333,7 +333,11 @@ impl<'a, I: Isa> Copier<'a, I> {
     fn close_block(&mut self, index: u32, following: Option<u32>) -> Result<(), Stay> {
         let block = self.unit.block(index);
         let (last, free) = (self.last_of(block), self.free(block.live_at_exit));
-        self.code.before(if block.flow == Flow::Next { block.end() } else { last.address });
+        match block.flow {
+            Flow::Next => self.code.before(block.end()),
+            Flow::Return | Flow::SystemCall | Flow::Trap => self.code.before(last.address),
+            _ => self.code.instead_of(last.address, block.last_size),
+        }
         match block.flow {
             Flow::Next => self.follow(index, EdgeKind::Fallthrough, block.next(), following),
             Flow::Jump(_) => self.follow(index, EdgeKind::Branch, block.taken(), following),
@@ -361,6 +365,7 @@ impl<'a, I: Isa> Copier<'a, I> {
 
     fn resume(&mut self, index: u32, may_be_elsewhere: bool, following: Option<u32>) {
         let block = self.unit.block(index);
+        self.code.before(block.last_instruction());
         if let Some(Onward::Block(next)) = block.next() {
             let is_parted = following != Some(next);
             let next = self.unit.block(next);

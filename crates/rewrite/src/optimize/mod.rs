@@ -159,7 +159,7 @@ impl Optimize<'_> {
         let forecast = Forecast::new::<I>(&subject, start..layout.code_end);
 
         annotate::move_symbols(program, &copies, layout, &mut out);
-        let map = debug::is_wanted(image.elf).then(|| annotate::address_map(program, &copies, layout, &I::ABI));
+        let map = debug::is_wanted(image.elf).then(|| annotate::address_map(program, &copies, layout, None));
         out.add_code(vec![layout.text::<I>(copies.units)], huge_pages)?;
         out.add_read_only([jump_tables].into_iter().chain(unwind).collect())?;
         let warnings = map.and_then(|map| debug::translate(map, &mut out)).into_iter().collect();
