@@ -11,7 +11,7 @@
 use bolt_web_isa::{Abi, Flow, Registers};
 use rayon::prelude::*;
 
-use crate::{IndirectJump, Onward, Program, Stay, Unit};
+use crate::{Block, IndirectJump, Onward, Program, Stay, Unit};
 
 /// What the rest of the file needs of the flags and temporaries.
 struct Needs {
@@ -45,6 +45,7 @@ pub(crate) fn compute(program: &mut Program, abi: &Abi) {
 
     let mut units = std::mem::take(&mut program.units);
     let callees: Vec<Vec<(u32, u32)>> = units.par_iter().map(|unit| callees(program, unit)).collect();
+    stop_at_fatal_calls(program, &mut units, abi);
     find_inputs(program, &mut units, &callees, &mut needs, abi);
     find_survivors(program, &mut units, &callees, &mut needs, abi);
     units.par_iter_mut().enumerate().for_each(|(index, unit)| {
@@ -62,6 +63,25 @@ pub(crate) fn compute(program: &mut Program, abi: &Abi) {
         unit.pinned |= (unit.block(entry.block).live | untouched) & abi.temporaries;
     }
     program.units = units;
+}
+
+/// What follows a call that never returns is unrelated code, whose temporaries would pass for the function's inputs.
+fn stop_at_fatal_calls(program: &Program, units: &mut [Unit], abi: &Abi) {
+    let may_return = |unit: &Unit| {
+        let leaves = |block: &Block| {
+            matches!(block.flow, Flow::Return | Flow::IndirectJump)
+                || [block.taken(), block.next()].iter().any(|onward| matches!(onward, Some(Onward::Outside(_))))
+        };
+        unit.stay.is_some() || unit.blocks.iter().any(leaves)
+    };
+    let may_return: Vec<bool> = units.iter().map(may_return).collect();
+    for block in units.iter_mut().flat_map(|unit| &mut unit.blocks) {
+        if let Flow::Call(target) = block.flow
+            && program.entry_at(target).is_some_and(|entry| !may_return[entry.unit as usize])
+        {
+            block.effects[1].kills |= abi.temporaries;
+        }
+    }
 }
 
 /// Fills in `needs.at_entry`: what each function, or one that it calls, is seen to read.
@@ -161,8 +181,11 @@ fn solve(unit: &mut Unit, callees: &[(u32, u32)], number: usize, unseen: Registe
         outside.push(live);
     }
     for &(block, entry) in callees {
-        let is_call = matches!(unit.block(block).flow, Flow::Call(_));
-        outside[block as usize] |= needs.at_entry[entry as usize] | if is_call { Registers::NONE } else { at_return };
+        let inputs = needs.at_entry[entry as usize];
+        match &mut unit.blocks[block as usize] {
+            Block { flow: Flow::Call(_), effects: [_, call], .. } => call.uses |= inputs,
+            _ => outside[block as usize] |= inputs | at_return,
+        }
     }
     flow_backwards(unit, &outside);
 }
