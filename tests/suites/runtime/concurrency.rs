@@ -79,6 +79,28 @@ fn a_reloaded_library_gives_its_slabs_back() {
 }
 
 #[test]
+fn plugins_can_be_closed_out_of_order_for_ever() {
+    let sandbox = bolt_web_tests::sandbox!();
+    sandbox.write(
+        "host.c",
+        r#"#include <dlfcn.h>
+        int main(void) {
+            for (int round = 0; round < 200; round++) {
+                void *first = dlopen("./first.so", RTLD_NOW), *second = dlopen("./second.so", RTLD_NOW);
+                if (!first || !second || dlclose(first) || dlclose(second)) return 1;
+            }
+        }"#,
+    );
+    sandbox.run(&format!(
+        "gcc {COMPILE} -DLIBRARY -shared -fPIC -Wl,--no-as-needed {PROGRAMS}/stress.c -o plugin.so
+        bolt-web-cli instrument plugin.so -o first.so
+        cp first.so second.so
+        gcc host.c -o host
+        ./host"
+    ));
+}
+
+#[test]
 fn every_kind_of_executable_counts_exactly() {
     for compiler in ["gcc -no-pie", "gcc -static", "gcc -static-pie", "musl-gcc", "musl-gcc -static"] {
         let sandbox = stress(compiler, "");

@@ -27,7 +27,7 @@ pub fn stress_with_library() -> Sandbox {
     let sandbox = sandbox!();
     sandbox.run(&format!(
         "mkdir old
-        gcc {COMPILE} -DLIBRARY -shared -fPIC -Wl,--no-as-needed {PROGRAMS}/stress.c -o old/libhit.so
+        gcc {COMPILE} -DLIBRARY -shared -fPIC -Wl,--no-as-needed,-soname,libhit.so {PROGRAMS}/stress.c -o old/libhit.so
         gcc {COMPILE} -DUSES_LIBRARY {PROGRAMS}/stress.c -o old/stress -Lold -lhit -Wl,-rpath,'$ORIGIN'
         for module in stress libhit.so; do bolt-web-cli instrument old/$module -o $module; done"
     ));

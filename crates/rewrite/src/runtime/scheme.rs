@@ -2,7 +2,7 @@
 //! things that some programs break. Wherever the file shows a sign of that, counters are atomic.
 
 use bolt_web_elf::extend::is_dynamic_loader;
-use bolt_web_elf::{Elf, FileKind, abi};
+use bolt_web_elf::{Elf, FileKind, Segment, abi};
 use bolt_web_format::Mode;
 use bolt_web_isa::CounterScheme;
 
@@ -10,7 +10,6 @@ use crate::hooks::Hooks;
 
 /// With these a program can make a thread that shares another's pointer, fork unannounced, or set `%gs`.
 const RISKY_IMPORTS: [&[u8]; 5] = [b"clone", b"__clone", b"clone3", b"_Fork", b"arch_prctl"];
-/// Our thread-local words make `dlopen` find room for the library's whole block in a small reserve.
 const MOST_TLS_BYTES: u64 = 256;
 const MOST_TLS_ALIGNMENT: u64 = 64;
 
@@ -47,12 +46,19 @@ fn is_risky(elf: &Elf<'_>) -> bool {
 }
 
 fn can_add_tls(elf: &Elf<'_>) -> bool {
-    let is_small = |tls: &bolt_web_elf::Segment| tls.memory_size <= MOST_TLS_BYTES && tls.align <= MOST_TLS_ALIGNMENT;
     // The resolver of an exported IFUNC may run before the loader has said where our words are.
     let exports_ifunc =
         elf.dynamic_symbols.iter().any(|symbol| symbol.is_defined() && symbol.kind == abi::STT_GNU_IFUNC);
     !is_dynamic_loader(elf)
         && !exports_ifunc
         && elf.loads().any(|segment| segment.is_writable())
-        && elf.segment(abi::PT_TLS).is_none_or(is_small)
+        && fits_static_tls(elf)
+}
+
+/// Our thread-local words make `dlopen` find room for the library's whole block in a small reserve. Libraries that are
+/// closed out of order never give it back, so plugins, which have no SONAME, stay out of it.
+fn fits_static_tls(elf: &Elf<'_>) -> bool {
+    let is_small = |tls: &Segment| tls.memory_size <= MOST_TLS_BYTES && tls.align <= MOST_TLS_ALIGNMENT;
+    let is_there_already = elf.dynamic_value(abi::DT_FLAGS).is_some_and(|flags| flags & abi::DF_STATIC_TLS.0 != 0);
+    is_there_already || elf.soname().is_some() && elf.segment(abi::PT_TLS).is_none_or(is_small)
 }
