@@ -38,12 +38,14 @@ const SEES_THE_REWRITE: &str = "_dl __libc_setup_tls __libc_start_main atexit ex
     uw_ execute_cfa_program get_cie_encoding read_encoded_value parse_lsda_header _int_malloc memcpy memset strlen \
     __aarch64_cas4 __aarch64_swp4";
 
-fn block_counts_equal_the_emulators(cpu: Cpu) {
+/// `prepare`, given a name, makes the file to instrument from `old/program`. `least_known` is the percentage of the executed
+/// instructions that must have a count.
+fn block_counts_equal_the_emulators(cpu: Cpu, prepare: &str, least_known: usize) {
     let (sandbox, name) = (sandbox!(), cpu.name());
     sandbox.run(&format!(
         "mkdir old new
          {} -O2 -static {FIXTURES}/workload.cpp {NO_FDE_SORTING} -o old/program
-         bolt-web-cli instrument old/program -o new/program
+         {prepare} input; bolt-web-cli instrument input -o new/program
          run() {{ env -i BOLT_WEB_PROFILE_DIR=../profiles qemu-{name} $@ ./program; }}
          cd old; run -singlestep -d exec,nochain -D ../log > ../expected
          cd ../new; run > ../got; cmp ../expected ../got",
@@ -68,24 +70,34 @@ fn block_counts_equal_the_emulators(cpu: Cpu) {
         }
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
-    assert!(agreed * 100 >= (executed.len() - excused) * 99, "{agreed} + {excused} of {} instructions", executed.len());
+    assert!(
+        agreed * 100 >= (executed.len() - excused) * least_known,
+        "{agreed} + {excused} of {} instructions",
+        executed.len()
+    );
     assert!(agreed > 4 * excused, "{agreed} compared, {excused} not");
     assert_eq!(calls(&report, "step"), Some(36));
 }
 
 #[test]
 fn block_counts_equal_qemus_on_x86_64() {
-    block_counts_equal_the_emulators(Cpu::X86_64);
+    block_counts_equal_the_emulators(Cpu::X86_64, "cp old/program", 99);
 }
 
 #[test]
 fn block_counts_equal_qemus_on_aarch64() {
-    block_counts_equal_the_emulators(Cpu::AArch64);
+    block_counts_equal_the_emulators(Cpu::AArch64, "cp old/program", 99);
 }
 
 #[test]
 fn block_counts_equal_qemus_on_riscv64() {
-    block_counts_equal_the_emulators(Cpu::RiscV64);
+    block_counts_equal_the_emulators(Cpu::RiscV64, "cp old/program", 99);
+}
+
+/// The C library has no FDEs here, so its functions must be found from the code alone.
+#[test]
+fn block_counts_equal_qemus_on_stripped_riscv64() {
+    block_counts_equal_the_emulators(Cpu::RiscV64, "riscv64-linux-gnu-strip old/program -o", 90);
 }
 
 /// A file's instructions by address, as mnemonic and operands.
@@ -303,4 +315,48 @@ fn the_libraries_jump_tables_are_proven() {
         }
         assert!(tables >= least_tables && looking_up <= 10, "{cpu:?}: {tables} tables, {looking_up} with lookups");
     }
+}
+
+#[test]
+fn every_compilers_jump_tables_are_proven_and_counted() {
+    let sandbox = sandbox!();
+    for (cpu, compiler) in [
+        (Cpu::AArch64, "aarch64-linux-gnu-gcc -Os"),
+        (Cpu::AArch64, "clang-19 --target=aarch64-linux-gnu -O2"),
+        (Cpu::AArch64, "clang-19 --target=aarch64-linux-gnu -O1 -mllvm -aarch64-enable-compress-jump-tables=0"),
+        (Cpu::RiscV64, "riscv64-linux-gnu-gcc -O2"),
+        (Cpu::RiscV64, "riscv64-linux-gnu-gcc -O2 -fno-pie -no-pie -march=rv64gc_zba"),
+        (Cpu::RiscV64, "clang-19 --target=riscv64-linux-gnu -fuse-ld=lld -O2"),
+        (Cpu::RiscV64, "clang-19 --target=riscv64-linux-gnu -fuse-ld=lld -O2 -fno-pie -no-pie -march=rv64gc_zba"),
+    ] {
+        let emulator = cpu.emulator();
+        sandbox.run(&format!(
+            "rm -rf profiles; {compiler} {FIXTURES}/switches.c -o program; bolt-web-cli instrument program -o rewritten
+             {emulator} ./program > expected; {emulator} ./rewritten > got; cmp expected got"
+        ));
+        let file = sandbox.read("program");
+        let elf = Elf::parse(&file).unwrap();
+        assert_eq!(with_isa(elf.header.machine.0, Jumps(&elf)).unwrap().0, 5, "{compiler}");
+        let report = sandbox.report("program");
+        for function in functions(&report).iter().filter(|it| it["name"].as_str().unwrap().starts_with("on_")) {
+            let blocks = function["blocks"].as_array().unwrap();
+            assert!(blocks.iter().filter(|block| block["count"] == 1).count() >= 20, "{compiler}: {function}");
+        }
+    }
+}
+
+/// A static program's copy is too large for `jal`, so each jump to a shared epilogue needs a dead register.
+#[test]
+fn millicode_is_reached_from_afar_and_a_jump_through_its_link_register_is_followed() {
+    let sandbox = sandbox!();
+    sandbox.run(&format!(
+        "riscv64-linux-gnu-gcc -Os -msave-restore -static $TESTS/cases/rv_save_restore.c {FIXTURES}/jump_through_t0.s
+         bolt-web-cli instrument a.out -o rewritten; qemu-riscv64 ./a.out > expected
+         qemu-riscv64 ./rewritten > got; cmp expected got"
+    ));
+    let report = sandbox.report("a.out");
+    assert_eq!(["fib", "blend", "chosen"].map(|name| calls(&report, name)), [177, 88, 1].map(Some));
+    let function = functions(&report).iter().find(|function| function["name"] == "through_t0").unwrap();
+    let counts: Vec<_> = function["blocks"].as_array().unwrap().iter().map(|block| block["count"].as_u64()).collect();
+    assert_eq!(counts, [1, 0, 1, 0].map(Some));
 }

@@ -189,6 +189,16 @@ impl<I: Decode> Builder<'_, I> {
     fn cut(&mut self) {
         let unit = &mut self.unit;
         self.explorer.cut_blocks(unit);
+        // Shared prologues return through a temporary. A function that sets that register itself is jumping.
+        for block in unit.blocks.iter_mut().filter(|block| block.flow == Flow::Return) {
+            let last = block.last_instruction();
+            let operation = || I::operation(&self.context.image.code_at(last)[..block.last_size.into()], last);
+            if block.effects[1].uses.has_any(I::ABI.temporaries & unit.written)
+                && matches!(operation(), Operation::JumpTo(_))
+            {
+                block.flow = Flow::IndirectJump;
+            }
+        }
         unit.entries = self.entries.iter().filter_map(|&entry| unit.block_at(entry)).collect();
         let onward = |address: u64| match unit.block_at(address) {
             Some(block) => Onward::Block(block),

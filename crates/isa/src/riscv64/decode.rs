@@ -88,20 +88,13 @@ fn unknown(plain: Instruction, word: Word) -> Instruction {
     plain.reading(and_next(sources(word))).updating(and_next(set(word.rd())))
 }
 
-/// Code that is called through another register than `ra` is a piece of its caller, such as a shared prologue, and
-/// follows no calling convention.
-fn linking(call: Instruction, link: Register) -> Instruction {
-    let call = call.killing(link.into());
-    if link == RA { call } else { call.reading(EVERY_REGISTER & !call.kills) }
-}
-
 fn direct(transfer: Instruction, link: Register, address: u64, target: u64) -> Instruction {
     match link {
         ZERO => transfer.flowing(Flow::Jump(target)),
         _ if target == address.wrapping_add(transfer.length.into()) => {
             transfer.killing(link.into()).relative(Reference::Address(target))
         }
-        _ => linking(transfer.flowing(Flow::Call(target)), link),
+        _ => transfer.killing(link.into()).flowing(Flow::Call(target)),
     }
 }
 
@@ -111,10 +104,11 @@ fn indirect(plain: Instruction, word: Word) -> Option<Instruction> {
         _ if word.funct3() != 0 => return None,
         // A PLT stub's link tells the loader which stub ran.
         (T1, T3, _) | (_, SP, _) => return None,
-        (ZERO, RA, 0) => transfer.flowing(Flow::Return),
-        (ZERO, T0, 0) => transfer.flowing(Flow::Return).reading(EVERY_REGISTER),
+        (ZERO, RA | T0, 0) => transfer.flowing(Flow::Return),
         (ZERO, ..) => transfer.flowing(Flow::IndirectJump),
-        (link, ..) => linking(transfer.flowing(Flow::IndirectCall), link),
+        (RA, ..) => transfer.killing(RA.into()).flowing(Flow::IndirectCall),
+        // Code that is called through another register than `ra` follows no calling convention.
+        (link, ..) => transfer.reading(EVERY_REGISTER).killing(link.into()).flowing(Flow::IndirectCall),
     })
 }
 

@@ -102,7 +102,7 @@ fn calls_and_returns_are_known_by_their_link_registers() {
     assert_eq!((tail.length, tail.flow, tail.kills), (8, Flow::Jump(OLD + 0xffc), T1.into()));
     let millicode = decode("auipc t1, 1; jalr t0, 8(t1)");
     assert_eq!((millicode.flow, millicode.kills), (Flow::Call(OLD + 0x1008), Registers::of(&[T0, T1])));
-    assert!(millicode.reads.has_all(Registers::of(&[RA, T2, T6])));
+    assert!(decode("jalr t0, 0(a5)").reads.has_all(Registers::of(&[RA, T2, T6])));
     assert_eq!(decode("auipc t1, 1; jalr ra, 8(t2)").length, 4);
     assert_eq!(
         ["ret", "jr t0", "jr t1"].map(|source| decode(source).flow),
