@@ -8,13 +8,12 @@ use crate::image::Pointer;
 use crate::{Error, Image, Stay};
 
 /// Language runtimes that find their frames, or their garbage collector's roots, by return address: a name, and a
-/// string that each program of theirs holds. Each is split so that this program does not hold it.
-const RUNTIMES: [(&str, [&[u8]; 2]); 5] = [
-    ("Go", [b"runtime: g0 ", b"stack ["]),
-    ("Go", [b"\xff Go ", b"buildinf:"]),
-    ("OCaml", [b"OCAMLRUN", b"PARAM\0"]),
-    ("Haskell", [b"(\"GHC RTS\"", b", \"YES\")"]),
-    ("Dart", [b"_kDartIsolateSnapshot", b"Instructions\0"]),
+/// string that each program of theirs holds, backwards, so that this program does not hold it.
+const RUNTIMES: [(&str, &[u8]); 4] = [
+    ("Go", b"[ kcats 0g :emitnur"),
+    ("OCaml", b"\0MARAPNURLMACO\0"),
+    ("Haskell", b")\"SEY\" ,\"STR CHG\"("),
+    ("Dart", b"\0snoitcurtsnItohspanSmVtraDk_\0"),
 ];
 
 /// A name and the start of the symbols of functions that must stay.
@@ -40,16 +39,16 @@ pub(crate) fn refuse_foreign_runtimes(image: &Image<'_>) -> Result<(), Error> {
             return Err(Error::Runtime("Haskell"));
         }
     }
-    RUNTIMES.iter().find(|(_, halves)| holds(image, *halves)).map_or(Ok(()), |&(name, _)| Err(Error::Runtime(name)))
+    RUNTIMES.iter().find(|(_, marker)| holds(image, marker)).map_or(Ok(()), |&(name, _)| Err(Error::Runtime(name)))
 }
 
 /// V8's built-in functions are a blob with no unwind tables, which it checksums, copies and searches by address.
 pub(crate) fn embeds_v8(image: &Image<'_>) -> bool {
-    holds(image, [b"InterpreterEntry", b"Trampoline"])
+    holds(image, b"enilopmarTyrtnEreterpretnI")
 }
 
-fn holds(image: &Image<'_>, [first, second]: [&[u8]; 2]) -> bool {
-    let text = [first, second].concat();
+fn holds(image: &Image<'_>, backwards: &[u8]) -> bool {
+    let text: Vec<u8> = backwards.iter().rev().copied().collect();
     let strings = image.data().into_iter().map(|(_, bytes)| bytes).chain([image.elf.dynamic_strings()]);
     strings.into_iter().any(|bytes| memmem::find(bytes, &text).is_some())
 }

@@ -15,7 +15,7 @@ use crate::outcome::{Outcome, finish, list_functions};
 use crate::runtime::{CodeHazards, Contents, IMAGE_ALIGNMENT, Needs, Runtime, TABLES_ALIGNMENT, choose_scheme};
 use crate::subject::{Job, Progress, Stage, environment, with_analysis};
 use crate::unwind::Description;
-use crate::{Error, annotate, debug};
+use crate::{Error, FunctionOutcome, annotate, debug, entries};
 
 /// A first guess at how much larger the copies are than the original code.
 const GROWTH: u64 = 6;
@@ -77,10 +77,8 @@ impl Job for Instrument<'_> {
             keeps_spans: debug::is_wanted(elf),
             arrange,
         };
-        let moving = program.units.iter().filter(|unit| unit.stay.is_none()).flat_map(|unit| &unit.functions);
-        let expected_size = GROWTH * moving.map(|function| function.end - function.start).sum::<u64>() + (64 << 10);
         let start = Extension::new(elf)?.free_address().0;
-        let (out, mut warnings, traced) = with_distances(image, start, expected_size, |distances| {
+        let (out, mut warnings, traced) = with_distances(image, start, expected_size(&program), |distances| {
             self.extend::<I>(image, &mut program, &plan, &hooks, distances)
         })?;
         warnings.extend(hooks.fini_warning().map(str::to_owned));
@@ -93,6 +91,28 @@ impl Job for Instrument<'_> {
             traced,
         })
     }
+}
+
+/// The functions of a file, and which of them instrumenting all of it would skip, without writing any code.
+pub fn survey(elf: &Elf<'_>, progress: Progress<'_>) -> Result<Vec<FunctionOutcome>, Error> {
+    struct Survey;
+
+    impl Job for Survey {
+        type Output = Vec<FunctionOutcome>;
+
+        fn run<I: Isa>(self, image: &Image<'_>, mut program: Program) -> Result<Self::Output, Error> {
+            let start = Extension::new(image.elf)?.free_address().0;
+            with_distances(image, start, expected_size(&program), |distances| Ok(entries::plan::<I>(image, &mut program, distances.to_old)))?;
+            Ok(list_functions(&program))
+        }
+    }
+
+    with_analysis(elf, progress, Survey)
+}
+
+fn expected_size(program: &Program) -> u64 {
+    let moving = program.units.iter().filter(|unit| unit.stay.is_none()).flat_map(|unit| &unit.functions);
+    GROWTH * moving.map(|function| function.end - function.start).sum::<u64>() + (64 << 10)
 }
 
 fn select(program: &mut Program, options: &Options<'_>) -> Result<(), Error> {

@@ -24,7 +24,7 @@ pub mod runtime;
 
 pub use address_map::{AddressMap, Piece};
 pub use error::Error;
-pub use instrument::{Instrumented, Options, Selection, instrument};
+pub use instrument::{Instrumented, Options, Selection, instrument, survey};
 pub use optimize::{Footprint, Forecast, Optimized, Strip, optimize};
 pub use outcome::{FunctionOutcome, Outcome};
 pub use subject::{Progress, Stage, refuse_unfit};

@@ -55,7 +55,11 @@ impl Decode for X86_64 {
     /// With split stacks, `__morestack` calls the code one byte past its return address, where a `ret` must stand. The
     /// call follows the loading of the frame's size into r10 and the arguments' into r11.
     fn call_sequence(before: &[u8], bytes: &[u8]) -> Option<u8> {
-        let sets_sizes = matches!(before, [.., 0x41, 0xba, _, _, _, _, 0x41, 0xbb, _, _, _, _]);
+        let before_r11 = match before {
+            [rest @ .., 0x45, 0x31, 0xdb] | [rest @ .., 0x41, 0xbb, _, _, _, _] => rest,
+            _ => return None,
+        };
+        let sets_sizes = matches!(before_r11, [.., 0x41, 0xba, _, _, _, _]);
         (sets_sizes && matches!(bytes, [0xe8, _, _, _, _, 0xc3, ..])).then_some(6)
     }
 }
@@ -122,6 +126,8 @@ struct Operands {
     first_is_whole: bool,
     others: Registers,
     addressing: Registers,
+    /// The general register with the number of each register operand, of whatever kind.
+    numbered: Registers,
     has_vector: bool,
     immediate: Option<i64>,
 }
@@ -134,9 +140,10 @@ fn describe(parsed: &yax::Instruction, bytes: &[u8], address: u64) -> Option<Ins
     for position in 0..parsed.operand_count() {
         let operand = parsed.operand(position);
         if let Operand::Register { reg } = operand {
+            operands.numbered |= Register(reg.num() & 15).into();
             match general(reg) {
                 Some(register) if position == 0 => {
-                    (operands.first, operands.first_is_whole) = (register.into(), reg.width() >= 4)
+                    (operands.first, operands.first_is_whole) = (register.into(), reg.width() >= 4 && !parsed.prefixes.operand_size())
                 }
                 Some(register) => operands.others |= register.into(),
                 None if matches!(reg.class(), class::S | class::CR | class::DR) => {
@@ -199,7 +206,10 @@ fn describe_registers(instruction: &mut Instruction, parsed: &yax::Instruction, 
     let opcode = parsed.opcode();
     // What it reads, what it may write, and what it surely overwrites.
     let (reads, writes, kills) = match opcode {
-        NOP => (none, none, none),
+        // Among the other hints hides `rdssp`, which writes a register that yaxpeax does not name.
+        NOP => (GENERAL, GENERAL, none),
+        // yaxpeax gives their source register as a vector register.
+        PINSRB | PINSRD | PINSRQ => (operands.numbered, none, none),
         MOV | MOVZX | MOVSX | MOVSXD | LEA | POP | MOVD | MOVQ | VMOVD | VMOVQ | PMOVMSKB | VPMOVMSKB | CVTTSD2SI => {
             (others, first, whole)
         }
@@ -240,7 +250,8 @@ fn describe_registers(instruction: &mut Instruction, parsed: &yax::Instruction, 
         PCMPESTRI | PCMPESTRM | PCMPISTRI | PCMPISTRM | VPCMPESTRI | VPCMPESTRM | VPCMPISTRI | VPCMPISTRM
         | MASKMOVQ | MASKMOVDQU | VMASKMOVDQU => (all | Registers::of(&[RAX, RDX, RDI]), FLAGS.with(RCX), none),
         _ if operands.has_vector => (all, first | FLAGS, none),
-        INT | SYSENTER | VMCALL | VMMCALL | ENCLU => (GENERAL, GENERAL | FLAGS, none),
+        INT if operands.immediate == Some(3) => (none, none, none),
+INT | VMCALL | VMMCALL | ENCLU | UMONITOR | SAVEPREVSSP => (GENERAL | FLAGS, GENERAL | FLAGS, none),
         _ => (all | IMPLIED, all | IMPLIED | FLAGS, none),
     };
     (instruction.reads, instruction.writes, instruction.kills) = (reads | operands.addressing, writes, kills);
