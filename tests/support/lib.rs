@@ -93,7 +93,12 @@ impl Sandbox {
     pub fn run(&self, script: &str) -> String {
         let output = self.attempt(script);
         let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
-        assert!(output.status.success(), "{script}\n{}\n{stdout}{}", output.status, String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{script}\n{}\n{stdout}{}",
+            output.status,
+            String::from_utf8_lossy(&output.stderr)
+        );
         stdout
     }
 

@@ -102,7 +102,9 @@ pub fn survey(elf: &Elf<'_>, progress: Progress<'_>) -> Result<Vec<FunctionOutco
 
         fn run<I: Isa>(self, image: &Image<'_>, mut program: Program) -> Result<Self::Output, Error> {
             let start = Extension::new(image.elf)?.free_address().0;
-            with_distances(image, start, expected_size(&program), |distances| Ok(entries::plan::<I>(image, &mut program, distances.to_old)))?;
+            with_distances(image, start, expected_size(&program), |distances| {
+                Ok(entries::plan::<I>(image, &mut program, distances.to_old))
+            })?;
             Ok(list_functions(&program))
         }
     }

@@ -26,7 +26,9 @@ impl Case {
     pub fn read(path: PathBuf) -> Self {
         let text = std::fs::read_to_string(&path).unwrap();
         let lines = text.lines().map_while(|line| line.strip_prefix("// "));
-        let directives = lines.map(|line| line.split_once(": ").unwrap_or((line, ""))).map(|(key, value)| (key.into(), value.into()));
+        let directives = lines
+            .map(|line| line.split_once(": ").unwrap_or((line, "")))
+            .map(|(key, value)| (key.into(), value.into()));
         Self { name: path.file_stem().unwrap().to_str().unwrap().into(), directives: directives.collect(), path }
     }
 
@@ -42,7 +44,9 @@ impl Case {
         self.get("arch").is_none_or(|names| names.contains(build.cpu.name()))
             && !(self.get("dynamic-only").is_some() && build.flags.contains("static"))
             && !(self.is_cpp() && build.compiler == "musl")
-            && !self.get("not").is_some_and(|names| names.split(' ').any(|name| build.name.ends_with(&name.replace('-', "_"))))
+            && !self
+                .get("not")
+                .is_some_and(|names| names.split(' ').any(|name| build.name.ends_with(&name.replace('-', "_"))))
     }
 
     /// Builds into `old`, and returns the modules' names.
@@ -73,7 +77,8 @@ impl Case {
         let modules = self.compile(sandbox, build)?;
         let behaviour = |folder: &str, mode: &str| -> Behaviour {
             let emulator = build.cpu.emulator();
-            let output = sandbox.attempt(&format!("cd {folder}; BOLT_WEB_PROFILE_DIR=$PWD/../{mode} exec {emulator} ./prog"));
+            let output =
+                sandbox.attempt(&format!("cd {folder}; BOLT_WEB_PROFILE_DIR=$PWD/../{mode} exec {emulator} ./prog"));
             let status = output.status.code().unwrap_or_else(|| -output.status.signal().unwrap());
             (status, String::from_utf8_lossy(&output.stdout).into(), String::from_utf8_lossy(&output.stderr).into())
         };
@@ -88,7 +93,11 @@ impl Case {
 
         for &mode in build.modes {
             for module in &modules {
-                let rewrite = if mode == "optimize" { format!("optimize old/{module} edges") } else { format!("instrument old/{module} --mode {mode}") };
+                let rewrite = if mode == "optimize" {
+                    format!("optimize old/{module} edges")
+                } else {
+                    format!("instrument old/{module} --mode {mode}")
+                };
                 shell(sandbox, &format!("bolt-web-cli {rewrite} -o new/{module}; bolt-web-cli check new/{module}"))?;
             }
             let found = behaviour("new", mode);
@@ -96,18 +105,32 @@ impl Case {
                 return Err(format!("{mode}: {found:?}, where the original gives {expected:?}"));
             }
             if mode != "optimize" {
-                self.compare_counts(sandbox, mode, &modules, &symbols).map_err(|failure| format!("{mode}: {failure}"))?;
+                self.compare_counts(sandbox, mode, &modules, &symbols)
+                    .map_err(|failure| format!("{mode}: {failure}"))?;
             }
         }
         Ok(())
     }
 
-    fn compare_counts(&self, sandbox: &Sandbox, mode: &str, modules: &[&str], symbols: &[HashMap<String, u64>]) -> Result<(), String> {
-        let reports: Vec<_> = modules.iter().map(|module| sandbox.json(&format!("bolt-web-cli report old/{module} {mode} --format json"))).collect();
+    fn compare_counts(
+        &self,
+        sandbox: &Sandbox,
+        mode: &str,
+        modules: &[&str],
+        symbols: &[HashMap<String, u64>],
+    ) -> Result<(), String> {
+        let reports: Vec<_> = modules
+            .iter()
+            .map(|module| sandbox.json(&format!("bolt-web-cli report old/{module} {mode} --format json")))
+            .collect();
         for (name, wanted) in self.get("calls").unwrap().split(' ').map(|pair| pair.split_once('=').unwrap()) {
             let counts = reports.iter().zip(symbols).filter_map(|(report, symbols)| {
                 let address = *symbols.get(name)?;
-                let function = report["functions"].as_array().unwrap().iter().find(|function| hex(&function["address"]) == address);
+                let function = report["functions"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .find(|function| hex(&function["address"]) == address);
                 Some(function.and_then(|function| function["calls"].as_u64()))
             });
             match counts.sum::<Option<u64>>() {

@@ -29,7 +29,9 @@ fn run_all(build: Build) {
     let only = std::env::var("CASES").ok();
     let files = std::fs::read_dir(tests_folder().join("cases")).unwrap().map(|entry| entry.unwrap().path());
     let mut cases: Vec<Case> = files.filter(|path| path.extension().unwrap() != "h").map(Case::read).collect();
-    cases.retain(|case| case.suits(&build) && only.as_ref().is_none_or(|only| only.split(',').any(|name| name == case.name)));
+    cases.retain(|case| {
+        case.suits(&build) && only.as_ref().is_none_or(|only| only.split(',').any(|name| name == case.name))
+    });
     assert!(only.is_some() || cases.len() > 25);
     let failures: Vec<String> = cases.par_iter().filter_map(|case| case.run(&sandbox!(), &build).err()).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));

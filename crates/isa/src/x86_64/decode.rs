@@ -143,7 +143,8 @@ fn describe(parsed: &yax::Instruction, bytes: &[u8], address: u64) -> Option<Ins
             operands.numbered |= Register(reg.num() & 15).into();
             match general(reg) {
                 Some(register) if position == 0 => {
-                    (operands.first, operands.first_is_whole) = (register.into(), reg.width() >= 4 && !parsed.prefixes.operand_size())
+                    (operands.first, operands.first_is_whole) =
+                        (register.into(), reg.width() >= 4 && !parsed.prefixes.operand_size())
                 }
                 Some(register) => operands.others |= register.into(),
                 None if matches!(reg.class(), class::S | class::CR | class::DR) => {
@@ -251,7 +252,7 @@ fn describe_registers(instruction: &mut Instruction, parsed: &yax::Instruction, 
         | MASKMOVQ | MASKMOVDQU | VMASKMOVDQU => (all | Registers::of(&[RAX, RDX, RDI]), FLAGS.with(RCX), none),
         _ if operands.has_vector => (all, first | FLAGS, none),
         INT if operands.immediate == Some(3) => (none, none, none),
-INT | VMCALL | VMMCALL | ENCLU | UMONITOR | SAVEPREVSSP => (GENERAL | FLAGS, GENERAL | FLAGS, none),
+        INT | VMCALL | VMMCALL | ENCLU | UMONITOR | SAVEPREVSSP => (GENERAL | FLAGS, GENERAL | FLAGS, none),
         _ => (all | IMPLIED, all | IMPLIED | FLAGS, none),
     };
     (instruction.reads, instruction.writes, instruction.kills) = (reads | operands.addressing, writes, kills);
