@@ -139,6 +139,16 @@ test("shows a function's graph, disassembly and source with counts", async ({ pa
   await expectAccessible(page);
 });
 
+test("the graph can leave out what never ran", async ({ page }) => {
+  await openOrchard(page);
+  await row(page, FUNCTIONS, "pick").click();
+  await choose(page, "Graph");
+  const graph = page.getByRole("group", { name: "Control-flow graph" });
+  await expect(graph.getByRole("link", { name: "never" })).toBeVisible();
+  await page.getByLabel("Only what ran").check();
+  await expect(graph.locator("header b")).toHaveText(["90", "90", "90"]);
+});
+
 test("a debug file names a stripped program's functions", async ({ page }) => {
   shell(
     'gcc -O2 -g "$ORCHARD" -o prog; objcopy --only-keep-debug --compress-debug-sections prog prog.debug; strip prog',

@@ -188,3 +188,19 @@ fn weights_answer_by_address() {
     assert_eq!(weights.edge(MAIN + 12, LEAF), 5);
     assert!(weights.is_complete() && weights.ran(LEAF..LEAF + 8) && !weights.ran(0..MAIN));
 }
+
+/// These files are never remade: one as a program wrote it, and a set that adds a run in calls mode.
+#[test]
+fn version_1_still_reads() {
+    let stored =
+        [&include_bytes!("../fixtures/version-1.bwprof")[..], include_bytes!("../fixtures/version-1-set.bwprof")];
+    let profiles = stored.map(|file| sum(&[file]).profile());
+    for (profile, runs) in profiles.iter().zip([1, 2]) {
+        let indirect = profile.calls().into_iter().filter(|call| call.kind == CallKind::Indirect && call.to.is_some());
+        let mut counts: Vec<Option<u64>> = indirect.map(|call| call.count.exact()).collect();
+        counts.sort();
+        assert_eq!((profile.runs, counts), (runs, vec![Some(30 * runs), Some(60 * runs)]));
+        assert!(profile.functions.iter().any(|function| function.calls == Count::new(90 * runs)));
+    }
+    assert!(profiles[0].blocks.iter().any(|block| block.count == Count::new(1305)));
+}

@@ -9,7 +9,7 @@ import { InstructionText } from "./Disassembly";
 import { type FlowLayout, layOut, type Point, visibleLines } from "./flowLayout";
 
 /** A function of more blocks starts without those that never ran. */
-const FEW_BLOCKS = 20;
+const FEW_BLOCKS = 12;
 const ZOOM_STEP = 1.3;
 /** A wide graph starts zoomed out, but no further than keeps its text legible. */
 const LEGIBLE_ZOOM = 0.75;

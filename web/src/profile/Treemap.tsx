@@ -151,7 +151,8 @@ function average(tile: CodeTile, measure: "instructions" | "calls"): Counted {
 function paint(tile: CodeTile, measure: Measure, most: number): { className: string; style?: CSSProperties } {
   if (measure !== "coverage") return heat(average(tile, measure), most);
   const coverage = coverageOf(tile);
-  if (!coverage) return { className: coverage === undefined ? "heat-unknown" : "heat-never" };
+  if (!tile.instructions.exact && (!coverage || tile.address)) return { className: "heat-unknown" };
+  if (!coverage) return { className: "heat-never" };
   return { className: "covered", style: { "--covered": coverage } as CSSProperties };
 }
 
@@ -171,7 +172,7 @@ function Description({ tile, hasBlocks }: { tile: CodeTile; hasBlocks: boolean }
     formatSize(tile.size),
     `${countText(tile.calls)} calls`,
     hasBlocks && `${countText(tile.instructions)} instructions`,
-    hasBlocks && `${coverageText(tile)} run`,
+    hasBlocks && (tile.instructions.exact || !tile.address) && `${coverageText(tile)} run`,
   ];
   return (
     <p className="row grow" role="status">

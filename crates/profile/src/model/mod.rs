@@ -145,7 +145,19 @@ pub(crate) fn within<T>(sorted: &[T], range: Range<u64>, key: impl Fn(&T) -> u64
 
 /// Sorts `items`, and folds those with equal keys into the first.
 pub(crate) fn consolidate<T, K: Ord>(items: &mut Vec<T>, key: impl Fn(&T) -> K, fold: impl Fn(&mut T, &T)) {
-    // The stable sort is the quicker on lists that are nearly in order.
+    // Most lists are in order but for strays, such as `.cold` parts. With those set apart, two runs remain to be merged.
+    let mut highest = None;
+    let is_stray = |item: &mut T| {
+        let key = Some(key(item));
+        let is_stray = key < highest;
+        if !is_stray {
+            highest = key;
+        }
+        is_stray
+    };
+    let mut strays: Vec<T> = items.extract_if(.., is_stray).collect();
+    strays.sort_by_key(&key);
+    items.append(&mut strays);
     items.sort_by_key(&key);
     items.dedup_by(|later, first| {
         let same = key(later) == key(first);
