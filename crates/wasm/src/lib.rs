@@ -5,6 +5,7 @@
 
 mod binary;
 mod bytes;
+mod code;
 mod profile;
 mod rewrite;
 mod workbench;

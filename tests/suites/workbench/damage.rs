@@ -12,6 +12,9 @@ fn ask_everything(bytes: &[u8], random: &mut fastrand::Rng) {
     let _ = (bench.summary(), bench.layout(), bench.steps(), bench.llvm_sections(), bench.check(), bench.edit_list());
     let _ = (bench.relocation_overview(&everything), bench.relocation_density(&everything, 100));
     let _ = (bench.symbols(&SymbolQuery::default(), 0, 100), bench.hex(Hex(random.u64(..0x2000)), 64));
+    for function in bench.functions("e", 0, 2).rows {
+        let _ = bench.disassemble(function.position);
+    }
     for text in ["0x400", "exported", "7f0000001000-7f0000002000 r-xp 00001000 08:01 1 /file"] {
         let _ = bench.locate(&LocateRequest { text: text.into(), load_base: Some(Hex(0x100)) });
     }

@@ -186,8 +186,8 @@ fn walk(mut cursor: Cursor<'_>) -> Vec<u64> {
     while let Some(mut body) = record(&mut cursor) {
         let field = body.address;
         match body.unsigned(4) {
-            Some(0) => cies.push(field - 4),
-            Some(back) if cies.binary_search(&field.wrapping_sub(back)).is_ok() => fdes.push(field - 4),
+            Some(0) => cies.push(field.wrapping_sub(4)),
+            Some(back) if cies.binary_search(&field.wrapping_sub(back)).is_ok() => fdes.push(field.wrapping_sub(4)),
             _ => break,
         }
     }

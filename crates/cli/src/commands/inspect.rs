@@ -4,8 +4,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use bolt_web_core::Hex;
 use bolt_web_core::workbench::{
-    CallGraphForm, Layout, LlvmSections, LocateRequest, Location, LocationKind, Step, StepPhase, Summary, SymbolQuery,
-    SymbolRow, Workbench,
+    CallGraphForm, CodeFunction, Layout, LlvmSections, LocateRequest, Location, LocationKind, Step, StepPhase, Summary,
+    SymbolQuery, SymbolRow, Workbench,
 };
 use clap::Args;
 use serde::Serialize;
@@ -26,8 +26,11 @@ pub struct Arguments {
     /// List the symbols too
     #[arg(long)]
     symbols: bool,
+    /// List the functions too, with their trace ids, and why any would not be instrumented
+    #[arg(long)]
+    functions: bool,
     /// Only say where this is: a hex address or offset, a symbol, or a line of /proc/PID/maps
-    #[arg(long, value_name = "TEXT", conflicts_with = "symbols")]
+    #[arg(long, value_name = "TEXT", conflicts_with_all = ["symbols", "functions"])]
     locate: Option<String>,
     /// With --locate, also read a number as an address in a process that has the file at this base
     #[arg(long, value_name = "0xADDRESS", requires = "locate")]
@@ -55,6 +58,8 @@ struct Inspection {
     llvm: LlvmSections,
     #[serde(skip_serializing_if = "Option::is_none")]
     symbols: Option<Vec<SymbolRow>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    functions: Option<Vec<CodeFunction>>,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
@@ -91,6 +96,7 @@ fn answer(bench: &Workbench<'_>, arguments: &Arguments) -> Result<Answer> {
         steps: bench.steps(),
         llvm: bench.llvm_sections(),
         symbols: arguments.symbols.then(|| bench.all_symbols(&SymbolQuery::default())),
+        functions: arguments.functions.then(|| bench.all_functions()),
     })))
 }
 
@@ -136,7 +142,7 @@ fn write_locations(out: &mut dyn Write, locations: &[Location]) -> io::Result<()
 }
 
 fn write_inspection(out: &mut dyn Write, title: &str, inspection: &Inspection) -> io::Result<()> {
-    let Inspection { summary, layout, steps, llvm, symbols } = inspection;
+    let Inspection { summary, layout, steps, llvm, symbols, functions } = inspection;
     write_summary(out, title, summary)?;
     write_layout(out, layout)?;
     write_part(out, "Dynamic table", ["tag", "value", ""].map(Left), &summary.dynamic, |table, row| {
@@ -158,6 +164,19 @@ fn write_inspection(out: &mut dyn Write, title: &str, inspection: &Inspection) -
         })?;
     }
     write_llvm_sections(out, llvm)?;
+    write_functions(out, functions.as_deref().unwrap_or_default())?;
+    write_symbols(out, symbols.as_deref().unwrap_or_default())
+}
+
+fn write_functions(out: &mut dyn Write, functions: &[CodeFunction]) -> io::Result<()> {
+    let columns = [Right("id"), Right("at"), Right("size"), Left("name"), Left("")];
+    write_part(out, "Functions", columns, functions, |table, function| {
+        let remark = or_blank(&function.skipped.as_ref().map(|reason| format!("stays: {reason}")));
+        table.row([&or_blank(&function.id), &function.position, &function.size, &function.name, &remark]);
+    })
+}
+
+fn write_symbols(out: &mut dyn Write, symbols: &[SymbolRow]) -> io::Result<()> {
     let columns = [
         Left("table"),
         Right("#"),
@@ -168,7 +187,7 @@ fn write_inspection(out: &mut dyn Write, title: &str, inspection: &Inspection) -
         Left("section"),
         Left("name"),
     ];
-    write_part(out, "Symbols", columns, symbols.as_deref().unwrap_or_default(), |table, row| {
+    write_part(out, "Symbols", columns, symbols, |table, row| {
         let section = if row.defined {
             or_blank(&row.spot.as_ref().and_then(|spot| spot.section.as_ref()))
         } else {

@@ -100,7 +100,7 @@ impl Workbench<'_> {
     fn instruction_at(&self, place: Place) -> Option<String> {
         const LONGEST_SEARCH: u64 = 1 << 18;
         let elf = self.elf();
-        let disassemble = bolt_web_isa::with_isa(elf.header.machine.0, Disassembler).filter(|_| elf.format.is_64)?;
+        let disassemble = self.decoder().ok()?.disassemble;
         let place = super::names::canonical(elf, place);
         let section = place
             .section
@@ -119,15 +119,5 @@ impl Workbench<'_> {
                 return Some(instruction);
             }
         }
-    }
-}
-
-struct Disassembler;
-
-impl bolt_web_isa::Task for Disassembler {
-    type Output = fn(&[u8], u64) -> (usize, String);
-
-    fn run<I: bolt_web_isa::Isa>(self) -> Self::Output {
-        I::disassemble
     }
 }

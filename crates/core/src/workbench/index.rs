@@ -71,7 +71,7 @@ impl Workbench<'_> {
     }
 
     /// See [`Facts::position`].
-    fn position(&self, place: Place) -> u64 {
+    pub(super) fn position(&self, place: Place) -> u64 {
         let elf = self.elf();
         match canonical(elf, place).section {
             None => place.offset,

@@ -4,6 +4,7 @@
 //! an index that is built on first use.
 
 mod archive;
+mod code;
 mod detail;
 mod edits;
 mod findings;
@@ -24,6 +25,7 @@ use std::ops::Deref;
 use bolt_web_elf::{Elf, RelocationMap, Versions};
 
 pub use self::archive::{ArchiveMember, archive_members};
+pub use self::code::{CodeFunction, CodeFunctionWindow, CodeLine, CodeTarget, CopyRequest, Disassembly};
 pub use self::detail::{RelocationDetail, RelocationTypeInfo};
 pub use self::edits::{Edit, EditList, EditOutcome, Selector};
 pub use self::findings::{Finding, Severity, check};
@@ -66,6 +68,7 @@ pub struct Workbench<'a> {
     regions: names::Regions,
     labels: OnceCell<names::Labels>,
     search_keys: OnceCell<names::SearchKeys>,
+    functions: OnceCell<code::Functions>,
     index: OnceCell<index::Index>,
     /// The rows of the latest query.
     selection: RefCell<Option<rows::Selection>>,
@@ -79,8 +82,18 @@ impl<'a> Workbench<'a> {
         })?;
         let elf = &file.borrow_dependent().elf;
         let (map, regions) = (RelocationMap::read(elf), names::Regions::new(elf));
-        let (labels, search_keys, index, selection) = Default::default();
-        Ok(Self { file, map, edits: edits::Applied::default(), regions, labels, search_keys, index, selection })
+        let (labels, search_keys, functions, index, selection) = Default::default();
+        Ok(Self {
+            file,
+            map,
+            edits: edits::Applied::default(),
+            regions,
+            labels,
+            search_keys,
+            functions,
+            index,
+            selection,
+        })
     }
 
     /// The file as it was opened, without the edits.

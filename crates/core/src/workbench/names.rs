@@ -140,7 +140,12 @@ pub(super) fn demangled(name: &str) -> Option<String> {
     }
 }
 
-/// Each of the file's symbols as a search sees it, made when it is first needed, as demangling is slow.
+/// A name as a search sees it: mangled and not, in lower case.
+pub(super) fn search_key(name: &str) -> Box<str> {
+    format!("{name}\n{}", demangled(name).unwrap_or_default()).to_lowercase().into()
+}
+
+/// The key of each of the file's symbols, made when it is first needed, as demangling is slow.
 pub(super) type SearchKeys = Vec<OnceCell<Box<str>>>;
 
 impl Workbench<'_> {
@@ -150,10 +155,7 @@ impl Workbench<'_> {
         let keys =
             self.search_keys.get_or_init(|| vec![OnceCell::new(); elf.dynamic_symbols.len() + elf.symbols.len()]);
         move |id: SymbolId| {
-            let key = || {
-                let name = self.name_of(id);
-                format!("{name}\n{}", demangled(&name).unwrap_or_default()).to_lowercase().into_boxed_str()
-            };
+            let key = || search_key(&self.name_of(id));
             keys.get(id as usize)
                 .map_or_else(|| key().contains(&needle), |known| known.get_or_init(key).contains(&needle))
         }
