@@ -47,6 +47,8 @@ struct Frame {
     span: usize,
     /// The depth of the outermost frame on the same stack.
     root: usize,
+    /// The highest position that this stack can shrink to meanwhile: that of its innermost frame that will return.
+    ceiling: u64,
     /// The time in its earlier spans.
     earlier: u64,
 }
@@ -100,33 +102,36 @@ impl Nester {
         if !self.active.last().is_some_and(|top| is_below(position, top, NEAR)) {
             self.find_caller(position);
         }
-        self.push(Frame { position, exit, span: 0, root: 0, earlier: 0 }, function, true);
+        self.push(Frame { position, exit, span: 0, root: 0, ceiling: 0, earlier: 0 }, function, true);
     }
 
     /// Brings the frame that most likely made a call at `position` to the top.
     fn find_caller(&mut self, position: u64) {
         if let Some((&key, _)) = self.parked.range(position + 1..=position + NEAR).next() {
             self.resume(key, None);
-        } else if let Some(depth) = self.stack_returned_to(position) {
+        } else if let Some(depth) = self.nearest_stack(position) {
             self.cut(depth);
         }
         self.abandon_below(position + 1);
     }
 
-    /// If `position` is not on the top stack but on one under it, the depth at which that one ends.
-    fn stack_returned_to(&self, position: u64) -> Option<usize> {
-        let tops = std::iter::successors(Some(self.active.len()), |&end| Some(self.active[..end].last()?.root));
-        tops.take(STACKS_SEARCHED).take_while(|&end| end > 0).find(|&end| {
-            let top = &self.active[end - 1];
-            (top.position.saturating_sub(FAR)..=self.active[top.root].position).contains(&position)
-        })
+    /// The depth at which the active stack that is nearest to `position` ends.
+    fn nearest_stack(&self, position: u64) -> Option<usize> {
+        let ends = std::iter::successors(Some(self.active.len()), |&end| Some(self.active[..end].last()?.root));
+        let distances = ends.take(STACKS_SEARCHED).filter_map(|end| {
+            let top = self.active[..end].last()?;
+            let (distance, ceiling) =
+                (top.position.saturating_sub(position), self.active[top.root].position.min(top.ceiling));
+            (distance <= FAR && position <= ceiling).then_some((distance, end))
+        });
+        distances.min_by_key(|&(distance, _)| distance).map(|(_, end)| end)
     }
 
     /// Ends the frames that never return and that the stack has shrunk past.
     fn abandon_below(&mut self, position: u64) {
         while let Some(top) = self.active.last()
             && top.exit == NO_EXIT
-            && (top.position + 1..self.active[top.root].position + FAR).contains(&position)
+            && (top.position + 1..=top.ceiling).contains(&position)
         {
             self.pop(self.before, Ending::Unfinished);
         }
@@ -161,8 +166,9 @@ impl Nester {
     fn push(&mut self, frame: Frame, function: usize, is_entered: bool) {
         let depth = self.active.len();
         let caller = self.active.last().filter(|top| top.position.wrapping_sub(frame.position) <= FAR);
-        let root = caller.map_or(depth, |caller| caller.root);
-        self.active.push(Frame { span: self.thread.spans.len(), root, ..frame });
+        let (root, ceiling) = caller.map_or((depth, frame.position + FAR), |caller| (caller.root, caller.ceiling));
+        let ceiling = if frame.exit == NO_EXIT { ceiling } else { frame.position };
+        self.active.push(Frame { span: self.thread.spans.len(), root, ceiling, ..frame });
         self.thread.spans.push(Span::new(function, self.now, depth, is_entered));
     }
 

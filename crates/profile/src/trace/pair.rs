@@ -2,7 +2,7 @@
 //!
 //! An exit has its entry's function and stack position, whatever came between them. A few functions leave with the
 //! stack pointer a little off: RISC-V's `-msave-restore` jumps away with its frame still in place, and a retpoline
-//! returns from a call of its own. Such an exit goes to a nearby entry that has no exact one.
+//! returns from a call of its own. Such an exit goes to the function's latest entry nearby.
 
 use std::collections::BTreeMap;
 
@@ -38,7 +38,7 @@ pub fn pair(events: impl Iterator<Item = Event>) -> Pairs {
             pairs.join(entry, number);
         } else {
             open.extend(recent.drain(..));
-            if let Some(entry) = open.remove(&key).or_else(|| pairs.nearby(&open, key)) {
+            if let Some(entry) = open.remove(&key).or_else(|| open.remove(&nearby(&open, key)?)) {
                 pairs.join(entry, number);
             }
         }
@@ -52,7 +52,6 @@ impl Pairs {
     }
 
     fn join(&mut self, entry: usize, exit: u32) {
-        self.forget(self.exits[entry]);
         self.exits[entry] = exit;
         self.is_paired[exit as usize] = true;
     }
@@ -62,9 +61,9 @@ impl Pairs {
             *is_paired = false;
         }
     }
+}
 
-    fn nearby(&self, open: &BTreeMap<Key, usize>, (id, stack): Key) -> Option<usize> {
-        let near = open.range((id, stack.saturating_sub(SLACK_BYTES))..=(id, stack + SLACK_BYTES));
-        near.map(|(_, &entry)| entry).filter(|&entry| self.exits[entry] == NO_EXIT).max()
-    }
+fn nearby(open: &BTreeMap<Key, usize>, (id, stack): Key) -> Option<Key> {
+    let near = open.range((id, stack.saturating_sub(SLACK_BYTES))..=(id, stack + SLACK_BYTES));
+    near.max_by_key(|&(_, entry)| entry).map(|(&key, _)| key)
 }
