@@ -8,6 +8,7 @@ mod bytes;
 mod code;
 mod profile;
 mod rewrite;
+mod trace;
 mod workbench;
 
 pub use binary::Binary;

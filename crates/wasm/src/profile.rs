@@ -96,7 +96,7 @@ impl Binary {
 }
 
 impl Binary {
-    fn report(&mut self) -> Result<&Report, JsError> {
+    pub(crate) fn report(&mut self) -> Result<&Report, JsError> {
         let (profiles, program) = self.profiles();
         Ok(profiles.report(program)?)
     }

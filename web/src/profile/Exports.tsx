@@ -1,4 +1,4 @@
-import type { ExportFormat, ProfileSummary } from "#core";
+import type { ExportFormat, ProfileSummary, TraceFormat } from "#core";
 import { DownloadButton } from "../components/DownloadButton";
 import { Panel } from "../components/Panel";
 import type { OpenFile } from "../engine/OpenFile";
@@ -10,8 +10,30 @@ interface Export {
   purpose: string;
   /** How to use `out`, the download. */
   use: (out: string, program: string) => string;
-  needs?: ("has_blocks" | "has_lines" | "has_names")[];
+  needs?: ("has_counts" | "has_blocks" | "has_lines" | "has_names")[];
 }
+
+const TRACE_EXPORTS: Record<TraceFormat, Export> = {
+  perfetto: {
+    title: "Perfetto",
+    suffix: "trace.json",
+    purpose: "Every call on a timeline, for Perfetto, Chrome and speedscope",
+    use: () => "",
+  },
+  folded: {
+    title: "Folded stacks",
+    suffix: "folded",
+    purpose: "The time in each stack, for flame graphs",
+    use: (out) => `flamegraph.pl --countname ns ${out} > flame.svg`,
+  },
+  xray: {
+    title: "XRay log",
+    suffix: "xray",
+    purpose: "Entries and exits, for llvm-xray",
+    use: (out) => `llvm-xray account ${out} --instr_map=${out}-map`,
+  },
+  "xray-map": { title: "XRay map", suffix: "xray-map", purpose: "The names of that log's functions", use: () => "" },
+};
 
 const EXPORTS: Record<ExportFormat, Export> = {
   lcov: {
@@ -39,27 +61,28 @@ const EXPORTS: Record<ExportFormat, Export> = {
     suffix: "fdata",
     purpose: "Branches and calls, for llvm-bolt",
     use: (out, program) => `llvm-bolt ${program} -data=${out} -reorder-blocks=ext-tsp -o ${program}.bolt`,
+    needs: ["has_counts"],
   },
   "call-graph-object": {
     title: "Call-graph object",
     suffix: "call-graph.o",
     purpose: "Steers lld's function order when linked beside -ffunction-sections code",
     use: (out) => `cc -fuse-ld=lld $OBJECTS ${out}`,
-    needs: ["has_names"],
+    needs: ["has_counts", "has_names"],
   },
   "call-graph-order": {
     title: "Call-graph order",
     suffix: "call-graph.txt",
     purpose: "The same as text, which also reaches static functions",
     use: (out) => `cc -fuse-ld=lld -Wl,--call-graph-ordering-file=${out} $OBJECTS`,
-    needs: ["has_names"],
+    needs: ["has_counts", "has_names"],
   },
   "symbol-order": {
     title: "Symbol order",
     suffix: "symbols.txt",
     purpose: "The functions that ran, each near its most frequent caller",
     use: (out) => `cc -fuse-ld=lld -Wl,--symbol-ordering-file=${out} $OBJECTS`,
-    needs: ["has_names"],
+    needs: ["has_counts", "has_names"],
   },
   json: {
     title: "JSON",
@@ -70,6 +93,7 @@ const EXPORTS: Record<ExportFormat, Export> = {
 };
 
 const LACKS = {
+  has_counts: "Needs a profile in edges or calls mode",
   has_blocks: "Needs a profile in edges mode",
   has_lines: "Needs DWARF or a debug file",
   has_names: "Needs symbols or a debug file",
@@ -77,10 +101,15 @@ const LACKS = {
 
 export function Exports({ file, summary }: { file: OpenFile; summary: ProfileSummary }) {
   const program = safeFileName(file.name);
+  const formats = summary.has_trace ? { ...TRACE_EXPORTS, ...EXPORTS } : EXPORTS;
+  const contents = (format: string) =>
+    format in TRACE_EXPORTS
+      ? file.ask("exportTrace", format as TraceFormat)
+      : file.ask("exportProfile", format as ExportFormat);
   return (
     <Panel title="Export" className="grow">
       <ul className="profile-list scrolls">
-        {Object.entries(EXPORTS).map(([format, { title, suffix, purpose, use, needs }]) => {
+        {Object.entries(formats).map(([format, { title, suffix, purpose, use, needs }]) => {
           const name = `${program}.${suffix}`;
           const lack = needs?.find((need) => !summary[need]);
           return (
@@ -92,7 +121,7 @@ export function Exports({ file, summary }: { file: OpenFile; summary: ProfileSum
               {lack ? (
                 <span className="tag">{LACKS[lack]}</span>
               ) : (
-                <DownloadButton name={name} contents={() => file.ask("exportProfile", format as ExportFormat)}>
+                <DownloadButton name={name} contents={() => contents(format)}>
                   {title}
                 </DownloadButton>
               )}

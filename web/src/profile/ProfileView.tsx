@@ -11,6 +11,8 @@ import { useAnswer } from "../engine/useAnswer";
 import { formatCount } from "../format";
 import { linkTo, navigate } from "../router";
 import { takeFiles } from "../session";
+import { FlameGraph, Timeline } from "../trace/ChartPanel";
+import { Times } from "../trace/Times";
 import { Compare } from "./Compare";
 import { Count, coverageText } from "./counts";
 import { Exports } from "./Exports";
@@ -21,6 +23,7 @@ import { ProfileFiles } from "./ProfileFiles";
 import { Treemap } from "./Treemap";
 import "./profile.css";
 
+const TRACE_PARTS = { timeline: "Timeline", flame: "Flame graph", times: "Times" };
 const PARTS = { functions: "Functions", treemap: "Treemap", compare: "Compare", export: "Export", files: "Files" };
 
 export function ProfileView({ file }: { file: OpenFile }) {
@@ -66,30 +69,39 @@ function Invitation() {
 }
 
 function Report({ file, loaded }: { file: OpenFile; loaded: LoadedProfiles }) {
-  const part = useOption("part", PARTS);
-  const choose = (chosen: string) => navigate(linkTo("profile", { part: chosen === "functions" ? null : chosen }));
   return (
     <Loaded answer={useAnswer(file, "profileSummary", [])}>
-      {(summary) => (
-        <>
-          <div className="panel profile-summary">
-            <Totals summary={summary} />
-            <Choice label="Profile views" value={part} options={PARTS} onChange={choose} />
-          </div>
-          {summary.warnings.map((warning) => (
-            <p key={warning} className="callout warning">
-              <TriangleAlert size={16} />
-              {warning}
-            </p>
-          ))}
-          {part === "functions" && <Functions file={file} summary={summary} />}
-          {part === "treemap" && <Treemap file={file} summary={summary} />}
-          {part === "compare" && <Compare file={file} summary={summary} loaded={loaded} />}
-          {part === "export" && <Exports file={file} summary={summary} />}
-          {part === "files" && <ProfileFiles loaded={loaded} />}
-        </>
-      )}
+      {(summary) => <Parts file={file} loaded={loaded} summary={summary} />}
     </Loaded>
+  );
+}
+
+function Parts({ file, loaded, summary }: { file: OpenFile; loaded: LoadedProfiles; summary: ProfileSummary }) {
+  const parts: Record<string, string> = summary.has_trace ? { ...TRACE_PARTS, ...PARTS } : PARTS;
+  const part = useOption("part", parts);
+  const choose = (chosen: string) =>
+    navigate(linkTo("profile", { part: chosen === Object.keys(parts)[0] ? null : chosen }));
+  return (
+    <>
+      <div className="panel profile-summary">
+        <Totals summary={summary} />
+        <Choice label="Profile views" value={part} options={parts} onChange={choose} />
+      </div>
+      {summary.warnings.map((warning) => (
+        <p key={warning} className="callout warning">
+          <TriangleAlert size={16} />
+          {warning}
+        </p>
+      ))}
+      {part === "timeline" && <Timeline file={file} />}
+      {part === "flame" && <FlameGraph file={file} />}
+      {part === "times" && <Times file={file} />}
+      {part === "functions" && <Functions file={file} summary={summary} />}
+      {part === "treemap" && <Treemap file={file} summary={summary} />}
+      {part === "compare" && <Compare file={file} summary={summary} loaded={loaded} />}
+      {part === "export" && <Exports file={file} summary={summary} />}
+      {part === "files" && <ProfileFiles loaded={loaded} />}
+    </>
   );
 }
 

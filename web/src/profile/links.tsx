@@ -3,7 +3,8 @@ import { linkTo, linkWith, selection, useRoute } from "../router";
 
 /** A link to a function's details. Among the functions it keeps the filter and the open detail. */
 export function functionLink(address: string, part: string | undefined): string {
-  return part ? linkTo("profile", selection({ address })) : linkWith(selection({ address }));
+  const params = { part: "functions", ...selection({ address }) };
+  return (part ?? "functions") === "functions" ? linkWith(params) : linkTo("profile", params);
 }
 
 export function FunctionName({ name, address }: { name: string; address?: string | null }) {

@@ -11,6 +11,7 @@ const KEYS = {
   "Filter the table": "/",
   "Move through a table": "↑ ↓ PgUp PgDn Home End",
   "Follow the selected row": "Enter",
+  "Zoom and pan a timeline": "W S A D Home",
   "Show or hide the bytes": "H",
   "Undo an edit": "Ctrl+Z",
   "Redo an edit": "Ctrl+Shift+Z",
