@@ -3,7 +3,10 @@
 // usage: bench/trace-page.js PROGRAM PROFILE [SITE]
 
 import { execFileSync } from "node:child_process";
+import console from "node:console";
 import { resolve } from "node:path";
+import { performance } from "node:perf_hooks";
+import process from "node:process";
 import { pathToFileURL } from "node:url";
 import { chromium } from "@playwright/test";
 
