@@ -145,3 +145,28 @@ fn assert_nested(spans: &[Span]) {
         (now, depth) = (time, span.depth + u32::from(is_start));
     }
 }
+
+/// The stored trace is of `hazards longjmp`, whose `t_run` has id 17, `t_jump` 7 and `t_after` 6.
+#[test]
+fn a_version_1_trace_opens_and_damage_to_it_does_no_harm() {
+    let file = include_bytes!("../../fixtures/version-1-trace.bwprof");
+    let mut trace = Trace::default();
+    trace.add(file).unwrap();
+    let spans: Vec<_> =
+        trace.threads[0].spans.iter().map(|span| (span.function() + 1, span.depth, span.is_whole())).collect();
+    assert_eq!(spans, [(17, 0, true), (7, 1, false), (7, 2, false), (7, 3, false), (6, 1, true)]);
+
+    let mut random = fastrand::Rng::with_seed(1);
+    let used: Vec<usize> = (0..file.len()).filter(|&at| file[at & !7..][..8] != [0; 8]).collect();
+    for _ in 0..2000 {
+        let (mut damaged, mut trace) = (file.to_vec(), Trace::default());
+        (0..4).for_each(|_| damaged[*random.choice(&used).unwrap()] = random.u8(..));
+        if trace.add(&damaged).and_then(|()| trace.add(file)).is_ok() {
+            trace.threads.iter().for_each(|thread| assert_nested(&thread.spans));
+            let names = vec!["f"; timings(&trace).len()];
+            export::xray(&trace, &mut std::io::sink()).unwrap();
+            export::perfetto(&trace, &names, "program", &mut std::io::sink()).unwrap();
+            export::folded(&trace, &names, &mut std::io::sink()).unwrap();
+        }
+    }
+}
