@@ -38,6 +38,18 @@ pub trait Emit {
     /// Moves a direct call, sending it to `target`.
     fn call(code: &mut Code, original: Original, target: Target, free: Free);
 
+    /// Stands in for a call to the PLT stub at the front of `stub`, by going where that would. Returns false, emitting
+    /// nothing, where this is no quicker.
+    fn call_past_stub(_code: &mut Code, _call: Original, _stub: Original) -> bool {
+        false
+    }
+
+    /// Moves an indirect call or jump, so that it becomes a direct one to the copy whenever its target is `expected`.
+    /// Returns false, emitting nothing, where it cannot.
+    fn transfer_expecting(_code: &mut Code, _original: Original, _expected: u64, _free: Free) -> bool {
+        false
+    }
+
     /// Saves a register on the stack, for a long jump to use when none is dead.
     fn spill(code: &mut Code, keep: Registers) -> Register;
 

@@ -32,6 +32,8 @@ pub(crate) struct UnitCopy {
     pub entries: Vec<(Place, Place)>,
     /// Where each block starts. Empty if there are probes.
     pub blocks: Vec<Place>,
+    /// The blocks whose shortcut could be taken.
+    pub shortcuts: Vec<u32>,
     /// For each of the code's parts, the index of its function.
     pub part_functions: Vec<usize>,
     pub tables: Vec<NewTable>,
@@ -118,6 +120,7 @@ fn copy_one<I: Isa>(
         unit: index,
         entries: contents.entries.iter().map(|&(call, thunk)| (code.place(call), code.place(thunk))).collect(),
         blocks: contents.blocks.iter().filter(|_| plan.mode.is_none()).map(|&label| code.place(label)).collect(),
+        shortcuts: contents.shortcuts,
         part_functions: arrangement.parts.iter().map(|part| part.function).collect(),
         code,
         tables: contents.tables,

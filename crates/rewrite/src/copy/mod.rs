@@ -17,6 +17,7 @@ mod ways;
 use std::marker::PhantomData;
 
 use bolt_web_analysis::{Block, Image, Onward, Program, Stay, Unit};
+use bolt_web_elf::Address;
 use bolt_web_format::Mode;
 use bolt_web_format::description::{self, EdgeKind, Group};
 use bolt_web_isa::{
@@ -44,6 +45,16 @@ pub(crate) struct Hint {
     pub padding: u8,
     /// Its branch is less often taken than not.
     pub rarely_taken: bool,
+    pub shortcut: Option<Shortcut>,
+}
+
+/// A quicker way to where a block's call leads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Shortcut {
+    /// It calls the PLT stub at this address.
+    PastStub(u64),
+    /// It is an indirect call or tail call, mostly to this entry.
+    Expect(u64),
 }
 
 /// A run of blocks of one function, which gets an FDE of its own. A function's first block must begin a part.
@@ -94,6 +105,8 @@ pub(crate) struct Contents {
     pub landing_pads: Vec<Label>,
     /// For each of its blocks.
     pub blocks: Vec<Label>,
+    /// The blocks whose shortcut could be taken.
+    pub shortcuts: Vec<u32>,
     pub tables: Vec<NewTable>,
     pub group: Group,
     pub counters: u32,
@@ -339,6 +352,10 @@ impl<'a, I: Isa> Copier<'a, I> {
             _ => self.code.instead_of(last.address, block.last_size),
         }
         match block.flow {
+            _ if self.take_shortcut(index, free) => {
+                self.contents.shortcuts.push(index);
+                self.resume(index, true, following);
+            }
             Flow::Next => self.follow(index, EdgeKind::Fallthrough, block.next(), following),
             Flow::Jump(_) => self.follow(index, EdgeKind::Branch, block.taken(), following),
             Flow::Branch(_) => self.branch(index, following),
@@ -361,6 +378,21 @@ impl<'a, I: Isa> Copier<'a, I> {
             Flow::SystemCall | Flow::Trap => self.resume(index, true, following),
         }
         Ok(())
+    }
+
+    /// Says whether it wrote the block's call.
+    fn take_shortcut(&mut self, index: u32, free: Free) -> bool {
+        let last = self.last_of(self.unit.block(index));
+        match self.arrangement.hint(index).shortcut {
+            Some(Shortcut::PastStub(address)) => {
+                let bytes = self.setting.image.elf.bytes_at(Address(address)).unwrap_or_default();
+                I::call_past_stub(self.code, last, Original { address, bytes })
+            }
+            Some(Shortcut::Expect(entry)) => {
+                self.target_of(entry) == Target::Copy(entry) && I::transfer_expecting(self.code, last, entry, free)
+            }
+            None => false,
+        }
     }
 
     fn resume(&mut self, index: u32, may_be_elsewhere: bool, following: Option<u32>) {

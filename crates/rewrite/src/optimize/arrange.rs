@@ -2,24 +2,32 @@
 
 use std::ops::Range;
 
-use bolt_web_analysis::{Image, Onward, Unit};
+use bolt_web_analysis::{Image, IndirectJump, Onward, Unit};
 use bolt_web_isa::{Flow, Isa, Section, Traits};
 
 use super::CACHE_LINE;
 use super::chains::{Edge, Node};
 use super::ext_tsp;
 use super::heat::{BlockEdge, Heat};
-use crate::copy::{Arrangement, Hint, Part};
+use crate::copy::{Arrangement, Hint, Part, Shortcut};
 
 /// A loop is aligned if it holds this share of all the instructions that ran.
 const HOT_LOOP_SHARE: f64 = 1.0 / 2000.0;
 /// It must also go round this many times for each time that the padding runs.
 const LEAST_ROUNDS: f64 = 8.0;
 
+/// A function is aligned if its calls are this share of all the instructions that ran.
+const HOT_ENTRY_SHARE: f64 = 1e-4;
+/// An indirect call is promoted if it is this share of all the instructions that ran, and so often has one target.
+const HOT_CALL_SHARE: f64 = 1e-6;
+const USUAL_TARGET_SHARE: f64 = 0.7;
+
 pub(super) struct Arranger<'a> {
     pub image: &'a Image<'a>,
     /// The addresses of static probes, in order. Each is a no-op that must stay.
     pub probes: Vec<u64>,
+    /// The addresses of PLT stubs, in order.
+    pub stubs: Vec<u64>,
     pub total_instructions: f64,
 }
 
@@ -48,12 +56,36 @@ impl Arranger<'_> {
         arrangement
     }
 
+    /// A function that is called very often starts a cache line. Any other is aligned as its loops need.
+    pub fn alignment(&self, unit: &Unit, heat: &Heat, arrangement: &Arrangement) -> u64 {
+        let calls: f64 = unit.entries.iter().map(|&entry| heat.blocks[entry as usize]).sum();
+        let loops = arrangement.aligned.iter().map(|&(_, to, _)| to.into());
+        if calls >= HOT_ENTRY_SHARE * self.total_instructions { CACHE_LINE } else { loops.max().unwrap_or(1) }
+    }
+
     fn hint<I: Isa>(&self, unit: &Unit, heat: &Heat, index: u32) -> Hint {
         let block = unit.block(index);
         let is_branch = matches!(block.flow, Flow::Branch(_));
         Hint {
             padding: if heat.knows_edges { self.padding::<I>(unit, index) } else { 0 },
             rarely_taken: is_branch && heat.edge(index, block.next()) > heat.edge(index, block.taken()),
+            shortcut: self.shortcut(unit, heat, index),
+        }
+    }
+
+    fn shortcut(&self, unit: &Unit, heat: &Heat, index: u32) -> Option<Shortcut> {
+        let (block, count) = (unit.block(index), heat.blocks[index as usize]);
+        let next = block.next().and_then(Onward::block).map(|next| unit.block(next));
+        match block.flow {
+            Flow::Call(stub) if count > 0.0 => self.stubs.binary_search(&stub).ok().map(|_| Shortcut::PastStub(stub)),
+            // A function that returns twice comes back by an indirect jump, which needs the landing pad.
+            Flow::IndirectCall if next.is_some_and(|next| next.first_traits.has(Traits::LANDING_PAD)) => None,
+            Flow::IndirectJump if !matches!(unit.jump_of(index), Some(IndirectJump::Tail)) => None,
+            Flow::IndirectCall | Flow::IndirectJump if count >= HOT_CALL_SHARE * self.total_instructions => {
+                let usual = heat.calls_from(index).iter().find(|call| call.count >= USUAL_TARGET_SHARE * count)?;
+                Some(Shortcut::Expect(usual.to))
+            }
+            _ => None,
         }
     }
 

@@ -9,7 +9,7 @@ use bolt_web_profile::Weights;
 use super::heat::{Heat, is_call};
 use super::{CACHE_LINE, Hot};
 use crate::copies::{Copies, UnitCopy};
-use crate::copy::Arrangement;
+use crate::copy::{Arrangement, Shortcut};
 use crate::link::{Layout, Placement};
 
 const PAGE: u64 = 4096;
@@ -66,7 +66,7 @@ impl Forecast {
         let mut copies = subject.copies.units.iter().zip(&subject.layout.placements).peekable();
         let mut knows_edges = false;
         for (index, (unit, hot)) in subject.program.units.iter().zip(subject.hot).enumerate() {
-            let Some(Hot { heat, arrangement }) = hot else { continue };
+            let Some(Hot { heat, arrangement, .. }) = hot else { continue };
             knows_edges |= heat.knows_edges;
             before.add_original(unit, heat);
             match copies.next_if(|(copy, _)| copy.unit == index) {
@@ -138,6 +138,7 @@ impl Tally {
         let program = subject.program;
         let mut passing: Vec<f64> =
             program.entries.iter().map(|entry| subject.weights.arrivals(entry.address) as f64).collect();
+        let mut skip = |to, count| program.entry_index(to).into_iter().for_each(|entry| passing[entry] -= count);
         for (unit, hot) in program.units.iter().zip(subject.hot) {
             let Some(Hot { heat, .. }) = hot else { continue };
             let is_direct = |block: u32| match unit.block(block) {
@@ -146,7 +147,14 @@ impl Tally {
             };
             let calls = heat.calls.iter().filter(|call| is_direct(call.block)).map(|call| (call.to, call.count));
             for (to, count) in calls.chain(heat.edges.iter().map(|edge| (unit.block(edge.to).address, edge.count))) {
-                program.entry_index(to).into_iter().for_each(|entry| passing[entry] -= count);
+                skip(to, count);
+            }
+        }
+        for copy in &subject.copies.units {
+            let Some(Hot { heat, arrangement, .. }) = &subject.hot[copy.unit] else { continue };
+            for &block in &copy.shortcuts {
+                let Some(Shortcut::Expect(to)) = arrangement.hints[block as usize].shortcut else { continue };
+                heat.calls_from(block).iter().filter(|call| call.to == to).for_each(|call| skip(to, call.count));
             }
         }
         for jump in subject.copies.entry_jumps.iter().filter(|jump| passing[jump.entry] > 0.0) {

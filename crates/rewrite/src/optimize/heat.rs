@@ -14,6 +14,7 @@ pub(super) struct Heat {
     pub blocks: Vec<f64>,
     /// Those that were taken, in order of source. Empty unless `knows_edges`.
     pub edges: Vec<BlockEdge>,
+    /// In order of block.
     pub calls: Vec<Call>,
     pub knows_edges: bool,
 }
@@ -58,6 +59,11 @@ impl Heat {
     pub fn edges_from(&self, block: u32) -> &[BlockEdge] {
         let rest = &self.edges[self.edges.partition_point(|edge| edge.from < block)..];
         &rest[..rest.partition_point(|edge| edge.from == block)]
+    }
+
+    pub fn calls_from(&self, block: u32) -> &[Call] {
+        let rest = &self.calls[self.calls.partition_point(|call| call.block < block)..];
+        &rest[..rest.partition_point(|call| call.block == block)]
     }
 
     pub fn edge(&self, from: u32, to: Option<Onward>) -> f64 {
@@ -122,6 +128,7 @@ impl Heat {
                 _ => None,
             });
             self.calls.extend(calls);
+            self.calls.sort_by_key(|call| call.block);
         }
         // Well below one sample, so that guesses do not outweigh what was seen.
         let warmth = if knows_calls { entered } else { 1.0 / 64.0 };

@@ -16,7 +16,7 @@ mod forecast;
 mod heat;
 mod retarget;
 
-use bolt_web_analysis::{Image, Program, Stay, Unit};
+use bolt_web_analysis::{Image, Program, Stay, Unit, plt_stubs};
 use bolt_web_elf::Elf;
 use bolt_web_elf::extend::{Extension, HUGE_PAGE};
 use bolt_web_isa::{CounterScheme, Distances, Isa, Section};
@@ -59,6 +59,8 @@ struct Optimize<'a> {
 struct Hot {
     heat: Heat,
     arrangement: Arrangement,
+    /// That of its hot part.
+    alignment: u64,
 }
 
 impl Job for Optimize<'_> {
@@ -95,11 +97,12 @@ fn arrange_all<I: Isa>(image: &Image<'_>, program: &Program, weights: &Weights) 
         heat.as_ref().map(|heat| (0..unit.blocks.len() as u32).map(|block| heat.instructions(unit, block)).sum::<f64>())
     });
     let probes = debug::static_probes(image.elf).into_iter().map(|address| address.0).collect();
-    let arranger = Arranger { image, probes, total_instructions: instructions.sum() };
+    let stubs = plt_stubs(image.elf).into_iter().map(|stub| stub.0).collect();
+    let arranger = Arranger { image, probes, stubs, total_instructions: instructions.sum() };
     let arrange = |(unit, heat): (&Unit, Option<Heat>)| {
         let heat = heat?;
         let arrangement = if unit.stay.is_none() { arranger.arrange::<I>(unit, &heat) } else { Arrangement::default() };
-        Some(Hot { heat, arrangement })
+        Some(Hot { alignment: arranger.alignment(unit, &heat, &arrangement), heat, arrangement })
     };
     program.units.par_iter().zip(heats).map(arrange).collect()
 }
@@ -146,7 +149,7 @@ impl Optimize<'_> {
         let mut out = Extension::new(image.elf)?;
         let environment = environment(image, CounterScheme::Atomic);
         let moved: Vec<&Hot> = copies.units.iter().filter_map(|copy| hot[copy.unit].as_ref()).collect();
-        let alignment = |copy: usize| moved[copy].arrangement.aligned.iter().map(|it| it.1.into()).max().unwrap_or(1);
+        let alignment = |copy: usize| moved[copy].alignment;
         let layout = Layout::new(&copies.units, function_order(program, &copies, &moved), start, alignment);
         let tables_address = layout.code_end.next_multiple_of(out.page_size());
 
