@@ -1,0 +1,47 @@
+//! The output does what the original does, also where the profile never went.
+
+use bolt_web_tests::Cpu;
+
+use crate::{assert_same_behaviour, optimize, profiled};
+
+fn check(cpu: Cpu, build: &str) {
+    let sandbox = profiled(cpu, build, "edges");
+    let result = optimize(&sandbox, "profiles");
+    assert!(result["after"]["taken_branches"].as_u64().unwrap() < result["before"]["taken_branches"].as_u64().unwrap());
+    assert!(result["retargeted_calls"].as_u64().unwrap() > 0);
+    assert_same_behaviour(&sandbox, cpu);
+    sandbox.run("bolt-web-cli check new");
+}
+
+macro_rules! builds {
+    ($($name:ident: $cpu:ident, $build:literal;)*) => {$(
+        #[test]
+        fn $name() {
+            check(Cpu::$cpu, $build);
+        }
+    )*};
+}
+
+builds! {
+    stripped: X86_64, "g++ -O2 -s";
+    fixed_address_with_landing_pads: X86_64, "g++ -O2 -fno-pie -no-pie -fcf-protection -Wl,-z,ibtplt";
+    clang_and_lld: X86_64, "clang++-19 -O2 -fuse-ld=lld -Wl,-z,now";
+    lazy_stubs_that_pass_their_index: X86_64, "g++ -O2 -fuse-ld=mold -Wl,-z,lazy";
+    aarch64_guarded: AArch64, "aarch64-linux-gnu-g++ -O2 -s -mbranch-protection=standard";
+    riscv_stripped: RiscV64, "riscv64-linux-gnu-g++ -O2 -s";
+    riscv_unrelaxed: RiscV64, "riscv64-linux-gnu-g++ -O2 -mno-relax";
+}
+
+#[test]
+fn the_output_has_no_runtime_and_does_not_depend_on_the_number_of_threads() {
+    let sandbox = profiled(Cpu::X86_64, "g++ -O2", "edges");
+    sandbox.run(
+        "RAYON_NUM_THREADS=1 bolt-web-cli optimize old profiles -o one
+         RAYON_NUM_THREADS=5 bolt-web-cli optimize old profiles -o new
+         cmp one new
+         rm -r profiles; ./new 5 0; test ! -e profiles",
+    );
+    let writable = |file| sandbox.run(&format!("readelf -lW {file} | grep -c 'LOAD.* RW'"));
+    assert_eq!(writable("new"), writable("old"));
+    assert!(!sandbox.run("readelf -SW new").contains(".bolt.runtime"));
+}
