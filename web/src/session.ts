@@ -11,6 +11,7 @@ import { currentView, linkTo, navigate, useRoute } from "./router";
 const ARCHIVE_MAGIC = "!<arch>\n";
 const ELF_MAGIC = "\x7fELF";
 const DEBUG_FILE_NAME = /(\.debug|\.dbg|^debuginfo)$/;
+const FDATA_FILE_NAME = /\.fdata(\.\d+)?$/;
 const SOURCE_FILE_NAME = /\.(c|cc|cpp|cxx|h|hh|hpp|inc|rs|s|zig)$/i;
 
 interface Session {
@@ -24,12 +25,14 @@ interface Session {
   /** What gives those profiles names, lines and source text. */
   debugFiles: File[];
   sources: File[];
+  /** llvm-bolt's profiles, which only the optimiser reads. */
+  fdataFiles: File[];
   opening?: { file: OpenFile; progress?: Progress };
   /** Why the last file did not open. */
   problem?: Error;
 }
 
-export const useSession = create<Session>(() => ({ profiles: [], debugFiles: [], sources: [] }));
+export const useSession = create<Session>(() => ({ profiles: [], debugFiles: [], sources: [], fdataFiles: [] }));
 
 /** The file that the views show: the original, unless the route asks for the rewritten one. */
 export function useShownFile(): OpenFile | undefined {
@@ -41,15 +44,19 @@ export function useShownFile(): OpenFile | undefined {
 export async function takeFiles(files: File[], firstView?: string): Promise<void> {
   useSession.setState({ problem: undefined });
   try {
-    const { program, profiles, debugFiles, sources } = await sortOut(files);
+    const fdata = files.filter(({ name }) => FDATA_FILE_NAME.test(name));
+    const { program, profiles, debugFiles, sources } = await sortOut(files.filter((file) => !fdata.includes(file)));
     if (program) await openProgramOrArchive(program);
     if (profiles.length > 0)
       useSession.setState({ profiles: await withProfiles(useSession.getState().profiles, profiles) });
     if (debugFiles.length > 0) addDebugFiles(debugFiles);
     addSources(sources);
-    const view = firstView ?? (useSession.getState().profiles.length > 0 ? "profile" : "overview");
+    useSession.setState(({ fdataFiles }) => ({ fdataFiles: [...fdataFiles, ...fdata] }));
+    const isOptimizing = fdata.length > 0 || (!program && currentView() === "optimize");
+    const view =
+      firstView ?? (isOptimizing ? "optimize" : useSession.getState().profiles.length > 0 ? "profile" : "overview");
     if (program) navigate(`#/${view}`);
-    else if (profiles.length > 0) navigate(linkTo(view));
+    else if (profiles.length + fdata.length > 0) navigate(linkTo(view));
   } catch (error) {
     report(error);
   }
@@ -134,6 +141,7 @@ async function openProgram(source: File, archive: Session["archive"]): Promise<v
   const { original, rewritten, profiles } = useSession.getState();
   // A profile may have come just before its program, while another was open.
   const kept = original ? profiles.filter(({ program }) => program === file.name) : profiles;
+  if (original) useSession.setState({ fdataFiles: [] });
   original?.close();
   rewritten?.close();
   useSession.setState({ original: file, archive, rewritten: undefined, profiles: kept, debugFiles: [], sources: [] });

@@ -66,8 +66,10 @@ pub struct HeatStrip {
 }
 
 impl OptimizerInput {
-    pub fn add_sum(&mut self, sum: &Sum) {
-        self.weights.add_profile(&sum.profile());
+    pub fn add_sum(&mut self, sum: Sum) {
+        if !sum.is_empty() {
+            self.weights.add_profile(&sum.profile());
+        }
     }
 
     /// The functions that `fdata` names are looked up in `program`, and in its debug file if there is one.

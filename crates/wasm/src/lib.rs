@@ -6,6 +6,7 @@
 mod binary;
 mod bytes;
 mod code;
+mod optimize;
 mod profile;
 mod rewrite;
 mod trace;
@@ -13,6 +14,7 @@ mod workbench;
 
 pub use binary::Binary;
 pub use bytes::Bytes;
+pub use optimize::{Optimized, Optimizer};
 pub use rewrite::{Instrumented, instrument};
 use serde::Serialize;
 use tsify::{Ts, Tsify};

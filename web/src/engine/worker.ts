@@ -1,7 +1,15 @@
 // The worker's side. Files cross as Blobs, which the browser shares between threads without copying them.
 
 import { expose } from "comlink";
-import init, { archiveMembers, Binary, Bytes, instrument, type InstrumentOptions, type Progress } from "#core";
+import init, {
+  archiveMembers,
+  Binary,
+  Bytes,
+  instrument,
+  type InstrumentOptions,
+  Optimizer,
+  type Progress,
+} from "#core";
 
 const PIECE_BYTES = 4 << 20;
 const PROGRESS_INTERVAL_MS = 50;
@@ -36,6 +44,22 @@ const api = {
     const report = throttled(onProgress);
     const done = instrument(await read(file, report), options, report);
     return { summary: done.summary(), output: intoBlob(done.intoOutput()) };
+  },
+
+  async optimize(file: Blob, profiles: File[], debugFiles: File[], onProgress: OnProgress) {
+    const report = throttled(onProgress);
+    const optimizer = new Optimizer(await read(file, report));
+    for (const debugFile of debugFiles) optimizer.addDebugFile(await read(debugFile));
+    for (const profile of profiles) {
+      try {
+        optimizer.addProfile(await read(profile));
+      } catch (error) {
+        (error as Error).message = `${profile.name}: ${(error as Error).message}`;
+        throw error;
+      }
+    }
+    const done = optimizer.optimize(report);
+    return { report: done.report(), output: intoBlob(done.intoOutput()) };
   },
 };
 

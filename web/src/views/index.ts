@@ -1,6 +1,7 @@
-import { Flame, Gauge, Info, Layers, ListOrdered, type LucideIcon, Spline, Tag, Waypoints } from "lucide-react";
+import { Flame, Gauge, Info, Layers, ListOrdered, type LucideIcon, Rocket, Spline, Tag, Waypoints } from "lucide-react";
 import type { ComponentType } from "react";
 import type { OpenFile } from "../engine/OpenFile";
+import { OptimizeView } from "../optimize/OptimizeView";
 import { ProfileView } from "../profile/ProfileView";
 import { InstrumentView } from "./instrument/InstrumentView";
 import { LayoutView } from "./layout/LayoutView";
@@ -32,6 +33,7 @@ export const VIEWS: View[] = [
   { name: "llvm", title: "LLVM", Icon: Waypoints, Component: LlvmView, showsBytes: true },
   { name: "instrument", title: "Instrument", Icon: Gauge, Component: InstrumentView },
   { name: "profile", title: "Profile", Icon: Flame, Component: ProfileView },
+  { name: "optimize", title: "Optimize", Icon: Rocket, Component: OptimizeView },
 ];
 
 export function viewNamed(name: string): View {
