@@ -34,7 +34,7 @@ async function runShownCommands(page: Page, downloaded: string, finish: (command
   return { output, profile: join(folder, profiles[0] ?? "") };
 }
 
-test("a stock program goes from the drop to its hottest functions", async ({ page }) => {
+test("a stock program goes from the drop to its hottest functions", { tag: "@main" }, async ({ page }) => {
   await open(page, "/usr/bin/ls");
   await expect(page.getByRole("heading", { name: "position-independent executable" })).toBeVisible();
   await instrument(page);
@@ -95,7 +95,7 @@ test("long work shows progress, leaves the other views live, and can be cancelle
   await open(page, "/usr/lib/x86_64-linux-gnu/libLLVM.so.19.1");
   await showView(page, "Instrument");
   await page.getByRole("button", { name: "Instrument" }).click();
-  await expect(page.getByRole("progressbar", { name: "Finding functions" })).toBeVisible();
+  await expect(page.getByRole("progressbar", { name: /Parsing the file|Finding functions/ })).toBeVisible();
 
   await showView(page, "Layout");
   await expect(rowsOf(page, "Sections").first()).toContainText(".note");

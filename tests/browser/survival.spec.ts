@@ -81,7 +81,7 @@ test("running out of memory while rewriting loses nothing", async ({ page }) => 
   await open(page, padded(60_000_000));
   await showView(page, "Instrument");
   await page.getByRole("button", { name: "Instrument" }).click();
-  await expect(page.getByRole("alert")).toContainText(/out of memory.*bolt-web-cli/);
+  await expect(page.getByRole("alert")).toContainText("not enough memory");
   await showView(page, "Symbols");
   await expect(page.getByRole("link", { name: "printf", exact: true })).toBeVisible();
   await expectStillWorks(page);

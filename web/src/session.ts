@@ -2,7 +2,8 @@
 
 import { create } from "zustand";
 import type { Progress } from "#core";
-import { isCancellation, runJob } from "./engine/CoreWorker";
+import { hasUnsavedEdits } from "./edits";
+import { cancellation, isCancellation, runJob } from "./engine/CoreWorker";
 import { checkSize } from "./engine/limits";
 import { OpenFile } from "./engine/OpenFile";
 import { type DroppedProfile, programNameOf, startsLikeProfile, withProfiles } from "./profile/dropped";
@@ -33,6 +34,15 @@ interface Session {
 }
 
 export const useSession = create<Session>(() => ({ profiles: [], debugFiles: [], sources: [], fdataFiles: [] }));
+
+function holdsUnsavedEdits(): boolean {
+  const { original, rewritten } = useSession.getState();
+  return hasUnsavedEdits(original) || hasUnsavedEdits(rewritten);
+}
+
+addEventListener("beforeunload", (event) => {
+  if (holdsUnsavedEdits()) event.preventDefault();
+});
 
 /** The file that the views show: the original, unless the route asks for the rewritten one. */
 export function useShownFile(): OpenFile | undefined {
@@ -124,6 +134,7 @@ function report(error: unknown): void {
 }
 
 async function openProgram(source: File, archive: Session["archive"]): Promise<void> {
+  if (holdsUnsavedEdits() && !confirm("Your edits have not been downloaded. Discard them?")) throw cancellation();
   const file = new OpenFile(source);
   const stillWanted = () => useSession.getState().opening?.file === file;
   useSession.getState().opening?.file.close();

@@ -26,8 +26,12 @@ export function run(program: string, ...args: string[]): string {
   return execFileSync(program, args, { encoding: "utf8", maxBuffer: 1 << 28, stdio: "pipe" });
 }
 
-/** Drags files from the desktop onto the page. */
+/** Drags files from the desktop onto the page. Only Chromium lets a test do that; elsewhere they are picked. */
 export async function drop(page: Page, ...files: string[]): Promise<void> {
+  if (page.context().browser()?.browserType().name() !== "chromium") {
+    await page.getByRole("banner").locator("input[type=file]").setInputFiles(files);
+    return;
+  }
   const browser = await page.context().newCDPSession(page);
   const data = { items: [], files, dragOperationsMask: 1 };
   await page.getByRole("heading", { name: "bolt-web", exact: true }).waitFor();
@@ -79,4 +83,17 @@ export async function instrument(page: Page): Promise<void> {
   await showView(page, "Instrument");
   await page.getByRole("button", { name: "Instrument" }).click();
   await expect(page.getByRole("button", { name: "Download" })).toBeVisible({ timeout: 100_000 });
+}
+
+/** Runs a tool that takes `-o`, to make a file of this name in the test's folder. */
+export function compile(name: string, tool: string, ...args: string[]): string {
+  const output = test.info().outputPath(name);
+  run(tool, ...args, "-o", output);
+  return output;
+}
+
+export function symbolAddress(file: string, name: string): string {
+  const digits = new RegExp(`^0*(\\w+) \\w ${name}$`, "m").exec(run("nm", file))?.[1];
+  if (!digits) throw new Error(`${file} does not define ${name}`);
+  return `0x${digits}`;
 }

@@ -11,12 +11,16 @@ interface Props {
   name: string;
   /** Called on the click, so that nothing is made that nobody wants. */
   contents: () => BlobPart | Promise<BlobPart>;
+  onSaved?: () => void;
   primary?: boolean;
   children: ReactNode;
 }
 
-export function DownloadButton({ name, contents, primary, children }: Props) {
-  const download = useMutation({ mutationFn: async () => save(safeFileName(name), await contents()) });
+export function DownloadButton({ name, contents, onSaved, primary, children }: Props) {
+  const download = useMutation({
+    mutationFn: async () => save(safeFileName(name), await contents()),
+    onSuccess: onSaved,
+  });
   return (
     <>
       <button

@@ -9,11 +9,14 @@ import { Name } from "./Name";
 export function useSpotLinks(file: OpenFile): (spot: Spot, size?: number) => string {
   const { segments = [], sections = [] } = useAnswer(file, "layout", []).data ?? {};
   return (spot, size) => {
-    const holds = (start: string | undefined, length: number) => within(spot.address, start, length);
     const isCode =
       sections.length > 0
-        ? sections.some(({ flags, address, memory_size }) => flags.includes("X") && holds(address, memory_size))
-        : segments.some(({ flags, address, memory_size }) => flags.includes("x") && holds(address, memory_size));
+        ? sections.some(
+            ({ flags, offset, file_size }) => flags.includes("X") && within(spot.file_offset, offset, file_size),
+          )
+        : segments.some(
+            ({ flags, offset, file_size }) => flags.includes("x") && within(spot.file_offset, offset, file_size),
+          );
     return linkTo(isCode ? "functions" : "layout", { ...showing(file), ...spotSelection(spot, size) });
   };
 }

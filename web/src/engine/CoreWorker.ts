@@ -47,7 +47,7 @@ export class CoreWorker {
     });
   }
 
-  stop(reason: Error = new DOMException("Cancelled.", "AbortError")): void {
+  stop(reason: Error = cancellation()): void {
     this.#worker.terminate();
     this.#stopping.abort(reason);
   }
@@ -68,6 +68,10 @@ export async function runJob<T>(job: (api: Remote<WorkerApi>) => Promise<T>, sig
   } finally {
     worker.stop();
   }
+}
+
+export function cancellation(): Error {
+  return new DOMException("Cancelled.", "AbortError");
 }
 
 export function isCancellation(error: unknown): boolean {

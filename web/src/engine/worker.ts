@@ -77,6 +77,7 @@ async function read(file: Blob, onProgress?: OnProgress): Promise<Bytes> {
     next = piece(done + PIECE_BYTES);
     bytes.append(new Uint8Array(await current));
   }
+  onProgress?.({ stage: "Parsing the file", done: 0, total: 0 });
   return bytes;
 }
 

@@ -5,12 +5,12 @@ import { Name } from "../components/Name";
 import { Panel } from "../components/Panel";
 import { Problem } from "../components/Problem";
 import { type Column, VirtualTable } from "../components/VirtualTable";
+import { addEdit, useEdits } from "../edits";
 import type { OpenFile } from "../engine/OpenFile";
 import { useAnswer } from "../engine/useAnswer";
 import { formatCount } from "../format";
 import { linkTo, selection } from "../router";
 import { select } from "../selection";
-import { addEdit, useEdits } from "./relocations/edits";
 import { DownloadEdited } from "./relocations/Changes";
 
 const symbolLink = (name: string) => (

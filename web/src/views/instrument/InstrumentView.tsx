@@ -5,12 +5,12 @@ import { Choice } from "../../components/Choice";
 import { Panel } from "../../components/Panel";
 import { Problem } from "../../components/Problem";
 import { ProgressBar } from "../../components/ProgressBar";
+import { useEdits } from "../../edits";
 import { checkSize } from "../../engine/limits";
 import type { OpenFile } from "../../engine/OpenFile";
 import { safeFileName } from "../../format";
 import { createJob } from "../../job";
 import { setRewritten } from "../../session";
-import { useEdits } from "../relocations/edits";
 import { InstrumentResult } from "./InstrumentResult";
 import "./instrument.css";
 

@@ -1,4 +1,5 @@
 import { CircleAlert, CircleCheck, Info, TriangleAlert } from "lucide-react";
+import { type ReactNode, useState } from "react";
 import type { DynamicRow, Finding, Severity, Summary } from "#core";
 import { Facts } from "../../components/Facts";
 import { Loaded } from "../../components/Loaded";
@@ -10,6 +11,9 @@ import { useAnswer } from "../../engine/useAnswer";
 import { formatCount, formatSize, plural, printable } from "../../format";
 import { linkTo, linkWith, selection } from "../../router";
 import "./overview.css";
+
+/** Checking reads every unwind record, and the other views would wait behind it. */
+const LARGEST_CHECKED_UNASKED = 50_000_000;
 
 const SEVERITY_ICONS = { error: CircleAlert, warning: TriangleAlert, note: Info } satisfies Record<Severity, unknown>;
 
@@ -117,7 +121,7 @@ function Identity({ summary }: { summary: Summary }) {
 }
 
 /** An object file can have a relocation table for each of thousands of functions. */
-function FirstFew<Item>({ items, children }: { items: Item[]; children: (item: Item) => React.ReactNode }) {
+function FirstFew<Item>({ items, children }: { items: Item[]; children: (item: Item) => ReactNode }) {
   const shown = items.slice(0, 6);
   return (
     <>
@@ -130,22 +134,27 @@ function FirstFew<Item>({ items, children }: { items: Item[]; children: (item: I
 }
 
 function Checks({ file, diagnostics }: { file: OpenFile; diagnostics: string[] }) {
-  const findings = useAnswer(file, "check", []);
+  const [wanted, setWanted] = useState(file.source.size <= LARGEST_CHECKED_UNASKED);
+  const findings = useAnswer(file, "check", wanted ? [] : undefined);
   const unreported = diagnostics.filter((text) => !findings.data?.some(({ message }) => message.includes(text)));
   return (
     <div className="stack padded scrolls" tabIndex={0}>
-      <Loaded answer={findings}>
-        {(all) =>
-          all.length + diagnostics.length === 0 ? (
-            <p className="callout good">
-              <CircleCheck size={16} />
-              Nothing here would upset a loader or an unwinder.
-            </p>
-          ) : (
-            all.map((finding, index) => <FindingCallout key={index} {...finding} />)
-          )
-        }
-      </Loaded>
+      {wanted ? (
+        <Loaded answer={findings}>
+          {(all) =>
+            all.length + diagnostics.length === 0 ? (
+              <p className="callout good">
+                <CircleCheck size={16} />
+                Nothing here would upset a loader or an unwinder.
+              </p>
+            ) : (
+              all.map((finding, index) => <FindingCallout key={index} {...finding} />)
+            )
+          }
+        </Loaded>
+      ) : (
+        <button onClick={() => setWanted(true)}>Check this large file</button>
+      )}
       <FirstFew items={unreported}>
         {(message) => <FindingCallout severity="error" message={message} count={1} />}
       </FirstFew>

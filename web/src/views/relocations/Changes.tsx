@@ -6,10 +6,10 @@ import { FilePicker } from "../../components/FilePicker";
 import { Name } from "../../components/Name";
 import { Panel } from "../../components/Panel";
 import { Problem } from "../../components/Problem";
+import { describeEdit, dropEdit, importEdits, markSaved, travel, useEdits } from "../../edits";
 import type { OpenFile } from "../../engine/OpenFile";
 import { printable } from "../../format";
 import { linkTo } from "../../router";
-import { describeEdit, dropEdit, importEdits, travel, useEdits } from "./edits";
 
 export function Changes({ file }: { file: OpenFile }) {
   const { list, outcome, undoable, redoable } = useEdits(file);
@@ -63,6 +63,7 @@ export function Changes({ file }: { file: OpenFile }) {
             <DownloadEdited file={file} />
             <DownloadButton
               name={`${file.name}.edits.json`}
+              onSaved={() => markSaved(file)}
               contents={async () => `${JSON.stringify(await file.ask("editList"), null, 2)}\n`}
             >
               Edit list
@@ -76,7 +77,12 @@ export function Changes({ file }: { file: OpenFile }) {
 
 export function DownloadEdited({ file }: { file: OpenFile }) {
   return (
-    <DownloadButton primary name={`${file.name}.edited`} contents={() => file.ask("patched")}>
+    <DownloadButton
+      primary
+      name={`${file.name}.edited`}
+      contents={() => file.ask("patched")}
+      onSaved={() => markSaved(file)}
+    >
       Edited file
     </DownloadButton>
   );

@@ -2,9 +2,9 @@ import { useMutation } from "@tanstack/react-query";
 import { useId, useState } from "react";
 import type { Edit, RelocationDetail } from "#core";
 import { Problem } from "../../components/Problem";
+import { addEdit } from "../../edits";
 import type { OpenFile } from "../../engine/OpenFile";
 import { useAnswer } from "../../engine/useAnswer";
-import { addEdit } from "./edits";
 
 const FIELD_LABELS = { offset: "Offset", section: "Section", type: "Type", symbol: "Symbol", addend: "Addend" };
 type Field = keyof typeof FIELD_LABELS;

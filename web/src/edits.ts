@@ -2,11 +2,13 @@
 
 import { create } from "zustand";
 import type { Edit, EditOutcome } from "#core";
-import type { OpenFile } from "../../engine/OpenFile";
+import type { OpenFile } from "./engine/OpenFile";
 
 interface Edits {
   list: Edit[];
   outcome?: EditOutcome;
+  /** The list when it was last downloaded. */
+  saved?: Edit[];
   /** The lists that undo and redo lead to, the nearest last. */
   undoable: Edit[][];
   redoable: Edit[][];
@@ -18,6 +20,16 @@ const editsOf = (file: OpenFile) => useAllEdits.getState()[file.id] ?? NO_EDITS;
 
 export function useEdits(file: OpenFile): Edits {
   return useAllEdits((all) => all[file.id] ?? NO_EDITS);
+}
+
+export function markSaved(file: OpenFile): void {
+  const edits = editsOf(file);
+  useAllEdits.setState({ [file.id]: { ...edits, saved: edits.list } });
+}
+
+export function hasUnsavedEdits(file: OpenFile | undefined): boolean {
+  const { list, saved } = file ? editsOf(file) : NO_EDITS;
+  return list.length > 0 && list !== saved;
 }
 
 let queue: Promise<unknown> = Promise.resolve();

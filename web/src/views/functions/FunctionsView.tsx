@@ -1,0 +1,68 @@
+import type { CodeFunction, Spot } from "#core";
+import { Name } from "../../components/Name";
+import { Panel } from "../../components/Panel";
+import { SearchBox } from "../../components/SearchBox";
+import { type Column, VirtualTable } from "../../components/VirtualTable";
+import type { OpenFile } from "../../engine/OpenFile";
+import { useAnswer } from "../../engine/useAnswer";
+import { formatCount, formatSize } from "../../format";
+import { selection, useRoute } from "../../router";
+import { select, useSelected } from "../../selection";
+import { type AtPosition, Listing } from "./Listing";
+import "./functions.css";
+
+const COLUMNS: Column<CodeFunction>[] = [
+  { title: "Id", width: "5ch", align: "right", cell: ({ id }) => <span className="muted">{id}</span> },
+  { title: "Name", width: "1fr", cell: ({ name }) => <Name>{name}</Name> },
+  {
+    title: "Size",
+    width: "8ch",
+    align: "right",
+    cell: ({ size }) => <span className="muted">{formatSize(size)}</span>,
+  },
+];
+
+export function FunctionsView({ file }: { file: OpenFile }) {
+  const { find = "", at, offset } = useRoute().params;
+  const summary = useAnswer(file, "summary", []).data;
+  // Code is named by position: its address, or in an object file, which has none, its file offset.
+  const inObject = summary?.kind === "object";
+  const positionOf = (spot?: Spot) => (inObject ? spot?.file_offset : spot?.address);
+  const atPosition: AtPosition = (position, size) => selection({ [inObject ? "offset" : "address"]: position, size });
+
+  const selected = positionOf(useSelected(file)?.spot);
+  const main = useAnswer(file, "locate", [{ text: "main" }]);
+  const first = useAnswer(file, "functions", [find, 0, 1]).data;
+  const usual = main.isPending
+    ? undefined
+    : (positionOf(main.data?.[0]?.spot) ?? summary?.entry ?? first?.rows[0]?.position);
+  const position = (at ?? offset) ? selected : usual;
+
+  const holder = useAnswer(file, "functionAt", position ? [position] : undefined);
+  // Asking by the function's start lets every selection within it share one listing.
+  const start = holder.data === null ? position : holder.data?.position;
+  const selectedIndex = useAnswer(file, "rowOfFunction", start ? [find, start] : undefined).data;
+
+  return (
+    <div className="columns grow">
+      <Panel
+        title={formatCount(first?.total ?? 0)}
+        tools={<SearchBox label="Find a function" />}
+        className="function-list"
+      >
+        <VirtualTable
+          label="Functions"
+          rows={{
+            key: [file.id, "function rows", find],
+            fetch: (from, count) => file.ask("functions", find, from, count),
+          }}
+          columns={first?.analysed === false ? COLUMNS.slice(1) : COLUMNS}
+          selectedIndex={selectedIndex}
+          onSelect={(row, how) => select(atPosition(row.position, row.size), how)}
+          onActivate={() => document.querySelector<HTMLElement>(".listing [role=grid]")?.focus()}
+        />
+      </Panel>
+      <Listing file={file} start={start} selected={selected} atPosition={atPosition} />
+    </div>
+  );
+}

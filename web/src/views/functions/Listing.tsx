@@ -1,0 +1,134 @@
+import { useQuery } from "@tanstack/react-query";
+import { useMemo } from "react";
+import type { CodeLine, Disassembly } from "#core";
+import { Choice } from "../../components/Choice";
+import { Instruction } from "../../components/Instruction";
+import { Name } from "../../components/Name";
+import { Panel } from "../../components/Panel";
+import { type Column, VirtualTable } from "../../components/VirtualTable";
+import type { OpenFile } from "../../engine/OpenFile";
+import { useAnswer } from "../../engine/useAnswer";
+import { hexBytes, printable } from "../../format";
+import { linkTo, linkWith, navigate, type Params, selection, useRoute } from "../../router";
+import { select, showing, spotSelection, within } from "../../selection";
+import { useSession } from "../../session";
+import { type LinePair, sideBySide } from "./sideBySide";
+
+/** The parameters that select the code at a position. */
+export type AtPosition = (position: string, size?: number) => Params;
+
+interface Props {
+  file: OpenFile;
+  start?: string;
+  selected?: string;
+  atPosition: AtPosition;
+}
+
+/** One function's instructions; after a rewrite, beside those of its copy. */
+export function Listing({ file, start, selected, atPosition }: Props) {
+  const { data: code, error } = useAnswer(file, "disassemble", start ? [start] : undefined);
+  const rewritten = useSession((session) => (session.rewritten === file ? undefined : session.rewritten));
+  const alone = useRoute().params.code === "alone";
+  const copy = useCopy(alone ? undefined : rewritten, code);
+  const rows = useMemo<LinePair[]>(
+    () => (copy ? sideBySide(code?.lines ?? [], copy.lines) : (code?.lines.map((original) => ({ original })) ?? [])),
+    [code, copy],
+  );
+  const index = useMemo(
+    () => rows.findIndex(({ original }) => within(selected, original?.position, original?.bytes.length ?? 0)),
+    [rows, selected],
+  );
+  const jumpedTo = rows[index]?.original?.target?.code;
+
+  const own = lineColumns("original", file, atPosition, copy ? "Original" : "Instruction");
+  const columns =
+    copy && rewritten ? [...own, ...lineColumns("copy", rewritten, atPosition, "Rewritten")] : withBytes(own);
+  const tools = (
+    <>
+      {code?.function.fragment && <span className="tag">part of another function</span>}
+      {code?.truncated && <span className="tag warning">cut short</span>}
+      {rewritten && copy === null && <span className="tag">no copy of its own</span>}
+      {rewritten && (
+        <Choice
+          label="Code to show"
+          value={alone ? "alone" : "both"}
+          options={{ alone: "Alone", both: "Beside its copy" }}
+          onChange={(shown) => select({ code: shown })}
+        />
+      )}
+    </>
+  );
+  return (
+    <Panel
+      title={<Name>{code?.function.name ?? "Code"}</Name>}
+      tools={tools}
+      className={`grow listing ${copy ? "compared" : ""}`}
+    >
+      {code?.function.skipped && (
+        <p className="callout">A rewrite leaves it in place: {printable(code.function.skipped)}</p>
+      )}
+      <VirtualTable
+        key={code?.function.position}
+        label="Disassembly"
+        rows={rows}
+        columns={columns}
+        selectedIndex={index >= 0 ? index : undefined}
+        onSelect={({ original }, how) => original && select(atPosition(original.position, original.bytes.length), how)}
+        onActivate={({ original }) => {
+          const link = original && targetLink(file, original, atPosition);
+          if (link) navigate(link);
+        }}
+        rowClass={({ original }) => (!original ? "added" : original.position === jumpedTo ? "jumped-to" : undefined)}
+        empty={error ? `Pick a function: ${printable(error.message)}` : "Pick a function."}
+      />
+    </Panel>
+  );
+}
+
+/** The function's copy in the rewritten file, or null if it has none. */
+function useCopy(rewritten: OpenFile | undefined, code: Disassembly | undefined): Disassembly | null | undefined {
+  return useQuery({
+    queryKey: [rewritten?.id, "copy", code?.function.position],
+    async queryFn() {
+      const request = code && { position: code.function.position, code: code.lines.flatMap(({ bytes }) => bytes) };
+      return (request && (await rewritten?.ask("disassembleCopy", request))) ?? null;
+    },
+    enabled: rewritten !== undefined && code !== undefined,
+  }).data;
+}
+
+function targetLink(file: OpenFile, { target, relocation }: CodeLine, atPosition: AtPosition): string | undefined {
+  if (target?.code) return linkWith({ ...showing(file), ...atPosition(target.code) });
+  if (target?.spot) return linkTo("layout", { ...showing(file), ...spotSelection(target.spot) });
+  return relocation === undefined
+    ? undefined
+    : linkTo("relocations", { ...showing(file), ...selection({}), entry: relocation });
+}
+
+function lineColumns(side: keyof LinePair, file: OpenFile, atPosition: AtPosition, title: string): Column<LinePair>[] {
+  const instruction = (line: CodeLine) => {
+    const link = targetLink(file, line, atPosition);
+    return (
+      <span title={printable(`${line.text} ${line.target?.name ?? ""}`)}>
+        <Instruction text={line.text} target={link ? { name: line.target?.name ?? "relocation", link } : undefined} />
+      </span>
+    );
+  };
+  return [
+    {
+      title: side === "copy" ? "Moved to" : "Position",
+      width: "var(--position-width)",
+      align: "right",
+      cell: (pair) => <span className="muted">{pair[side]?.position}</span>,
+    },
+    { title, width: "1fr", cell: (pair) => pair[side] && instruction(pair[side]) },
+  ];
+}
+
+function withBytes(columns: Column<LinePair>[]): Column<LinePair>[] {
+  return columns.toSpliced(1, 0, {
+    title: "Bytes",
+    width: "21ch",
+    cell: ({ original }) => <span className="muted">{hexBytes(original?.bytes ?? [])}</span>,
+  });
+}
