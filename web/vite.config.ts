@@ -2,11 +2,11 @@ import react from "@vitejs/plugin-react";
 import { defineConfig } from "vite";
 import { viteSingleFile } from "vite-plugin-singlefile";
 import { contentSecurityPolicy } from "./build/contentSecurityPolicy.ts";
-import { gzipImports } from "./build/gzipImports.ts";
+import { packedImports } from "./build/packedImports.ts";
 
 // A page opened from file:// may load no module, worker or wasm beside it, so everything goes into index.html.
 export default defineConfig(({ mode }) => ({
-  plugins: [react(), gzipImports(mode === "production" ? 9 : 1), viteSingleFile(), contentSecurityPolicy()],
+  plugins: [react(), packedImports(mode === "production" ? 19 : 1), viteSingleFile(), contentSecurityPolicy()],
   logLevel: "warn",
   build: {
     emptyOutDir: true,

@@ -34,6 +34,17 @@ for (const cpu of ["x86_64", "aarch64", "riscv64"] as const) {
   });
 }
 
+test("the keyboard follows a call and carries on in the callee", async ({ page }) => {
+  await open(page, samplePath("x86_64"));
+  await showFunction(page, "longest_collatz");
+  await lines(page).filter({ hasText: "collatz_steps" }).getByRole("gridcell").first().click();
+  await page.keyboard.press("Enter");
+  await expect(page.getByRole("heading", { name: "collatz_steps" })).toBeVisible();
+  await expect(lines(page).first()).toHaveAttribute("aria-selected", "true");
+  await page.keyboard.press("ArrowDown");
+  await expect(page.getByRole("region", { name: "Selection" })).toContainText("collatz_steps+");
+});
+
 test("after a rewrite, a function stands beside its copy, with the probes marked", async ({ page }) => {
   await open(page, samplePath("x86_64"));
   await instrument(page);

@@ -5,8 +5,9 @@ import { readdirSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
-import { gunzipSync, gzipSync } from "node:zlib";
+import { gzipSync } from "node:zlib";
 import { test as plainTest } from "@playwright/test";
+import { decompress } from "fzstd";
 import { expect, test } from "./support/page";
 import { ROOT, SITE } from "./support/paths";
 
@@ -46,8 +47,8 @@ plainTest("is at most 1.5 MB gzipped", () => {
 });
 
 plainTest("names no folder of the machine that built it", () => {
-  const embedded = [...html().matchAll(/H4sI[\w+/=]{100,}/g)].map(([packed]) =>
-    gunzipSync(Buffer.from(packed, "base64")).toString("latin1"),
+  const embedded = [...html().matchAll(/KLUv[\w+/=]{100,}/g)].map(([packed]) =>
+    Buffer.from(decompress(Buffer.from(packed, "base64"))).toString("latin1"),
   );
   expect(embedded.some((file) => file.startsWith("\0asm"))).toBe(true);
   for (const text of [html(), ...embedded]) {

@@ -2,7 +2,7 @@ import { unpack } from "./engine/unpack";
 import { takeFiles } from "./session";
 
 /** The samples' source, and each program with its profile, by path. `scripts/build-samples` makes them. */
-const PACKED = import.meta.glob<string>("../samples/calculator*", { query: "?gzip", import: "default", eager: true });
+const PACKED = import.meta.glob<string>("../samples/calculator*", { query: "?packed", import: "default", eager: true });
 
 export const SAMPLES = [
   { cpu: "x86-64", program: "calculator-x86_64" },
@@ -13,6 +13,6 @@ export const SAMPLES = [
 export async function openSample({ program }: { program: string }): Promise<void> {
   const files = Object.entries(PACKED)
     .filter(([path]) => path.includes(program) || path.endsWith(".c"))
-    .map(async ([path, packed]) => new File([await unpack(packed).blob()], path.replace("../samples/", "")));
-  await takeFiles(await Promise.all(files), "overview");
+    .map(([path, packed]) => new File([unpack(packed)], path.replace("../samples/", "")));
+  await takeFiles(files, "overview");
 }

@@ -42,7 +42,6 @@ export function VirtualTable<Row, SortKey = never>(props: Props<Row, SortKey>) {
   const [total, setTotal] = useState(0);
   const { ref, bodyHeight, visible, rowsPerScreen, reveal } = useRowScroller(total);
   const rows = useRows(props.rows, visible[0]?.index ?? 0, visible.at(-1)?.index ?? 0);
-  if (rows.total !== undefined && rows.total !== total) setTotal(rows.total);
 
   // The cursor runs ahead of the selection, which has to wait for its row to arrive.
   const [cursor, setCursor] = useState<{ index: number; announced: boolean }>();
@@ -51,6 +50,11 @@ export function VirtualTable<Row, SortKey = never>(props: Props<Row, SortKey>) {
   if (selectedIndex !== followed) {
     setFollowed(selectedIndex);
     setCursor(selectedIndex === undefined ? undefined : { index: selectedIndex, announced: true });
+  }
+  if (rows.total !== undefined && rows.total !== total) {
+    setTotal(rows.total);
+    // Among other rows, the cursor's position would mean another row.
+    if (selectedIndex === undefined) setCursor(undefined);
   }
   const current = cursor?.index;
   const currentRow = current === undefined ? undefined : rows.at(current);

@@ -1,5 +1,5 @@
 import { type Remote, wrap } from "comlink";
-import packedCore from "../../wasm/core_bg.wasm?gzip";
+import packedCore from "../../wasm/core_bg.wasm?packed";
 import { unpack } from "./unpack";
 import type { WorkerApi } from "./worker";
 import InlineWorker from "./worker?worker&inline";
@@ -7,9 +7,7 @@ import InlineWorker from "./worker?worker&inline";
 const OUT_OF_MEMORY = "The browser ran out of memory for this file. bolt-web-cli does the same job without that limit.";
 
 // Compiled once and shared, so that every worker starts at once and gains from the others' optimised code.
-const compiledCore = unpack(packedCore)
-  .arrayBuffer()
-  .then((wasm) => WebAssembly.compile(wasm));
+const compiledCore = WebAssembly.compile(unpack(packedCore));
 
 /**
  * A worker that runs the wasm core. Wasm can be neither interrupted nor made to give memory back, so stopping the

@@ -1,8 +1,21 @@
-import { Flame, Gauge, Info, Layers, ListOrdered, type LucideIcon, Rocket, Spline, Tag, Waypoints } from "lucide-react";
+import {
+  Braces,
+  Flame,
+  Gauge,
+  Info,
+  Layers,
+  ListOrdered,
+  type LucideIcon,
+  Rocket,
+  Spline,
+  Tag,
+  Waypoints,
+} from "lucide-react";
 import type { ComponentType } from "react";
 import type { OpenFile } from "../engine/OpenFile";
 import { OptimizeView } from "../optimize/OptimizeView";
 import { ProfileView } from "../profile/ProfileView";
+import { FunctionsView } from "./functions/FunctionsView";
 import { InstrumentView } from "./instrument/InstrumentView";
 import { LayoutView } from "./layout/LayoutView";
 import { LlvmView } from "./LlvmView";
@@ -29,6 +42,7 @@ export const VIEWS: View[] = [
   { name: "layout", title: "Layout", Icon: Layers, Component: LayoutView, showsBytes: true },
   { name: "relocations", title: "Relocations", Icon: Spline, Component: RelocationsView, showsBytes: true },
   { name: "symbols", title: "Symbols", Icon: Tag, Component: SymbolsView, showsBytes: true },
+  { name: "functions", title: "Functions", Icon: Braces, Component: FunctionsView, showsBytes: true },
   { name: "startup", title: "Start-up", Icon: ListOrdered, Component: StepsView, showsBytes: true },
   { name: "llvm", title: "LLVM", Icon: Waypoints, Component: LlvmView, showsBytes: true },
   { name: "instrument", title: "Instrument", Icon: Gauge, Component: InstrumentView },

@@ -68,7 +68,6 @@ export function Listing({ file, start, selected, atPosition }: Props) {
         <p className="callout">A rewrite leaves it in place: {printable(code.function.skipped)}</p>
       )}
       <VirtualTable
-        key={code?.function.position}
         label="Disassembly"
         rows={rows}
         columns={columns}

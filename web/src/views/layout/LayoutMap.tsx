@@ -127,6 +127,7 @@ export function LayoutMap({ title, file, layout, before, extraTools }: Props) {
             {text}
           </span>
         ))}
+        {before && <span className="swatch new">new</span>}
       </div>
     </Panel>
   );

@@ -1,4 +1,4 @@
-declare module "*?gzip" {
+declare module "*?packed" {
   const packed: string;
   export default packed;
 }
