@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use bolt_web_isa::{Flow, Isa};
+use bolt_web_isa::Isa;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -15,7 +15,7 @@ use crate::gaps::{self, Evidence};
 use crate::image::{Pointer, PointerKind};
 use crate::seeds::{self, Start};
 use crate::unit::{self, Context, Explorer, Findings, Request, Territory};
-use crate::{Error, Image, IndirectJump, Onward, Stay, Unit, hazards, stubs};
+use crate::{Error, Image, IndirectJump, Stay, Unit, hazards, stubs};
 
 /// Each round follows calls one level deeper, in code that nothing declares.
 const MOST_ROUNDS: usize = 2000;
@@ -39,6 +39,7 @@ pub(crate) struct Discovery<'a> {
     stubs: FxHashSet<u64>,
     never_return: FxHashSet<u64>,
     territories: Vec<Territory>,
+    functions: FxHashSet<u64>,
     /// By first address.
     analysed: BTreeMap<u64, Analysed>,
     /// Each gap that has been searched, with the number of pointers into it at the time.
@@ -63,10 +64,9 @@ pub(crate) fn discover<I: Isa>(
         if discovery.analyse_changed::<I>(report) || may_search_gaps && discovery.search_gaps::<I>() {
             continue;
         }
-        if std::mem::replace(&mut knows_returns, true) {
+        if std::mem::replace(&mut knows_returns, true) || !discovery.retry_lookups() {
             break;
         }
-        discovery.retry_lookups();
     }
 
     let by_start = |(address, reason)| Some((discovery.territories[discovery.territory_index(address)?].start, reason));
@@ -83,7 +83,7 @@ impl<'a> Discovery<'a> {
         let named =
             seeds::function_symbols(image.elf).map(|symbol| (symbol.value, symbol.name)).chain(stubs.iter().copied());
         let never_return = named.filter(|(_, name)| seeds::never_returns(name)).map(|(address, _)| address).collect();
-        let (entries, links, territories, analysed, searched) = Default::default();
+        let (entries, links, territories, functions, analysed, searched) = Default::default();
         let (starts, stubs) = (seeds::from_frames(image, &I::ABI), stubs.iter().map(|stub| stub.0).collect());
         let mut pointers = image.stored_pointers();
         // Symbols of other kinds name data in code, or entries that assembly gave no type.
@@ -100,8 +100,19 @@ impl<'a> Discovery<'a> {
                 pointers.push(Pointer { address: symbol.value, kind, slot: 0 });
             }
         }
-        let mut discovery =
-            Self { image, starts, entries, pointers, links, stubs, never_return, territories, analysed, searched };
+        let mut discovery = Self {
+            image,
+            starts,
+            entries,
+            pointers,
+            links,
+            stubs,
+            never_return,
+            territories,
+            functions,
+            analysed,
+            searched,
+        };
         discovery.sort_pointers();
         for (address, size, fragment) in seeds::named(image) {
             discovery.add_start(address, address.checked_add(size).filter(|_| size != 0), fragment);
@@ -111,7 +122,7 @@ impl<'a> Discovery<'a> {
 
     fn sort_pointers(&mut self) {
         self.pointers.sort();
-        self.pointers.dedup_by_key(|pointer| (pointer.address, pointer.kind, pointer.slot));
+        self.pointers.dedup();
     }
 
     /// A start within a declared function splits it into two that share a unit.
@@ -142,6 +153,7 @@ impl<'a> Discovery<'a> {
             image: self.image,
             territories: &self.territories,
             stubs: &self.stubs,
+            functions: &self.functions,
             never_return: &self.never_return,
         }
     }
@@ -154,10 +166,11 @@ impl<'a> Discovery<'a> {
     fn divide_code(&mut self) {
         let limits = self.starts.keys().skip(1).copied().chain([u64::MAX]);
         let territories = self.starts.iter().zip(limits).map(|((&start, known), next)| {
-            let pointers = self.pointers_in(start..start + 1);
-            let is_pointed_to =
-                !pointers.is_empty() && pointers.iter().all(|pointer| pointer.kind != PointerKind::Access);
-            let is_proven = known.evidence == Evidence::Proven || known.evidence == Evidence::Flush && is_pointed_to;
+            let is_pointed_to = || {
+                let pointers = self.pointers_in(start..start + 1);
+                !pointers.is_empty() && pointers.iter().all(|pointer| pointer.kind != PointerKind::Access)
+            };
+            let is_proven = known.evidence == Evidence::Proven || known.evidence == Evidence::Flush && is_pointed_to();
             Territory {
                 start,
                 limit: next.min(start + self.image.code_at(start).len() as u64),
@@ -168,6 +181,7 @@ impl<'a> Discovery<'a> {
             }
         });
         self.territories = territories.collect();
+        self.functions = self.territories.iter().filter(|it| !it.fragment && !it.unproven).map(|it| it.start).collect();
     }
 
     fn requests(&self) -> Vec<Request> {
@@ -187,12 +201,16 @@ impl<'a> Discovery<'a> {
             }
         }
         let mut requests: Vec<Request> = vec![Request::default(); parents.len()];
+        let mut pointers = self.pointers.iter().peekable();
         for (index, &territory) in self.territories.iter().enumerate() {
             let request = &mut requests[root(&mut parents, index)];
             let inside = territory.start + u64::from(!territory.fragment)..territory.limit;
             request.territories.push(territory);
             request.entries.extend(self.entries.range(inside.clone()));
-            request.pointers.extend(self.pointers_in(inside).iter().map(|&pointer| Pointer { slot: 0, ..pointer }));
+            let passed = std::iter::from_fn(|| pointers.next_if(|pointer| pointer.address < inside.end));
+            request
+                .pointers
+                .extend(passed.filter(|it| it.address >= inside.start).map(|&it| Pointer { slot: 0, ..it }));
             request.pointers.dedup();
         }
         requests.retain(|request| !request.territories.is_empty());
@@ -202,15 +220,13 @@ impl<'a> Discovery<'a> {
     /// Analyses the units that are new or have changed, and says whether there were any.
     fn analyse_changed<I: Isa>(&mut self, progress: &dyn Fn(u64, u64)) -> bool {
         self.divide_code();
-        let mut earlier = std::mem::take(&mut self.analysed);
-        let (mut kept, mut changed) = (Vec::new(), Vec::new());
-        for request in self.requests() {
-            match earlier.remove(&request.territories[0].start) {
-                Some(analysed) if analysed.request == request => kept.push(analysed),
-                _ => changed.push(request),
-            }
-        }
-        drop(earlier);
+        // Both are in address order. A unit that no request asks for any more has been joined to another.
+        let (mut requests, mut changed) = (self.requests().into_iter().peekable(), Vec::new());
+        self.analysed.retain(|&start, analysed| {
+            changed.extend(std::iter::from_fn(|| requests.next_if(|request| request.territories[0].start < start)));
+            requests.next_if_eq(&analysed.request).is_some()
+        });
+        changed.extend(requests);
 
         let total = changed.len();
         for (number, batch) in changed.chunks_mut(BATCH).enumerate() {
@@ -223,11 +239,10 @@ impl<'a> Discovery<'a> {
             for (request, (unit, mut findings)) in batch.iter_mut().map(std::mem::take).zip(results) {
                 let gaps = std::mem::take(&mut findings.gaps);
                 self.learn(&request, findings);
-                kept.push(Analysed { request, unit, gaps });
+                self.analysed.insert(request.territories[0].start, Analysed { request, unit, gaps });
             }
         }
         self.sort_pointers();
-        self.analysed = kept.into_iter().map(|analysed| (analysed.unit.start(), analysed)).collect();
         total != 0
     }
 
@@ -279,27 +294,21 @@ impl<'a> Discovery<'a> {
     }
 
     /// Code after a call that never returns can hide a table's address. Now that such functions are known, forgets the
-    /// units with lookups, so that they are analysed again.
-    fn retry_lookups(&mut self) {
-        let mut exits: FxHashMap<u64, Vec<u64>> = FxHashMap::default();
-        for unit in self.analysed.values().map(|analysed| &analysed.unit) {
-            let returns = |block: &crate::Block| matches!(block.flow, Flow::Return | Flow::IndirectJump);
-            if unit.entries.len() == 1
+    /// units with lookups, so that they are analysed again, and says whether there were any.
+    fn retry_lookups(&mut self) -> bool {
+        let stops = |unit: &&Unit| {
+            !unit.has_return
+                && unit.jumps.is_empty()
+                && unit.entries.len() == 1
                 && !matches!(unit.stay, Some(Stay::Undecodable(_) | Stay::LocalCall(_)))
-                && !unit.blocks.iter().any(returns)
-            {
-                let onwards = (0..unit.blocks.len() as u32).flat_map(|block| unit.successors(block));
-                let outside =
-                    onwards.filter_map(|onward| if let Onward::Outside(target) = onward { Some(target) } else { None });
-                exits.insert(unit.block(unit.entries[0]).address, outside.collect());
-            }
-        }
-        let stops = |(start, exits): (&u64, &Vec<u64>)| {
-            exits.iter().all(|exit| self.never_return.contains(exit)).then_some(*start)
+                && unit.tail_calls().all(|target| self.never_return.contains(&target))
         };
-        let stopping: Vec<u64> = exits.iter().filter_map(stops).collect();
+        let units = self.analysed.values().map(|analysed| &analysed.unit);
+        let stopping: Vec<u64> = units.filter(stops).map(|unit| unit.block(unit.entries[0]).address).collect();
         self.never_return.extend(stopping);
+        let units = self.analysed.len();
         self.analysed
             .retain(|_, analysed| !analysed.unit.jumps.iter().any(|jump| matches!(jump.1, IndirectJump::Lookup)));
+        self.analysed.len() != units
     }
 }

@@ -16,13 +16,15 @@ const RUNTIMES: [(&str, &[u8]); 4] = [
     ("Dart", b"\0snoitcurtsnItohspanSmVtraDk_\0"),
 ];
 
-/// A name and the start of the symbols of functions that must stay.
-const FIXED_FUNCTIONS: [(&str, &[u8]); 5] = [
+/// A name, and the start or end of the symbols of functions that must stay.
+const FIXED_FUNCTIONS: [(&str, &[u8]); 7] = [
     ("V8", b"Builtins_"),
     ("V8", b"v8_internal_simulator_Probe"),
     ("HotSpot", b"SafeFetch"),
     ("HotSpot", b"_SafeFetch"),
     ("OCaml", b"caml_system"),
+    ("Rust's backtrace", b"_ZN3std9backtrace9Backtrace6create"),
+    ("Rust's backtrace", b"_9Backtrace6create"),
 ];
 
 /// Refuses a file whose language runtime could not find its way in moved code.
@@ -65,7 +67,8 @@ pub(crate) fn fixed_code<I: Decode>(image: &Image<'_>, stored: &[Pointer]) -> Ve
         fixed.extend(image.relocations.loaded().map(|(_, entry)| (entry.offset, Stay::TextRelocation)));
     }
     for symbol in elf.symbols.iter().chain(elf.dynamic_symbols.iter()) {
-        let owner = FIXED_FUNCTIONS.iter().find(|(_, prefix)| symbol.name.starts_with(prefix));
+        let owner =
+            FIXED_FUNCTIONS.iter().find(|(_, part)| symbol.name.starts_with(part) || symbol.name.ends_with(part));
         fixed.extend(owner.map(|&(name, _)| (symbol.value, Stay::Runtime(name))));
     }
     fixed.extend(xray_sleds(elf).map(|sled| (sled, Stay::XRaySled)));

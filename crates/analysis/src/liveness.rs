@@ -39,17 +39,22 @@ pub(crate) fn compute(program: &mut Program, abi: &Abi) {
         at_indirect_call: Registers::NONE,
     };
     for entry in program.entries.iter().filter(|entry| entry.address_taken) {
-        let [body, transfer] = program.units[entry.unit as usize].block(entry.block).effects;
-        needs.at_indirect_call |= body.live_before(transfer.uses) & abi.flags;
+        let unit = &program.units[entry.unit as usize];
+        // A number that happens to point into a function may well hit a branch.
+        if unit.functions[unit.function_of(entry.address)].start == entry.address {
+            let [body, transfer] = unit.block(entry.block).effects;
+            needs.at_indirect_call |= body.live_before(transfer.uses) & abi.flags;
+        }
     }
 
     let mut units = std::mem::take(&mut program.units);
     let callees: Vec<Vec<(u32, u32)>> = units.par_iter().map(|unit| callees(program, unit)).collect();
-    stop_at_fatal_calls(program, &mut units, abi);
+    stop_at_fatal_calls(program, &mut units, &callees, abi);
     find_inputs(program, &mut units, &callees, &mut needs, abi);
     find_survivors(program, &mut units, &callees, &mut needs, abi);
     units.par_iter_mut().enumerate().for_each(|(index, unit)| {
-        if unit.blocks.iter().any(|block| matches!(block.flow, Flow::IndirectCall | Flow::IndirectJump)) {
+        let passes_on = unit.has_indirect_call && unit.written.has_any(abi.temporaries);
+        if passes_on || unit.jumps.iter().any(|jump| !matches!(jump.1, IndirectJump::Table(_))) {
             solve(unit, &callees[index], index, abi.temporaries, &needs, abi);
         }
     });
@@ -58,7 +63,7 @@ pub(crate) fn compute(program: &mut Program, abi: &Abi) {
     // of a TLS descriptor do.
     for entry in program.entries.iter().filter(|entry| entry.address_taken) {
         let unit = &mut units[entry.unit as usize];
-        let calls = unit.blocks.iter().any(|block| matches!(block.flow, Flow::Call(_) | Flow::IndirectCall));
+        let calls = unit.has_indirect_call || unit.exits.iter().any(|exit| exit.is_call);
         let untouched = if calls { Registers::NONE } else { !unit.written };
         unit.pinned |= (unit.block(entry.block).live | untouched) & abi.temporaries;
     }
@@ -66,20 +71,16 @@ pub(crate) fn compute(program: &mut Program, abi: &Abi) {
 }
 
 /// What follows a call that never returns is unrelated code, whose temporaries would pass for the function's inputs.
-fn stop_at_fatal_calls(program: &Program, units: &mut [Unit], abi: &Abi) {
+fn stop_at_fatal_calls(program: &Program, units: &mut [Unit], callees: &[Vec<(u32, u32)>], abi: &Abi) {
     let may_return = |unit: &Unit| {
-        let leaves = |block: &Block| {
-            matches!(block.flow, Flow::Return | Flow::IndirectJump)
-                || [block.taken(), block.next()].iter().any(|onward| matches!(onward, Some(Onward::Outside(_))))
-        };
-        unit.stay.is_some() || unit.blocks.iter().any(leaves)
+        unit.stay.is_some() || unit.has_return || !unit.jumps.is_empty() || unit.tail_calls().next().is_some()
     };
-    let may_return: Vec<bool> = units.iter().map(may_return).collect();
-    for block in units.iter_mut().flat_map(|unit| &mut unit.blocks) {
-        if let Flow::Call(target) = block.flow
-            && program.entry_at(target).is_some_and(|entry| !may_return[entry.unit as usize])
-        {
-            block.effects[1].kills |= abi.temporaries;
+    let may_return: Vec<bool> = program.entries.iter().map(|entry| may_return(&units[entry.unit as usize])).collect();
+    for (unit, callees) in units.iter_mut().zip(callees) {
+        for &(block, _) in callees.iter().filter(|&&(_, entry)| !may_return[entry as usize]) {
+            if let Block { flow: Flow::Call(_), effects: [_, call], .. } = &mut unit.blocks[block as usize] {
+                call.kills |= abi.temporaries;
+            }
         }
     }
 }
@@ -112,7 +113,9 @@ fn find_survivors(program: &Program, units: &mut [Unit], callees: &[Vec<(u32, u3
         let solved = solving.flat_map_iter(|(index, unit)| {
             // Only code that we have not read could count on a callee to keep what is not seen to be live.
             let unseen = if unit.has_unread_bytes { abi.temporaries } else { Registers::NONE };
-            solve(unit, &callees[index], index, unseen, needs, abi);
+            if !(unseen | needs.at_return[index]).is_empty() {
+                solve(unit, &callees[index], index, unseen, needs, abi);
+            }
             demands(unit, &callees[index], needs.at_return[index], abi)
         });
         let demands: Vec<Demand> = solved.collect();
@@ -136,21 +139,7 @@ fn find_survivors(program: &Program, units: &mut [Unit], callees: &[Vec<(u32, u3
 
 /// The entries that each block calls or jumps to, by block.
 fn callees(program: &Program, unit: &Unit) -> Vec<(u32, u32)> {
-    let mut callees = Vec::new();
-    for (block, index) in unit.blocks.iter().zip(0..) {
-        let called = if let Flow::Call(target) = block.flow { Some(target) } else { None };
-        let outside = unit
-            .successors(index)
-            .filter_map(|onward| if let Onward::Outside(target) = onward { Some(target) } else { None });
-        callees.extend(
-            called
-                .into_iter()
-                .chain(outside)
-                .filter_map(|target| program.entry_index(target))
-                .map(|entry| (index, entry as u32)),
-        );
-    }
-    callees
+    unit.exits.iter().filter_map(|exit| Some((exit.block, program.entry_index(exit.target)? as u32))).collect()
 }
 
 /// `unseen` holds the temporaries that the unknown target of an indirect branch may need.
@@ -162,6 +151,7 @@ fn solve(unit: &mut Unit, callees: &[(u32, u32)], number: usize, unseen: Registe
 
     // What each block's transfer needs, apart from what the blocks that follow it do.
     let mut outside: Vec<Registers> = Vec::with_capacity(unit.blocks.len());
+    let mut predecessors = Predecessors::new(unit.blocks.len());
     for (block, index) in unit.blocks.iter().zip(0..) {
         let mut live = match (block.flow, unit.jumps.first().and_then(|_| unit.jump_of(index))) {
             (Flow::Return, _) => conventional | at_return,
@@ -171,13 +161,11 @@ fn solve(unit: &mut Unit, callees: &[(u32, u32)], number: usize, unseen: Registe
             (_, Some(IndirectJump::Tail | IndirectJump::Lookup)) => at_indirect_call | at_return | unseen,
             _ => Registers::NONE,
         };
-        for onward in unit.successors(index) {
-            live |= match onward {
-                Onward::Block(_) => Registers::NONE,
-                Onward::Outside(_) => conventional | at_return & !abi.linker_scratch,
-                Onward::Unexpected(_) => conventional,
-            };
-        }
+        unit.successors(index).for_each(|onward| match onward {
+            Onward::Block(successor) => predecessors.add(successor, index),
+            Onward::Outside(_) => live |= conventional | at_return & !abi.linker_scratch,
+            Onward::Unexpected(_) => live |= conventional,
+        });
         outside.push(live);
     }
     for &(block, entry) in callees {
@@ -187,7 +175,7 @@ fn solve(unit: &mut Unit, callees: &[(u32, u32)], number: usize, unseen: Registe
             _ => outside[block as usize] |= inputs | at_return,
         }
     }
-    flow_backwards(unit, &outside);
+    flow_backwards(unit, &predecessors, outside);
 }
 
 fn demands(unit: &Unit, callees: &[(u32, u32)], at_return: Registers, abi: &Abi) -> Vec<Demand> {
@@ -200,7 +188,8 @@ fn demands(unit: &Unit, callees: &[(u32, u32)], at_return: Registers, abi: &Abi)
         let live = if let Flow::Call(_) = unit.block(block).flow { after(block) & special } else { at_return };
         demands.extend(Some(Demand::Return(entry, live)).filter(|_| !live.is_empty()));
     }
-    for index in (0..unit.blocks.len() as u32).filter(|&index| unit.block(index).flow == Flow::IndirectCall) {
+    let blocks = if unit.has_indirect_call { unit.blocks.len() as u32 } else { 0 };
+    for index in (0..blocks).filter(|&index| unit.block(index).flow == Flow::IndirectCall) {
         // Where other code leads to the same block, the call is one that never returns.
         let is_shared = || {
             (0..unit.blocks.len() as u32)
@@ -213,19 +202,34 @@ fn demands(unit: &Unit, callees: &[(u32, u32)], at_return: Registers, abi: &Abi)
     demands
 }
 
-fn flow_backwards(unit: &mut Unit, outside: &[Registers]) {
-    let count = unit.blocks.len();
-    let (mut predecessors, mut first) = (Vec::with_capacity(2 * count), vec![u32::MAX; count]);
-    for index in 0..count as u32 {
-        for successor in unit.successors(index).filter_map(Onward::block) {
-            predecessors.push((index, std::mem::replace(&mut first[successor as usize], predecessors.len() as u32)));
-        }
+/// For each block, a linked list of the blocks that lead to it.
+struct Predecessors {
+    first: Vec<u32>,
+    links: Vec<(u32, u32)>,
+}
+
+impl Predecessors {
+    fn new(blocks: usize) -> Self {
+        Self { first: vec![u32::MAX; blocks], links: Vec::with_capacity(2 * blocks) }
     }
+
+    fn add(&mut self, block: u32, predecessor: u32) {
+        self.links.push((predecessor, std::mem::replace(&mut self.first[block as usize], self.links.len() as u32)));
+    }
+
+    fn of(&self, block: u32) -> impl Iterator<Item = u32> {
+        let link = |index: u32| self.links.get(index as usize);
+        std::iter::successors(link(self.first[block as usize]), move |previous| link(previous.1)).map(|link| link.0)
+    }
+}
+
+/// `after` starts as what each block's transfer needs by itself.
+fn flow_backwards(unit: &mut Unit, predecessors: &Predecessors, mut after: Vec<Registers>) {
+    let count = unit.blocks.len();
     let lookups: Vec<u32> =
         unit.jumps.iter().filter(|jump| matches!(jump.1, IndirectJump::Lookup)).map(|jump| jump.0).collect();
     let mut at_lookups = Registers::NONE;
 
-    let mut after = outside.to_vec();
     let (mut pending, mut is_pending): (Vec<u32>, _) = ((0..count as u32).collect(), vec![true; count]);
     while let Some(index) = pending.pop() {
         is_pending[index as usize] = false;
@@ -241,10 +245,7 @@ fn flow_backwards(unit: &mut Unit, outside: &[Registers]) {
                 }
             }
         };
-        let links = std::iter::successors(predecessors.get(first[index as usize] as usize), |link| {
-            predecessors.get(link.1 as usize)
-        });
-        links.for_each(|link| pass_to(link.0));
+        predecessors.of(index).for_each(&mut pass_to);
         if !lookups.is_empty() && !at_lookups.has_all(live) && unit.lookup_targets.binary_search(&index).is_ok() {
             at_lookups |= live;
             lookups.iter().copied().for_each(pass_to);

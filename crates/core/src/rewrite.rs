@@ -57,6 +57,11 @@ pub struct Progress {
     pub total: u64,
 }
 
+impl Progress {
+    /// The last stage, before which all that the others needed is freed.
+    pub const WRITING: &str = "Writing the file";
+}
+
 /// A rewritten file, and what became of each function.
 pub struct Rewritten {
     pub bytes: Vec<u8>,
@@ -137,7 +142,7 @@ pub(crate) fn relay(progress: &dyn Fn(Progress)) -> impl Fn(Stage, u64, u64) {
             Stage::Arranging => "Ordering blocks",
             Stage::Copying => "Copying code",
             Stage::Linking => "Linking",
-            Stage::Writing => "Writing the file",
+            Stage::Writing => Progress::WRITING,
         };
         progress(Progress { stage, done, total });
     }

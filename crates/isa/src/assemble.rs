@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use crate::code::{Gap, Position, Stream};
-use crate::{Branch, BranchKind, Code, Emit, Environment, Label, Origin, Register, Section, Target};
+use crate::{Branch, Code, Emit, Environment, Label, Origin, Section, Target};
 
 /// After this many rounds, branches grow before they must, so that a long chain of them cannot take a round each.
 const EXACT_ROUNDS: u32 = 8;
@@ -45,10 +45,13 @@ pub struct Span {
     pub origin: Origin,
 }
 
+/// There is one for every probe in the file, so its fields are laid out flat.
 #[derive(Clone, Copy, Debug)]
-enum Patch {
-    Fixup(u8),
-    Branch { kind: BranchKind, scratch: Option<Register>, form: u8 },
+struct Fixup {
+    section: Section,
+    offset: u32,
+    kind: u8,
+    target: Target,
 }
 
 #[derive(Default)]
@@ -60,7 +63,9 @@ pub struct Assembled {
     pub spans: Vec<Span>,
     pub lock_prefixes: Vec<Place>,
     labels: Vec<Place>,
-    pending: Vec<(Place, Patch, Target)>,
+    fixups: Vec<Fixup>,
+    /// Those that linking writes, with their forms.
+    branches: Vec<(Place, Branch, u8)>,
 }
 
 /// The offsets of one stream in its section.
@@ -100,6 +105,8 @@ impl Code {
             bytes: sizes.map(|size| Vec::with_capacity(size as usize)),
             spans: Vec::with_capacity(streams.iter().map(|stream| stream.origins.len()).sum()),
             labels: self.labels.iter().map(|label| label.as_ref().map(place).unwrap_or_default()).collect(),
+            fixups: Vec::with_capacity(streams.iter().map(|stream| stream.fixups.len()).sum()),
+            lock_prefixes: Vec::with_capacity(streams.iter().map(|stream| stream.lock_prefixes.len()).sum()),
             ..Assembled::default()
         };
         for (pair, layouts) in streams.chunks(2).zip(layouts.chunks(2)) {
@@ -111,6 +118,7 @@ impl Code {
             let size = out.bytes[start.section as usize].len() as u32 - start.offset;
             out.parts.push((start, size, first_span..out.spans.len()));
         }
+        out.branches.shrink_to_fit();
         Ok(out)
     }
 
@@ -161,7 +169,7 @@ impl Code {
             let form = layout.forms[number];
             match gap {
                 Gap::Align { .. } => I::write_nops(&mut bytes[start..]),
-                Gap::Branch(branch @ Branch { kind, target, scratch }) => match target {
+                Gap::Branch(branch @ Branch { kind, target, .. }) => match target {
                     // A form with a scratch register may depend on the page, which is not known yet.
                     Target::Label(label)
                         if out.labels[label.0 as usize].section == section
@@ -170,15 +178,17 @@ impl Code {
                         let to = out.labels[label.0 as usize].offset.into();
                         I::write_branch(&mut bytes[start..], &branch, form.into(), start as u64, to, self.environment);
                     }
-                    _ => {
-                        let place = Place { section, offset: start as u32 };
-                        out.pending.push((place, Patch::Branch { kind, scratch, form }, target));
-                    }
+                    _ => out.branches.push((Place { section, offset: start as u32 }, branch, form)),
                 },
             }
         }
         bytes.extend_from_slice(&stream.bytes[written..]);
-        out.pending.extend(stream.fixups.iter().map(|&(at, kind, target)| (place(at), Patch::Fixup(kind), target)));
+        out.fixups.extend(stream.fixups.iter().map(|&(at, kind, target)| Fixup {
+            section,
+            offset: layout.offset(at),
+            kind,
+            target,
+        }));
         out.lock_prefixes.extend(stream.lock_prefixes.iter().map(|&position| place(position)));
         let end = bytes.len() as u32;
         let spans = stream.origins.iter().map(|&(position, origin)| Span { offset: layout.offset(position), origin });
@@ -223,6 +233,15 @@ impl Assembled {
         self.labels[label.0 as usize]
     }
 
+    /// Frees the labels' places, unless linking needs them. Nothing may ask for one afterwards.
+    pub fn forget_labels(&mut self) {
+        let mut targets =
+            self.fixups.iter().map(|fixup| fixup.target).chain(self.branches.iter().map(|it| it.1.target));
+        if !targets.any(|target| matches!(target, Target::Label(_))) {
+            self.labels = Vec::new();
+        }
+    }
+
     /// Completes the bytes, given where each section lies and the value of every target that is not a label.
     pub fn link<I: Emit>(
         &mut self,
@@ -231,21 +250,21 @@ impl Assembled {
         value: impl Fn(Target) -> u64,
     ) -> Result<(), OutOfReach> {
         let address = |place: Place| sections[place.section as usize] + u64::from(place.offset);
-        for (place, patch, target) in std::mem::take(&mut self.pending) {
-            let from = address(place);
-            let to = if let Target::Label(label) = target { address(self.place(label)) } else { value(target) };
-            let out = &mut self.bytes[place.section as usize][place.offset as usize..];
-            let done = match patch {
-                Patch::Fixup(kind) => I::apply_fixup(out, kind, from, to),
-                Patch::Branch { kind, scratch, form } => {
-                    let shape = I::branch_forms(kind)[form as usize];
-                    shape.reaches(to.wrapping_sub(from) as i64).then(|| {
-                        let branch = Branch { kind, target, scratch };
-                        I::write_branch(&mut out[..shape.size.into()], &branch, form.into(), from, to, environment);
-                    })
-                }
-            };
-            done.ok_or(OutOfReach { from, to })?;
+        let value = |target| {
+            if let Target::Label(label) = target { address(self.labels[label.0 as usize]) } else { value(target) }
+        };
+        for Fixup { section, offset, kind, target } in std::mem::take(&mut self.fixups) {
+            let (from, to) = (address(Place { section, offset }), value(target));
+            I::apply_fixup(&mut self.bytes[section as usize][offset as usize..], kind, from, to)
+                .ok_or(OutOfReach { from, to })?;
+        }
+        for (place, branch, form) in std::mem::take(&mut self.branches) {
+            let (from, to, shape) = (address(place), value(branch.target), I::branch_forms(branch.kind)[form as usize]);
+            if !shape.reaches(to.wrapping_sub(from) as i64) {
+                return Err(OutOfReach { from, to });
+            }
+            let out = &mut self.bytes[place.section as usize][place.offset as usize..][..shape.size.into()];
+            I::write_branch(out, &branch, form.into(), from, to, environment);
         }
         Ok(())
     }

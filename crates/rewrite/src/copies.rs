@@ -1,6 +1,6 @@
 //! Copies every unit that moves, on all threads. The result does not depend on how many there are.
 
-use bolt_web_analysis::{Image, IndirectJump, Onward, Program, Stay, Unit};
+use bolt_web_analysis::{Image, IndirectJump, Program, Stay, Unit};
 use bolt_web_format::Mode;
 use bolt_web_isa::{Assembled, Code, Distances, EntryFormat, Environment, Isa, Place, Section, Target, Traits};
 use rayon::prelude::*;
@@ -114,13 +114,24 @@ fn copy_one<I: Isa>(
     let mut description = Vec::new();
     if plan.mode.is_some() {
         contents.group.encode(&mut description);
+        description.shrink_to_fit();
     }
     let (table_offsets, tables_size) = lay_out_tables(&contents.tables);
+    let entries = contents.entries.iter().map(|&(call, thunk)| (code.place(call), code.place(thunk))).collect();
+    let blocks = contents.blocks.iter().filter(|_| plan.mode.is_none()).map(|&label| code.place(label)).collect();
+    if contents.tables.is_empty() {
+        code.forget_labels();
+    }
     Ok(UnitCopy {
         unit: index,
+<<<<<<< HEAD
         entries: contents.entries.iter().map(|&(call, thunk)| (code.place(call), code.place(thunk))).collect(),
         blocks: contents.blocks.iter().filter(|_| plan.mode.is_none()).map(|&label| code.place(label)).collect(),
         shortcuts: contents.shortcuts,
+=======
+        entries,
+        blocks,
+>>>>>>> f2fecec (Make the analysis and the linker lighter, and share lookup tables)
         part_functions: arrangement.parts.iter().map(|part| part.function).collect(),
         code,
         tables: contents.tables,
@@ -169,12 +180,8 @@ fn may_leave(program: &Program) -> Vec<bool> {
         let mut leaves = unit.stay.is_some()
             || unit.traits.has(Traits::SPECULATION_TRAP) && unit.functions.len() > 1
             || unit.jumps.iter().any(|jump| !matches!(jump.1, IndirectJump::Table(_)));
-        for onward in (0..unit.blocks.len() as u32).flat_map(|block| unit.successors(block)) {
-            if let Onward::Outside(target) = onward {
-                program
-                    .entry_at(target)
-                    .map_or_else(|| leaves = true, |entry| jumpers[entry.unit as usize].push(index));
-            }
+        for target in unit.tail_calls() {
+            program.entry_at(target).map_or_else(|| leaves = true, |entry| jumpers[entry.unit as usize].push(index));
         }
         pending.extend(leaves.then_some(index));
     }

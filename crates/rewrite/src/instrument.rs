@@ -220,8 +220,9 @@ fn take_description(program: &Program, copies: &mut Copies) -> Vec<u8> {
 }
 
 fn take_lock_prefixes(copies: &mut Copies, layout: &Layout) -> Vec<u64> {
-    let prefixes = copies.units.iter_mut().zip(&layout.placements).flat_map(|(copy, placement)| {
-        std::mem::take(&mut copy.code.lock_prefixes).into_iter().map(|place| placement.address(place))
-    });
-    prefixes.collect()
+    let mut prefixes = Vec::with_capacity(copies.units.iter().map(|copy| copy.code.lock_prefixes.len()).sum());
+    for (copy, placement) in copies.units.iter_mut().zip(&layout.placements) {
+        prefixes.extend(std::mem::take(&mut copy.code.lock_prefixes).into_iter().map(|place| placement.address(place)));
+    }
+    prefixes
 }

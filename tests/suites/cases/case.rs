@@ -62,7 +62,11 @@ impl Case {
             None => (String::new(), "", vec!["prog"]),
             Some(how) => {
                 let linked = if how.is_empty() { "./libcase.so" } else { "" };
-                (format!("{command} -DLIBRARY -shared -fPIC -o libcase.so"), linked, vec!["prog", "libcase.so"])
+                (
+                    format!("{command} -DLIBRARY -shared -fPIC -Wl,--no-as-needed,-soname,./libcase.so -o libcase.so"),
+                    linked,
+                    vec!["prog", "libcase.so"],
+                )
             }
         };
         shell(sandbox, &format!("mkdir old new; cd old\n{library}\n{command} {} -o prog {linked}", build.flags))?;

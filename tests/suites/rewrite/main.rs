@@ -1,1 +1,4 @@
+mod callgrind;
 mod cross;
+mod options;
+mod stock;

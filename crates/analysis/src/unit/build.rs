@@ -13,7 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::frame::FrameFacts;
 use super::jumps::Resolution;
 use super::values::{Values, decode_operations};
-use super::{Explorer, Function, IndirectJump, Onward, Unit};
+use super::{Exit, Explorer, Function, IndirectJump, Onward, Unit};
 use crate::image::{Pointer, PointerKind};
 use crate::{Image, Stay};
 
@@ -45,6 +45,8 @@ pub(crate) struct Context<'a> {
     /// In order.
     pub territories: &'a [Territory],
     pub stubs: &'a FxHashSet<u64>,
+    /// The starts of the territories that are proven and are no fragments.
+    pub functions: &'a FxHashSet<u64>,
     pub never_return: &'a FxHashSet<u64>,
 }
 
@@ -60,8 +62,7 @@ impl Context<'_> {
 
     /// Whether `address` is known as the start of something that can be called.
     pub fn is_function(&self, address: u64) -> bool {
-        self.territory_of(address).is_some_and(|it| it.start == address && !it.fragment && !it.unproven)
-            || self.is_stub(address)
+        self.functions.contains(&address) || self.is_stub(address)
     }
 }
 
@@ -293,27 +294,32 @@ impl<I: Decode> Builder<'_, I> {
     }
 
     fn list_exits(&mut self) {
-        let (unit, context, findings) = (&self.unit, self.context, &mut self.findings);
+        let (unit, mut exits) = (&mut self.unit, Vec::new());
         for (block, index) in unit.blocks.iter().zip(0..) {
             if let Flow::Call(target) = block.flow {
-                if context.is_function(target) {
-                    findings.calls_known_function = true;
-                } else {
-                    findings.calls.push(target);
-                }
+                exits.push(Exit { block: index, is_call: true, target });
             }
             for onward in unit.successors(index) {
-                match onward {
-                    Onward::Outside(target) if context.is_function(target) => {
-                        findings.calls_known_function |= block.taken() == Some(onward) && block.last_size >= 4;
-                    }
-                    Onward::Outside(target) => {
-                        findings.jumps.push((target, unit.functions[unit.function_of(block.address)].fragment))
-                    }
-                    _ => {}
+                if let Onward::Outside(target) = onward {
+                    exits.push(Exit { block: index, is_call: false, target });
                 }
             }
         }
+        unit.has_return = unit.blocks.iter().any(|block| block.flow == Flow::Return);
+        unit.has_indirect_call = unit.blocks.iter().any(|block| block.flow == Flow::IndirectCall);
+        for exit in &exits {
+            let block = unit.block(exit.block);
+            if self.context.is_function(exit.target) {
+                // A short displacement can hit a function by chance.
+                let is_direct = exit.is_call || block.taken() == Some(Onward::Outside(exit.target));
+                self.findings.calls_known_function |= is_direct && block.last_size >= 4;
+            } else if exit.is_call {
+                self.findings.calls.push(exit.target);
+            } else {
+                self.findings.jumps.push((exit.target, unit.functions[unit.function_of(block.address)].fragment));
+            }
+        }
+        unit.exits = exits;
     }
 
     fn list_pointers(&mut self) {

@@ -38,6 +38,10 @@ pub struct Unit {
     pub lookup_targets: Vec<u32>,
     /// The padding after each function.
     pub padding: Vec<Range<u64>>,
+    /// Each direct call, and each direct way out of the unit, by block.
+    pub exits: Vec<Exit>,
+    pub has_return: bool,
+    pub has_indirect_call: bool,
     pub stay: Option<Stay>,
     /// Once its entries jump away, nothing can reach its original code.
     pub sealed: bool,
@@ -62,6 +66,13 @@ pub struct Function {
     pub fde: Option<u32>,
     /// A `.cold` part, which is jumped to and never called.
     pub fragment: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Exit {
+    pub block: u32,
+    pub is_call: bool,
+    pub target: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -238,6 +249,11 @@ impl Unit {
         let jump = if block.flow == Flow::IndirectJump { self.jump_of(index) } else { None };
         let table = if let Some(IndirectJump::Table(table)) = jump { &table.targets[..] } else { &[] };
         block.taken().into_iter().chain(block.next()).chain(table.iter().copied())
+    }
+
+    /// Where it may jump or fall to, other than its own blocks.
+    pub fn tail_calls(&self) -> impl Iterator<Item = u64> {
+        self.exits.iter().filter(|exit| !exit.is_call).map(|exit| exit.target)
     }
 
     /// The registers and flags that added code may overwrite where `live` are live.

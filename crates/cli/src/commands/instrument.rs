@@ -91,7 +91,12 @@ impl Choices {
             counters: if matches!(self.counters, CounterChoice::Atomic) { Counters::Atomic } else { Counters::Auto },
         };
         let bar = Progress::default();
-        let done = bolt_web_core::instrument(input, &options, &|step| bar.update(step.stage, step.done, step.total));
+        let done = bolt_web_core::instrument(input, &options, &|step| {
+            bar.update(step.stage, step.done, step.total);
+            if step.stage == bolt_web_core::Progress::WRITING {
+                return_free_memory();
+            }
+        });
         drop(bar);
         let done = done.with_context(|| input.name())?;
         done.file.totals.warnings.iter().for_each(|warning| terminal::note(format_args!("warning: {warning}")));
@@ -128,4 +133,15 @@ fn summarise(output: &Path, totals: &RewriteTotals, fini_hook: &str, counters: &
         }
         writeln!(out, "counters: {counters}; fini hook: {fini_hook}")
     })
+}
+
+/// glibc keeps what the worker threads freed for them, so the output would otherwise come on top of it.
+fn return_free_memory() {
+    #[cfg(target_env = "gnu")]
+    {
+        unsafe extern "C" {
+            safe fn malloc_trim(padding: usize) -> i32;
+        }
+        malloc_trim(0);
+    }
 }

@@ -6,7 +6,7 @@
 use bolt_web_analysis::{Block, IndirectJump, Onward, Stay, Table};
 use bolt_web_format::Mode;
 use bolt_web_format::description::{EdgeKind, Site};
-use bolt_web_isa::{BranchKind, EntryFormat, Flow, Free, Isa, Label, LookupRange, Registers, TableLoad, Target};
+use bolt_web_isa::{EntryFormat, Flow, Free, Isa, Label, LookupRange, Original, Registers, TableLoad, Target};
 use rustc_hash::FxHashMap;
 
 use super::Copier;
@@ -23,7 +23,7 @@ pub(crate) struct NewTable {
     pub entries: Vec<Option<Label>>,
 }
 
-/// The table that all of a unit's lookups share.
+/// A table that lookups share.
 pub(super) struct Lookup {
     ranges: Vec<LookupRange>,
     free: Free,
@@ -64,16 +64,9 @@ impl<'a, I: Isa> Copier<'a, I> {
             IndirectJump::Table(table) => {
                 self.copy_range(index, table.load, last.address);
                 self.code.instead_of(last.address, block.last_size);
-                let free = self.free(block.live_at_exit);
-                let ranges = self.look_in_table(index, table, free);
-                I::look_up(self.code, last, &ranges, None, free);
+                self.look_up(last, Some(table));
             }
-            IndirectJump::Lookup => {
-                let lookup = self.lookup.take().unwrap_or_else(|| self.shared_lookup());
-                let hits = self.new_counter(EdgeKind::Dispatch, last.address, 0);
-                I::look_up(self.code, last, &lookup.ranges, hits, lookup.free);
-                self.lookup = Some(lookup);
-            }
+            IndirectJump::Lookup => self.look_up(last, None),
             IndirectJump::Tail => {}
         }
         self.transfer_indirectly(block);
@@ -133,27 +126,27 @@ impl<'a, I: Isa> Copier<'a, I> {
         true
     }
 
-    /// A lookup table for the targets of one jump.
-    fn look_in_table(&mut self, index: u32, table: &Table, free: Free) -> Vec<LookupRange> {
-        let mut targets: Vec<u32> = table.targets.iter().filter_map(|onward| onward.block()).collect();
-        targets.sort_unstable();
-        targets.dedup();
-        let jump = self.unit.block(index).last_instruction();
-        self.lookup_table(&targets, |copier, target| {
-            let route = copier.route(index, EdgeKind::Table, Onward::Block(target));
-            copier.stub(index, jump, |copier| {
-                I::arrive(copier.code, free);
-                copier.probe(&route);
-                copier.jump_along(BranchKind::Jump, &route);
-            })
-        })
+    /// Looks among the targets of `table`, or else among the unit's. All jumps with the same targets share a table.
+    fn look_up(&mut self, jump: Original<'_>, table: Option<&Table>) {
+        let key = table.map(|table| (table.address, table.targets.len()));
+        let lookup = self.lookups.remove(&key).unwrap_or_else(|| self.new_lookup(table));
+        let hits = self.new_counter(EdgeKind::Dispatch, jump.address, 0);
+        I::look_up(self.code, jump, &lookup.ranges, hits, lookup.free);
+        self.lookups.insert(key, lookup);
     }
 
-    fn shared_lookup(&mut self) -> Lookup {
+    fn new_lookup(&mut self, table: Option<&Table>) -> Lookup {
         let unit = self.unit;
-        let jumps = unit.jumps.iter().filter(|jump| matches!(jump.1, IndirectJump::Lookup));
-        let free = self.free(jumps.fold(Registers::NONE, |live, jump| live | unit.block(jump.0).live_at_exit));
-        let ranges = self.lookup_table(&unit.lookup_targets, |copier, target| {
+        let free = self.free(unit.jumps.iter().fold(Registers::NONE, |live, jump| live | unit.block(jump.0).live_at_exit));
+        let mut targets = match table {
+            Some(table) => table.targets.iter().filter_map(|onward| onward.block()).collect(),
+            None => unit.lookup_targets.clone(),
+        };
+        targets.sort_unstable();
+        targets.dedup();
+        // A jump to a function's start misses, and is counted as a call.
+        targets.retain(|&target| !unit.functions.iter().any(|it| !it.fragment && it.start == unit.block(target).address));
+        let ranges = self.lookup_table(&targets, |copier, target| {
             let block = unit.block(target);
             copier.stub(target, block.address, |copier| {
                 I::arrive(copier.code, free);

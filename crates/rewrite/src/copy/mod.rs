@@ -24,6 +24,8 @@ use bolt_web_isa::{
     BranchKind, Code, CounterScheme, Flow, Free, Isa, Label, Original, Register, Registers, Section, Target, Traits,
 };
 
+use rustc_hash::FxHashMap;
+
 pub(crate) use self::indirect::NewTable;
 use self::ways::Ways;
 use crate::entries::EntryJump;
@@ -124,7 +126,8 @@ struct Copier<'a, I> {
     fronts: Vec<Option<(Label, u32)>>,
     /// The part that holds each block.
     parts: Vec<u32>,
-    lookup: Option<indirect::Lookup>,
+    /// By the address and length of the jump table whose targets they find, if they are not the unit's own.
+    lookups: FxHashMap<Option<(u64, usize)>, indirect::Lookup>,
     contents: Contents,
     isa: PhantomData<I>,
 }
@@ -153,7 +156,7 @@ pub(crate) fn copy_unit<I: Isa>(
         labels,
         fronts,
         parts,
-        lookup: None,
+        lookups: FxHashMap::default(),
         contents,
         isa: PhantomData,
     };
