@@ -66,10 +66,16 @@ pub struct HeatStrip {
 }
 
 impl OptimizerInput {
-    pub fn add_sum(&mut self, sum: Sum) {
+    pub fn add_sum(&mut self, sum: Sum) -> Result<()> {
+        if sum.has_traces() && !sum.has_counts() {
+            return Err(Error::new(
+                "this profile is a trace, which has no counts of edges or calls: instrument the program in edges mode",
+            ));
+        }
         if !sum.is_empty() {
             self.weights.add_profile(&sum.profile());
         }
+        Ok(())
     }
 
     /// The functions that `fdata` names are looked up in `program`, and in its debug file if there is one.

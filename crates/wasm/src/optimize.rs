@@ -67,7 +67,7 @@ impl Optimizer {
         #[wasm_bindgen(unchecked_optional_param_type = "(progress: Progress) => void")] on_progress: Option<Function>,
     ) -> Result<Optimized, JsError> {
         let Optimizer { program, sum, mut input, .. } = self;
-        input.add_sum(sum);
+        input.add_sum(sum)?;
         let done = bolt_web_core::optimize(&program, &input, &relay(on_progress))?;
         let report = OptimizeReport { totals: done.file.totals, summary: done.summary, heat_map: done.heat_map };
         Ok(Optimized { report, output: done.file.bytes })

@@ -1,6 +1,6 @@
 //! The output does what the original does, also where the profile never went.
 
-use bolt_web_tests::Cpu;
+use bolt_web_tests::{Cpu, sandbox};
 
 use crate::{assert_same_behaviour, optimize, profiled};
 
@@ -30,6 +30,25 @@ builds! {
     aarch64_guarded: AArch64, "aarch64-linux-gnu-g++ -O2 -s -mbranch-protection=standard";
     riscv_stripped: RiscV64, "riscv64-linux-gnu-g++ -O2 -s";
     riscv_unrelaxed: RiscV64, "riscv64-linux-gnu-g++ -O2 -mno-relax";
+}
+
+#[test]
+fn stock_programs_do_much_that_their_profile_never_saw() {
+    let script = "f() { local -A seen; for w in $(echo {a..e}{1..3}); do seen[${w%?}]+=${w#?}; done; echo ${seen[c]}; }
+                  trap 'echo caught' USR1; kill -USR1 $$; f; echo $((7 ** 9)); ( echo ${unset?} ) 2>&- || echo failed";
+    let runs = [
+        ("bash", "-c :", "script"),
+        ("busybox", "true", "awk '{ for (i = 1; i <= NF; i++) n += length($i) } END { print n / NR }' script"),
+    ];
+    for (name, training, work) in runs {
+        let sandbox = sandbox!();
+        sandbox.write("script", script);
+        sandbox.run(&format!(
+            "bolt-web-cli instrument /usr/bin/{name} -o {name}; ./{name} {training}
+             bolt-web-cli optimize /usr/bin/{name} profiles -o {name}"
+        ));
+        assert_eq!(sandbox.run(&format!("./{name} {work}")), sandbox.run(&format!("/usr/bin/{name} {work}")));
+    }
 }
 
 #[test]

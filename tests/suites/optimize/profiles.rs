@@ -83,5 +83,7 @@ fn unusable_input_is_refused_by_name() {
     assert!(sandbox.refusal("bolt-web-cli optimize /usr/bin/ls profiles/* -o new").contains(".bwprof"));
     assert!(sandbox.refusal("bolt-web-cli optimize counted profiles -o new").contains("original"));
     assert!(sandbox.refusal("bolt-web-cli optimize old bad.fdata -o bad.fdata").contains("would replace"));
+    sandbox.run("bolt-web-cli instrument old -o traced --mode trace; BOLT_WEB_PROFILE_DIR=traces ./traced 1 0");
+    assert!(sandbox.refusal("bolt-web-cli optimize old traces -o new").contains("is a trace"));
     assert!(!sandbox.path("new").exists());
 }

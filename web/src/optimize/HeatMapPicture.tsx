@@ -5,8 +5,8 @@ import type { HeatMap, HeatStrip } from "#core";
 import { Panel } from "../components/Panel";
 import { formatCount, formatSize, hex } from "../format";
 
-/** Rows are made long enough for the original code to be about this many times as wide as it is high. */
-const ASPECT = 3;
+/** Rows are made long enough for the original code to be at least this many times as wide as it is high. */
+const ASPECT = 1;
 
 interface Scale {
   cellSize: number;

@@ -79,7 +79,7 @@ fn read_profiles(program: &Input, arguments: &Arguments) -> Result<OptimizerInpu
             profiles::add(&mut sum, file)?;
         }
     }
-    input.add_sum(sum);
+    input.add_sum(sum)?;
     Ok(input)
 }
 
