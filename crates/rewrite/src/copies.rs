@@ -124,14 +124,9 @@ fn copy_one<I: Isa>(
     }
     Ok(UnitCopy {
         unit: index,
-<<<<<<< HEAD
-        entries: contents.entries.iter().map(|&(call, thunk)| (code.place(call), code.place(thunk))).collect(),
-        blocks: contents.blocks.iter().filter(|_| plan.mode.is_none()).map(|&label| code.place(label)).collect(),
-        shortcuts: contents.shortcuts,
-=======
         entries,
         blocks,
->>>>>>> f2fecec (Make the analysis and the linker lighter, and share lookup tables)
+        shortcuts: contents.shortcuts,
         part_functions: arrangement.parts.iter().map(|part| part.function).collect(),
         code,
         tables: contents.tables,

@@ -172,7 +172,7 @@ impl Explorer {
         let mut address = start;
         while address < territory.limit && self.marks[first_slot + (address - start) as usize] & INDEX == 0 {
             let (before, bytes) = code.split_at((address - territory.start) as usize);
-            let is_aligned = address % u64::from(I::ABI.instruction_alignment) == 0;
+            let is_aligned = address.is_multiple_of(I::ABI.instruction_alignment.into());
             let mut instruction = I::decode(bytes, address).filter(|_| is_aligned).ok_or(Stay::Undecodable(address))?;
             if let Flow::Call(_) = instruction.flow {
                 instruction.length = I::call_sequence(before, bytes).unwrap_or(instruction.length);

@@ -137,7 +137,8 @@ impl<'a, I: Isa> Copier<'a, I> {
 
     fn new_lookup(&mut self, table: Option<&Table>) -> Lookup {
         let unit = self.unit;
-        let free = self.free(unit.jumps.iter().fold(Registers::NONE, |live, jump| live | unit.block(jump.0).live_at_exit));
+        let free =
+            self.free(unit.jumps.iter().fold(Registers::NONE, |live, jump| live | unit.block(jump.0).live_at_exit));
         let mut targets = match table {
             Some(table) => table.targets.iter().filter_map(|onward| onward.block()).collect(),
             None => unit.lookup_targets.clone(),
@@ -145,7 +146,8 @@ impl<'a, I: Isa> Copier<'a, I> {
         targets.sort_unstable();
         targets.dedup();
         // A jump to a function's start misses, and is counted as a call.
-        targets.retain(|&target| !unit.functions.iter().any(|it| !it.fragment && it.start == unit.block(target).address));
+        targets
+            .retain(|&target| !unit.functions.iter().any(|it| !it.fragment && it.start == unit.block(target).address));
         let ranges = self.lookup_table(&targets, |copier, target| {
             let block = unit.block(target);
             copier.stub(target, block.address, |copier| {
