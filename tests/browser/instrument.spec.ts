@@ -34,7 +34,7 @@ async function runShownCommands(page: Page, downloaded: string, finish: (command
   return { output, profile: join(folder, profiles[0] ?? "") };
 }
 
-test("a stock program goes from the drop to its hottest functions", { tag: "@main" }, async ({ page }) => {
+test("a stock program goes from the drop to its hottest functions", async ({ page }) => {
   await open(page, "/usr/bin/ls");
   await expect(page.getByRole("heading", { name: "position-independent executable" })).toBeVisible();
   await instrument(page);

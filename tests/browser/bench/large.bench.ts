@@ -1,4 +1,4 @@
-// The page on very large files, beside a native program doing the same job in the same run: `scripts/bench-page`.
+// The page on very large files, beside a native program doing the same job in the same run: `bench/page`.
 
 import { execFileSync } from "node:child_process";
 import { readFileSync, statSync } from "node:fs";

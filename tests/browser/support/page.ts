@@ -26,12 +26,8 @@ export function run(program: string, ...args: string[]): string {
   return execFileSync(program, args, { encoding: "utf8", maxBuffer: 1 << 28, stdio: "pipe" });
 }
 
-/** Drags files from the desktop onto the page. Only Chromium lets a test do that; elsewhere they are picked. */
+/** Drags files from the desktop onto the page. */
 export async function drop(page: Page, ...files: string[]): Promise<void> {
-  if (page.context().browser()?.browserType().name() !== "chromium") {
-    await page.getByRole("banner").locator("input[type=file]").setInputFiles(files);
-    return;
-  }
   const browser = await page.context().newCDPSession(page);
   const data = { items: [], files, dragOperationsMask: 1 };
   await page.getByRole("heading", { name: "bolt-web", exact: true }).waitFor();

@@ -5,8 +5,10 @@ import { linkTo } from "../router";
 import { showing, spotSelection, within } from "../selection";
 import { Name } from "./Name";
 
+export type LinkToSpot = (spot: Spot, size?: number) => string;
+
 /** Returns a function that links to a place in `file`: to its disassembly if it is code, else to the layout. */
-export function useSpotLinks(file: OpenFile): (spot: Spot, size?: number) => string {
+export function useSpotLinks(file: OpenFile): LinkToSpot {
   const { segments = [], sections = [] } = useAnswer(file, "layout", []).data ?? {};
   return (spot, size) => {
     const isCode =
@@ -21,9 +23,9 @@ export function useSpotLinks(file: OpenFile): (spot: Spot, size?: number) => str
   };
 }
 
-export function SpotLink({ file, spot }: { file: OpenFile; spot: Spot }) {
+export function SpotLink({ spot, link }: { spot: Spot; link: LinkToSpot }) {
   return (
-    <a href={useSpotLinks(file)(spot)}>
+    <a href={link(spot)}>
       <Name>{spot.label === spot.address && spot.section ? `${spot.label} in ${spot.section}` : spot.label}</Name>
     </a>
   );

@@ -1,4 +1,5 @@
 import { ChevronDown, ChevronUp } from "lucide-react";
+import { memo } from "react";
 import { useHotkeys } from "react-hotkeys-hook";
 import { Facts } from "../components/Facts";
 import { Name } from "../components/Name";
@@ -44,7 +45,7 @@ export function HexDock({ file }: { file: OpenFile }) {
             <p className="muted">Select anything to see its bytes here.</p>
           ))}
       </div>
-      {!hidden && <HexView file={file} selected={selected} />}
+      {!hidden && <HexView file={file} from={selected?.spot.file_offset} size={selected?.size ?? 0} />}
     </section>
   );
 }
@@ -74,11 +75,11 @@ function Place({ file, spot, size }: Selected & { file: OpenFile }) {
   );
 }
 
-function HexView({ file, selected }: { file: OpenFile; selected?: Selected }) {
-  const first = selected?.spot.file_offset === undefined ? undefined : Number(selected.spot.file_offset);
+/** Memoised, as its hundreds of cells would otherwise be drawn again for each key typed into a filter. */
+const HexView = memo(function HexView({ file, from, size }: { file: OpenFile; from?: string; size: number }) {
+  const first = from === undefined ? undefined : Number(from);
   const start = Math.max(Math.floor((first ?? 0) / BAND_BYTES) - 1, 0) * BAND_BYTES;
-  const isSelected = (offset: number) =>
-    first !== undefined && offset >= first && offset < first + (selected?.size ?? 0);
+  const isSelected = (offset: number) => first !== undefined && offset >= first && offset < first + size;
 
   const cells = (write: (value: number) => string) => (row: HexRow) =>
     row.bytes.map(({ value, changed }, index) => (
@@ -112,7 +113,7 @@ function HexView({ file, selected }: { file: OpenFile; selected?: Selected }) {
       onSelect={({ offset }, how) => select(selection({ offset: hex(offset) }), how)}
     />
   );
-}
+});
 
 const asHex = (value: number) => hexBytes([value]);
 const asText = (value: number) => (value >= 0x20 && value < 0x7f ? String.fromCharCode(value) : "·");

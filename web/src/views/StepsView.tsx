@@ -2,7 +2,7 @@ import type { Step, StepPhase } from "#core";
 import { Loaded } from "../components/Loaded";
 import { Name } from "../components/Name";
 import { Panel } from "../components/Panel";
-import { SpotLink, useSpotLinks } from "../components/SpotLink";
+import { type LinkToSpot, SpotLink, useSpotLinks } from "../components/SpotLink";
 import { type Column, VirtualTable } from "../components/VirtualTable";
 import type { OpenFile } from "../engine/OpenFile";
 import { useAnswer } from "../engine/useAnswer";
@@ -43,7 +43,7 @@ function Steps({ file, when }: { file: OpenFile; when?: string }) {
               <VirtualTable
                 label={when ? `${title} ${when}` : title}
                 rows={all.filter((step) => step.phase === phase).map((step, index) => ({ ...step, order: index + 1 }))}
-                columns={columnsFor(file)}
+                columns={columnsFor(file, linkToSpot)}
                 empty="Nothing runs."
                 onSelect={(step, how) =>
                   step.function && select({ ...showing(file), ...spotSelection(step.function) }, how)
@@ -58,7 +58,7 @@ function Steps({ file, when }: { file: OpenFile; when?: string }) {
   );
 }
 
-function columnsFor(file: OpenFile): Column<Step & { order: number }>[] {
+function columnsFor(file: OpenFile, linkToSpot: LinkToSpot): Column<Step & { order: number }>[] {
   return [
     { title: "#", width: "3ch", align: "right", cell: ({ order }) => <span className="muted">{order}</span> },
     { title: "Step", width: "19ch", cell: ({ kind, index }) => (index === undefined ? kind : `${kind}[${index}]`) },
@@ -73,7 +73,7 @@ function columnsFor(file: OpenFile): Column<Step & { order: number }>[] {
               never runs
             </span>
           )}
-          {step.function ? <SpotLink file={file} spot={step.function} /> : <Name>{step.label}</Name>}
+          {step.function ? <SpotLink link={linkToSpot} spot={step.function} /> : <Name>{step.label}</Name>}
           {step.ignored && <span className="muted"> {step.ignored}</span>}
         </>
       ),

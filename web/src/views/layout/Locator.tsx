@@ -3,7 +3,7 @@ import type { Location, LocationKind } from "#core";
 import { Panel } from "../../components/Panel";
 import { Problem } from "../../components/Problem";
 import { SearchBox } from "../../components/SearchBox";
-import { SpotLink } from "../../components/SpotLink";
+import { SpotLink, useSpotLinks } from "../../components/SpotLink";
 import type { OpenFile } from "../../engine/OpenFile";
 import { useAnswer } from "../../engine/useAnswer";
 import { linkWith, useRoute } from "../../router";
@@ -20,6 +20,7 @@ export const READINGS: Record<LocationKind, string> = {
 /** Converts between addresses, offsets and run-time addresses. A maps line gives the load base, which is then kept. */
 export function Locator({ file }: { file: OpenFile }) {
   const { find, base } = useRoute().params;
+  const linkToSpot = useSpotLinks(file);
   const answer = useAnswer(file, "locate", find?.trim() ? [{ text: find, load_base: base }] : undefined);
 
   const likeliest = answer.isPlaceholderData ? undefined : answer.data?.[0];
@@ -58,7 +59,7 @@ export function Locator({ file }: { file: OpenFile }) {
                 <td>{spot.file_offset}</td>
                 {base && <td>{run_time_address}</td>}
                 <td className="clipped">
-                  <SpotLink file={file} spot={spot} />
+                  <SpotLink link={linkToSpot} spot={spot} />
                 </td>
               </tr>
             ))}

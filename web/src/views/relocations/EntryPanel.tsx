@@ -5,7 +5,7 @@ import { Instruction } from "../../components/Instruction";
 import { Loaded } from "../../components/Loaded";
 import { Name } from "../../components/Name";
 import { Panel } from "../../components/Panel";
-import { SpotLink } from "../../components/SpotLink";
+import { SpotLink, useSpotLinks } from "../../components/SpotLink";
 import type { OpenFile } from "../../engine/OpenFile";
 import { useAnswer } from "../../engine/useAnswer";
 import { hexBytes, printable } from "../../format";
@@ -47,14 +47,15 @@ export function EntryPanel({ file, id }: { file: OpenFile; id?: number }) {
 
 function Explanation({ file, entry }: { file: OpenFile; entry: RelocationDetail }) {
   const { row, info, place, bytes, instruction, record_offset, result } = entry;
+  const linkToSpot = useSpotLinks(file);
   const table = <Name>{`${row.table} (${row.encoding})`}</Name>;
   return (
     <div className="stack padded scrolls grow" tabIndex={0} role="group" aria-label="Selected relocation">
       <Facts
         facts={{
-          Place: <SpotLink file={file} spot={place} />,
+          Place: <SpotLink link={linkToSpot} spot={place} />,
           Target: row.target ? (
-            <SpotLink file={file} spot={row.target} />
+            <SpotLink link={linkToSpot} spot={row.target} />
           ) : (
             row.symbol && <Name>{row.demangled ?? row.symbol}</Name>
           ),

@@ -3,7 +3,7 @@ import type { RelocationColumn, RelocationOverview, RelocationQuery, RelocationR
 import { Name } from "../../components/Name";
 import { Panel } from "../../components/Panel";
 import { SearchBox } from "../../components/SearchBox";
-import { SpotLink, useSpotLinks } from "../../components/SpotLink";
+import { type LinkToSpot, SpotLink, useSpotLinks } from "../../components/SpotLink";
 import { type Column, VirtualTable } from "../../components/VirtualTable";
 import type { OpenFile } from "../../engine/OpenFile";
 import { useAnswer } from "../../engine/useAnswer";
@@ -69,7 +69,7 @@ export function RelocationTable({ file, query, overview, selectedId }: Props) {
           key: [file.id, "relocation rows", query],
           fetch: (start, count) => file.ask("relocations", query, start, count),
         }}
-        columns={columnsFor(file)}
+        columns={columnsFor(linkToSpot)}
         sort={{ column: query.sort ?? "offset", descending: query.descending ?? false }}
         onSort={({ column, descending }) => select({ sort: column, descending: descending ? 1 : null })}
         selectedIndex={selectedIndex}
@@ -82,7 +82,7 @@ export function RelocationTable({ file, query, overview, selectedId }: Props) {
   );
 }
 
-function columnsFor(file: OpenFile): Column<RelocationRow, RelocationColumn>[] {
+function columnsFor(linkToSpot: LinkToSpot): Column<RelocationRow, RelocationColumn>[] {
   return [
     { title: "Offset", sortKey: "offset", width: "10ch", align: "right", cell: ({ offset }) => <Name>{offset}</Name> },
     { title: "Section", sortKey: "section", width: "12ch", cell: ({ section }) => <Name>{section}</Name> },
@@ -98,7 +98,7 @@ function columnsFor(file: OpenFile): Column<RelocationRow, RelocationColumn>[] {
       title: "Target",
       sortKey: "target",
       width: "3fr",
-      cell: ({ target }) => target && <SpotLink file={file} spot={target} />,
+      cell: ({ target }) => target && <SpotLink link={linkToSpot} spot={target} />,
     },
   ];
 }
