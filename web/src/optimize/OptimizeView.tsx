@@ -12,7 +12,7 @@ import { createJob } from "../job";
 import { summed, useLoadedProfiles } from "../profile/loading";
 import { linkTo } from "../router";
 import { setRewritten, takeFiles, useSession } from "../session";
-import { useEdits } from "../views/relocations/edits";
+import { useEdits } from "../edits";
 import { OptimizeResult } from "./OptimizeResult";
 import "./optimize.css";
 
