@@ -124,8 +124,8 @@ test("the keyboard alone finds a symbol, and back and forward retrace the steps"
   await expect(selectedRow(page, "Sections")).toContainText(".data.rel.ro");
 
   await page.keyboard.press("g");
+  await expect(page.getByRole("combobox")).toBeFocused();
   await page.keyboard.type("cursor");
-  await expect(page.getByRole("option").first()).toContainText("cursor");
   await page.keyboard.press("Enter");
   await expect(selectedRow(page, "Sections")).toContainText(".bss");
 

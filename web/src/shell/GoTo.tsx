@@ -1,6 +1,7 @@
+import * as Dialog from "@radix-ui/react-dialog";
 import { Command } from "cmdk";
 import { Search } from "lucide-react";
-import { useState } from "react";
+import { useEffect, useEffectEvent, useState } from "react";
 import { useHotkeys } from "react-hotkeys-hook";
 import { Name } from "../components/Name";
 import { useSpotLinks } from "../components/SpotLink";
@@ -12,67 +13,93 @@ import { READINGS } from "../views/layout/Locator";
 const TITLE = "Go to a symbol, section or address";
 const MOST_RESULTS = 12;
 
+interface Result {
+  name: string;
+  kind: string;
+  link: string;
+}
+
 export function GoTo({ file }: { file: OpenFile }) {
   const [open, setOpen] = useState(false);
   useHotkeys(["g", "mod+k"], () => setOpen(true), { preventDefault: true });
+  function follow({ link }: Result): void {
+    setOpen(false);
+    navigate(link);
+  }
   return (
-    <>
-      <button className="go-to-button" onClick={() => setOpen(true)}>
+    <Dialog.Root open={open} onOpenChange={setOpen}>
+      <Dialog.Trigger className="go-to-button">
         <Search size={14} />
         Go to symbol or address
         <kbd>G</kbd>
-      </button>
-      <Command.Dialog
-        open={open}
-        onOpenChange={setOpen}
-        label={TITLE}
-        shouldFilter={false}
-        overlayClassName="overlay"
-        contentClassName="dialog go-to"
-      >
-        <Results file={file} close={() => setOpen(false)} />
-      </Command.Dialog>
-    </>
+      </Dialog.Trigger>
+      <Dialog.Portal>
+        <Dialog.Overlay className="overlay" />
+        <Dialog.Content className="dialog go-to" aria-describedby={undefined}>
+          <Dialog.Title hidden>{TITLE}</Dialog.Title>
+          <Finder file={file} onPick={follow} />
+        </Dialog.Content>
+      </Dialog.Portal>
+    </Dialog.Root>
   );
 }
 
-function Results({ file, close }: { file: OpenFile; close: () => void }) {
+function Finder({ file, onPick }: { file: OpenFile; onPick: (result: Result) => void }) {
   const [text, setText] = useState("");
-  const results = useResults(file, text.trim());
+  const [highlighted, setHighlighted] = useState(0);
+  const { results, loading } = useResults(file, text.trim());
+
+  // A quick typist presses Enter while the results are still those of an earlier key.
+  const [entered, setEntered] = useState(false);
+  const pickHighlighted = useEffectEvent(() => {
+    setEntered(false);
+    const result = results[highlighted];
+    if (result) onPick(result);
+  });
+  useEffect(() => {
+    if (entered && !loading) pickHighlighted();
+  }, [entered, loading]);
+
   return (
-    <>
+    <Command
+      label={TITLE}
+      shouldFilter={false}
+      value={String(highlighted)}
+      onValueChange={(value) => setHighlighted(Number(value) || 0)}
+      onKeyDown={(event) => {
+        if (event.key !== "Enter") return;
+        event.preventDefault();
+        setEntered(true);
+      }}
+    >
       <Command.Input placeholder={TITLE} value={text} onValueChange={setText} />
       <Command.List>
-        <Command.Empty className="placeholder">Nothing in this file has that name.</Command.Empty>
-        {results.map(({ name, kind, link }, index) => (
-          <Command.Item
-            key={`${index} ${link}`}
-            value={`${index} ${link}`}
-            className="row"
-            onSelect={() => {
-              close();
-              navigate(link);
-            }}
-          >
+        {!loading && results.length === 0 && <p className="placeholder">Nothing in this file has that name.</p>}
+        {results.map((result, index) => (
+          <Command.Item key={index} value={String(index)} className="row" onSelect={() => onPick(result)}>
             <span className="grow clipped">
-              <Name>{name}</Name>
+              <Name>{result.name}</Name>
             </span>
-            <span className="muted">{kind}</span>
+            <span className="muted">{result.kind}</span>
           </Command.Item>
         ))}
       </Command.List>
-    </>
+    </Command>
   );
 }
 
-function useResults(file: OpenFile, text: string): { name: string; kind: string; link: string }[] {
+function useResults(file: OpenFile, text: string): { results: Result[]; loading: boolean } {
   const linkToSpot = useSpotLinks(file);
-  const located = useAnswer(file, "locate", text ? [{ text }] : undefined).data ?? [];
-  const sections = useAnswer(file, "layout", []).data?.sections ?? [];
-  const symbols = useAnswer(file, "symbols", text ? [{ text }, 0, MOST_RESULTS] : undefined).data?.rows ?? [];
-  return [
-    ...located.map(({ kind, spot }) => ({ name: spot.label, kind: READINGS[kind], link: linkToSpot(spot) })),
-    ...sections
+  const located = useAnswer(file, "locate", text ? [{ text }] : undefined);
+  const layout = useAnswer(file, "layout", []);
+  const symbols = useAnswer(file, "symbols", text ? [{ text }, 0, MOST_RESULTS] : undefined);
+  const results = [
+    ...(located.data ?? []).map(({ kind, spot }) => ({
+      name: spot.label,
+      kind: READINGS[kind],
+      link: linkToSpot(spot),
+    })),
+    ...(layout.data?.sections ?? [])
       .filter(({ name }) => name.includes(text))
       .slice(0, MOST_RESULTS)
       .map(({ name, address, offset, file_size, memory_size }) => ({
@@ -80,7 +107,7 @@ function useResults(file: OpenFile, text: string): { name: string; kind: string;
         kind: "section",
         link: linkTo("layout", selection({ address, offset, size: Math.max(file_size, memory_size) })),
       })),
-    ...symbols
+    ...(symbols.data?.rows ?? [])
       .filter(({ name, spot }) => name !== text || !spot)
       .map(({ name, demangled, spot, size }) => ({
         name: demangled ?? name,
@@ -88,4 +115,5 @@ function useResults(file: OpenFile, text: string): { name: string; kind: string;
         link: spot ? linkToSpot(spot, size) : linkTo("relocations", { find: name }),
       })),
   ].slice(0, MOST_RESULTS);
+  return { results, loading: located.isFetching || layout.isFetching || symbols.isFetching };
 }
