@@ -41,12 +41,11 @@ impl Case {
     }
 
     pub fn suits(&self, build: &Build) -> bool {
-        self.get("arch").is_none_or(|names| names.contains(build.cpu.name()))
-            && !(self.get("dynamic-only").is_some() && build.flags.contains("static"))
-            && !(self.is_cpp() && build.compiler == "musl")
-            && !self
-                .get("not")
-                .is_some_and(|names| names.split(' ').any(|name| build.name.ends_with(&name.replace('-', "_"))))
+        let is_named = |names: &str| names.split(' ').any(|name| build.name.ends_with(&name.replace('-', "_")));
+        let is_ruled_out = self.get("dynamic-only").is_some() && build.flags.contains("static")
+            || self.is_cpp() && build.compiler == "musl"
+            || self.get("not").is_some_and(is_named);
+        !is_ruled_out && self.get("arch").is_none_or(|names| names.contains(build.cpu.name()))
     }
 
     /// Builds into `old`, and returns the modules' names.
