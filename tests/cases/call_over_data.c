@@ -5,7 +5,7 @@
 
 void greet(void), describe(void);
 COUNTED void show(const char *text) { printf("%s %x\n", text, text[1]); }
-ASM_TEXT(ASM_BEGIN(greet) "call 1f; .asciz \"PQRS\"; 1: pop %rdi; jmp show\n" ASM_END(greet)
+ASM_TEXT(ASM_BEGIN(greet) "call 1f; .asciz \"PQRj\"; 1: pop %rdi; jmp show\n" ASM_END(greet)
     ASM_BEGIN(describe) "lea 2f(%rip), %rdi; jmp show\n" ASM_END(describe) "2: .ascii \"PQ\\xc3\\xa9 tail\"; .byte 0\n");
 
 int main(void) {

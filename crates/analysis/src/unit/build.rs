@@ -10,6 +10,7 @@ use std::ops::Range;
 use bolt_web_isa::{Decode, Flow, Memory, Operation, Reference};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::explore::may_use_return_address;
 use super::frame::FrameFacts;
 use super::jumps::Resolution;
 use super::values::{Values, decode_operations};
@@ -314,7 +315,11 @@ impl<I: Decode> Builder<'_, I> {
                 let is_direct = exit.is_call || block.taken() == Some(Onward::Outside(exit.target));
                 self.findings.calls_known_function |= is_direct && block.last_size >= 4;
             } else if exit.is_call {
-                self.findings.calls.push(exit.target);
+                // Making the target a function of its own would hide that the call is local.
+                let is_local = |territory| may_use_return_address::<I>(self.context, territory, exit.target, block.end());
+                if !self.explorer.territory_of(block.address).is_some_and(is_local) {
+                    self.findings.calls.push(exit.target);
+                }
             } else {
                 self.findings.jumps.push((exit.target, unit.functions[unit.function_of(block.address)].fragment));
             }

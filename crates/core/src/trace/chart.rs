@@ -49,6 +49,7 @@ pub struct ChartQuery {
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
 pub struct ChartBars {
     /// For each lane, its bars in order: start, end, the first span's number and function id, and how many spans it has.
+    #[expect(clippy::type_complexity, reason = "an alias would not reach the TypeScript declarations")]
     pub lanes: Vec<Vec<(u64, u64, usize, usize, usize)>>,
     /// Each of those ids with its name.
     pub names: Vec<(usize, String)>,
