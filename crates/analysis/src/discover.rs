@@ -208,9 +208,9 @@ impl<'a> Discovery<'a> {
             request.territories.push(territory);
             request.entries.extend(self.entries.range(inside.clone()));
             let passed = std::iter::from_fn(|| pointers.next_if(|pointer| pointer.address < inside.end));
-            request
-                .pointers
-                .extend(passed.filter(|it| it.address >= inside.start).map(|&it| Pointer { slot: 0, ..it }));
+            request.pointers.extend(
+                passed.filter(|it| it.address >= inside.start).map(|&it| Pointer { slot: it.slot.min(1), ..it }),
+            );
             request.pointers.dedup();
         }
         requests.retain(|request| !request.territories.is_empty());

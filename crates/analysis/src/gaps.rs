@@ -3,7 +3,8 @@
 //! Overwriting the start of something that is really data would change the program, so looking like code is not enough.
 //! A gap is cut into candidates from its front, each starting where the last ended, as a linker lays functions out.
 //! Then a candidate is proven in one of two ways: it calls a known function, which chance does once in millions of
-//! tries, or it sits flush between other code and the program takes its address without reading from it.
+//! tries, or it sits flush between other code with no unwind tables and the program takes its address without
+//! reading from it.
 
 use std::ops::Range;
 
@@ -30,6 +31,13 @@ pub(crate) fn candidates<I: Decode>(
 ) -> Vec<(u64, Evidence)> {
     let from = |address: u64| &pointers[pointers.partition_point(|pointer| pointer.address < address)..];
     let mut found: Vec<(u64, Evidence)> = Vec::new();
+    // Among functions with unwind tables, whatever has none is far more often a table than code.
+    let has_fde = |address: u64| context.territory_of(address).is_some_and(|territory| territory.fde.is_some());
+    let flush = if has_fde(gap.start) && (has_fde(gap.end) || !context.image.is_code(gap.end)) {
+        Evidence::None
+    } else {
+        Evidence::Flush
+    };
     let (mut address, mut follows_code) = (gap.start, true);
     loop {
         let start = context.image.skip_padding::<I>(address, gap.end);
@@ -41,14 +49,13 @@ pub(crate) fn candidates<I: Decode>(
             from(address).iter().take_while(|it| it.address <= start).any(|it| it.kind == PointerKind::Access);
         match candidate::<I>(context, start..gap.end, explorer).filter(|_| !is_data) {
             Some((end, calls_known_function)) => {
-                let sits = if follows_code { Evidence::Flush } else { Evidence::None };
+                let sits = if follows_code { flush } else { Evidence::None };
                 found.push((start, if calls_known_function { Evidence::Proven } else { sits }));
                 (address, follows_code) = (end, follows_code || calls_known_function);
             }
             None => {
-                if let Some(last) = found.last_mut().filter(|last| last.1 == Evidence::Flush && follows_code) {
-                    last.1 = Evidence::None;
-                }
+                let unproven = found.iter_mut().rev().take_while(|earlier| earlier.1 == Evidence::Flush);
+                unproven.for_each(|earlier| earlier.1 = Evidence::None);
                 let Some(next) = from(start + 1).iter().find(|it| it.kind == PointerKind::Sure) else { return found };
                 (address, follows_code) = (next.address, false);
             }

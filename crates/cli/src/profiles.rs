@@ -37,6 +37,9 @@ pub fn find(paths: &[PathBuf], program: Option<(&Input, Identity)>) -> Result<Ve
             _ => bail!("{} holds no .{EXTENSION} file: has the instrumented program run?", path.display()),
         }
     }
+    // A profile that is named twice, or by itself and with its folder, still holds each run once.
+    let mut seen = std::collections::HashSet::new();
+    found.retain(|path| seen.insert(fs::canonicalize(path).unwrap_or_else(|_| path.clone())));
     if found.is_empty() {
         bail!(
             "none of the folders holds a profile{}",

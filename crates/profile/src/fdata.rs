@@ -27,8 +27,8 @@ pub struct Matches {
 
 /// Whether `file` starts as an `.fdata` file does.
 pub fn is_fdata(file: &[u8]) -> bool {
-    let start = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file).trim_ascii_start();
-    matches!(start, [b'0'..=b'5', b' ', ..]) || start.starts_with(b"no_lbr") || start.starts_with(b"boltedcollection")
+    // Any text will do, so that a bad first line is named like any other.
+    !file.is_empty() && !crate::is_profile(file) && !file.iter().take(256).any(|&byte| byte == 0)
 }
 
 impl Weights {
@@ -67,7 +67,8 @@ impl Reader<'_> {
             [] => {}
             [flag] if flag == "boltedcollection" => {}
             [flag, ..] if flag == "no_lbr" => self.samples = true,
-            [kind, ..] if matches!(kind.as_str(), "3" | "4" | "5") => {}
+            // A memory event: two places and a count.
+            [kind, _, _, _, _, _, _] if matches!(kind.as_str(), "3" | "4" | "5") => {}
             [kind, name, offset, count] if self.samples => {
                 if let (Some(address), count @ 1..) = (self.place(kind, name, offset)?, number(count)?) {
                     self.weights.samples.push((address, count));
@@ -129,6 +130,9 @@ fn addresses(symbols: &Symbols) -> FxHashMap<Cow<'_, str>, u64> {
     let mut addresses = FxHashMap::default();
     let mut in_file: FxHashMap<(&str, &str), u32> = FxHashMap::default();
     for (symbol, name) in symbols.bolt_names() {
+        if name.contains(char::is_control) {
+            addresses.entry(crate::export::one_line(&name).into()).or_insert(symbol.address);
+        }
         addresses.entry(name).or_insert(symbol.address);
         if let Origin::Local(file) = symbol.origin {
             let file = &*symbols.files[file];

@@ -93,3 +93,20 @@ fn a_jump_that_leaves_the_copy_makes_its_counts_unknown() {
     sandbox.run("./new away");
     assert_eq!(entry_count(), (Some(4), None));
 }
+
+#[test]
+fn unwind_tables_are_found_in_a_static_program_with_no_section_headers() {
+    for cpu in bolt_web_tests::Cpu::ALL {
+        let (sandbox, emulator) = (sandbox!(), cpu.emulator());
+        sandbox.run(&format!("{} -O2 -static -s $TESTS/cases/eh_frames.cpp -o prog", cpu.tool("g++")));
+        sandbox.run("llvm-objcopy-19 --strip-sections prog; bolt-web-cli instrument prog -o new");
+        assert_eq!(sandbox.run(&format!("{emulator} ./new")), sandbox.run(&format!("{emulator} ./prog")));
+    }
+}
+
+#[test]
+fn a_profile_that_is_named_twice_counts_once() {
+    let sandbox = built("longjmp.c", "");
+    sandbox.run("bolt-web-cli instrument prog -o new; ./new");
+    assert_eq!(sandbox.json("bolt-web-cli report prog profiles profiles/*.bwprof --format json")["runs"], 1);
+}

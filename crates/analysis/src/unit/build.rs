@@ -73,6 +73,7 @@ pub(crate) struct Request {
     pub territories: Vec<Territory>,
     /// Where other units jump in, other than at a function's start.
     pub entries: Vec<u64>,
+    /// Of `slot`, only whether it is 0 is kept.
     pub pointers: Vec<Pointer>,
 }
 
@@ -316,7 +317,8 @@ impl<I: Decode> Builder<'_, I> {
                 self.findings.calls_known_function |= is_direct && block.last_size >= 4;
             } else if exit.is_call {
                 // Making the target a function of its own would hide that the call is local.
-                let is_local = |territory| may_use_return_address::<I>(self.context, territory, exit.target, block.end());
+                let is_local =
+                    |territory| may_use_return_address::<I>(self.context, territory, exit.target, block.end());
                 if !self.explorer.territory_of(block.address).is_some_and(is_local) {
                     self.findings.calls.push(exit.target);
                 }

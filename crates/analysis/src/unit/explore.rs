@@ -310,7 +310,12 @@ fn is_dead_end<I: Decode>(
 }
 
 /// Hand-written code calls over data to get its address. A retpoline looks the same, but only ever returns.
-pub(super) fn may_use_return_address<I: Decode>(context: &Context<'_>, territory: &Territory, target: u64, next: u64) -> bool {
+pub(super) fn may_use_return_address<I: Decode>(
+    context: &Context<'_>,
+    territory: &Territory,
+    target: u64,
+    next: u64,
+) -> bool {
     let starts_with =
         |address, traits| I::decode(context.image.code_at(address), address).is_some_and(|it| it.traits.has(traits));
     let is_local =

@@ -102,7 +102,7 @@ impl<I: Decode> Builder<'_, I> {
         let (table, registers) = (shape.table.address, shape.table.entry_registers);
         let is_used = || targets.iter().flatten().filter_map(|&target| self.unit.block_at(target)).collect();
         shape.is_private
-            && !(shape.holds_addresses()
+            && !(shape.table.base != table
                 && *used_later
                     .entry((table, registers))
                     .or_insert_with(|| is_read_from(self.explorer, &self.unit, is_used(), registers)))
@@ -126,7 +126,10 @@ impl<I: Decode> Builder<'_, I> {
             }
             let own = self.explorer.territory_of(target);
             let Some(&owner) = own.or(context.territory_of(target)) else { break };
-            let is_inside = own.is_some() || owner.fragment;
+            // The cold part of a function with no frame looks like any function, but linkers put cold code first.
+            let may_be_cold =
+                target != owner.start && owner.declares(target) && owner.start < self.request.territories[0].start;
+            let is_inside = own.is_some() || owner.fragment || may_be_cold && (!shape.holds_addresses() || is_local);
             let is_allowed = is_inside || target == owner.start || shape.bound.is_some();
             if !is_allowed
                 || owner.declared_end.is_some_and(|end| target >= end)

@@ -46,21 +46,29 @@ impl<I: Decode> Builder<'_, I> {
                 self.findings.splits.push(entry);
             }
         }
-        for Pointer { address, kind, .. } in pointers {
+        let is_leaf = !self.unit.blocks.iter().any(|block| matches!(block.flow, Flow::Call(_) | Flow::IndirectCall));
+        for Pointer { address, kind, slot } in pointers {
             let (is_declared, block) = (self.is_declared(address), self.unit.block_at(address));
-            let follows_system_call =
-                block.and_then(|block| block.checked_sub(1)).map(|before| self.unit.block(before));
-            let follows_system_call =
-                follows_system_call.is_some_and(|before| before.flow == Flow::SystemCall && before.end() == address);
+            let before = block.and_then(|block| block.checked_sub(1)).map(|before| self.unit.block(before));
+            let resumes = before.filter(|before| before.next() == block.map(Onward::Block)).map(|before| before.flow);
+            // Code that guards a faulting instruction is a small leaf. In others, a number is more likely chance.
+            let is_meant = kind == PointerKind::Sure || is_leaf && (slot == 0 || self.explorer.instructions.len() < 32);
             match block {
+                // Speculative load hardening checks each return address against the one it expects.
+                Some(_)
+                    if is_declared
+                        && slot == 0
+                        && matches!(resumes, Some(Flow::Call(_) | Flow::IndirectCall))
+                        && kind != PointerKind::OwnAddress =>
+                {
+                    self.stay(Stay::AddressTaken(address));
+                }
                 _ if kind == PointerKind::OwnAddress || self.entries.contains(&address) => {}
                 // That is how a C library marks the end of a call that can be cancelled.
-                Some(_) if follows_system_call && is_joined(&self.unit, address) => {
-                    self.stay(Stay::AddressTaken(address))
-                }
+                Some(_) if resumes == Some(Flow::SystemCall) => self.stay(Stay::AddressTaken(address)),
                 Some(_) if !is_declared && !is_joined(&self.unit, address) => self.findings.splits.push(address),
                 _ if self.has_lookups() || self.is_data(address) => {}
-                Some(_) if is_declared && kind == PointerKind::Sure => self.stay(Stay::AddressTaken(address)),
+                Some(_) if is_declared && is_meant => self.stay(Stay::AddressTaken(address)),
                 Some(_) => drop(self.entries.insert(address)),
                 None if is_declared && self.could_be_code(address, kind) => self.stay(Stay::AddressTaken(address)),
                 None => {}

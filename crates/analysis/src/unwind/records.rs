@@ -214,7 +214,10 @@ fn search(elf: &Elf<'_>) -> Vec<u64> {
     let mut fdes: Vec<u64> = Vec::new();
     for segment in elf.loads() {
         let bytes = elf.segment_bytes(segment);
-        for id in memchr::memmem::find_iter(bytes, b"\0\0\0\0\x01z").filter_map(|id| id.checked_sub(4)) {
+        // A CIE has a length, an id of 0, a version and an augmentation string.
+        let letters =
+            memchr::memchr_iter(b'z', bytes).filter(|&z| z >= 9 && matches!(bytes[z - 5..z], [0, 0, 0, 0, 1 | 3]));
+        for id in letters.map(|z| z - 9) {
             let address = segment.address.0.wrapping_add(id as u64);
             if fdes.last().is_none_or(|&last| last < address) {
                 fdes.extend(walk(Cursor { rest: &bytes[id..], address }));

@@ -11,7 +11,7 @@ pub(super) fn check(elf: &Elf<'_>, map: &RelocationMap, report: &mut Report) {
             check_tags(elf, map, table, tags, report);
         }
     }
-    let is_lazy = !elf.binds_now();
+    let is_lazy = !elf.binds_now() && elf.kind() != crate::FileKind::StaticPie;
     for (_, entry) in map.iter() {
         let table = map.table_of(entry);
         if entry.symbol != 0 && entry.symbol as usize >= table.symbols(elf).len() {
