@@ -15,7 +15,7 @@ use crate::gaps::{self, Evidence};
 use crate::image::{Pointer, PointerKind};
 use crate::seeds::{self, Start};
 use crate::unit::{self, Context, Explorer, Findings, Request, Territory};
-use crate::{Error, Image, IndirectJump, Stay, Unit, hazards, stubs};
+use crate::{Error, Image, IndirectJump, Stay, Unit, hazards, liveness, stubs};
 
 /// Each round follows calls one level deeper, in code that nothing declares.
 const MOST_ROUNDS: usize = 2000;
@@ -232,8 +232,11 @@ impl<'a> Discovery<'a> {
         for (number, batch) in changed.chunks_mut(BATCH).enumerate() {
             progress((number * BATCH) as u64, total as u64);
             let context = self.context();
-            let analyse =
-                |explorer: &mut Explorer, request: &mut Request| unit::analyse::<I>(&context, request, explorer);
+            let analyse = |explorer: &mut Explorer, request: &mut Request| {
+                let (mut unit, findings) = unit::analyse::<I>(&context, request, explorer);
+                liveness::solve_alone(&mut unit, &I::ABI);
+                (unit, findings)
+            };
             let results: Vec<(Unit, Findings)> =
                 batch.par_iter_mut().with_min_len(32).map_init(Explorer::default, analyse).collect();
             for (request, (unit, mut findings)) in batch.iter_mut().map(std::mem::take).zip(results) {

@@ -31,14 +31,9 @@ pub(crate) fn candidates<I: Decode>(
 ) -> Vec<(u64, Evidence)> {
     let from = |address: u64| &pointers[pointers.partition_point(|pointer| pointer.address < address)..];
     let mut found: Vec<(u64, Evidence)> = Vec::new();
-    // Among functions with unwind tables, whatever has none is far more often a table than code.
-    let has_fde = |address: u64| context.territory_of(address).is_some_and(|territory| territory.fde.is_some());
-    let flush = if has_fde(gap.start) && (has_fde(gap.end) || !context.image.is_code(gap.end)) {
-        Evidence::None
-    } else {
-        Evidence::Flush
-    };
-    let (mut address, mut follows_code) = (gap.start, true);
+    // What follows a function with unwind tables, and has none, is far more often its table than code.
+    let mut follows_code = context.territory_of(gap.start).is_none_or(|owner| owner.fde.is_none());
+    let mut address = gap.start;
     loop {
         let start = context.image.skip_padding::<I>(address, gap.end);
         if start >= gap.end {
@@ -49,7 +44,7 @@ pub(crate) fn candidates<I: Decode>(
             from(address).iter().take_while(|it| it.address <= start).any(|it| it.kind == PointerKind::Access);
         match candidate::<I>(context, start..gap.end, explorer).filter(|_| !is_data) {
             Some((end, calls_known_function)) => {
-                let sits = if follows_code { flush } else { Evidence::None };
+                let sits = if follows_code { Evidence::Flush } else { Evidence::None };
                 found.push((start, if calls_known_function { Evidence::Proven } else { sits }));
                 (address, follows_code) = (end, follows_code || calls_known_function);
             }

@@ -14,6 +14,7 @@ use rayon::prelude::*;
 use crate::{Block, IndirectJump, Onward, Program, Stay, Unit};
 
 /// What the rest of the file needs of the flags and temporaries.
+#[derive(Default)]
 struct Needs {
     /// By entry.
     at_entry: Vec<Registers>,
@@ -32,6 +33,12 @@ enum Demand {
     AnyReturn(Registers),
 }
 
+/// Solves a unit as if no other needed anything of it. That holds for most, and its blocks are still in the cache.
+pub(crate) fn solve_alone(unit: &mut Unit, abi: &Abi) {
+    solve(unit, &[], Registers::NONE, Registers::NONE, &Needs::default(), abi);
+}
+
+/// Each unit has been solved alone.
 pub(crate) fn compute(program: &mut Program, abi: &Abi) {
     let mut needs = Needs {
         at_entry: vec![Registers::NONE; program.entries.len()],
@@ -49,13 +56,16 @@ pub(crate) fn compute(program: &mut Program, abi: &Abi) {
 
     let mut units = std::mem::take(&mut program.units);
     let callees: Vec<Vec<(u32, u32)>> = units.par_iter().map(|unit| callees(program, unit)).collect();
-    stop_at_fatal_calls(program, &mut units, &callees, abi);
-    find_inputs(program, &mut units, &callees, &mut needs, abi);
+    let mut stale = stop_at_fatal_calls(program, &mut units, &callees, abi);
+    if !needs.at_indirect_call.is_empty() {
+        stale.fill(true);
+    }
+    find_inputs(program, &mut units, &callees, stale, &mut needs, abi);
     find_survivors(program, &mut units, &callees, &mut needs, abi);
     units.par_iter_mut().enumerate().for_each(|(index, unit)| {
         let passes_on = unit.has_indirect_call && unit.written.has_any(abi.temporaries);
         if passes_on || unit.jumps.iter().any(|jump| !matches!(jump.1, IndirectJump::Table(_))) {
-            solve(unit, &callees[index], index, abi.temporaries, &needs, abi);
+            solve(unit, &callees[index], needs.at_return[index], abi.temporaries, &needs, abi);
         }
     });
 
@@ -71,27 +81,42 @@ pub(crate) fn compute(program: &mut Program, abi: &Abi) {
 }
 
 /// What follows a call that never returns is unrelated code, whose temporaries would pass for the function's inputs.
-fn stop_at_fatal_calls(program: &Program, units: &mut [Unit], callees: &[Vec<(u32, u32)>], abi: &Abi) {
+/// Says of each unit whether that changes anything.
+fn stop_at_fatal_calls(program: &Program, units: &mut [Unit], callees: &[Vec<(u32, u32)>], abi: &Abi) -> Vec<bool> {
     let may_return = |unit: &Unit| {
         unit.stay.is_some() || unit.has_return || !unit.jumps.is_empty() || unit.tail_calls().next().is_some()
     };
     let may_return: Vec<bool> = program.entries.iter().map(|entry| may_return(&units[entry.unit as usize])).collect();
-    for (unit, callees) in units.iter_mut().zip(callees) {
+    let changed = units.par_iter_mut().zip(callees).map(|(unit, callees)| {
+        let mut changed = false;
         for &(block, _) in callees.iter().filter(|&&(_, entry)| !may_return[entry as usize]) {
-            if let Block { flow: Flow::Call(_), effects: [_, call], .. } = &mut unit.blocks[block as usize] {
+            if let Block { flow: Flow::Call(_), effects: [_, call], live_at_exit, .. } =
+                &mut unit.blocks[block as usize]
+            {
                 call.kills |= abi.temporaries;
+                changed |= live_at_exit.has_any(abi.temporaries);
             }
         }
-    }
+        changed
+    });
+    changed.collect()
 }
 
 /// Fills in `needs.at_entry`: what each function, or one that it calls, is seen to read.
-fn find_inputs(program: &Program, units: &mut [Unit], callees: &[Vec<(u32, u32)>], needs: &mut Needs, abi: &Abi) {
+fn find_inputs(
+    program: &Program,
+    units: &mut [Unit],
+    callees: &[Vec<(u32, u32)>],
+    mut stale: Vec<bool>,
+    needs: &mut Needs,
+    abi: &Abi,
+) {
     let special = abi.flags | abi.temporaries;
-    let mut stale = vec![true; units.len()];
-    while stale.contains(&true) {
+    loop {
         let solving = units.par_iter_mut().enumerate().filter(|(index, _)| stale[*index]);
-        solving.for_each(|(index, unit)| solve(unit, &callees[index], index, Registers::NONE, needs, abi));
+        solving.for_each(|(index, unit)| {
+            solve(unit, &callees[index], needs.at_return[index], Registers::NONE, needs, abi)
+        });
         let mut grew = vec![false; program.entries.len()];
         for ((entry, needed), grew) in program.entries.iter().zip(&mut needs.at_entry).zip(&mut grew) {
             let unit = &units[entry.unit as usize];
@@ -101,6 +126,9 @@ fn find_inputs(program: &Program, units: &mut [Unit], callees: &[Vec<(u32, u32)>
         }
         for (stale, callees) in stale.iter_mut().zip(callees) {
             *stale = callees.iter().any(|&(_, entry)| grew[entry as usize]);
+        }
+        if !stale.contains(&true) {
+            return;
         }
     }
 }
@@ -114,7 +142,7 @@ fn find_survivors(program: &Program, units: &mut [Unit], callees: &[Vec<(u32, u3
             // Only code that we have not read could count on a callee to keep what is not seen to be live.
             let unseen = if unit.has_unread_bytes { abi.temporaries } else { Registers::NONE };
             if !(unseen | needs.at_return[index]).is_empty() {
-                solve(unit, &callees[index], index, unseen, needs, abi);
+                solve(unit, &callees[index], needs.at_return[index], unseen, needs, abi);
             }
             demands(unit, &callees[index], needs.at_return[index], abi)
         });
@@ -143,9 +171,9 @@ fn callees(program: &Program, unit: &Unit) -> Vec<(u32, u32)> {
 }
 
 /// `unseen` holds the temporaries that the unknown target of an indirect branch may need.
-fn solve(unit: &mut Unit, callees: &[(u32, u32)], number: usize, unseen: Registers, needs: &Needs, abi: &Abi) {
+fn solve(unit: &mut Unit, callees: &[(u32, u32)], at_return: Registers, unseen: Registers, needs: &Needs, abi: &Abi) {
     let special = abi.flags | abi.temporaries;
-    let (conventional, at_return) = (!special, needs.at_return[number]);
+    let conventional = !special;
     // A function that sets a temporary may be passing it to one that we cannot see.
     let at_indirect_call = conventional | unit.written & unseen | needs.at_indirect_call;
 

@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use crate::code::{Gap, Position, Stream};
-use crate::{Branch, Code, Emit, Environment, Label, Origin, Section, Target};
+use crate::{Branch, Code, Counter, Emit, Environment, Label, Origin, Section, Target};
 
 /// After this many rounds, branches grow before they must, so that a long chain of them cannot take a round each.
 const EXACT_ROUNDS: u32 = 8;
@@ -45,13 +45,12 @@ pub struct Span {
     pub origin: Origin,
 }
 
-/// There is one for every probe in the file, so its fields are laid out flat.
 #[derive(Clone, Copy, Debug)]
-struct Fixup {
+struct Fixup<T> {
     section: Section,
     offset: u32,
     kind: u8,
-    target: Target,
+    target: T,
 }
 
 #[derive(Default)]
@@ -61,9 +60,12 @@ pub struct Assembled {
     /// Where each part starts, its size, and which of `spans` cover it.
     pub parts: Vec<(Place, u32, Range<usize>)>,
     pub spans: Vec<Span>,
-    pub lock_prefixes: Vec<Place>,
+    /// Offsets in the main section, which is where all probes are.
+    pub lock_prefixes: Vec<u32>,
     labels: Vec<Place>,
-    fixups: Vec<Fixup>,
+    fixups: Vec<Fixup<Target>>,
+    /// Those of edge counters, by number. There is one for every probe in the file, so they are kept small.
+    counters: Vec<Fixup<u32>>,
     /// Those that linking writes, with their forms.
     branches: Vec<(Place, Branch, u8)>,
 }
@@ -101,11 +103,14 @@ impl Code {
             section: streams[stream as usize].section,
             offset: layouts[stream as usize].offset(position),
         };
+        let fixups = || streams.iter().flat_map(|stream| &stream.fixups);
+        let counters = fixups().filter(|fixup| matches!(fixup.2, Target::Counter(Counter::Edge(_)))).count();
         let mut out = Assembled {
             bytes: sizes.map(|size| Vec::with_capacity(size as usize)),
             spans: Vec::with_capacity(streams.iter().map(|stream| stream.origins.len()).sum()),
             labels: self.labels.iter().map(|label| label.as_ref().map(place).unwrap_or_default()).collect(),
-            fixups: Vec::with_capacity(streams.iter().map(|stream| stream.fixups.len()).sum()),
+            fixups: Vec::with_capacity(fixups().count() - counters),
+            counters: Vec::with_capacity(counters),
             lock_prefixes: Vec::with_capacity(streams.iter().map(|stream| stream.lock_prefixes.len()).sum()),
             ..Assembled::default()
         };
@@ -158,7 +163,6 @@ impl Code {
 
     fn write_stream<I: Emit>(&self, stream: &Stream, layout: &Layout, out: &mut Assembled) {
         let section = stream.section;
-        let place = |position: Position| Place { section, offset: layout.offset(position) };
         let bytes = &mut out.bytes[section as usize];
         let mut written = 0;
         for (number, &(position, gap)) in stream.gaps.iter().enumerate() {
@@ -183,13 +187,14 @@ impl Code {
             }
         }
         bytes.extend_from_slice(&stream.bytes[written..]);
-        out.fixups.extend(stream.fixups.iter().map(|&(at, kind, target)| Fixup {
-            section,
-            offset: layout.offset(at),
-            kind,
-            target,
-        }));
-        out.lock_prefixes.extend(stream.lock_prefixes.iter().map(|&position| place(position)));
+        for &(position, kind, target) in &stream.fixups {
+            let offset = layout.offset(position);
+            match target {
+                Target::Counter(Counter::Edge(target)) => out.counters.push(Fixup { section, offset, kind, target }),
+                target => out.fixups.push(Fixup { section, offset, kind, target }),
+            }
+        }
+        out.lock_prefixes.extend(stream.lock_prefixes.iter().map(|&position| layout.offset(position)));
         let end = bytes.len() as u32;
         let spans = stream.origins.iter().map(|&(position, origin)| Span { offset: layout.offset(position), origin });
         out.spans.extend(spans.filter(|span| span.offset < end));
@@ -253,7 +258,10 @@ impl Assembled {
         let value = |target| {
             if let Target::Label(label) = target { address(self.labels[label.0 as usize]) } else { value(target) }
         };
-        for Fixup { section, offset, kind, target } in std::mem::take(&mut self.fixups) {
+        let counters = std::mem::take(&mut self.counters).into_iter().map(|Fixup { section, offset, kind, target }| {
+            Fixup { section, offset, kind, target: Target::Counter(Counter::Edge(target)) }
+        });
+        for Fixup { section, offset, kind, target } in counters.chain(std::mem::take(&mut self.fixups)) {
             let (from, to) = (address(Place { section, offset }), value(target));
             I::apply_fixup(&mut self.bytes[section as usize][offset as usize..], kind, from, to)
                 .ok_or(OutOfReach { from, to })?;

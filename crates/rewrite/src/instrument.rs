@@ -6,6 +6,7 @@ use bolt_web_elf::extend::{Extension, NewSection};
 use bolt_web_elf::{Address, Elf, RelocationMap};
 use bolt_web_format::Mode;
 use bolt_web_isa::{CounterScheme, Distances, Isa, Target, Traits};
+use rayon::prelude::*;
 
 use crate::copies::{Copies, Plan, copy_all};
 use crate::copy::{Arrangement, describe};
@@ -83,7 +84,7 @@ impl Job for Instrument<'_> {
         })?;
         warnings.extend(hooks.fini_warning().map(str::to_owned));
         let functions = list_functions(&program);
-        drop(program);
+        program.units.into_par_iter().with_min_len(1024).for_each(drop);
         Ok(Instrumented {
             outcome: finish(out, functions, warnings, self.progress)?,
             fini_hook: hooks.fini_name(),
@@ -222,7 +223,11 @@ fn take_description(program: &Program, copies: &mut Copies) -> Vec<u8> {
 fn take_lock_prefixes(copies: &mut Copies, layout: &Layout) -> Vec<u64> {
     let mut prefixes = Vec::with_capacity(copies.units.iter().map(|copy| copy.code.lock_prefixes.len()).sum());
     for (copy, placement) in copies.units.iter_mut().zip(&layout.placements) {
-        prefixes.extend(std::mem::take(&mut copy.code.lock_prefixes).into_iter().map(|place| placement.address(place)));
+        prefixes.extend(
+            std::mem::take(&mut copy.code.lock_prefixes)
+                .into_iter()
+                .map(|offset| placement.sections[0] + u64::from(offset)),
+        );
     }
     prefixes
 }

@@ -24,13 +24,15 @@ impl Decoded {
     }
 }
 
-/// Is reused from unit to unit, and left all zeroes by each.
+/// Is reused from unit to unit.
 #[derive(Default)]
 pub(crate) struct Explorer {
     /// Each territory, and where its marks begin.
     territories: Vec<(Territory, usize)>,
     /// One for each byte of territory.
     marks: Vec<u32>,
+    /// How many of them are in use.
+    size: usize,
     pub(super) instructions: Vec<Decoded>,
     leaders: Vec<u64>,
     pending: Vec<u64>,
@@ -38,6 +40,12 @@ pub(crate) struct Explorer {
 
 impl Explorer {
     pub(super) fn begin(&mut self, territories: &[Territory]) {
+        // Of a long stretch with no known functions, only a little has been marked.
+        if self.size / 64 <= self.instructions.len() {
+            self.marks[..self.size].fill(0);
+            self.instructions.clear();
+            self.leaders.clear();
+        }
         self.roll_back((0, 0));
         self.territories.clear();
         let mut size = 0;
@@ -45,6 +53,7 @@ impl Explorer {
             self.territories.push((territory, size));
             size += (territory.limit - territory.start) as usize;
         }
+        self.size = size;
         if self.marks.len() < size {
             self.marks = vec![0; size.next_power_of_two()];
         }
@@ -144,16 +153,16 @@ impl Explorer {
             self.marks[slot] &= !LEADER;
         }
         if overlapped {
-            (0..self.instructions.len()).for_each(|index| self.mark_instruction(index));
+            for index in 0..self.instructions.len() {
+                self.mark_at(self.locate(self.instructions[index].address).map_or(0, |(_, slot)| slot), index);
+            }
         }
     }
 
-    fn mark_instruction(&mut self, index: usize) {
-        let Decoded { address, instruction, .. } = self.instructions[index];
-        if let Some((_, slot)) = self.locate(address) {
-            self.marks[slot] |= index as u32 + 1;
-            self.marks[slot + 1..slot + usize::from(instruction.length)].iter_mut().for_each(|mark| *mark |= INSIDE);
-        }
+    fn mark_at(&mut self, slot: usize, index: usize) {
+        let length = usize::from(self.instructions[index].instruction.length);
+        self.marks[slot] |= index as u32 + 1;
+        self.marks[slot + 1..slot + length].iter_mut().for_each(|mark| *mark |= INSIDE);
     }
 
     /// Does nothing outside the unit.
@@ -180,7 +189,7 @@ impl Explorer {
             let next = address + u64::from(instruction.length);
             let dead_end = is_dead_end::<I>(context, &territory, &instruction, address);
             self.instructions.push(Decoded { address, instruction, dead_end });
-            self.mark_instruction(self.instructions.len() - 1);
+            self.mark_at(first_slot + (address - start) as usize, self.instructions.len() - 1);
             match instruction.flow {
                 Flow::Next if !dead_end => {
                     address = next;

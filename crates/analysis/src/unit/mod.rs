@@ -244,6 +244,7 @@ impl Unit {
     }
 
     /// Where a block leads, other than by a call, a lookup or an exception. A table may give one place many times.
+    #[inline(always)]
     pub fn successors(&self, index: u32) -> impl Iterator<Item = Onward> {
         let block = self.block(index);
         let jump = if block.flow == Flow::IndirectJump { self.jump_of(index) } else { None };
