@@ -20,7 +20,7 @@ use crate::{Error, Image, IndirectJump, Stay, Unit, hazards, liveness, stubs};
 /// Each round follows calls one level deeper, in code that nothing declares.
 const MOST_ROUNDS: usize = 2000;
 /// Units are analysed this many at a time, between reports of progress.
-const BATCH: usize = 2048;
+const BATCH: usize = 8192;
 
 struct Analysed {
     request: Request,

@@ -17,6 +17,7 @@ pub mod unwind;
 use std::ops::Range;
 
 use bolt_web_isa::Isa;
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 pub use self::image::Image;
@@ -60,18 +61,19 @@ impl Program {
     pub fn analyse<I: Isa>(image: &Image<'_>, progress: &dyn Fn(u64, u64)) -> Result<Self, Error> {
         let (units, pointers) = discover::discover::<I>(image, progress)?;
         let mut program = Self { units, entries: Vec::new(), by_address: FxHashMap::default(), pointers };
-        let mut entries = Vec::with_capacity(program.units.len());
-        for (unit, number) in program.units.iter().zip(0..) {
-            for &block in &unit.entries {
+        let entries = program.units.par_iter().enumerate().flat_map_iter(|(number, unit)| {
+            let program = &program;
+            unit.entries.iter().map(move |&block| {
                 let address = unit.block(block).address;
-                entries.push(Entry {
+                Entry {
                     address,
-                    unit: number,
+                    unit: number as u32,
                     block,
                     address_taken: program.is_referred_to(address..address + 1),
-                });
-            }
-        }
+                }
+            })
+        });
+        let mut entries: Vec<Entry> = entries.collect();
         entries.sort_by_key(|entry| entry.address);
         program.by_address = entries.iter().map(|entry| entry.address).zip(0..).collect();
         program.entries = entries;

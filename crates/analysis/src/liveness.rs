@@ -86,7 +86,8 @@ fn stop_at_fatal_calls(program: &Program, units: &mut [Unit], callees: &[Vec<(u3
     let may_return = |unit: &Unit| {
         unit.stay.is_some() || unit.has_return || !unit.jumps.is_empty() || unit.tail_calls().next().is_some()
     };
-    let may_return: Vec<bool> = program.entries.iter().map(|entry| may_return(&units[entry.unit as usize])).collect();
+    let may_return: Vec<bool> =
+        program.entries.par_iter().map(|entry| may_return(&units[entry.unit as usize])).collect();
     let changed = units.par_iter_mut().zip(callees).map(|(unit, callees)| {
         let mut changed = false;
         for &(block, _) in callees.iter().filter(|&&(_, entry)| !may_return[entry as usize]) {
@@ -117,16 +118,14 @@ fn find_inputs(
         solving.for_each(|(index, unit)| {
             solve(unit, &callees[index], needs.at_return[index], Registers::NONE, needs, abi)
         });
-        let mut grew = vec![false; program.entries.len()];
-        for ((entry, needed), grew) in program.entries.iter().zip(&mut needs.at_entry).zip(&mut grew) {
+        let grew = program.entries.par_iter().zip(&mut needs.at_entry).map(|(entry, needed)| {
             let unit = &units[entry.unit as usize];
             let is_known = !matches!(unit.stay, Some(Stay::Undecodable(_) | Stay::LocalCall(_)));
             let live = if is_known { unit.block(entry.block).live & special } else { special };
-            *grew = std::mem::replace(needed, live) != live;
-        }
-        for (stale, callees) in stale.iter_mut().zip(callees) {
-            *stale = callees.iter().any(|&(_, entry)| grew[entry as usize]);
-        }
+            std::mem::replace(needed, live) != live
+        });
+        let grew: Vec<bool> = grew.collect();
+        stale = callees.par_iter().map(|callees| callees.iter().any(|&(_, entry)| grew[entry as usize])).collect();
         if !stale.contains(&true) {
             return;
         }

@@ -12,8 +12,12 @@ use crate::{AddressMap, Piece};
 
 /// Where a function's symbol goes: past the thunk, as every call passes there.
 fn symbol_place(unit: &Unit, copy: &UnitCopy, function: usize) -> Option<Place> {
-    let block = unit.block_at(unit.functions[function].start)?;
-    let entry = unit.entries.binary_search(&block).ok().map(|entry| copy.entries[entry].0);
+    let start = unit.functions[function].start;
+    let entry = unit
+        .entries
+        .binary_search_by_key(&start, |&block| unit.block(block).address)
+        .ok()
+        .map(|entry| copy.entries[entry].0);
     entry.or_else(|| Some(copy.code.parts[copy.part_functions.iter().position(|&other| other == function)?].0))
 }
 

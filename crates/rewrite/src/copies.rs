@@ -11,7 +11,7 @@ use crate::subject::{Progress, Stage};
 use crate::unwind::{NewFrame, frames_of_copy};
 
 /// Units are copied this many at a time, between reports of progress.
-const BATCH: usize = 2048;
+const BATCH: usize = 8192;
 
 /// What a pass wants of the copies.
 pub(crate) struct Plan<'a> {

@@ -13,6 +13,7 @@ use bolt_web_isa::{
     Assembled, Branch, BranchForm, BranchKind, Code, Distances, Environment, Isa, Original, OutOfReach, Register,
     Section, Target, Traits,
 };
+use rayon::prelude::*;
 
 use crate::copy::jump_scratch;
 
@@ -121,8 +122,11 @@ pub(crate) fn spill<I: Isa>(unit: &Unit) -> (Assembled, Register) {
 /// Plans a jump for every entry of the units that move, in address order. Units that have no room for one stay.
 pub(crate) fn plan<I: Isa>(image: &Image<'_>, program: &mut Program, distance: i64) -> Vec<EntryJump> {
     loop {
-        let moving =
-            program.entries.iter().enumerate().filter(|(_, entry)| program.units[entry.unit as usize].stay.is_none());
+        let moving = program
+            .entries
+            .par_iter()
+            .enumerate()
+            .filter(|(_, entry)| program.units[entry.unit as usize].stay.is_none());
         let mut jumps: Vec<EntryJump> =
             moving.map(|(index, _)| measure::<I>(image, program, index, distance)).collect();
         let mut failures: Vec<(usize, Stay)> = Vec::new();
@@ -194,20 +198,34 @@ fn end_of_room(program: &Program, unit: &Unit, entry: &Entry) -> u64 {
 struct Spare(BTreeMap<u64, u64>);
 
 impl Spare {
-    fn of(program: &Program) -> Self {
-        let mut ranges: Vec<Range<u64>> = Vec::new();
-        for unit in &program.units {
-            if unit.sealed && unit.stay.is_none() {
-                ranges.extend(unit.functions.iter().map(|function| function.start..function.end));
-            }
-            if !matches!(unit.stay, Some(Stay::Undecodable(_) | Stay::LocalCall(_) | Stay::Unproven | Stay::Runtime(_)))
-            {
-                ranges.extend(unit.padding.iter().filter(|&padding| !program.is_referred_to(padding.clone())).cloned());
-            }
-        }
+    /// `taken` is in order.
+    fn of(program: &Program, taken: impl Iterator<Item = Range<u64>>) -> Self {
+        let ranges = program.units.par_iter().flat_map_iter(|unit| {
+            let bodies = unit.functions.iter().filter(|_| unit.sealed && unit.stay.is_none());
+            let is_known = !matches!(
+                unit.stay,
+                Some(Stay::Undecodable(_) | Stay::LocalCall(_) | Stay::Unproven | Stay::Runtime(_))
+            );
+            let padding =
+                unit.padding.iter().filter(move |&padding| is_known && !program.is_referred_to(padding.clone()));
+            bodies.map(|function| function.start..function.end).chain(padding.cloned())
+        });
+        let mut ranges: Vec<Range<u64>> = ranges.collect();
         ranges.sort_by_key(|range| range.start);
         ranges.dedup_by(|next, range| (range.end == next.start).then(|| range.end = next.end).is_some());
-        Self(ranges.into_iter().map(|range| (range.start, range.end)).collect())
+        let (mut taken, mut rest) = (taken.peekable(), Vec::with_capacity(2 * ranges.len()));
+        for Range { mut start, end } in ranges {
+            while let Some(head) = taken.peek().filter(|head| head.start < end) {
+                rest.push((start, head.start));
+                start = start.max(head.end);
+                if head.end > end {
+                    break;
+                }
+                taken.next();
+            }
+            rest.push((start, end));
+        }
+        Self(rest.into_iter().filter(|(start, end)| start < end).collect())
     }
 
     fn remove(&mut self, range: Range<u64>) {
@@ -232,7 +250,6 @@ impl Spare {
 /// Finds a slot for each jump that lacks room, and returns the indices of those for which there is none.
 fn place_slots<I: Isa>(image: &Image<'_>, program: &Program, jumps: &mut [EntryJump]) -> Vec<usize> {
     let forms = jump_forms::<I>();
-    let mut spare = Spare::of(program);
     let mut cramped = Vec::new();
     for (index, jump) in jumps.iter_mut().enumerate() {
         if jump.room < jump.size {
@@ -240,8 +257,8 @@ fn place_slots<I: Isa>(image: &Image<'_>, program: &Program, jumps: &mut [EntryJ
             jump.slot = Some((forms.iter().rposition(fits).unwrap_or(0), 0));
             cramped.push(index);
         }
-        spare.remove(jump.head::<I>());
     }
+    let mut spare = Spare::of(program, jumps.iter().map(EntryJump::head::<I>));
     // Those with the least choice choose first.
     cramped.sort_by_key(|&index| jumps[index].room);
     cramped.retain(|&index| {

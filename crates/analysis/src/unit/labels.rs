@@ -51,8 +51,10 @@ impl<I: Decode> Builder<'_, I> {
             let (is_declared, block) = (self.is_declared(address), self.unit.block_at(address));
             let before = block.and_then(|block| block.checked_sub(1)).map(|before| self.unit.block(before));
             let resumes = before.filter(|before| before.next() == block.map(Onward::Block)).map(|before| before.flow);
-            // Code that guards a faulting instruction is a small leaf. In others, a number is more likely chance.
-            let is_meant = kind == PointerKind::Sure || is_leaf && (slot == 0 || self.explorer.instructions.len() < 32);
+            // Code that guards a faulting instruction is a small leaf. In others a number is more likely chance, as is a
+            // round one anywhere.
+            let is_meant = kind == PointerKind::Sure
+                || is_leaf && !address.is_multiple_of(4096) && (slot == 0 || self.explorer.instructions.len() < 32);
             match block {
                 // Speculative load hardening checks each return address against the one it expects.
                 Some(_)
