@@ -100,12 +100,13 @@ impl<I: Decode> Builder<'_, I> {
         used_later: &mut FxHashMap<(u64, Registers), bool>,
     ) -> bool {
         let (table, registers) = (shape.table.address, shape.table.entry_registers);
-        let is_used = || targets.iter().flatten().filter_map(|&target| self.unit.block_at(target)).collect();
+        // What code outside the unit does with them cannot be seen.
+        let is_used = || {
+            let blocks: Option<Vec<u32>> = targets.iter().flatten().map(|&target| self.unit.block_at(target)).collect();
+            blocks.is_none_or(|blocks| is_read_from(self.explorer, &self.unit, blocks, registers))
+        };
         shape.is_private
-            && !(shape.table.base != table
-                && *used_later
-                    .entry((table, registers))
-                    .or_insert_with(|| is_read_from(self.explorer, &self.unit, is_used(), registers)))
+            && (shape.table.base == table || !*used_later.entry((table, registers)).or_insert_with(is_used))
     }
 
     /// Reads entries for as long as they lead to instructions. Returns `None` if none leads into this function.
@@ -327,6 +328,7 @@ fn is_read_from(explorer: &Explorer, unit: &Unit, starts: Vec<u32>, registers: R
             let instructions = explorer.indices(block).map(|index| &explorer.instructions[index].instruction);
             match seen.insert(index).then(|| instructions.into_iter().find(|it| (it.reads | it.writes).has(register))) {
                 Some(Some(first)) if first.reads.has(register) => return true,
+                Some(None) if matches!(unit.jump_of(index), Some(IndirectJump::Lookup)) => return true,
                 Some(None) if !matches!(block.flow, Flow::Call(_) | Flow::IndirectCall) => {
                     pending.extend(unit.successors(index).filter_map(Onward::block));
                 }
