@@ -8,7 +8,7 @@ use super::build::Builder;
 use super::tables::{Recognised, Shape, recognise};
 use super::values::{Values, decode_operations};
 use super::{Explorer, IndirectJump, Onward, Table, Unit};
-use crate::image::PointerKind;
+use crate::image::{Pointer, PointerKind};
 
 /// Each round finds the tables behind the last round's. Real code nests far less deeply.
 const MOST_ROUNDS: u32 = 64;
@@ -103,7 +103,10 @@ impl<I: Decode> Builder<'_, I> {
         // What code outside the unit does with them cannot be seen.
         let is_used = || {
             let blocks: Option<Vec<u32>> = targets.iter().flatten().map(|&target| self.unit.block_at(target)).collect();
-            blocks.is_none_or(|blocks| is_read_from(self.explorer, &self.unit, blocks, registers))
+            let is_label = |pointer: &&Pointer| pointer.kind == PointerKind::Sure;
+            let labels: Vec<u32> =
+                self.request.pointers.iter().filter(is_label).filter_map(|it| self.unit.block_at(it.address)).collect();
+            blocks.is_none_or(|blocks| is_read_from(self.explorer, &self.unit, blocks, &labels, registers))
         };
         shape.is_private
             && (shape.table.base == table || !*used_later.entry((table, registers)).or_insert_with(is_used))
@@ -319,8 +322,9 @@ fn guards(unit: &Unit) -> Vec<Option<u32>> {
     guards.into_iter().zip(ways_in).map(|(guard, ways)| guard.filter(|_| ways == 1)).collect()
 }
 
-/// Whether an instruction that follows `starts` names one of `registers` as a source before any writes it.
-fn is_read_from(explorer: &Explorer, unit: &Unit, starts: Vec<u32>, registers: Registers) -> bool {
+/// Whether an instruction that follows `starts` names one of `registers` as a source before any writes it. A lookup is
+/// taken to lead to `labels`.
+fn is_read_from(explorer: &Explorer, unit: &Unit, starts: Vec<u32>, labels: &[u32], registers: Registers) -> bool {
     registers.iter().any(|register| {
         let (mut pending, mut seen) = (starts.clone(), FxHashSet::default());
         while let Some(index) = pending.pop() {
@@ -328,7 +332,7 @@ fn is_read_from(explorer: &Explorer, unit: &Unit, starts: Vec<u32>, registers: R
             let instructions = explorer.indices(block).map(|index| &explorer.instructions[index].instruction);
             match seen.insert(index).then(|| instructions.into_iter().find(|it| (it.reads | it.writes).has(register))) {
                 Some(Some(first)) if first.reads.has(register) => return true,
-                Some(None) if matches!(unit.jump_of(index), Some(IndirectJump::Lookup)) => return true,
+                Some(None) if matches!(unit.jump_of(index), Some(IndirectJump::Lookup)) => pending.extend(labels),
                 Some(None) if !matches!(block.flow, Flow::Call(_) | Flow::IndirectCall) => {
                     pending.extend(unit.successors(index).filter_map(Onward::block));
                 }
