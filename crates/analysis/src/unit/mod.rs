@@ -163,6 +163,9 @@ pub struct Table {
     pub address: u64,
     /// What the entries count from: the table itself, a label, or 0 if they are addresses.
     pub base: u64,
+    /// How an entry is extended, and how far it is shifted, before it is added to the base.
+    pub signed: bool,
+    pub shift: u8,
     /// One for each entry. The table may in truth be longer, so its reader must check the index.
     pub targets: Vec<Onward>,
     pub load: u64,

@@ -51,8 +51,6 @@ struct Load {
 pub(super) struct Shape {
     /// With no targets yet.
     pub table: Table,
-    signed: bool,
-    shift: u8,
     pub bound: Option<u64>,
     /// The entry is put to no other use before the jump.
     pub is_private: bool,
@@ -127,7 +125,7 @@ pub(super) fn recognise(
             let (table, is_private) = trace.describe(load, base, &indices[first..], &history[first..]);
             let name = trace.loads[load].name;
             let bound = trace.bounds.iter().filter(|bound| Some(bound.0) == name).map(|bound| bound.1).min();
-            Recognised::Table(Shape { table, signed, shift, bound, is_private })
+            Recognised::Table(Shape { table: Table { signed, shift, ..table }, bound, is_private })
         }
         Value::Unknown { name, shift: 0, offset: 0 } if !trace.computed.contains(&name) => Recognised::Pointer,
         Value::Unknown { .. } | Value::Constant(_) => Recognised::Computed,
@@ -305,6 +303,8 @@ impl Trace<'_> {
         let mut table = Table {
             address: load.table,
             base,
+            signed: false,
+            shift: 0,
             targets: Vec::new(),
             load: self.values.explorer.instructions[load.instruction].address,
             bystanders: Vec::new(),
@@ -337,13 +337,14 @@ impl Shape {
     pub fn target(&self, image: &Image<'_>, index: u64) -> Option<u64> {
         let width = u64::from(self.table.index.width);
         let slot = self.table.address.checked_add(index * width)?;
-        if self.holds_addresses() && width == 8 && self.shift == 0 {
+        if self.holds_addresses() && width == 8 && self.table.shift == 0 {
             return image.pointer_in(slot);
         }
         let bytes = image.elf.bytes_in(bolt_web_elf::Address(slot), width)?;
         let unused = 64 - 8 * width as u32;
         let high = bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)) << unused;
-        let entry = if self.signed { (high as i64 >> unused) as u64 } else { high >> unused };
-        (image.fixed_address || !self.holds_addresses()).then(|| self.table.base.wrapping_add(entry << self.shift))
+        let entry = if self.table.signed { (high as i64 >> unused) as u64 } else { high >> unused };
+        (image.fixed_address || !self.holds_addresses())
+            .then(|| self.table.base.wrapping_add(entry << self.table.shift))
     }
 }
