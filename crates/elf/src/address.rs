@@ -1,6 +1,7 @@
 //! Virtual addresses and file offsets, as types that cannot be mixed up.
 
 use std::fmt;
+use std::ops::Range;
 
 use object::elf::{EM_IA_64, EM_PARISC, EM_PPC64, PF_R, PT_GNU_RELRO, PT_LOAD, ProgramFlags};
 
@@ -71,6 +72,14 @@ impl<'a> Elf<'a> {
     /// The pointer-sized word stored at `address`, before any relocation.
     pub fn word_at(&self, address: Address) -> Option<u64> {
         self.format.reader(self.bytes_at(address)?).word()
+    }
+
+    /// What the loader makes read-only once it has relocated the file, if that is anything. It goes by the last
+    /// PT_GNU_RELRO, and leaves out a page that this only starts.
+    pub fn relro(&self) -> Option<Range<Address>> {
+        let relro = self.segments.iter().rfind(|segment| segment.kind == PT_GNU_RELRO)?;
+        let end = Address(relro.end().0 - relro.end().0 % SMALLEST_PAGE);
+        (relro.address < end).then_some(relro.address..end)
     }
 
     /// Whether a function pointer may hold `address`.

@@ -79,6 +79,7 @@ fn each_fault_is_found() {
         (with_load(elf, 1, |segment| segment.file_size += 8), "error segment-size"),
         (with_load(elf, 1, |segment| segment.flags = abi::PF_R), "error entry-not-code"),
         (with_load(elf, 1, |segment| segment.flags.0 = 7), "warning writable-code"),
+        (with_value(abi::DT_FINI_ARRAY, elf.section_named(".data").unwrap().address.0), "warning outside-relro"),
         (with_value(abi::DT_FINI, 0), "error fini-hook"),
         (with_value(abi::DT_INIT, rodata), "error init-hook"),
         // The second entry is the fini array's; without it the slot holds a link-time address.

@@ -77,3 +77,69 @@ fn each_kind_of_program_names_its_hook() {
         assert_eq!(sandbox.run("./new"), "start\nconstructor\nwork\ndestructor\nfini\n", "{compiler}");
     }
 }
+
+/// The sizes put the unused part of the RELRO pages below the tables, or above them.
+#[test]
+fn tables_that_move_are_read_only_at_run_time() {
+    for (cpu, compiler) in [
+        (Cpu::X86_64, LLD),
+        (Cpu::X86_64, "clang-19 -fuse-ld=lld -Wl,-z,separate-code"),
+        (Cpu::AArch64, "clang-19 --target=aarch64-linux-gnu -fuse-ld=lld"),
+        (Cpu::RiscV64, RISCV_LLD),
+        (Cpu::RiscV64, RISCV),
+    ] {
+        let sandbox = sandbox!();
+        sandbox.write("work.c", "__thread int local = 1; const char filler[SIZE] = {1}; int work() { return local; }");
+        sandbox.run(&format!("{} {FIXTURES}/protected.c -o user", cpu.tool("gcc")));
+        for size in [1, 2700, 3100] {
+            println!("{compiler} {size}");
+            sandbox.run(&format!("{compiler} -shared -fPIC -nostartfiles -DSIZE={size} work.c -o old.so"));
+            extend(&sandbox, cpu, "old.so", "new.so");
+            assert_survives_strip(&sandbox, cpu, "new.so", "./user", "init\nwork 1, writable 0\nfini\n");
+            assert_no_new_complaints(&sandbox, "old.so", "new.so");
+        }
+    }
+}
+
+#[test]
+fn tables_stay_read_only_without_section_headers() {
+    for (cpu, compiler) in [(Cpu::X86_64, LLD), (Cpu::RiscV64, RISCV_LLD)] {
+        let sandbox = sandbox!();
+        sandbox.run(&format!(
+            "echo 'int work() {{ return 1; }}' | {compiler} -xc - -shared -fPIC -nostartfiles -o old.so
+             llvm-strip-19 --strip-sections old.so; bolt-web-cli instrument old.so -o new.so
+             {} {FIXTURES}/protected.c -o user",
+            cpu.tool("gcc")
+        ));
+        assert_eq!(sandbox.run(&format!("{} ./user", cpu.emulator())), "work 1, writable 0\n");
+    }
+}
+
+#[test]
+fn a_library_whose_relro_is_full_is_refused() {
+    let sandbox = sandbox!();
+    sandbox.write("full.c", r#"char fill[3900] __attribute__((section(".data.rel.ro"))) = {1}; void work() {}"#);
+    sandbox.run(&format!("{LLD} -shared -fPIC -nostartfiles -Wl,-z,separate-code full.c -o old.so"));
+    assert!(sandbox.refusal("bolt-web-cli instrument old.so -o new.so").contains("RELRO pages have no room"));
+}
+
+#[test]
+fn the_fini_array_is_found_without_section_headers() {
+    for (cpu, compiler) in [
+        (Cpu::X86_64, "gcc -Os -fno-pie"),
+        (Cpu::X86_64, "clang-19 -O2 -fuse-ld=lld"),
+        (Cpu::AArch64, "aarch64-linux-gnu-gcc -O2"),
+        (Cpu::AArch64, "clang-19 --target=aarch64-linux-gnu -Os -fuse-ld=lld"),
+        (Cpu::RiscV64, "riscv64-linux-gnu-gcc -Os -Wl,--no-relax"),
+        (Cpu::RiscV64, "clang-19 --target=riscv64-linux-gnu -O2 -fuse-ld=lld"),
+    ] {
+        let sandbox = sandbox!();
+        sandbox.run(&format!(
+            "{compiler} -static -nostdlib -DSIZE=1 -DARRAYS {FIXTURES}/bare.c -o twin
+             llvm-strip-19 --strip-sections twin -o old"
+        ));
+        let displaced = extend(&sandbox, cpu, "old", "new").displaced_fini.map(|function| function.0);
+        assert_eq!(displaced, Some(sandbox.symbols("twin")["leave"]), "{compiler}");
+        assert_eq!(sandbox.run(&format!("{} ./new", cpu.emulator())), "start\nfini\n");
+    }
+}

@@ -24,7 +24,9 @@ fn check_layout(cpu: Cpu, compiler: &str) {
     let (old, new) = (sandbox.read("old"), sandbox.read("new"));
     assert!(new.len() < old.len() + (8 << 20), "zeroes were stored");
     let (old, new) = (Elf::parse(&old).unwrap(), Elf::parse(&new).unwrap());
-    assert_eq!(new.header.segments_offset.0, 64);
+    let lowest = |elf: &Elf| elf.loads().next().unwrap().address.0;
+    assert!(lowest(&new) >= lowest(&old).min(0x10000), "below vm.mmap_min_addr");
+    assert!(new.header.segments_offset.0 == 64 || compiler.contains("riscv") && compiler.contains("-static"));
     assert_eq!(rewritten(&old), None);
     assert_eq!(rewritten(&new).unwrap().original_build_id, old.build_id().unwrap_or_default());
     assert_eq!(new.build_id().map(<[u8]>::len), old.build_id().map(<[u8]>::len));
@@ -36,12 +38,8 @@ fn check_layout(cpu: Cpu, compiler: &str) {
     }
 
     sandbox.run(&format!("{} old; llvm-strip-19 --strip-sections old", cpu.tool("strip")));
-    if extend(&sandbox, cpu, "old", "new").fini_warning().is_none() {
-        assert_eq!(sandbox.run(&format!("{} ./new", cpu.emulator())), EXPECTED, "without section headers");
-    } else {
-        assert_eq!(compiler, "musl-gcc -static");
-        assert_eq!(sandbox.run("./new") + "fini\n", EXPECTED);
-    }
+    extend(&sandbox, cpu, "old", "new");
+    assert_eq!(sandbox.run(&format!("{} ./new", cpu.emulator())), EXPECTED, "without section headers");
 }
 
 macro_rules! layouts {
@@ -76,6 +74,7 @@ layouts! {
     mold_static: X86_64, "gcc -fuse-ld=mold -static";
     musl_pie: X86_64, "musl-gcc";
     musl_static: X86_64, "musl-gcc -static";
+    musl_static_gold: X86_64, "musl-gcc -static -fuse-ld=gold";
     aarch64_pie: AArch64, "aarch64-linux-gnu-gcc";
     aarch64_fixed: AArch64, "aarch64-linux-gnu-gcc -no-pie";
     aarch64_static: AArch64, "aarch64-linux-gnu-gcc -static";
@@ -84,6 +83,7 @@ layouts! {
     riscv_pie: RiscV64, "riscv64-linux-gnu-gcc";
     riscv_fixed: RiscV64, "riscv64-linux-gnu-gcc -no-pie";
     riscv_static: RiscV64, "riscv64-linux-gnu-gcc -static";
+    riscv_lld_static: RiscV64, "clang-19 --target=riscv64-linux-gnu -fuse-ld=lld -static";
     riscv_lld: RiscV64, "clang-19 --target=riscv64-linux-gnu -fuse-ld=lld";
 }
 
@@ -181,16 +181,25 @@ fn a_library_with_no_tables_to_move() {
     }
 }
 
+/// The sizes leave room behind the first segment, or only in front of the second.
 #[test]
-fn a_static_pie_with_no_tables_to_move() {
-    let sandbox = sandbox!();
-    sandbox.write("tiny.s", ".globl _start\n_start: mov $60, %eax; xor %edi, %edi; syscall");
-    sandbox.run("clang-19 -fuse-ld=lld -static-pie -nostdlib -Wl,--build-id=none tiny.s -o old");
-    extend(&sandbox, Cpu::X86_64, "old", "new");
-    assert_eq!(sandbox.run("./new"), "start\n");
-    let new = sandbox.read("new");
-    let new = Elf::parse(&new).unwrap();
-    assert_eq!(new.segment(abi::PT_PHDR).unwrap().address.0, new.header.segments_offset.0);
+fn program_headers_go_between_segments_where_there_are_no_tables_to_move() {
+    for (cpu, compiler) in [
+        (Cpu::X86_64, "clang-19 -fuse-ld=lld -static-pie"),
+        (Cpu::AArch64, "clang-19 --target=aarch64-linux-gnu -fuse-ld=lld -static-pie"),
+        (Cpu::RiscV64, "riscv64-linux-gnu-gcc -static -Wl,--no-relax"),
+    ] {
+        for size in [1, 3100, 3600] {
+            println!("{compiler} {size}");
+            let sandbox = sandbox!();
+            sandbox
+                .run(&format!("{compiler} -O1 -nostdlib -DSIZE={size} -Wl,--build-id=none {FIXTURES}/bare.c -o old"));
+            extend(&sandbox, cpu, "old", "new");
+            assert_survives_strip(&sandbox, cpu, "new", "./new", "start\n");
+            assert_no_new_complaints(&sandbox, "old", "new");
+            sandbox.run(&format!("{} new; ! bolt-web-cli check new | grep 'program headers'", cpu.tool("strip")));
+        }
+    }
 }
 
 #[test]

@@ -83,7 +83,7 @@ pub fn assert_no_new_complaints(sandbox: &Sandbox, input: &str, output: &str) {
         let lines = lines.lines().filter(|line| !FALSE_ALARMS.iter().any(|alarm| line.contains(alarm)));
         lines.map(|line| line.replace(|c: char| c.is_ascii_digit() || c == ' ', "")).collect()
     };
-    sandbox.run(&format!("bolt-web-cli check {output}"));
+    assert!(!sandbox.run(&format!("bolt-web-cli check {output}")).contains("RELRO"));
     let (before, after) = (complaints(input), complaints(output));
     assert_eq!(after.difference(&before).collect::<Vec<_>>(), [""; 0]);
 }

@@ -3,7 +3,7 @@
 use object::elf as abi;
 
 use super::Report;
-use crate::{Address, Elf, FileKind, SMALLEST_PAGE, Segment};
+use crate::{Address, Elf, FileKind, SMALLEST_PAGE, Segment, StepKind};
 
 pub(super) fn check(elf: &Elf<'_>, report: &mut Report) {
     if elf.loads().next().is_none() {
@@ -33,6 +33,7 @@ pub(super) fn check(elf: &Elf<'_>, report: &mut Report) {
             format!("the entry point, {entry}, is not in an executable segment")
         });
     }
+    check_relro(elf, report);
     if elf.segment(abi::PT_GNU_STACK).is_some_and(Segment::is_executable) {
         report.warning("executable-stack", None, || "PT_GNU_STACK asks for an executable stack".into());
     }
@@ -88,6 +89,20 @@ fn check_mapped(elf: &Elf<'_>, index: usize, segment: &Segment, report: &mut Rep
                 segment.kind, segment.offset, segment.address
             )
         });
+    }
+}
+
+/// Whoever can write to these tables chooses what the loader calls.
+fn check_relro(elf: &Elf<'_>, report: &mut Report) {
+    let Some(protected) = elf.relro() else { return };
+    let dynamic = elf.segment(abi::PT_DYNAMIC).map(|table| ("the dynamic table", (table.address, table.memory_size)));
+    let arrays = [StepKind::PreinitArray, StepKind::InitArray, StepKind::FiniArray];
+    let arrays = arrays.into_iter().filter_map(|kind| Some((kind.name(), elf.step_array(kind)?)));
+    for (name, (address, size)) in dynamic.into_iter().chain(arrays) {
+        let is_protected = protected.contains(&address) && size <= protected.end.0 - address.0;
+        if size > 0 && !is_protected && elf.load_at(address).is_some_and(Segment::is_writable) {
+            report.warning("outside-relro", Some(address), || format!("{name} lies outside RELRO, and stays writable"));
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use object::elf::{self as abi, DynamicTag};
 
 use super::Extension;
-use super::segments::{Label, WRITABLE};
+use super::segments::{Label, READ_ONLY};
 use crate::{Address, DynamicEntry, Error, FileKind, GrownTable, RelocationMap};
 
 /// Counts that only let the loader take a shortcut.
@@ -58,13 +58,15 @@ impl Extension<'_> {
 
     /// Makes room for the added tags, and returns the table's new address if it had to move.
     ///
-    /// GNU ld, gold and mold leave spare entries; lld leaves none. Moving is the last resort, as it takes the table
-    /// out of RELRO: glibc writes to it, and protects only one range.
+    /// GNU ld, gold and mold leave spare entries; lld leaves none. A table that moves stays as well protected as it was.
     pub(super) fn house_tags(&mut self) -> Result<Option<Address>, Error> {
         if self.tags_fit() {
             return Ok(None);
         }
-        let is_needed = |entry: &DynamicEntry| !DISPENSABLE.contains(&entry.tag);
+        // Loaders go by the relocations, not by this flag.
+        let hint = DynamicEntry { tag: abi::DT_FLAGS, value: abi::DF_STATIC_TLS.0 };
+        let is_added_hint = |entry: &DynamicEntry| *entry == hint && !self.elf.dynamic.contains(entry);
+        let is_needed = |entry: &DynamicEntry| !DISPENSABLE.contains(&entry.tag) && !is_added_hint(entry);
         if self.dynamic.iter().filter(|entry| is_needed(entry)).count() <= self.tag_capacity() {
             self.dynamic.retain(is_needed);
             return Ok(None);
@@ -75,7 +77,11 @@ impl Extension<'_> {
         }
         let label = self.elf.section_of_kind(abi::SHT_DYNAMIC).map_or(Label::None, |old| Label::Replaces(old.index));
         let room = vec![0; self.moved_tags_size() as usize];
-        self.append(WRITABLE, label, self.tag_size() as u64, 0, room).map(Some)
+        let address = match self.elf.segment(abi::PT_DYNAMIC) {
+            Some(old) if !old.is_writable() => self.append(READ_ONLY, label, self.tag_size() as u64, 0, room),
+            _ => self.protect("dynamic table", label, room),
+        };
+        address.map(Some)
     }
 
     pub(super) fn moved_tags_size(&self) -> u64 {
@@ -90,7 +96,8 @@ impl Extension<'_> {
         let count = if moved_to.is_some() { self.elf.dynamic.len() } else { self.dynamic.len() };
         self.patch_file(offset, &self.encode_tags(count.min(self.dynamic.len())))?;
         let whole = self.encode_tags(self.dynamic.len());
-        let mut parts = self.segments.iter_mut().flat_map(|segment| &mut segment.parts);
+        let parts = self.segments.iter_mut().flat_map(|segment| &mut segment.parts);
+        let mut parts = parts.chain(self.inserted.iter_mut().map(|(_, part)| part));
         if let Some(part) = parts.find(|part| Some(part.address) == moved_to) {
             part.chunks = vec![whole];
         }

@@ -4,14 +4,11 @@ use object::elf as abi;
 
 use super::room::{Room, TABLE_ALIGN};
 use super::segments::{Label, READ_ONLY, segment_at};
+use super::stored::MOST_PADDING;
 use super::tables::{TABLE_TAGS, Table};
-use super::{Extension, HUGE_PAGE, marker};
+use super::{Extension, marker};
 use crate::{Address, Elf, Error, FileKind, Offset, Segment};
 
-/// The most zeroes that are stored only to suit old kernels.
-const MOST_PADDING: u64 = 64 << 20;
-/// The largest `.bss` that new code is moved past in the file.
-const SMALL_BSS: u64 = 1 << 20;
 const MARKER_SECTION: &str = ".note.bolt-web";
 
 /// A table that gave way to the program headers.
@@ -33,8 +30,10 @@ pub(super) struct Layout {
     /// The addresses that the program headers and the notes behind them have taken over.
     pub taken: std::ops::Range<Address>,
     pub moved_tags: Option<Address>,
-    /// The input's last segment, if it is stored after the new ones.
-    pub deferred: Option<Segment>,
+    /// The input's headers of the PT_LOADs that have a new offset.
+    pub stored_anew: Vec<Segment>,
+    /// The zeroes that the first segment has gained at its end.
+    pub filler: std::ops::Range<Address>,
     moves: Vec<Move>,
 }
 
@@ -84,17 +83,21 @@ impl Extension<'_> {
             headers: elf.segments.clone(),
             taken: Address(0)..Address(0),
             moved_tags,
-            deferred: None,
+            stored_anew: Vec::new(),
+            filler: Address(0)..Address(0),
             moves: Vec::new(),
         };
-        let mut headers_at_end = None;
+        let (mut headers_address, mut own_segment) = (None, None);
         match &room {
             Room::InPlace { evicted, end } => self.evict(evicted, *end, &mut layout)?,
             Room::Below(_) | Room::Above(_) => layout.headers_offset = Offset(elf.format.header_size() as u64),
+            &Room::Behind(gap) => {
+                (headers_address, own_segment) = (Some(gap.table()), self.fill_gap(gap, &mut layout));
+            }
             Room::AtEnd => {
                 let space = vec![0; most_headers * elf.format.segment_size()];
                 let label = Label::plain(".bolt.headers", abi::SHT_PROGBITS);
-                headers_at_end = Some(self.append(READ_ONLY, label, TABLE_ALIGN, 0, space)?);
+                headers_address = Some(self.append(READ_ONLY, label, TABLE_ALIGN, 0, space)?);
             }
         }
         self.house_new_tables()?;
@@ -104,14 +107,14 @@ impl Extension<'_> {
         }
 
         self.adjust_old_headers(&mut layout, matches!(room, Room::Below(_)));
-        self.assign_offsets(&mut layout, headers_at_end.is_some() && elf.kind() != FileKind::Library)?;
+        self.grow_relro(&mut layout.headers);
+        let in_step = matches!(room, Room::AtEnd) && elf.kind() != FileKind::Library;
+        self.assign_offsets(&mut layout, own_segment, in_step)?;
         if let Room::Above(_) = room {
             self.map_first_page()?;
         }
-        let after_loads =
-            layout.headers.iter().rposition(|header| header.kind == abi::PT_LOAD).map_or(0, |last| last + 1);
-        layout.headers.splice(after_loads..after_loads, self.segments.iter().map(|segment| segment.header));
-        if let Some(address) = headers_at_end {
+        self.add_headers(&mut layout);
+        if let Some(address) = headers_address {
             layout.headers_offset = layout.offset_of(address);
         }
         self.point_headers(&mut layout);
@@ -191,6 +194,9 @@ impl Extension<'_> {
             if is_load && header.contains(taken.start) {
                 growth += taken.end.0.saturating_sub(header.end().0);
             }
+            if is_load && header.end() == layout.filler.start {
+                growth += layout.filler.end.0 - layout.filler.start.0;
+            }
             header.file_size += growth;
             header.memory_size += growth;
 
@@ -201,62 +207,21 @@ impl Extension<'_> {
         }
     }
 
-    /// With `in_step`, the last segment lies as far from the first in the file as it does in memory.
-    fn assign_offsets(&mut self, layout: &mut Layout, in_step: bool) -> Result<(), Error> {
-        let old_loads = layout.headers.iter().filter(|header| header.kind == abi::PT_LOAD);
-        let base = old_loads.clone().next().map_or(0, |first| first.address.0.wrapping_sub(first.offset.0));
-        let old_end =
-            old_loads.filter(|load| load.file_size > 0).map(|load| load.offset.0 + load.file_size).max().unwrap_or(0);
-        let mut end = self.keep_clear_of_bss(layout, old_end.max(layout.copied_size + layout.shift));
-        let count = self.segments.len();
-        for (index, header) in self.segments.iter_mut().map(|segment| &mut segment.header).enumerate() {
-            // A fresh page of the file keeps new bytes out of the last page of `.bss`, which is not always cleared.
-            let page = end.next_multiple_of(self.page_size);
-            header.offset = Offset(page + header.address.0.wrapping_sub(page) % header.align);
-            if in_step && index + 1 == count {
-                let wanted = header.address.0.wrapping_sub(base);
-                if !(page..page + MOST_PADDING).contains(&wanted) {
-                    return Err(Error::Refused("there is no room for more program headers in this file".into()));
-                }
-                header.offset = Offset(wanted);
+    /// Adds the headers of the new segments, and has those that lie in a segment with a new offset follow it.
+    fn add_headers(&self, layout: &mut Layout) {
+        let mut added: Vec<Segment> = self.segments.iter().map(|segment| segment.header).collect();
+        added.sort_by_key(|header| (header.kind != abi::PT_LOAD, header.address));
+        let first_added = added.first().map(|header| header.address);
+        let after_loads =
+            layout.headers.iter().rposition(|header| header.kind == abi::PT_LOAD).map_or(0, |last| last + 1);
+        layout.headers.splice(after_loads..after_loads, added);
+        let Some(from) = first_added.filter(|_| !layout.stored_anew.is_empty()) else { return };
+        for index in 0..layout.headers.len() {
+            let Segment { kind, address, .. } = layout.headers[index];
+            if kind != abi::PT_LOAD && address >= from {
+                layout.headers[index].offset = layout.offset_of(address);
             }
-            end = header.offset.0 + header.file_size;
         }
-        if let Some(data) = layout.deferred {
-            let (start, page) = (data.offset.0 + layout.shift, end.next_multiple_of(self.page_size));
-            let distance = (page - start).next_multiple_of(data.align.clamp(self.page_size, HUGE_PAGE));
-            for header in layout.headers.iter_mut().filter(|header| data.contains(header.address)) {
-                header.offset.0 += distance;
-            }
-            end = start + distance + data.file_size;
-        }
-        layout.loaded_end = Offset(end);
-        Ok(())
-    }
-
-    /// Where new segments may start in the file, given the `end` of the old ones.
-    ///
-    /// perf knows each symbol by its offset in the file, and gives those of `.bss` the offsets that they would have.
-    /// Samples in code that is stored there would go to variables. So the code starts after a small `.bss`, and a
-    /// large one's segment is stored after the code.
-    fn keep_clear_of_bss(&self, layout: &mut Layout, end: u64) -> u64 {
-        let elf = self.elf;
-        let adds_code = self.segments.iter().any(|segment| segment.header.is_executable());
-        let Some(&data) = elf.loads().next_back().filter(|data| adds_code && data.file_size > 0) else { return end };
-        let start = data.offset.0 + layout.shift;
-        if data.memory_size.saturating_sub(data.file_size) <= SMALL_BSS {
-            return end.max(start + data.memory_size);
-        }
-        let is_earlier = |other: &Segment| other.offset.0 + other.file_size <= data.offset.0;
-        let is_after_headers = elf.header.segments_offset.0 + elf.segments_size() <= data.offset.0;
-        let is_alone = elf.segments.iter().all(|other| {
-            data.contains(other.address) || other.address.0 == 0 && other.kind != abi::PT_LOAD || is_earlier(other)
-        });
-        if !is_after_headers || !is_alone || start + data.file_size != end || layout.taken.end > data.address {
-            return end;
-        }
-        (layout.deferred, layout.copied_size) = (Some(data), data.offset.0);
-        start
     }
 
     fn point_headers(&self, layout: &mut Layout) {

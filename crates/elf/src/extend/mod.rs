@@ -6,17 +6,20 @@
 //! ```
 //!
 //! An [`Extension`] only collects edits. [`Extension::finish`] then finds room for the longer program header table
-//! (`room.rs`), houses the loader's tables that grew or were in the way (`layout.rs`), describes the result in
-//! section headers and symbols (`sections.rs`, `symbols.rs`), and writes each byte once (`output.rs`).
+//! (`room.rs`), houses the loader's tables that grew or were in the way (`layout.rs`, `relro.rs`), gives
+//! each segment its offset (`stored.rs`), describes the result in section headers and symbols (`sections.rs`,
+//! `symbols.rs`), and writes each byte once (`output.rs`).
 
 mod dynamic;
 mod exports;
 mod layout;
 mod marker;
 mod output;
+mod relro;
 mod room;
 mod sections;
 mod segments;
+mod stored;
 mod symbols;
 mod tables;
 mod tls;
@@ -29,8 +32,8 @@ use object::elf as abi;
 use crate::{Address, DynamicEntry, Elf, Error, FileKind, GrownTable, Offset, SMALLEST_PAGE};
 use exports::NewSymbols;
 pub use marker::{Marker, rewritten};
-use segments::NewSegment;
 pub use segments::{HUGE_PAGE, NewSection};
+use segments::{NewSegment, Part};
 use symbols::SymbolEdits;
 
 /// The largest page that Linux uses on the CPUs that have a choice.
@@ -44,8 +47,10 @@ pub struct Extension<'a> {
     /// Each is a position in the input and a range of `patch_bytes`. A later one wins.
     patches: Vec<(Offset, Range<usize>)>,
     patch_bytes: Vec<u8>,
-    /// In ascending order.
+    /// In ascending order, until the layout adds the old ones that are stored anew.
     segments: Vec<NewSegment>,
+    /// What old segments gain, each with the segment's address.
+    inserted: Vec<(Address, Part)>,
     dynamic: Vec<DynamicEntry>,
     new_tables: Vec<GrownTable>,
     /// Indices of old sections, with their new sizes.
@@ -89,6 +94,7 @@ impl<'a> Extension<'a> {
             patches: Vec::new(),
             patch_bytes: Vec::new(),
             segments: Vec::new(),
+            inserted: Vec::new(),
             dynamic: elf.dynamic.clone(),
             new_tables: Vec::new(),
             shrunk_sections: Vec::new(),
@@ -160,8 +166,9 @@ impl<'a> Extension<'a> {
     }
 
     fn fits_in_place(&self) -> bool {
-        let adds_nothing = self.segments.is_empty() && self.new_tables.is_empty() && self.unloaded.is_empty();
-        adds_nothing && self.symbol_edits.is_empty() && self.tls.is_none() && !self.is_rewritten && self.tags_fit()
+        let loads_no_more = self.segments.is_empty() && self.inserted.is_empty() && self.new_tables.is_empty();
+        let stores_no_more = self.unloaded.is_empty() && self.symbol_edits.is_empty();
+        loads_no_more && stores_no_more && self.tls.is_none() && !self.is_rewritten && self.tags_fit()
     }
 
     /// Applies the patches to `bytes`, which are a copy of the input from `start` on.

@@ -32,6 +32,7 @@ impl Extension<'_> {
         file.extend_from_slice(crate::format::clamped(elf.data, 0, layout.copied_size));
         self.apply_patches(Offset(0), &mut file[layout.shift as usize..]);
         self.put_headers(&mut file, header, layout, &sections);
+        self.segments.sort_by_key(|segment| segment.header.offset);
         for mut segment in std::mem::take(&mut self.segments)
             .into_iter()
             .filter(|segment| segment.is_stored && segment.header.offset.0 > 0)
@@ -39,10 +40,6 @@ impl Extension<'_> {
             for part in std::mem::take(&mut segment.parts) {
                 put_chunks(&mut file, segment.offset_of(part.address), part.chunks);
             }
-        }
-        if let Some(data) = layout.deferred {
-            put_chunks(&mut file, layout.offset_of(data.address), [elf.segment_bytes(&data)]);
-            self.apply_patches(data.offset, &mut file[layout.offset_of(data.address).0 as usize..]);
         }
         file.resize(layout.loaded_end.0 as usize, 0);
         let mut section_headers = Vec::new();

@@ -1,23 +1,32 @@
 //! Room for a longer program header table.
 //!
 //! The table is best left right after the file header: Linux before 5.18 and qemu compute AT_PHDR as the load
-//! address plus `e_phoff`, and GNU strip writes it there whatever the input did. There are four ways, best first:
+//! address plus `e_phoff`, and GNU strip writes it there if it can. There are five ways, best first:
 //!
 //! 1. **In place.** What follows the table is nearly always the loader's own: the interpreter's name, notes, hashes
 //!    and symbols. Enough of it moves to a new segment. Notes stay close behind the table if they can, because a core
 //!    dump keeps only the first page, and tools look for the build id there.
 //! 2. **Below.** A fixed-address static program has only a few notes to move, but free addresses under its first
-//!    segment. That segment grows downwards, and the file gets a new first page.
+//!    segment. That segment grows downwards, and the file gets a new first page. It must stay above what
+//!    `vm.mmap_min_addr` usually forbids, which is where RISC-V programs start.
 //! 3. **Above.** A tiny library has neither tables enough nor addresses below it. The file gets a new first page,
 //!    which is mapped above all else. That would give a program the wrong AT_PHDR.
-//! 4. **At the end**, in a new segment. This runs everywhere, but GNU strip cannot keep it.
+//! 4. **Behind the first segment**, in the page or so of addresses that linkers skip before the second. The table is
+//!    as far from the file header in the file as in memory, so AT_PHDR is right, and it stays so when GNU strip packs
+//!    the segments. strip 2.33 and later leave a table where it starts a segment other than the first.
+//! 5. **At the end**, in a new segment. This runs everywhere, but GNU strip cannot keep it.
 
+use super::layout::Layout;
+use super::segments::{Label, NewSegment, PAD_SIZE, Part, pad};
+use super::stored::{cover, page_of};
 use super::tables::Table;
 use super::{Extension, HUGE_PAGE};
 use crate::{Address, Elf, FileKind, SMALLEST_PAGE, Segment};
 
 /// Tables keep their address modulo this, which is all the alignment that any of them needs.
 pub(super) const TABLE_ALIGN: u64 = 16;
+/// The usual `vm.mmap_min_addr`.
+const LOWEST_ADDRESS: u64 = 0x10000;
 
 pub(super) enum Room {
     InPlace {
@@ -30,7 +39,29 @@ pub(super) enum Room {
     Below(u64),
     /// All original bytes lie this much later in the file, behind a segment that is last in memory.
     Above(u64),
+    Behind(Gap),
     AtEnd,
+}
+
+/// Unused addresses between the first two segments.
+#[derive(Clone, Copy)]
+pub(super) struct Gap {
+    /// Where the table's segment starts. The first one is filled up to here.
+    start: Address,
+    table_size: u64,
+    /// The second segment's address, if that grows down to `start`. Otherwise the table has a segment of its own.
+    second: Option<Address>,
+}
+
+impl Gap {
+    /// Not at its segment's first byte: llvm-strip would take PT_PHDR for the segment that holds the PT_LOAD.
+    pub fn table(&self) -> Address {
+        Address(self.start.0 + TABLE_ALIGN)
+    }
+
+    fn end(&self) -> Address {
+        Address(self.table().0 + self.table_size + PAD_SIZE)
+    }
 }
 
 impl Extension<'_> {
@@ -38,7 +69,45 @@ impl Extension<'_> {
         let size = (header_count * self.elf.format.segment_size()) as u64;
         let tables = self.movable_tables();
         let in_place = |keep_notes: bool| in_place(self.elf, &tables, size, keep_notes);
-        in_place(true).or_else(|| in_place(false)).or_else(|| self.in_new_first_page(size)).unwrap_or(Room::AtEnd)
+        let elsewhere = || self.in_new_first_page(size).or_else(|| self.find_gap(size).map(Room::Behind));
+        in_place(true).or_else(|| in_place(false)).or_else(elsewhere).unwrap_or(Room::AtEnd)
+    }
+
+    fn find_gap(&self, size: u64) -> Option<Gap> {
+        let mut loads = self.elf.loads();
+        let (first, second) = (loads.next()?, loads.next()?);
+        let page = page_of(second);
+        let is_plain = first.offset.0 == 0 && first.file_size == first.memory_size && first.address.0 % page == 0;
+        if !is_plain || page_of(first) != page || !self.can_store_anew(second) {
+            return None;
+        }
+        let lowest = self.extent(second).start;
+        let second_page = Address(lowest.0 - lowest.0 % page);
+        let start = Address(first.end().0.next_multiple_of(TABLE_ALIGN));
+        let own = Gap { start, table_size: size + self.elf.format.segment_size() as u64, second: None };
+        let own = (own.end() <= second_page).then_some(own);
+        let shared = Gap { start: second_page, table_size: size, second: Some(second.address) };
+        let is_near = (start.0..=start.0 + HUGE_PAGE).contains(&second_page.0);
+        let shared = (is_near && shared.end() <= lowest).then_some(shared);
+        // Linux 4.17 to 5.3 refuses two segments in one page, but a table among data could be overwritten.
+        if second.is_writable() { own.or(shared) } else { shared.or(own) }
+    }
+
+    /// Reserves the table's bytes, and returns its segment if it has one of its own.
+    pub(super) fn fill_gap(&mut self, gap: Gap, layout: &mut Layout) -> Option<NewSegment> {
+        let first = self.elf.loads().next()?;
+        layout.filler = first.end()..gap.start;
+        let zeroes = |address: Address, size: u64| Part::new(Label::None, address, vec![vec![0; size as usize]]);
+        let mut parts = vec![zeroes(gap.start, TABLE_ALIGN), zeroes(gap.table(), gap.table_size)];
+        if let Some(second) = gap.second {
+            self.inserted.extend(parts.into_iter().map(|part| (second, part)));
+            return None;
+        }
+        parts.push(pad(Address(gap.end().0 - PAD_SIZE)));
+        let physical_address = first.physical_address.wrapping_add(gap.start.0 - first.address.0);
+        let mut header = Segment { address: gap.start, physical_address, file_size: 0, memory_size: 0, ..*first };
+        parts.iter().for_each(|part| cover(&mut header, part));
+        Some(NewSegment { header, parts, is_stored: true })
     }
 
     fn in_new_first_page(&self, size: u64) -> Option<Room> {
@@ -54,7 +123,7 @@ impl Extension<'_> {
             return None;
         }
         match elf.kind() {
-            FileKind::Fixed | FileKind::Static if first.address.0 >= step + SMALLEST_PAGE => Some(Room::Below(step)),
+            FileKind::Fixed | FileKind::Static if first.address.0 >= step + LOWEST_ADDRESS => Some(Room::Below(step)),
             FileKind::Library if !self.is_loader => Some(Room::Above(step)),
             _ => None,
         }

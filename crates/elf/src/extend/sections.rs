@@ -10,7 +10,8 @@ use object::elf::{self as abi, SectionFlags, SectionType};
 
 use super::Extension;
 use super::layout::Layout;
-use super::segments::Label;
+use super::relro::PADDING_SECTION;
+use super::segments::{Label, section_flags};
 use crate::{Address, Error, Offset, Section};
 
 /// The first of the numbers that mean something other than a section.
@@ -157,7 +158,7 @@ impl<'a> Extension<'a> {
         for (segment, part) in self.parts() {
             let Label::New { name, kind, entry_size } = part.label else { continue };
             let mut section =
-                OutputSection::loaded(name, kind, segment.section_flags(), part.address, part.size, layout);
+                OutputSection::loaded(name, kind, section_flags(&segment.header), part.address, part.size, layout);
             section.header.entry_size = entry_size;
             match kind {
                 abi::SHT_NOTE => section.header.align = 4,
@@ -175,9 +176,13 @@ impl<'a> Extension<'a> {
             let size = elf.format.header_size() as u64;
             cover(".bolt.org.header", abi::SHT_PROGBITS, abi::SHF_ALLOC, first.address, size);
         }
+        if let Some(first) = elf.loads().next().filter(|_| !layout.filler.is_empty()) {
+            let size = layout.filler.end.0 - layout.filler.start.0;
+            cover(".bolt.pad", abi::SHT_PROGBITS, section_flags(first), layout.filler.start, size);
+        }
         // eu-elflint takes a writable segment with nothing but NOBITS for a mistake.
         for segment in self.segments.iter().filter(|segment| !segment.is_stored) {
-            cover(".bolt.data", abi::SHT_PROGBITS, segment.section_flags(), segment.header.address, 0);
+            cover(".bolt.data", abi::SHT_PROGBITS, section_flags(&segment.header), segment.header.address, 0);
         }
         if let Some(old) = layout.moved_tags.and(elf.section_of_kind(abi::SHT_DYNAMIC)) {
             cover(".bolt.org.dynamic", abi::SHT_PROGBITS, old.flags, old.address, old.size);
@@ -212,11 +217,17 @@ impl<'a> Extension<'a> {
             header.link = 0;
         }
         header.offset.0 = old.offset.0.wrapping_add(layout.shift);
-        if let Some(data) = layout.deferred.filter(|data| (data.address..=data.end()).contains(&old.address)) {
-            header.offset.0 = old.offset.0.wrapping_add(layout.offset_of(data.address).0).wrapping_sub(data.offset.0);
+        if let Some(load) = layout.stored_anew.iter().rfind(|load| (load.address..=load.end()).contains(&old.address)) {
+            header.offset.0 = old.offset.0.wrapping_add(layout.offset_of(load.address).0).wrapping_sub(load.offset.0);
         }
-        header.size =
-            self.shrunk_sections.iter().find(|(index, _)| *index == old.index).map_or(old.size, |&(_, size)| size);
+        if old.name == PADDING_SECTION.as_bytes() {
+            let inside = self.parts().filter(|(_, part)| old.contains(part.address));
+            if let Some(end) = inside.map(|(_, part)| Address(part.address.0 + part.size)).max() {
+                (header.address, header.offset) = (end, layout.offset_of(end));
+            }
+        }
+        let shrunk = self.shrunk_sections.iter().find(|(index, _)| *index == old.index);
+        header.size = shrunk.map_or(old.end().0.saturating_sub(header.address.0), |&(_, size)| size);
         let replacement =
             self.parts().find(|(_, part)| matches!(part.label, Label::Replaces(index) if index == old.index));
         let overwritten = layout.taken.contains(&old.address).then_some(layout.taken.end);

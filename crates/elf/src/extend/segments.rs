@@ -11,7 +11,7 @@ use crate::{Address, Error, Offset, SMALLEST_PAGE, Segment};
 
 pub const HUGE_PAGE: u64 = 2 << 20;
 
-const PAD_SIZE: u64 = 8;
+pub(super) const PAD_SIZE: u64 = 8;
 
 pub(super) const READ_ONLY: ProgramFlags = abi::PF_R;
 pub(super) const WRITABLE: ProgramFlags = ProgramFlags(abi::PF_R.0 | abi::PF_W.0);
@@ -72,12 +72,6 @@ pub(super) struct NewSegment {
 }
 
 impl NewSegment {
-    pub fn section_flags(&self) -> SectionFlags {
-        let flag_if = |wanted: bool, flag: SectionFlags| if wanted { flag.0 } else { 0 };
-        let (writable, executable) = (self.header.is_writable(), self.header.is_executable());
-        SectionFlags(abi::SHF_ALLOC.0 | flag_if(writable, abi::SHF_WRITE) | flag_if(executable, abi::SHF_EXECINSTR))
-    }
-
     pub fn offset_of(&self, address: Address) -> Offset {
         Offset(self.header.offset.0 + (address.0 - self.header.address.0))
     }
@@ -111,11 +105,6 @@ impl Extension<'_> {
         let kind = if self.is_loader { abi::SHT_PROGBITS } else { abi::SHT_NOBITS };
         let part = Part { label: Label::plain(name, kind), address, size, chunks: Vec::new() };
         self.add_segment(WRITABLE, self.page_size, self.is_loader, vec![part])
-    }
-
-    /// Adds a few writable words above all else, and says where. Call it after the other `add_` methods.
-    pub fn add_data(&mut self, name: &'static str, kind: SectionType, bytes: Vec<u8>) -> Result<Address, Error> {
-        self.append(WRITABLE, Label::plain(name, kind), self.elf.format.word_size() as u64, 0, bytes)
     }
 
     fn add_sections(&mut self, flags: ProgramFlags, align: u64, sections: Vec<NewSection>) -> Result<(), Error> {
@@ -172,7 +161,6 @@ impl Extension<'_> {
         if !self.ends_with(flags) {
             // A table with a program header of its own must not come first: llvm-strip would take it for the
             // segment that holds the PT_LOAD, and misalign both.
-
             self.add_segment(flags, self.page_size, true, vec![pad(self.free_address())])?;
         }
         let last = self.segments.len() - 1;
@@ -195,7 +183,7 @@ impl Extension<'_> {
     }
 }
 
-fn pad(address: Address) -> Part {
+pub(super) fn pad(address: Address) -> Part {
     Part { label: Label::plain(".bolt.pad", abi::SHT_PROGBITS), address, size: PAD_SIZE, chunks: Vec::new() }
 }
 
@@ -203,4 +191,10 @@ fn pad(address: Address) -> Part {
 pub(super) fn segment_at(kind: abi::ProgramType, address: Address, offset: Offset, size: u64) -> Segment {
     let physical_address = address.0;
     Segment { kind, flags: READ_ONLY, offset, address, physical_address, file_size: size, memory_size: size, align: 4 }
+}
+
+pub(super) fn section_flags(load: &Segment) -> SectionFlags {
+    let flag_if = |wanted: bool, flag: SectionFlags| if wanted { flag.0 } else { 0 };
+    let (writable, executable) = (load.is_writable(), load.is_executable());
+    SectionFlags(abi::SHF_ALLOC.0 | flag_if(writable, abi::SHF_WRITE) | flag_if(executable, abi::SHF_EXECINSTR))
 }

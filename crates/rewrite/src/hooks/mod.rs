@@ -13,6 +13,8 @@
 //! Static programs never read DT_FINI, and some loaders do not either. Where there is no pointer to displace, or
 //! the loader decides its value, a dynamic module gets a new tag or a new array.
 
+mod fini_array;
+
 use bolt_web_elf::abi::{self, DynamicTag, Machine, SectionType};
 use bolt_web_elf::extend::{Extension, is_dynamic_loader};
 use bolt_web_elf::{Address, Elf, Error, FileKind, Place, RelocationMap, Slot, StepKind};
@@ -106,7 +108,11 @@ impl Hooks {
         let (init, displaced_init) = if start.is_some() { unhooked } else { INIT.plan(elf, relocations, calls_tags) };
         let (fini, displaced_fini) = match (is_static, glibc) {
             (true, true) => unhooked,
-            (true, false) => FINI.first_slot(elf, relocations).unwrap_or(unhooked),
+            (true, false) => {
+                let is_unlisted = elf.sections.is_empty() && elf.dynamic.is_empty();
+                let array = if is_unlisted { fini_array::find(elf) } else { elf.step_array(FINI.step) };
+                first_slot(elf, relocations, array).unwrap_or(unhooked)
+            }
             (false, _) => FINI.plan(elf, relocations, calls_tags),
         };
         Ok(Self { start, takes_exit_function: is_static && glibc, displaced_init, displaced_fini, glibc, init, fini })
@@ -149,26 +155,9 @@ impl Phase {
     fn plan(&self, elf: &Elf<'_>, relocations: &RelocationMap, calls_tags: bool) -> (Hook, Option<Address>) {
         match elf.dynamic_address(self.function) {
             Some(function) if calls_tags => (Hook::Tag, Some(function)),
-            _ => {
-                self.first_slot(elf, relocations).unwrap_or((if calls_tags { Hook::Tag } else { Hook::NewArray }, None))
-            }
+            _ => first_slot(elf, relocations, elf.step_array(self.step))
+                .unwrap_or((if calls_tags { Hook::Tag } else { Hook::NewArray }, None)),
         }
-    }
-
-    /// The array's first slot and its function, if that is the same in every process.
-    fn first_slot(&self, elf: &Elf<'_>, relocations: &RelocationMap) -> Option<(Hook, Option<Address>)> {
-        let (slot, _) = elf.step_array(self.step).filter(|&(_, size)| size >= elf.format.word_size() as u64)?;
-        let value = relocations.slot(elf, slot)?;
-        let may_be_preempted = |index: u32| {
-            let symbol = elf.dynamic_symbols.get(index);
-            elf.kind() == FileKind::Library && symbol.is_some_and(|symbol| symbol.visibility() == abi::STV_DEFAULT)
-        };
-        if matches!(value, Slot::Symbol { index, .. } if may_be_preempted(index)) {
-            return None;
-        }
-        let function =
-            value.address(elf).filter(|&target| elf.load_at(target).is_some_and(|load| load.is_executable()))?;
-        Some((Hook::Slot(slot), Some(function)))
     }
 
     fn install(
@@ -202,7 +191,7 @@ impl Phase {
             let missing = || Error::Damaged(format!("its {} at {old} is not in the file", self.section.0));
             words.extend_from_slice(elf.bytes_in(old, old_size).ok_or_else(missing)?);
         }
-        let array = extension.add_data(self.section.0, self.section.1, words)?;
+        let array = extension.add_relocated(self.section.0, self.section.1, words)?;
         if elf.kind().is_position_independent() {
             relocations.set_pointer(elf, array, target)?;
         }
@@ -215,6 +204,25 @@ impl Phase {
         extension.set_tag(self.array, array.0)?;
         extension.set_tag(self.array_size, word + old_size)
     }
+}
+
+/// The array's first slot and its function, if that is the same in every process.
+fn first_slot(
+    elf: &Elf<'_>,
+    relocations: &RelocationMap,
+    array: Option<(Address, u64)>,
+) -> Option<(Hook, Option<Address>)> {
+    let (slot, _) = array.filter(|&(_, size)| size >= elf.format.word_size() as u64)?;
+    let value = relocations.slot(elf, slot)?;
+    let may_be_preempted = |index: u32| {
+        let symbol = elf.dynamic_symbols.get(index);
+        elf.kind() == FileKind::Library && symbol.is_some_and(|symbol| symbol.visibility() == abi::STV_DEFAULT)
+    };
+    if matches!(value, Slot::Symbol { index, .. } if may_be_preempted(index)) {
+        return None;
+    }
+    let function = value.address(elf).filter(|&target| elf.load_at(target).is_some_and(|load| load.is_executable()))?;
+    Some((Hook::Slot(slot), Some(function)))
 }
 
 /// glibc's start files carry an ABI note, and its symbols have versions. musl has neither.

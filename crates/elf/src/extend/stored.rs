@@ -1,0 +1,164 @@
+//! Where each segment is stored in the output.
+//!
+//! As a rule the input's segments keep their offsets, and the new ones follow. But linkers leave no file bytes for the
+//! unused addresses between two segments. Where a segment grows into those, it and all later ones are *stored anew*:
+//! at the same addresses, but at later offsets.
+
+use std::ops::Range;
+
+use object::elf as abi;
+
+use super::layout::Layout;
+use super::segments::{Label, NewSegment, Part};
+use super::{Extension, HUGE_PAGE};
+use crate::{Address, Elf, Error, Offset, SMALLEST_PAGE, Segment};
+
+/// The most zeroes that are stored only to suit old kernels.
+pub(super) const MOST_PADDING: u64 = 64 << 20;
+/// The largest `.bss` that new code is moved past in the file.
+const SMALL_BSS: u64 = 1 << 20;
+/// Far more than linkers make. It bounds the size of a damaged file's output.
+const MOST_STORED_ANEW: usize = 16;
+
+impl Extension<'_> {
+    /// Whether `load` and the segments after it can change their offsets.
+    pub(super) fn can_store_anew(&self, load: &Segment) -> bool {
+        let elf = self.elf;
+        let later = elf.segments.iter().filter(|other| is_stored_with(other, load, elf));
+        later.count() <= MOST_STORED_ANEW
+            && load.offset.0 >= elf.header.segments_offset.0 + elf.segments_size()
+            && elf.loads().filter(|other| other.address >= load.address).all(|other| other.offset >= load.offset)
+    }
+
+    pub(super) fn inserted_in(&self, load: &Segment) -> impl Iterator<Item = &Part> {
+        self.inserted.iter().filter(move |(address, _)| *address == load.address).map(|(_, part)| part)
+    }
+
+    /// The addresses of an old segment's file bytes, with the parts that it has gained.
+    pub(super) fn extent(&self, load: &Segment) -> Range<Address> {
+        let mut grown = *load;
+        self.inserted_in(load).for_each(|part| cover(&mut grown, part));
+        grown.address..Address(grown.address.0 + grown.file_size)
+    }
+
+    /// Gives every segment its offset, and `layout` its PT_LOAD headers. `own` is a new segment that lies in front of
+    /// the second. With `in_step`, the last new one lies as far from the first in the file as it does in memory.
+    pub(super) fn assign_offsets(
+        &mut self,
+        layout: &mut Layout,
+        own: Option<NewSegment>,
+        in_step: bool,
+    ) -> Result<(), Error> {
+        let elf = self.elf;
+        let large_bss = self.large_bss(layout);
+        let grown = self.inserted.iter().map(|&(load, _)| load).chain(own.as_ref().map(|own| own.header.address));
+        let from = grown.chain(large_bss).min().and_then(|from| elf.loads().find(|load| load.address >= from));
+        let mut early = Vec::from_iter(own);
+        early.extend(from.map(|from| self.take_out(layout, from)).unwrap_or_default());
+        let late = early.iter().position(|segment| large_bss.is_some_and(|data| segment.header.contains(data)));
+        let mut late = late.map(|index| early.remove(index));
+
+        let kept = layout.headers.iter().filter(|header| header.kind == abi::PT_LOAD && header.file_size > 0);
+        let mut end = kept.map(|load| load.offset.0 + load.file_size).fold(layout.copied_size + layout.shift, u64::max);
+        early.iter_mut().for_each(|segment| store_after(&mut end, &mut segment.header));
+        let old = layout.headers.iter().chain(early.iter().map(|segment| &segment.header));
+        let mut old = old.filter(|header| header.kind == abi::PT_LOAD);
+        let base = old.clone().next().map_or(0, Segment::distance);
+        if let Some(data) = old.next_back().filter(|data| self.adds_code() && data.file_size > 0 && !is_large(data)) {
+            end = end.max(data.offset.0 + data.memory_size);
+        }
+        self.store_new_segments(&mut end, in_step.then_some(base))?;
+        late.iter_mut().for_each(|segment| store_after(&mut end, &mut segment.header));
+        layout.loaded_end = Offset(end);
+        self.segments.extend(early.into_iter().chain(late));
+        Ok(())
+    }
+
+    fn store_new_segments(&mut self, end: &mut u64, last_distance: Option<u64>) -> Result<(), Error> {
+        let count = self.segments.len();
+        for (index, header) in self.segments.iter_mut().map(|segment| &mut segment.header).enumerate() {
+            // A fresh page of the file keeps new bytes out of the last page of `.bss`, which is not always cleared.
+            *end = end.next_multiple_of(self.page_size);
+            if let Some(distance) = last_distance.filter(|_| index + 1 == count) {
+                let wanted = header.address.0.wrapping_sub(distance);
+                if !(*end..*end + MOST_PADDING).contains(&wanted) {
+                    return Err(Error::Refused("there is no room for more program headers in this file".into()));
+                }
+                *end = wanted;
+            }
+            store_after(end, header);
+        }
+        Ok(())
+    }
+
+    fn adds_code(&self) -> bool {
+        self.segments.iter().any(|segment| segment.header.is_executable())
+    }
+
+    /// The address of the segment with a large `.bss`, if it is to be stored after the new code.
+    ///
+    /// perf knows each symbol by its offset in the file, and gives those of `.bss` the offsets that they would have.
+    /// Samples in code that is stored there would go to variables. So the code starts after a small `.bss`, and a
+    /// large one's segment is stored after the code.
+    fn large_bss(&self, layout: &Layout) -> Option<Address> {
+        let data = self.elf.loads().next_back().filter(|data| data.file_size > 0 && is_large(data))?;
+        let holds_headers = self.inserted_in(data).any(|part| matches!(part.label, Label::None));
+        let can_move = self.can_store_anew(data) && !holds_headers && layout.taken.end <= data.address;
+        (self.adds_code() && can_move).then_some(data.address)
+    }
+
+    /// Turns the old segments from `first` on into new ones with the same contents.
+    fn take_out(&mut self, layout: &mut Layout, first: &Segment) -> Vec<NewSegment> {
+        let elf = self.elf;
+        let mut taken = Vec::new();
+        for (index, old) in elf.segments.iter().enumerate().rev().filter(|(_, old)| is_stored_with(old, first, elf)) {
+            let bytes = self.patched(old.offset, old.file_size).into_owned();
+            let mut segment = NewSegment { header: layout.headers.remove(index), parts: Vec::new(), is_stored: true };
+            segment.parts.push(Part::new(Label::None, old.address, vec![bytes]));
+            taken.push((old, segment));
+        }
+        for (load, part) in std::mem::take(&mut self.inserted) {
+            let Some((_, segment)) = taken.iter_mut().find(|(old, _)| old.address == load) else { continue };
+            cover(&mut segment.header, &part);
+            segment.parts.insert(segment.parts.partition_point(|other| other.address < part.address), part);
+        }
+        layout.stored_anew = elf.loads().filter(|load| load.address >= first.address).copied().collect();
+        let earlier = elf.loads().filter(|load| load.address < first.address);
+        let headers_end = elf.header.segments_offset.0 + elf.segments_size();
+        layout.copied_size = earlier.map(|load| load.offset.0 + load.file_size).fold(headers_end, u64::max);
+        taken.into_iter().rev().map(|(_, segment)| segment).collect()
+    }
+}
+
+/// Whether `segment` has bytes of its own that lie among those of `first` and the later PT_LOADs.
+fn is_stored_with(segment: &Segment, first: &Segment, elf: &Elf<'_>) -> bool {
+    if segment.kind == abi::PT_LOAD {
+        return segment.address >= first.address;
+    }
+    // RISC-V's attributes have a program header, although they are not loaded. With a section, they follow that.
+    segment.file_size > 0 && elf.sections.is_empty() && elf.address_of(segment.offset).is_none()
+}
+
+fn is_large(data: &Segment) -> bool {
+    data.memory_size.saturating_sub(data.file_size) > SMALL_BSS
+}
+
+/// The largest page under which an old segment loads.
+pub(super) fn page_of(load: &Segment) -> u64 {
+    if load.align.is_power_of_two() { load.align.clamp(SMALLEST_PAGE, HUGE_PAGE) } else { SMALLEST_PAGE }
+}
+
+/// Gives a segment the first offset from `end` on that agrees with its address.
+fn store_after(end: &mut u64, header: &mut Segment) {
+    header.offset = Offset(*end + header.address.0.wrapping_sub(*end) % page_of(header));
+    *end = header.offset.0 + header.file_size;
+}
+
+/// Grows a header, at either end, until its file bytes take in `part`.
+pub(super) fn cover(header: &mut Segment, part: &Part) {
+    let below = header.address.0.saturating_sub(part.address.0);
+    header.address.0 -= below;
+    header.physical_address = header.physical_address.wrapping_sub(below);
+    header.file_size = (header.file_size + below).max(part.address.0 + part.size - header.address.0);
+    header.memory_size = (header.memory_size + below).max(header.file_size);
+}
