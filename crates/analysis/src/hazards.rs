@@ -17,14 +17,17 @@ const RUNTIMES: [(&str, &[u8]); 4] = [
 ];
 
 /// A name, and the start or end of the symbols of functions that must stay.
-const FIXED_FUNCTIONS: [(&str, &[u8]); 7] = [
+const FIXED_FUNCTIONS: [(&str, &[u8]); 9] = [
     ("V8", b"Builtins_"),
     ("V8", b"v8_internal_simulator_Probe"),
     ("HotSpot", b"SafeFetch"),
     ("HotSpot", b"_SafeFetch"),
     ("OCaml", b"caml_system"),
-    ("Rust's backtrace", b"_ZN3std9backtrace9Backtrace6create"),
-    ("Rust's backtrace", b"_9Backtrace6create"),
+    // Each looks for its own address among the frames. Rust has two ways to mangle them.
+    ("Rust's backtrace", b"_ZN3std9backtrace9Backtrace7capture"),
+    ("Rust's backtrace", b"_ZN3std9backtrace9Backtrace13force_capture"),
+    ("Rust's backtrace", b"_9Backtrace7capture"),
+    ("Rust's backtrace", b"_9Backtrace13force_capture"),
 ];
 
 /// Refuses a file whose language runtime could not find its way in moved code.

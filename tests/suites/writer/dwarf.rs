@@ -71,8 +71,7 @@ fn answers(sandbox: &Sandbox, tool: &str, pairs: &[(u64, u64)]) -> [Vec<String>;
         let address = |&(old, new): &(u64, u64)| format!("{:#x}\n", if file == "old" { old } else { new });
         sandbox.write("addresses", pairs.iter().map(address).collect::<String>());
         let printed = sandbox.run(&format!("{tool} -a -e {file} <addresses"));
-        let without_discriminator = |line: &str| line.split(" (").next().unwrap().to_owned() + "\n";
-        let without_address = |answer: &str| answer.lines().skip(1).map(without_discriminator).collect::<String>();
+        let without_address = |answer: &str| answer.lines().skip(1).map(|line| format!("{line}\n")).collect::<String>();
         format!("\n{printed}").split("\n0x").skip(1).map(without_address).collect()
     })
 }

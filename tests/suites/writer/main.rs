@@ -7,3 +7,4 @@ mod instrumented;
 mod layouts;
 mod stubs;
 mod symbols;
+mod unwinding;

@@ -30,26 +30,57 @@ pub struct Lsda<'a> {
     pub specifications: &'a [u8],
 }
 
-impl<'a> Lsda<'a> {
-    /// Returns `None` for one that is damaged, or in another format, or that could not be written at another address.
-    pub fn read(elf: &Elf<'a>, fde: &Fde<'_>, fixed_address: bool) -> Option<Self> {
-        let at = |address| Some(Cursor { rest: elf.bytes_at(Address(address))?, address });
-        let mut cursor = at(fde.lsda?)?;
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Header {
+    /// What landing pads count from, if not from the FDE's start.
+    pad_base: Option<u64>,
+    type_encoding: u8,
+    type_base: Option<u64>,
+    /// How call sites are written.
+    format: u8,
+    actions: u64,
+}
+
+impl Header {
+    /// Also returns the call sites, and leaves `cursor` at the actions.
+    fn read<'a>(cursor: &mut Cursor<'a>, fixed_address: bool) -> Option<(Self, Cursor<'a>)> {
         let pad_base = match cursor.byte()? {
-            encoding::OMIT => fde.start,
-            format if fixed_address || !encoding::is_absolute(format) => cursor.pointer(format)?,
+            encoding::OMIT => None,
+            format if fixed_address || !encoding::is_absolute(format) => Some(cursor.pointer(format)?),
             _ => return None,
         };
         let type_encoding = cursor.byte()?;
         let type_base =
             if type_encoding == encoding::OMIT { None } else { Some(cursor.uleb()?.checked_add(cursor.address)?) };
         let (format, length) = (cursor.byte()?, cursor.uleb()?);
-        let mut table = cursor.part(length)?;
+        let table = cursor.part(length)?;
+        Some((Self { pad_base, type_encoding, type_base, format, actions: cursor.address }, table))
+    }
+
+    /// With basic-block sections, a function's fragments share their actions and types. Each has a header whose call
+    /// sites claim to reach up to those, but end at the next fragment's header, which may be aligned to 4 bytes. The
+    /// FDEs do not tell where that is, as linkers drop those of empty fragments.
+    fn is_repeated_at(self, table: Cursor<'_>, fixed_address: bool) -> bool {
+        [0, table.address.wrapping_neg() % 4].into_iter().any(|padding| {
+            let mut next = table;
+            next.take(padding).is_some_and(|bytes| bytes.iter().all(|&byte| byte == 0))
+                && Self::read(&mut next, fixed_address).is_some_and(|(other, _)| other == self)
+        })
+    }
+}
+
+impl<'a> Lsda<'a> {
+    /// Returns `None` for one that is damaged, or in another format, or that could not be written at another address.
+    pub fn read(elf: &Elf<'a>, fde: &Fde<'_>, fixed_address: bool) -> Option<Self> {
+        let at = |address| Some(Cursor { rest: elf.bytes_at(Address(address))?, address });
+        let mut cursor = at(fde.lsda?)?;
+        let (header, mut table) = Header::read(&mut cursor, fixed_address)?;
+        let Header { type_encoding, type_base, format, .. } = header;
+        let pad_base = header.pad_base.unwrap_or(fde.start);
 
         let mut lsda = Self { type_encoding, ..Self::default() };
-        while !table.rest.is_empty() {
+        while !table.rest.is_empty() && !header.is_repeated_at(table, fixed_address) {
             let start = fde.start.checked_add(table.number(format)?)?;
-            // With basic-block sections, each fragment's table runs on into the next fragment's header.
             let end = start.checked_add(table.number(format)?).filter(|&end| end <= fde.end)?;
             let landing_pad = Some(table.number(format)?).filter(|&pad| pad != 0).map(|pad| pad_base.wrapping_add(pad));
             if lsda.call_sites.last().is_some_and(|last| start < last.end) {

@@ -65,7 +65,7 @@ pub fn translate(
     let copied = &section[start..][..header.unit_length() - header.raw_program_buf().len()];
     with_length(out, header.encoding(), |out| {
         out.write(copied)?;
-        let mut encoder = Encoder { header: &header, out, last: None };
+        let mut encoder = Encoder { header: &header, out, last: None, is_discriminated: false };
         let (mut rows, mut sequence) = (program.rows(), Vec::new());
         while let Some((_, row)) = rows.next_row()? {
             if row.end_sequence() {
@@ -107,19 +107,16 @@ fn translate_span(rows: &[Row], span: &Span, starts: Starts<'_>, encoder: &mut E
     let (earlier, own) = before.split_at(before.partition_point(|row| row.address < span.old));
     let is_start = starts.early_start(span.old).map_or(span.kind != Kind::Inserted, |start| start == span.new.start);
     let here = |row: &Row| Row { address: span.new.start, ..*row };
-    // gdb ignores a row that repeats a line which has a discriminator. So a probe's row has none, and where the
-    // line starts after its probe, that is first said without one.
     if let (true, Some(first)) = (is_start, own.first()) {
-        let is_same_line = |row: Option<&Row>| row.is_some_and(|row| row.place.line == first.place.line);
-        if first.place.discriminator != 0 && is_same_line(encoder.last.as_ref()) && !is_same_line(earlier.last()) {
-            encoder.row(here(first).undiscriminated())?;
+        let is_repeat = |row: &Row| {
+            row.place.line == first.place.line && (row.place.discriminator != 0 || first.place.discriminator != 0)
+        };
+        if !earlier.last().is_some_and(is_repeat) {
+            encoder.restart_line(here(first))?;
         }
         own.iter().try_for_each(|row| encoder.row(here(row)))?;
-    } else {
-        let row = if span.kind == Kind::Inserted { current.undiscriminated() } else { *current };
-        if encoder.last.is_none_or(|last| last.place != row.place) {
-            encoder.row(here(&row).unmarked())?;
-        }
+    } else if encoder.last.is_none_or(|last| last.place != current.place) {
+        encoder.row(here(current).unmarked())?;
     }
     let copied = if span.kind == Kind::Copied { span.new.end - span.new.start } else { 0 };
     for row in later.iter().take_while(|row| row.address.wrapping_sub(span.old) < copied) {
@@ -134,9 +131,26 @@ struct Encoder<'a, 'data> {
     out: &'a mut Buffer,
     /// `None` between sequences.
     last: Option<Row>,
+    /// Whether a row has had a discriminator since the line last changed.
+    is_discriminated: bool,
 }
 
 impl Encoder<'_, '_> {
+    /// gdb ignores a row that repeats a line once that has a discriminator, so it would not stop where `row` follows
+    /// its own probe. A step to another line and back makes it forget, and a row without a discriminator is then seen.
+    fn restart_line(&mut self, row: Row) -> Result<(), Failure> {
+        if self.last.is_none_or(|last| last.place.line != row.place.line) {
+            return Ok(());
+        }
+        if std::mem::take(&mut self.is_discriminated) {
+            for step in [1, -1] {
+                self.out.write_u8(gimli::DW_LNS_advance_line.0)?;
+                self.out.write_sleb128(step)?;
+            }
+        }
+        if row.place.discriminator == 0 { Ok(()) } else { self.row(row.undiscriminated()) }
+    }
+
     fn row(&mut self, row: Row) -> Result<(), Failure> {
         let steps = self.steps_to(row.address)?;
         let first = Place { file: 1, line: 1, column: 0, discriminator: 0 };
@@ -162,6 +176,7 @@ impl Encoder<'_, '_> {
         ];
         flags.iter().filter(|(wanted, _)| *wanted).try_for_each(|(_, code)| self.out.write_u8(code.0))?;
         self.last = Some(row);
+        self.is_discriminated = self.is_discriminated && new.line == old.line || new.discriminator != 0;
         self.advance(steps, new.line.wrapping_sub(old.line).cast_signed())
     }
 

@@ -1,0 +1,33 @@
+//! Exceptions and backtraces pass through the copies.
+
+use bolt_web_tests::{calls, sandbox};
+
+#[test]
+fn functions_in_basic_block_sections_move_with_their_exception_tables() {
+    for flags in ["-O2", "-O0 -no-pie -fno-pie", "-O2 -s"] {
+        let sandbox = sandbox!();
+        let expected = sandbox
+            .run(&format!("clang++-19 {flags} -fbasic-block-sections=all $TESTS/cases/eh_frames.cpp -o old; ./old"));
+        let summary = sandbox.json("bolt-web-cli instrument old -o new --json");
+        let reasons = summary["functions"].as_array().unwrap().iter().filter_map(|it| it["skipped"].as_str());
+        assert_eq!(reasons.filter(|reason| reason.contains("exception")).count(), 0, "{flags}");
+        assert_eq!(sandbox.run("./new"), expected, "{flags}");
+        assert_eq!(sandbox.run("bolt-web-cli optimize old profiles -o fast >&2; ./fast"), expected, "{flags}");
+        if !flags.ends_with("-s") {
+            let report = sandbox.report("old");
+            assert_eq!(["descend", "unwound", "relay"].map(|name| calls(&report, name)), [210, 210, 30].map(Some));
+        }
+    }
+}
+
+/// A capture leaves out the frames up to its own, which it knows by its address.
+#[test]
+fn a_rust_backtrace_has_the_same_frames() {
+    let sandbox = sandbox!();
+    let main = r#"fn main() { println!("{}{}", Backtrace::force_capture(), Backtrace::capture()) }"#;
+    sandbox.write("main.rs", format!("use std::backtrace::Backtrace; {main}"));
+    sandbox.run("rustc -C strip=debuginfo main.rs -o old");
+    let expected = sandbox.run("RUST_BACKTRACE=1 ./old");
+    assert!(expected.lines().next().unwrap().contains("main::main"), "{expected}");
+    assert_eq!(sandbox.run("bolt-web-cli instrument old -o new >&2; RUST_BACKTRACE=1 ./new"), expected);
+}
