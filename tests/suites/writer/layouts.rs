@@ -100,6 +100,22 @@ fn code_can_be_aligned_for_huge_pages() {
 }
 
 #[test]
+fn large_old_code_is_aligned_for_huge_pages_too() {
+    for compiler in ["clang-19 -fuse-ld=lld", "gcc -fuse-ld=mold -no-pie", "gcc -static"] {
+        let sandbox = build(&format!("echo '.text; .skip 4 << 20' >large.s; {compiler} -Wl,-z,noexecstack large.s"));
+        extend_with(&sandbox, Cpu::X86_64, "old", "new", true, |_, _, _| {});
+        assert_survives_strip(&sandbox, Cpu::X86_64, "new", "./new", EXPECTED);
+        assert_no_new_complaints(&sandbox, "old", "new");
+        for strip in ["true", "llvm-strip-19 new"] {
+            sandbox.run(strip);
+            let new = sandbox.read("new");
+            let new = Elf::parse(&new).unwrap();
+            assert!(new.loads().all(|load| !load.is_executable() || load.distance() % HUGE_PAGE == 0), "{compiler}");
+        }
+    }
+}
+
+#[test]
 fn appended_data_stays_at_the_end() {
     for strip in ["true", "llvm-strip-19 --strip-sections"] {
         let sandbox = build("gcc");

@@ -218,7 +218,7 @@ impl<'a> Extension<'a> {
         }
         header.offset.0 = old.offset.0.wrapping_add(layout.shift);
         if let Some(load) = layout.stored_anew.iter().rfind(|load| (load.address..=load.end()).contains(&old.address)) {
-            header.offset.0 = old.offset.0.wrapping_add(layout.offset_of(load.address).0).wrapping_sub(load.offset.0);
+            header.offset.0 = layout.offset_of(load.address).0 + (old.address.0 - load.address.0);
         }
         if old.name == PADDING_SECTION.as_bytes() {
             let inside = self.parts().filter(|(_, part)| old.contains(part.address));

@@ -52,7 +52,12 @@ impl Extension<'_> {
         let elf = self.elf;
         let large_bss = self.large_bss(layout);
         let grown = self.inserted.iter().map(|&(load, _)| load).chain(own.as_ref().map(|own| own.header.address));
-        let from = grown.chain(large_bss).min().and_then(|from| elf.loads().find(|load| load.address >= from));
+        let huge_code = if grown.clone().next().is_none() { self.align_old_code(layout) } else { None };
+        let from = grown
+            .chain(large_bss)
+            .chain(huge_code)
+            .min()
+            .and_then(|from| elf.loads().find(|load| load.address >= from));
         let mut early = Vec::from_iter(own);
         early.extend(from.map(|from| self.take_out(layout, from)).unwrap_or_default());
         let late = early.iter().position(|segment| large_bss.is_some_and(|data| segment.header.contains(data)));
@@ -89,6 +94,21 @@ impl Extension<'_> {
             store_after(end, header);
         }
         Ok(())
+    }
+
+    /// Where new code is meant for huge pages, so is the old, through which calls by pointer still pass. The kernel
+    /// needs its address and offset to agree, as they do not after lld and mold. Returns the segment to store anew.
+    fn align_old_code(&self, layout: &mut Layout) -> Option<Address> {
+        self.segments.iter().find(|segment| segment.header.align == HUGE_PAGE)?;
+        let index = self.elf.segments.iter().position(|old| {
+            let holds_page = old.address.0.next_multiple_of(HUGE_PAGE) + HUGE_PAGE <= old.end().0;
+            old.kind == abi::PT_LOAD && old.is_executable() && holds_page && self.can_store_anew(old)
+        })?;
+        let code = &mut layout.headers[index];
+        (code.distance() % HUGE_PAGE != 0).then(|| {
+            code.align = HUGE_PAGE;
+            code.address
+        })
     }
 
     fn adds_code(&self) -> bool {
