@@ -12,15 +12,24 @@ use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 #[serde(rename_all = "kebab-case")]
 pub enum ExportFormat {
+    /// Every function, with its blocks, branches, callers and callees
     Json,
+    /// For llvm-bolt -data
     Fdata,
+    /// Line coverage, for genhtml
     Lcov,
+    /// Block coverage, for disassemblers' plug-ins
     Drcov,
+    /// For pprof and profile stores
     Pprof,
+    /// An object file that steers lld's function order
     CallGraphObject,
+    /// For lld --call-graph-ordering-file
     CallGraphOrder,
+    /// For lld --symbol-ordering-file
     SymbolOrder,
 }
 

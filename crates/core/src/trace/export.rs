@@ -11,11 +11,16 @@ use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 #[serde(rename_all = "kebab-case")]
 pub enum TraceFormat {
+    /// A trace, for llvm-xray
     Xray,
+    /// The names in that trace, for llvm-xray --instr_map
     XrayMap,
+    /// A trace, for Perfetto, Chrome and speedscope
     Perfetto,
+    /// A trace's stacks, for flame graphs
     Folded,
 }
 

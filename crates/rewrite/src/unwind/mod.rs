@@ -18,24 +18,18 @@ mod patches;
 mod program;
 mod section;
 
+use gimli::leb128::write::Leb128;
+
 pub(crate) use frames::{NewFrame, frames_of_copy, sized};
 pub(crate) use patches::old_frames;
 pub(crate) use section::{Description, UnwindSections};
 
-fn put_uleb(out: &mut Vec<u8>, mut value: u64) {
-    while value >= 0x80 {
-        out.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    out.push(value as u8);
+fn put_uleb(out: &mut Vec<u8>, value: u64) {
+    out.extend_from_slice(Leb128::unsigned(value).bytes());
 }
 
-fn put_sleb(out: &mut Vec<u8>, mut value: i64) {
-    while !(-0x40..0x40).contains(&value) {
-        out.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    out.push(value as u8 & 0x7f);
+fn put_sleb(out: &mut Vec<u8>, value: i64) {
+    out.extend_from_slice(Leb128::signed(value).bytes());
 }
 
 /// Appends the distance from the end of `out`, which starts at `base`, to `target`.

@@ -4,10 +4,12 @@ mod times;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use bolt_web_core::profile::{ExportFormat, FunctionOrder, FunctionQuery, Report};
 use bolt_web_core::trace::{TimeOrder, TimeQuery, TraceFormat};
+use clap::builder::PossibleValue;
 use clap::{Args, ValueEnum};
 
 use crate::debug_files::DebugOptions;
@@ -33,6 +35,7 @@ pub struct Arguments {
 /// What `run` shares with `report`.
 #[derive(Args)]
 pub struct Options {
+    /// What to write
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
     /// Write the report to this file
@@ -51,34 +54,30 @@ pub struct Options {
     debug: DebugOptions,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Format {
-    /// The functions that ran, hottest first
     Text,
-    /// Every function, with its blocks, branches, callers and callees
-    Json,
-    /// For llvm-bolt -data
-    Fdata,
-    /// Line coverage, for genhtml
-    Lcov,
-    /// Block coverage, for disassemblers' plug-ins
-    Drcov,
-    /// For pprof and profile stores
-    Pprof,
-    /// An object file that steers lld's function order
-    CallGraphObject,
-    /// For lld --call-graph-ordering-file
-    CallGraphOrder,
-    /// For lld --symbol-ordering-file
-    SymbolOrder,
-    /// A trace, for llvm-xray
-    Xray,
-    /// The names in that trace, for llvm-xray --instr_map
-    XrayMap,
-    /// A trace, for Perfetto, Chrome and speedscope
-    Perfetto,
-    /// A trace's stacks, for flame graphs
-    Folded,
+    Export(ExportFormat),
+    Trace(TraceFormat),
+}
+
+impl ValueEnum for Format {
+    fn value_variants<'a>() -> &'a [Self] {
+        static ALL: LazyLock<Vec<Format>> = LazyLock::new(|| {
+            let exports = ExportFormat::value_variants().iter().copied().map(Format::Export);
+            let traces = TraceFormat::value_variants().iter().copied().map(Format::Trace);
+            [Format::Text].into_iter().chain(exports).chain(traces).collect()
+        });
+        &ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        match self {
+            Self::Text => Some(PossibleValue::new("text").help("The functions that ran, hottest first")),
+            Self::Export(format) => format.to_possible_value(),
+            Self::Trace(format) => format.to_possible_value(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -113,7 +112,8 @@ impl Options {
     pub fn check_destination(&self, people_read_it: bool) -> Result<()> {
         let is_binary = matches!(
             self.format,
-            Format::Drcov | Format::Pprof | Format::CallGraphObject | Format::Xray | Format::XrayMap
+            Format::Export(ExportFormat::Drcov | ExportFormat::Pprof | ExportFormat::CallGraphObject)
+                | Format::Trace(TraceFormat::Xray | TraceFormat::XrayMap)
         );
         ensure!(!is_binary || !people_read_it || self.output.is_some(), "this format is binary: name a file with -o");
         Ok(())
@@ -129,7 +129,8 @@ impl Options {
                 files.iter().map(PathBuf::as_path).chain([program.path()]).chain(debug.paths()),
             )?;
         }
-        let lines = matches!(self.format, Format::Json | Format::Lcov | Format::Pprof);
+        let lines =
+            matches!(self.format, Format::Export(ExportFormat::Json | ExportFormat::Lcov | ExportFormat::Pprof));
         let path = std::path::absolute(program.path())?;
         let mut report = Report::new(&sum, &path.to_string_lossy(), program, debug.bytes(), lines)
             .with_context(|| program.name())?;
@@ -156,24 +157,15 @@ impl Options {
         let query =
             FunctionQuery { text: self.function.clone().unwrap_or_default(), order, ..FunctionQuery::default() };
         let limit = self.top.unwrap_or(usize::MAX);
-        let trace = |format: TraceFormat| -> Result<Contents<'a>> { Ok(Box::new(report.trace()?.exporter(format)?)) };
-        let format = match self.format {
-            Format::Text => return Ok(Box::new(move |out| write_text(report, query, time_order, limit, out))),
-            Format::Xray => return trace(TraceFormat::Xray),
-            Format::XrayMap => return trace(TraceFormat::XrayMap),
-            Format::Perfetto => return trace(TraceFormat::Perfetto),
-            Format::Folded => return trace(TraceFormat::Folded),
-            Format::Json => return Ok(Box::new(move |out| report.write_json(&query, limit, out))),
-            Format::Fdata => ExportFormat::Fdata,
-            Format::Lcov => ExportFormat::Lcov,
-            Format::Drcov => ExportFormat::Drcov,
-            Format::Pprof => ExportFormat::Pprof,
-            Format::CallGraphObject => ExportFormat::CallGraphObject,
-            Format::CallGraphOrder => ExportFormat::CallGraphOrder,
-            Format::SymbolOrder => ExportFormat::SymbolOrder,
-        };
-        let bytes = report.export(program, format)?;
-        Ok(Box::new(move |out| out.write_all(&bytes)))
+        Ok(match self.format {
+            Format::Text => Box::new(move |out| write_text(report, query, time_order, limit, out)),
+            Format::Trace(format) => Box::new(report.trace()?.exporter(format)?),
+            Format::Export(ExportFormat::Json) => Box::new(move |out| report.write_json(&query, limit, out)),
+            Format::Export(format) => {
+                let bytes = report.export(program, format)?;
+                Box::new(move |out| out.write_all(&bytes))
+            }
+        })
     }
 }
 
