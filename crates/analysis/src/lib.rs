@@ -34,6 +34,8 @@ pub enum Error {
     Runtime(&'static str),
     #[error("the code declares no functions and is too tangled to find them in")]
     TooTangled,
+    #[error(transparent)]
+    File(#[from] bolt_web_elf::Error),
 }
 
 /// All the code of a file.

@@ -40,7 +40,12 @@ impl<'a> Elf<'a> {
 
     /// The PT_LOAD whose memory holds `address`. Of overlapping ones the last wins, as it is mapped last.
     pub fn load_at(&self, address: Address) -> Option<&Segment> {
-        self.loads().rfind(|segment| segment.contains(address))
+        self.load_index(address).map(|index| &self.segments[index])
+    }
+
+    /// Its index in `segments`.
+    pub fn load_index(&self, address: Address) -> Option<usize> {
+        self.load_owners.of(address)
     }
 
     /// Where the byte at `address` is stored, or `None` if it is unmapped or zero-filled.

@@ -2,8 +2,9 @@
 
 use object::elf::{self as abi, DynamicTag};
 
-use crate::format::{clamped, string_at};
-use crate::{Address, Elf, Offset};
+use crate::format::{clamped, string_at, terminated};
+use crate::limits::MOST_DYNAMIC_ENTRIES;
+use crate::{Address, Elf, Error, Offset};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DynamicEntry {
@@ -29,8 +30,12 @@ impl<'a> Elf<'a> {
 
     /// The table at DT_STRTAB.
     pub fn dynamic_strings(&self) -> &'a [u8] {
+        self.dynamic_strings
+    }
+
+    fn find_dynamic_strings(&self) -> &'a [u8] {
         let bytes = self.dynamic_address(abi::DT_STRTAB).and_then(|address| self.bytes_at(address));
-        clamped(bytes.unwrap_or_default(), 0, self.dynamic_value(abi::DT_STRSZ).unwrap_or(u64::MAX))
+        terminated(clamped(bytes.unwrap_or_default(), 0, self.dynamic_value(abi::DT_STRSZ).unwrap_or(u64::MAX)))
     }
 
     pub fn dynamic_string(&self, offset: u64) -> Option<&'a [u8]> {
@@ -60,18 +65,26 @@ impl<'a> Elf<'a> {
             || self.dynamic_value(abi::DT_FLAGS_1).is_some_and(|flags| flags & abi::DF_1_NOW.0 != 0)
     }
 
-    pub(crate) fn read_dynamic(&mut self) {
-        let (Some(&segment), Some(offset)) = (self.segment(abi::PT_DYNAMIC), self.dynamic_offset()) else { return };
-        if segment.file_size == 0 || self.is_debug_file() {
-            return;
-        }
+    pub(crate) fn read_dynamic(&mut self) -> Result<(), Error> {
+        let segment = self.segment(abi::PT_DYNAMIC).filter(|segment| segment.file_size > 0 && !self.is_debug_file());
+        let (Some(&segment), Some(offset)) = (segment, self.dynamic_offset()) else { return Ok(()) };
         let mut reader = self.format.reader(clamped(self.data, offset.0, segment.file_size));
-        while let (Some(tag), Some(value)) = (reader.word(), reader.word()) {
-            if tag == 0 {
-                return;
+        loop {
+            match reader.word().zip(reader.word()) {
+                Some((0, _)) => break,
+                Some(_) if self.dynamic.len() == MOST_DYNAMIC_ENTRIES => {
+                    return Err(Error::Limit(format!("it has more than {MOST_DYNAMIC_ENTRIES} dynamic entries")));
+                }
+                Some((tag, value)) => {
+                    self.dynamic.push(DynamicEntry { tag: DynamicTag(self.format.signed(tag)), value })
+                }
+                None => {
+                    self.diagnose(offset, "the dynamic table has no DT_NULL at its end");
+                    break;
+                }
             }
-            self.dynamic.push(DynamicEntry { tag: DynamicTag(self.format.signed(tag)), value });
         }
-        self.diagnose(offset, "the dynamic table has no DT_NULL at its end");
+        self.dynamic_strings = self.find_dynamic_strings();
+        Ok(())
     }
 }

@@ -2,13 +2,18 @@
 
 use std::fmt;
 
-use crate::Offset;
+use crate::{Mismatch, Offset};
 
 /// Why a file cannot be read or written at all. Each is one sentence.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error("this is {0}")]
-    Foreign(&'static str),
+    Foreign(Mismatch),
+    /// It is ELF, of a sort that the job cannot use.
+    #[error("this is {0}")]
+    Unfit(&'static str),
+    #[error("the file is past a limit: {0}")]
+    Limit(String),
     #[error("the file is damaged: {0}")]
     Damaged(String),
     /// The file is sound, but what was asked cannot be done to it.

@@ -1,15 +1,15 @@
 //! An open file: its headers, read once, and views of what they point to.
 
-use std::borrow::Cow;
-use std::io::Read;
+use std::collections::BTreeSet;
 
 use object::elf::{self as abi, ProgramType, SectionType};
 
-use crate::format::{clamped, string_at};
-use crate::{Address, Diagnostic, DynamicEntry, Error, Format, Header, Offset, Section, Segment, SymbolTable, foreign};
-
-/// The most that one compressed section may unpack to.
-const MAX_UNPACKED_SIZE: u64 = 2 << 30;
+use crate::format::{clamped, string_at, terminated};
+use crate::owners::Owners;
+use crate::{
+    Address, Allowance, Diagnostic, DynamicEntry, Error, Format, Header, Mismatch, Offset, Section, Segment,
+    SymbolTable,
+};
 
 #[derive(Clone, Debug)]
 pub struct Elf<'a> {
@@ -26,6 +26,13 @@ pub struct Elf<'a> {
     pub dynamic_symbols: SymbolTable<'a>,
     /// What could not be read. Whatever changes a file refuses one that has any: see [`Elf::require_sound`].
     pub diagnostics: Vec<Diagnostic>,
+    pub(crate) dynamic_strings: &'a [u8],
+    pub(crate) load_owners: Owners,
+    section_owners: Owners,
+    /// Whether the compressed sections may be unpacked.
+    pub(crate) unpacking: Result<(), Error>,
+    /// Of a symbol or library.
+    pub(crate) longest_name: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,11 +69,11 @@ impl FileKind {
 }
 
 impl<'a> Elf<'a> {
-    /// Fails only when there is no whole ELF header. Any other damage goes to `diagnostics`.
+    /// Fails only past a limit, or when there is no whole ELF header. Any other damage goes to `diagnostics`.
     pub fn parse(data: &'a [u8]) -> Result<Self, Error> {
-        const TRUNCATED: Error = Error::Foreign("a truncated ELF file: it ends inside its header");
+        const TRUNCATED: Error = Error::Unfit("a truncated ELF file: it ends inside its header");
         if !data.starts_with(&abi::ELFMAG) {
-            return Err(Error::Foreign(foreign::describe(data)));
+            return Err(Error::Foreign(Mismatch::new(data, Mismatch::ELF)));
         }
         let format = match *data.get(4..6).ok_or(TRUNCATED)? {
             [class @ (1 | 2), order @ (1 | 2)] => Format { is_64: class == 2, big_endian: order == 2 },
@@ -82,29 +89,41 @@ impl<'a> Elf<'a> {
             symbols: SymbolTable::empty(format),
             dynamic_symbols: SymbolTable::empty(format),
             diagnostics: Vec::new(),
+            dynamic_strings: &[],
+            load_owners: Owners::default(),
+            section_owners: Owners::default(),
+            unpacking: Ok(()),
+            longest_name: 0,
         };
         let first_section = elf.first_section();
         elf.read_segments(first_section);
-        elf.read_sections(first_section);
-        elf.read_dynamic();
+        elf.read_sections(first_section)?;
+        elf.limit_overlap()?;
+        elf.read_dynamic()?;
         elf.read_symbols();
+        elf.longest_name = elf.limit_names()?;
+        elf.unpacking = elf.limit_unpacking();
         Ok(elf)
     }
 
     /// Refuses a file that must not be changed: a damaged one, or one whose real contents are packed away.
     pub fn require_sound(&self) -> Result<(), Error> {
         if self.is_packed_by_upx() {
-            return Err(Error::Foreign("a program packed by UPX: unpack it first, with upx -d"));
+            return Err(Error::Unfit("a program packed by UPX: unpack it first, with upx -d"));
         }
         if self.is_debug_file() {
-            return Err(Error::Foreign("a separate debug file, which holds no code: use the program itself"));
+            return Err(Error::Unfit("a separate debug file, which holds no code: use the program itself"));
         }
+        self.limit_segments()?;
         self.diagnostics.first().map_or(Ok(()), |diagnostic| Err(Error::Damaged(diagnostic.to_string())))
     }
 
+    /// UPX signs a program after its program headers, and every file in a record at its end.
     pub fn is_packed_by_upx(&self) -> bool {
         let after_segments = self.header.segments_offset.0.saturating_add(self.segments_size());
-        self.sections.is_empty() && memchr::memmem::find(clamped(self.data, after_segments, 64), b"UPX!").is_some()
+        let is_signed = |start: u64| memchr::memmem::find(clamped(self.data, start, 64), b"UPX!").is_some();
+        self.sections.is_empty() && is_signed(after_segments)
+            || self.data.last_chunk::<36>().is_some_and(|record| record.starts_with(b"UPX!"))
     }
 
     /// Whether this is what `objcopy --only-keep-debug` leaves: all the headers, and none of the loaded contents.
@@ -165,28 +184,12 @@ impl<'a> Elf<'a> {
 
     /// The allocated section of a linked file that holds `address`.
     pub fn section_at(&self, address: Address) -> Option<&Section<'a>> {
-        self.sections.iter().find(|section| section.contains(address))
+        self.section_owners.of(address).map(|index| &self.sections[index])
     }
 
     /// As much of a section as the file holds, as it is stored.
     pub fn section_bytes(&self, section: &Section<'_>) -> &'a [u8] {
         clamped(self.data, section.offset.0, section.file_size())
-    }
-
-    /// A section's contents, decompressed if need be.
-    pub fn section_contents(&self, section: &Section<'_>) -> Result<Cow<'a, [u8]>, Error> {
-        let stored = self.section_bytes(section);
-        let unpacked = if section.has_flag(abi::SHF_COMPRESSED) {
-            self.compression_header(stored).and_then(|(method, size, packed)| unpack(method, size, packed))
-        } else if let (true, Some(rest)) = (section.name.starts_with(b".zdebug"), stored.strip_prefix(b"ZLIB")) {
-            rest.split_first_chunk()
-                .and_then(|(size, packed)| unpack(abi::ELFCOMPRESS_ZLIB, u64::from_be_bytes(*size), packed))
-        } else {
-            return Ok(Cow::Borrowed(stored));
-        };
-        unpacked.map(Cow::Owned).ok_or_else(|| {
-            Error::Damaged(format!("section {} does not decompress to its stated size", section.name.escape_ascii()))
-        })
     }
 
     /// The index of the section that holds the sections' names.
@@ -215,14 +218,6 @@ impl<'a> Elf<'a> {
     /// The size of the program header table.
     pub fn segments_size(&self) -> u64 {
         (self.segments.len() * self.format.segment_size()) as u64
-    }
-
-    fn compression_header(&self, stored: &'a [u8]) -> Option<(abi::CompressionType, u64, &'a [u8])> {
-        let mut reader = self.format.reader(stored);
-        let method = abi::CompressionType(reader.u32()?);
-        reader.bytes(self.format.by_class(0, 4))?;
-        let (size, _align) = (reader.word()?, reader.word()?);
-        Some((method, size, reader.rest))
     }
 
     pub(crate) fn diagnose(&mut self, offset: Offset, message: impl Into<String>) {
@@ -267,9 +262,12 @@ impl<'a> Elf<'a> {
         let records =
             self.header_table("program", segments_offset, count, segment_entry_size, self.format.segment_size());
         self.segments = records.into_iter().filter_map(|record| Segment::read(self.format.reader(record))).collect();
+        let loads = (0..).zip(&self.segments).filter(|(_, segment)| segment.kind == abi::PT_LOAD);
+        self.load_owners =
+            Owners::new(loads.map(|(index, load)| (index, load.address, load.memory_size)), BTreeSet::last);
     }
 
-    fn read_sections(&mut self, first_section: Option<Section<'_>>) {
+    fn read_sections(&mut self, first_section: Option<Section<'_>>) -> Result<(), Error> {
         let Header { sections_offset, section_count, section_entry_size, .. } = self.header;
         let count = match (section_count, first_section) {
             (0, Some(first)) => first.size,
@@ -279,7 +277,9 @@ impl<'a> Elf<'a> {
             self.header_table("section", sections_offset, count, section_entry_size, self.format.section_size());
         self.sections =
             (0..).zip(records).filter_map(|(index, record)| Section::read(index, self.format.reader(record))).collect();
-        self.name_sections();
+        self.name_sections()?;
+        let extents = self.sections.iter().map(|section| (section.index, section.address, section.memory_size()));
+        self.section_owners = Owners::new(extents, BTreeSet::first);
 
         let cut_segment = self.segments.iter().position(|segment| self.is_cut_off(segment.offset, segment.file_size));
         if let Some(index) = cut_segment.filter(|_| !self.is_debug_file()) {
@@ -289,20 +289,22 @@ impl<'a> Elf<'a> {
         if let Some(&Section { offset, index, name, .. }) = cut_section {
             self.diagnose(offset, format!("section {index} ({}) runs past the end of the file", name.escape_ascii()));
         }
+        Ok(())
     }
 
-    fn name_sections(&mut self) {
+    fn name_sections(&mut self) -> Result<(), Error> {
         let index = self.section_names_index();
         if index == 0 {
-            return;
+            return Ok(());
         }
-        let names = self.section(index).map_or(&[][..], |section| self.section_bytes(section));
-        let mut unnamed = None;
+        let names = terminated(self.section(index).map_or(&[], |section| self.section_bytes(section)));
+        let (mut unnamed, mut allowance) = (None, Allowance::for_names(self.data));
         for section in &mut self.sections {
             match string_at(names, section.name_offset.into()) {
                 Some(name) => section.name = name,
                 None => unnamed = unnamed.or(Some(section.index)),
             }
+            allowance.spend(section.name.len() as u64, "the names of its sections")?;
         }
         if let Some(index) = unnamed {
             self.diagnose(
@@ -310,27 +312,6 @@ impl<'a> Elf<'a> {
                 format!("the name of section {index} is outside the table of names"),
             );
         }
+        Ok(())
     }
-}
-
-/// Grows the output as data arrives, so that a false size allocates nothing.
-fn unpack(method: abi::CompressionType, size: u64, mut packed: &[u8]) -> Option<Vec<u8>> {
-    if size > MAX_UNPACKED_SIZE {
-        return None;
-    }
-    let mut unpacked = Vec::new();
-    match method {
-        abi::ELFCOMPRESS_ZLIB => {
-            unpacked = miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(packed, size as usize).ok()?;
-        }
-        // lld writes one frame per megabyte.
-        abi::ELFCOMPRESS_ZSTD => {
-            while !packed.is_empty() && unpacked.len() as u64 <= size {
-                let frame = ruzstd::decoding::StreamingDecoder::new(&mut packed).ok()?;
-                frame.take(size + 1 - unpacked.len() as u64).read_to_end(&mut unpacked).ok()?;
-            }
-        }
-        _ => return None,
-    }
-    (unpacked.len() as u64 == size).then_some(unpacked)
 }

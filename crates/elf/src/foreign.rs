@@ -1,44 +1,119 @@
-//! Names what a file is when it is not ELF, with the way to get from it to one that is.
+//! Names what a file is when it is not what was asked for, with the way to get from it to one that is.
 
-const SIGNATURES: &[(&[u8], &str)] = &[
-    (b"#!", "a script, not an ELF file: use the program that it starts"),
-    (b"\xef\xbb\xbf#!", "a script, not an ELF file: use the program that it starts"),
-    (b"!<arch>\ndebian-binary", "a Debian package, not an ELF file: unpack it first"),
-    (b"!<arch>\n", "an archive of object files, not a single ELF file"),
-    (b"!<thin>\n", "a thin archive, which only names its members: open those"),
-    (b"\xed\xab\xee\xdb", "an RPM package, not an ELF file: unpack it first"),
-    (b"MZ", "a Windows or UEFI (PE) program, not an ELF file"),
-    (b"\xcf\xfa\xed\xfe", "a macOS (Mach-O) file, not an ELF file"),
-    (b"\xce\xfa\xed\xfe", "a macOS (Mach-O) file, not an ELF file"),
-    (b"\xfe\xed\xfa", "a macOS (Mach-O) file, not an ELF file"),
-    (b"\xca\xfe\xba\xbe", "a universal Mach-O file or a Java class, not an ELF file"),
-    (b"\0asm", "a WebAssembly module, not an ELF file"),
-    (b"BC\xc0\xde", "LLVM bitcode, not an ELF file: compile it without -flto, or link it"),
-    (b"\x1f\x8b", "a gzip file, not an ELF file: decompress it first"),
-    (b"\xfd7zXZ\0", "an xz file, not an ELF file: decompress it first"),
-    (b"\x28\xb5\x2f\xfd", "a zstd file, not an ELF file: decompress it first"),
-    (b"BZh", "a bzip2 file, not an ELF file: decompress it first"),
-    (b"PK\x03\x04", "a zip archive, not an ELF file: unpack it first"),
+use std::fmt;
+
+const DECOMPRESS: &str = "decompress it first";
+const UNPACK: &str = "unpack it first";
+
+/// A kind of file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Foreign {
+    what: &'static str,
+    /// How to get at what it holds, whatever that is.
+    remedy: Option<&'static str>,
+    /// How to get from it to an ELF file.
+    way_to_elf: Option<&'static str>,
+}
+
+const fn plain(what: &'static str) -> Foreign {
+    Foreign { what, remedy: None, way_to_elf: None }
+}
+
+const fn wrapper(what: &'static str, remedy: &'static str) -> Foreign {
+    Foreign { remedy: Some(remedy), ..plain(what) }
+}
+
+const fn near_elf(what: &'static str, way: &'static str) -> Foreign {
+    Foreign { way_to_elf: Some(way), ..plain(what) }
+}
+
+const SCRIPT: Foreign = near_elf("a script", "use the program that it starts");
+const MACH_O: Foreign = plain("a macOS (Mach-O) file");
+const PROFILE: Foreign = near_elf("a bolt-web profile", "give the program that it was taken of");
+const UTF_16: Foreign = wrapper("UTF-16 text", "save it as UTF-8");
+const TEXT: Foreign = plain("a text file");
+
+const SIGNATURES: &[(&[u8], Foreign)] = &[
+    (b"\x7fELF", plain("an ELF file")),
+    (b"#!", SCRIPT),
+    (b"\xef\xbb\xbf#!", SCRIPT),
+    (b"!<arch>\ndebian-binary", wrapper("a Debian package", UNPACK)),
+    (b"!<arch>\n", near_elf("an archive of object files", "extract one with ar")),
+    (b"!<thin>\n", near_elf("a thin archive", "open the files that it names")),
+    (b"\xed\xab\xee\xdb", wrapper("an RPM package", UNPACK)),
+    (b"MZ", plain("a Windows or UEFI (PE) program")),
+    (b"\xcf\xfa\xed\xfe", MACH_O),
+    (b"\xce\xfa\xed\xfe", MACH_O),
+    (b"\xfe\xed\xfa", MACH_O),
+    (b"\xca\xfe\xba\xbe", plain("a universal Mach-O file or a Java class")),
+    (b"\xca\xfe\xba\xbf", MACH_O),
+    (b"\0asm", plain("a WebAssembly module")),
+    (b"BC\xc0\xde", near_elf("LLVM bitcode", "compile it without -flto, or link it")),
+    (b"\x1f\x8b", wrapper("a gzip file", DECOMPRESS)),
+    (b"\xfd7zXZ\0", wrapper("an xz file", DECOMPRESS)),
+    (b"\x5d\0\0", wrapper("an LZMA file", DECOMPRESS)),
+    (b"\x28\xb5\x2f\xfd", wrapper("a zstd file", DECOMPRESS)),
+    (b"\x04\x22\x4d\x18", wrapper("an LZ4 file", DECOMPRESS)),
+    (b"BZh", wrapper("a bzip2 file", DECOMPRESS)),
+    (b"PK\x03\x04", wrapper("a zip archive", UNPACK)),
+    (b"7z\xbc\xaf\x27\x1c", wrapper("a 7-Zip archive", UNPACK)),
+    (b"hsqs", wrapper("a SquashFS image", UNPACK)),
+    (b"BWPROF", PROFILE),
+    (b"BWPSET", PROFILE),
+    (b"PERFILE2", plain("a recording by perf")),
+    (b"version https://git-lfs", wrapper("a Git LFS pointer", "fetch the file with git lfs pull")),
+    (b"\xff\xfe", UTF_16),
+    (b"\xfe\xff", UTF_16),
 ];
 
-const LINKER_SCRIPT_COMMANDS: [&str; 5] = ["GROUP (", "GROUP(", "INPUT (", "INPUT(", "OUTPUT_FORMAT"];
+const LINKER_SCRIPT_COMMANDS: [&str; 9] =
+    ["GROUP (", "GROUP(", "INPUT (", "INPUT(", "OUTPUT_FORMAT", "OUTPUT_ARCH", "ENTRY(", "SECTIONS\n", "SECTIONS {"];
 
-/// Completes the sentence "this is ...".
-pub(crate) fn describe(data: &[u8]) -> &'static str {
-    if data.is_empty() {
-        return "an empty file, not an ELF file";
+impl Foreign {
+    pub fn of(file: &[u8]) -> Option<Self> {
+        if let Some(&(_, kind)) = SIGNATURES.iter().find(|(signature, _)| file.starts_with(signature)) {
+            return Some(kind);
+        }
+        let start = &file[..file.len().min(4096)];
+        let holds = |text: &&str| memchr::memmem::find(start, text.as_bytes()).is_some();
+        match () {
+            () if file.is_empty() => Some(plain("an empty file")),
+            () if start.get(257..262) == Some(b"ustar") => Some(wrapper("a tar archive", UNPACK)),
+            () if start.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()) => None,
+            () if LINKER_SCRIPT_COMMANDS.iter().any(holds) => {
+                Some(near_elf("a linker script", "use the library that it names"))
+            }
+            () => Some(TEXT),
+        }
     }
-    if let Some((_, description)) = SIGNATURES.iter().find(|(signature, _)| data.starts_with(signature)) {
-        return description;
+
+    /// Whether it is text of no kind that we know.
+    pub fn is_plain_text(self) -> bool {
+        self == TEXT
     }
-    let start = &data[..data.len().min(1024)];
-    if start.get(257..262) == Some(b"ustar") {
-        "a tar archive, not an ELF file: unpack it first"
-    } else if start.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()) {
-        "not an ELF file"
-    } else if LINKER_SCRIPT_COMMANDS.iter().any(|command| memchr::memmem::find(start, command.as_bytes()).is_some()) {
-        "a linker script, not an ELF file: use the library that it names"
-    } else {
-        "a text file, not an ELF file"
+}
+
+/// Completes the sentence "this is ..." for a file that is not what was wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mismatch {
+    found: Option<Foreign>,
+    wanted: &'static str,
+}
+
+impl Mismatch {
+    pub(crate) const ELF: &str = "an ELF file";
+
+    /// `wanted` has its article, as in "an edit list".
+    pub fn new(file: &[u8], wanted: &'static str) -> Self {
+        Self { found: Foreign::of(file), wanted }
+    }
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(found) = self.found else { return write!(formatter, "not {}", self.wanted) };
+        write!(formatter, "{}, not {}", found.what, self.wanted)?;
+        let advice = found.remedy.or(found.way_to_elf.filter(|_| self.wanted == Self::ELF));
+        advice.map_or(Ok(()), |advice| write!(formatter, ": {advice}"))
     }
 }

@@ -131,3 +131,8 @@ pub(crate) fn string_at(table: &[u8], start: u64) -> Option<&[u8]> {
     let rest = table.get(usize::try_from(start).ok()?..)?;
     Some(&rest[..memchr::memchr(0, rest)?])
 }
+
+/// A table of strings up to its last NUL, so that no look-up searches an unterminated tail in vain.
+pub(crate) fn terminated(table: &[u8]) -> &[u8] {
+    &table[..memchr::memrchr(0, table).map_or(0, |last| last + 1)]
+}

@@ -2,7 +2,7 @@
 
 use object::elf::{self as abi, SymbolBind, SymbolType, SymbolVisibility};
 
-use crate::format::{clamped, string_at};
+use crate::format::{clamped, string_at, terminated};
 use crate::{Address, Elf, Format, Offset, Section, Writer};
 
 const FIRST_RESERVED_SECTION: u16 = 0xff00;
@@ -63,13 +63,15 @@ pub struct SymbolTable<'a> {
     pub offset: Offset,
     pub records: &'a [u8],
     pub strings: &'a [u8],
+    /// `strings`, up to its last NUL.
+    names: &'a [u8],
     /// SHT_SYMTAB_SHNDX: the section indices that do not fit a record.
     large_indices: &'a [u8],
 }
 
 impl<'a> SymbolTable<'a> {
     pub(crate) fn empty(format: Format) -> Self {
-        Self { format, offset: Offset(0), records: &[], strings: &[], large_indices: &[] }
+        Self { format, offset: Offset(0), records: &[], strings: &[], names: &[], large_indices: &[] }
     }
 
     /// The number of symbols, the null one included.
@@ -93,7 +95,7 @@ impl<'a> SymbolTable<'a> {
             1..FIRST_RESERVED_SECTION => Some(raw_section.into()),
             _ => None,
         };
-        let name = string_at(self.strings, name_offset.into()).unwrap_or_default();
+        let name = string_at(self.names, name_offset.into()).unwrap_or_default();
         let (kind, binding) = (SymbolType(info & 0xf), SymbolBind(info >> 4));
         Some(Symbol { index, name, name_offset, value, size, kind, binding, other, raw_section, section })
     }
@@ -120,6 +122,7 @@ impl<'a> Elf<'a> {
             offset: section.offset,
             records: self.section_bytes(section),
             strings: bytes(self.section(section.link)),
+            names: terminated(bytes(self.section(section.link))),
             large_indices: bytes(self.sections.iter().find(extends_it)),
         }
     }
@@ -145,8 +148,9 @@ impl<'a> Elf<'a> {
             _ => self.dynamic_symbols_size(address),
         };
         let records = clamped(bytes, 0, size);
+        let strings = self.dynamic_strings();
         self.dynamic_symbols =
-            SymbolTable { offset, records, strings: self.dynamic_strings(), ..SymbolTable::empty(self.format) };
+            SymbolTable { offset, records, strings, names: strings, ..SymbolTable::empty(self.format) };
     }
 
     /// No tag gives the size. A hash table does, unless it is GNU's and empty; then the table ends where the next begins.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use object::elf::{self as abi, DynamicTag};
 
 use crate::format::{clamped, string_at};
+use crate::limits::SHORT_NAME;
 use crate::{Elf, Format};
 
 const HIDDEN: u16 = 0x8000;
@@ -48,7 +49,8 @@ impl<'a> Elf<'a> {
         let format = self.format;
         let half = |record: &[u8], at: u64| format.reader(clamped(record, at, 2)).u16();
         let word = |record: &[u8], at: u64| format.reader(clamped(record, at, 4)).u32();
-        let string = |record: &[u8], at: u64| string_at(strings, word(record, at)?.into());
+        let string =
+            |record: &[u8], at: u64| string_at(clamped(strings, word(record, at)?.into(), SHORT_NAME as u64), 0);
         let follow = |record: &'a [u8], at: u64| record.get(word(record, at).filter(|&step| step != 0)? as usize..);
         let list =
             |first: Option<&'a [u8]>, next_at: u64| std::iter::successors(first, move |record| follow(record, next_at));

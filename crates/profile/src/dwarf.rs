@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use addr2line::{Context, Location};
 use bolt_web_elf::Elf;
-use gimli::{EndianArcSlice, RunTimeEndian, SectionId};
+use gimli::{AbbreviationsCacheStrategy, EndianArcSlice, Reader as _, RunTimeEndian, Section, SectionId};
 
 type Reader = EndianArcSlice<RunTimeEndian>;
 
 /// Names that refer to each other in a circle must not go on for ever.
 const DEEPEST_INLINING: usize = 256;
+/// addr2line recurses into nested entries.
+const DEEPEST_NESTING: isize = 1000;
 
 pub struct Dwarf {
     context: Context<Reader>,
@@ -43,6 +45,8 @@ impl Dwarf {
         if let Some(supplement) = supplement {
             dwarf.load_sup(|id| section(supplement, id))?;
         }
+        dwarf.populate_abbreviations_cache(AbbreviationsCacheStrategy::Duplicates);
+        refuse_past_limits(&dwarf)?;
         Ok(Context::from_dwarf(dwarf).ok().map(|context| Self { context }))
     }
 
@@ -81,6 +85,40 @@ impl Dwarf {
     pub fn outer_frame(&self, address: u64) -> Option<Frame<'_>> {
         self.frames(address).pop()
     }
+}
+
+fn refuse_past_limits(dwarf: &gimli::Dwarf<Reader>) -> Result<(), bolt_web_elf::Error> {
+    let refuse = |problem: String| Err(bolt_web_elf::Error::Limit(problem));
+    // Each unit gets its own copy of a line table that several share.
+    let mut lines_left = 16 * dwarf.debug_line.reader().len() as u64 + (16 << 20);
+    for unit in dwarf.units().map_while(Result::ok).filter_map(|header| dwarf.unit(header).ok()) {
+        let mut tags = tags(&unit).peekable();
+        let has_code = tags.peek().is_some_and(|&(_, tag)| tag == gimli::DW_TAG_compile_unit);
+        let lines = unit.line_program.as_ref().filter(|_| has_code).map_or(0, |lines| lines.header().unit_length());
+        let Some(left) = lines_left.checked_sub(lines as u64) else {
+            return refuse("the units of its DWARF use the same line tables more than 16 times over".into());
+        };
+        lines_left = left;
+        if tags.any(|(depth, _)| depth > DEEPEST_NESTING) {
+            return refuse(format!("its DWARF nests more than {DEEPEST_NESTING} entries deep"));
+        }
+    }
+    Ok(())
+}
+
+/// The depth and tag of each entry, up to any damage.
+fn tags(unit: &gimli::Unit<Reader>) -> impl Iterator<Item = (isize, gimli::DwTag)> {
+    let mut entries = unit.entries_raw(None).ok();
+    std::iter::from_fn(move || {
+        let entries = entries.as_mut()?;
+        loop {
+            let depth = entries.next_depth();
+            if let Some(abbreviation) = entries.read_abbreviation().ok()? {
+                entries.skip_attributes(abbreviation.attributes()).ok()?;
+                return Some((depth, abbreviation.tag()));
+            }
+        }
+    })
 }
 
 fn line(location: Location<'_>) -> Option<Line<'_>> {

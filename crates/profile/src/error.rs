@@ -1,11 +1,12 @@
 //! Why a profile was refused. Each is one sentence, to which the front end adds the file's name.
 
+use bolt_web_elf::Mismatch;
 use bolt_web_format::file::HeaderError;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    #[error("this is not a bolt-web profile")]
-    NotAProfile,
+    #[error("this is {0}")]
+    NotAProfile(Mismatch),
     #[error("this profile has version {0}, which needs a newer bolt-web")]
     Version(u16),
     #[error("this profile is truncated: it has {found} of at least {expected} bytes")]
@@ -27,7 +28,7 @@ pub enum Error {
 impl Error {
     pub(crate) fn in_header(error: HeaderError, file: &[u8]) -> Self {
         match error {
-            HeaderError::NotAProfile => Self::NotAProfile,
+            HeaderError::NotAProfile => Self::NotAProfile(Mismatch::new(file, "a bolt-web profile")),
             HeaderError::Version(version) => Self::Version(version),
             HeaderError::Damaged => Self::Damaged("its header holds impossible values"),
             HeaderError::Truncated { expected } => Self::Truncated { found: file.len() as u64, expected },

@@ -11,12 +11,14 @@
 
 use std::borrow::Cow;
 
+use bolt_web_elf::Foreign;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::symbols::Origin;
 use crate::{Error, Symbols, Transfer, Weights};
 
 pub(crate) const UNNAMED_PREFIX: &str = "__BOLT_FDE_FUNCat";
+const MOST_FIELDS: usize = 8;
 
 /// How many of the functions that a file names are in the program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +30,7 @@ pub struct Matches {
 /// Whether `file` starts as an `.fdata` file does.
 pub fn is_fdata(file: &[u8]) -> bool {
     // Any text will do, so that a bad first line is named like any other.
-    !file.is_empty() && !crate::is_profile(file) && !file.iter().take(256).any(|&byte| byte == 0)
+    Foreign::of(&file[..file.len().min(256)]).is_some_and(Foreign::is_plain_text)
 }
 
 impl Weights {
@@ -110,19 +112,19 @@ fn number(field: &str) -> Result<u64, &'static str> {
     field.parse().map_err(|_| "a count is not a whole number")
 }
 
-/// Splits at spaces, but for those after a backslash.
+/// Splits at spaces, but for those after a backslash. Stops at the first field too many.
 fn fields(line: &str) -> Vec<String> {
-    let mut fields = vec![String::new()];
-    let mut characters = line.chars();
-    while let Some(character) = characters.next() {
-        match (character, fields.last_mut()) {
-            ('\\', Some(field)) => field.extend(characters.next()),
-            (' ' | '\t' | '\r', _) | (_, None) => fields.push(String::new()),
-            (_, Some(field)) => field.push(character),
+    let is_space = |character: &char| matches!(character, ' ' | '\t' | '\r');
+    let mut characters = line.chars().peekable();
+    let next_field = || {
+        while characters.next_if(is_space).is_some() {}
+        let mut field = String::new();
+        while let Some(character) = characters.next_if(|character| !is_space(character)) {
+            field.extend(if character == '\\' { characters.next() } else { Some(character) });
         }
-    }
-    fields.retain(|field| !field.is_empty());
-    fields
+        Some(field).filter(|field| !field.is_empty())
+    };
+    std::iter::from_fn(next_field).take(MOST_FIELDS + 1).collect()
 }
 
 /// Every spelling of every function: `name`, `name/N` and `name/FILE/N`.

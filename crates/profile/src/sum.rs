@@ -97,7 +97,19 @@ impl Sum {
 
     /// Works out the counts of functions, blocks and edges.
     pub fn profile(&self) -> Profile {
-        self.recordings.values().map(Profile::derive).reduce(Profile::combine).unwrap_or_default()
+        combined(&self.recordings.values().collect::<Vec<_>>())
+    }
+}
+
+/// By halves, as one at a time would take time that grows with the square of their number.
+fn combined(recordings: &[&Recording]) -> Profile {
+    match recordings {
+        [] => Profile::default(),
+        [only] => Profile::derive(only),
+        _ => {
+            let (first, second) = recordings.split_at(recordings.len() / 2);
+            combined(first).combine(combined(second))
+        }
     }
 }
 
@@ -135,6 +147,9 @@ pub(crate) fn images(file: &[u8]) -> Result<Vec<Image<'_>>, Error> {
             _ if rest.len() < file::HEADER_SIZE => truncated(before + file::HEADER_SIZE as u64),
             other => other,
         })?;
+        if image.header.mode() == Mode::Trace {
+            return Err(Error::Damaged("it is a sum, and yet holds a trace"));
+        }
         rest = &rest[image.header.file_size() as usize..];
         images.push(image);
     }

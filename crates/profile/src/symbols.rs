@@ -63,11 +63,7 @@ impl Symbols {
     }
 
     fn read(&mut self, table: &SymbolTable<'_>, dynamic: bool) {
-        // Symbols can share the bytes of one long name, but only a damaged file does so many times over.
-        let mut budget = table.strings.len().saturating_mul(16);
         for symbol in table.iter() {
-            let Some(rest) = budget.checked_sub(symbol.name.len()) else { break };
-            budget = rest;
             let name: Box<str> = String::from_utf8_lossy(symbol.name).into();
             if symbol.kind == abi::STT_FILE {
                 self.files.push(name);

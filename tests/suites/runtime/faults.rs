@@ -1,5 +1,6 @@
 //! `deny` takes the numbers of x86-64's system calls, and of errors.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use bolt_web_format::file::{HEADER_SIZE, TALLY_OFFSET};
@@ -9,6 +10,24 @@ use crate::support::*;
 
 /// What the program counts when it is given no way to run.
 const PLAIN_RUN: u64 = 100;
+const THREADED_RUN: u64 = 1_200_100;
+
+const THE_PROFILE: &str = "profiles/stress.";
+/// No path starts with this.
+const NOTHING: &str = "/";
+
+/// Runs `work`, which may make, change or remove no file whose path does not start with `allowed`.
+#[track_caller]
+fn touching_only<T>(sandbox: &Sandbox, allowed: &str, work: impl FnOnce() -> T) -> T {
+    let list = || -> BTreeSet<String> {
+        let listing = sandbox.run(r"find . ! -type d ! -type p -printf '%P %i %s %m %T@\n' -exec md5sum --tag {} +");
+        let lines = listing.lines().map(|line| line.trim_start_matches("MD5 (./"));
+        lines.filter(|line| !line.starts_with(allowed)).map(str::to_owned).collect()
+    };
+    let (before, result, after) = (list(), work(), list());
+    assert_eq!(before.symmetric_difference(&after).collect::<Vec<_>>(), [""; 0]);
+    result
+}
 
 /// The program must succeed, with one line from the runtime that names the cause.
 #[track_caller]
@@ -21,10 +40,25 @@ fn run_with_complaint(sandbox: &Sandbox, script: &str, cause: &str) -> u64 {
 #[test]
 fn sixty_four_processes_start_at_once() {
     let sandbox = stress("gcc", "");
-    let script = "mkfifo gate; for i in $(seq 64); do (: <gate; exec ./stress) & done; sleep 0.3; exec 3>gate; wait";
-    assert_eq!(run_quietly(&sandbox, script), 64 * PLAIN_RUN);
-    let tally = profile(&sandbox, "").0.tally;
-    assert_eq!((hits(&sandbox), tally.runs, tally.finished), (Some(64 * PLAIN_RUN), 64, 64));
+    let start_all = || {
+        let script = "mkfifo gate; for i in $(seq 64); do (: <gate; ./stress || echo failed >&2) & done
+            sleep 0.3; exec 3>gate; wait; rm gate";
+        assert_eq!(touching_only(&sandbox, THE_PROFILE, || run_quietly(&sandbox, script)), 64 * PLAIN_RUN);
+    };
+    let assert_all_counted = || {
+        let tally = profile(&sandbox, "").0.tally;
+        assert_eq!((hits(&sandbox), tally.runs, tally.finished), (Some(64 * PLAIN_RUN), 64, 64));
+    };
+    start_all();
+    assert_all_counted();
+
+    // They also agree on the next name.
+    let damaged = profiles(&sandbox, "").remove(0);
+    fs::write(&damaged, "damaged").unwrap();
+    start_all();
+    assert_eq!(fs::read(&damaged).unwrap(), b"damaged");
+    fs::remove_file(damaged).unwrap();
+    assert_all_counted();
 }
 
 #[test]
@@ -60,11 +94,41 @@ fn a_folder_that_takes_no_profile_costs_one_line() {
         (&format!("BOLT_WEB_PROFILE_DIR={long_name}"), "errno 36"),
         ("ulimit -f 1;", "file size limit"),
     ] {
-        assert_eq!(run_with_complaint(&sandbox, &format!("{prefix} ./stress threads"), cause), 1_200_100);
-        assert!(profiles(&sandbox, "").is_empty(), "{prefix}");
+        let run = || run_with_complaint(&sandbox, &format!("{prefix} ./stress threads"), cause);
+        assert_eq!(touching_only(&sandbox, NOTHING, run), THREADED_RUN);
     }
     let script = "mkdir gone; cd gone; rmdir ../gone; env -i $OLDPWD/stress";
-    assert_eq!(run_with_complaint(&sandbox, script, "no such folder"), PLAIN_RUN);
+    assert_eq!(touching_only(&sandbox, NOTHING, || run_with_complaint(&sandbox, script, "no such folder")), PLAIN_RUN);
+}
+
+#[test]
+fn a_run_that_cannot_add_to_the_profile_says_so_and_leaves_it_whole() {
+    let sandbox = stress("gcc", "");
+    launcher(&sandbox, "deny");
+    run_quietly(&sandbox, "./stress");
+    for (errno, call, cause) in [(28, 285, "no space left"), (30, 257, "read-only"), (24, 257, "too many open files")] {
+        // The loader opens its libraries for reading only.
+        let condition = if call == 257 { "2 2" } else { "" };
+        let script = format!("./deny {call} {errno} {condition} -- ./stress threads");
+        assert_eq!(touching_only(&sandbox, NOTHING, || run_with_complaint(&sandbox, &script, cause)), THREADED_RUN);
+    }
+    assert_eq!((hits(&sandbox), profile(&sandbox, "").0.tally.runs), (Some(PLAIN_RUN), 1));
+}
+
+#[test]
+fn the_profile_may_get_the_number_of_a_closed_standard_descriptor() {
+    let sandbox = stress("gcc", "");
+    let script = "./stress threads 2>&-; BOLT_WEB_PROFILE_DIR=stress/below ./stress 2>&-";
+    assert_eq!(touching_only(&sandbox, THE_PROFILE, || run_quietly(&sandbox, script)), THREADED_RUN + PLAIN_RUN);
+    assert_eq!(hits(&sandbox), Some(THREADED_RUN));
+}
+
+#[test]
+fn descriptors_that_run_out_later_cost_no_count() {
+    let sandbox = stress("gcc", "");
+    let total = touching_only(&sandbox, THE_PROFILE, || run_quietly(&sandbox, "./stress no_descriptors"));
+    assert_eq!((hits(&sandbox), profiles(&sandbox, "").len()), (Some(total), 1));
+    assert_eq!(total, run_quietly(&sandbox, "old/stress no_descriptors"));
 }
 
 #[test]
@@ -79,15 +143,31 @@ fn a_disk_that_fills_later_costs_no_count() {
     let sandbox = stress("gcc", "");
     let first = run_quietly(&sandbox, "./stress");
     let blocks = profile(&sandbox, "").1.len() / 512;
-    let second = run_quietly(&sandbox, &format!("ulimit -f {blocks}; ./stress threads"));
-    assert_eq!(hits(&sandbox), Some(first + second));
+    let script = format!("ulimit -f {blocks}; ./stress threads");
+    assert_eq!(touching_only(&sandbox, THE_PROFILE, || run_quietly(&sandbox, &script)), THREADED_RUN);
+    assert_eq!(hits(&sandbox), Some(first + THREADED_RUN));
+
+    // Only the first reservation starts at offset 0.
+    launcher(&sandbox, "deny");
+    let script = "./deny 285 28 2 0xffffffff -- ./stress threads";
+    assert_eq!(touching_only(&sandbox, THE_PROFILE, || run_quietly(&sandbox, script)), THREADED_RUN);
+    assert_eq!((hits(&sandbox), profile(&sandbox, "").1.len() / 512), (Some(first + 2 * THREADED_RUN), blocks));
 }
 
 #[test]
 fn a_folder_that_vanishes_meanwhile_costs_no_count() {
     let sandbox = stress("gcc", "");
-    let total = run_quietly(&sandbox, "./stress vanished_folder; mv moved profiles");
-    assert_eq!(hits(&sandbox), Some(total));
+    let script = "./stress vanished_folder; test ! -e profiles; mv moved profiles";
+    let total = touching_only(&sandbox, THE_PROFILE, || run_quietly(&sandbox, script));
+    assert_eq!((hits(&sandbox), total), (Some(total), THREADED_RUN + 10));
+}
+
+#[test]
+fn a_run_whose_profile_was_removed_stays_out_of_the_next_one() {
+    let sandbox = stress("gcc", "");
+    let total = touching_only(&sandbox, THE_PROFILE, || run_quietly(&sandbox, "./stress replaced_folder"));
+    assert_eq!(total, THREADED_RUN + PLAIN_RUN);
+    assert_eq!((hits(&sandbox), profile(&sandbox, "").0.tally.runs), (Some(PLAIN_RUN), 1));
 }
 
 #[test]
@@ -116,7 +196,8 @@ fn with_no_descriptor_at_the_start_the_profile_is_written_at_exit() {
         }",
     );
     sandbox.run(&format!("gcc {COMPILE} -static late.c -o old; bolt-web-cli instrument old -o new"));
-    run_with_complaint(&sandbox, "ulimit -n 3; exec ./new", "too many open files");
+    let run = || run_with_complaint(&sandbox, "ulimit -n 3; exec ./new", "too many open files");
+    assert_eq!((touching_only(&sandbox, "profiles/old.", run), profiles(&sandbox, "").len()), (99, 1));
     let report = sandbox.report("old");
     assert_eq!((calls(&report, "hit"), &report["runs"], &report["finished"]), (Some(99), &1.into(), &1.into()));
 }
@@ -134,6 +215,7 @@ fn a_damaged_profile_is_left_as_it_is() {
     let truncated = |size: usize| sound[..size].to_vec();
     let damages = [
         vec![],
+        vec![0; sound.len()],
         truncated(100),
         truncated(sound.len() - 1),
         flipped(6),
@@ -143,11 +225,25 @@ fn a_damaged_profile_is_left_as_it_is() {
     for damaged in damages {
         sandbox.run("rm -r profiles; mkdir profiles");
         fs::write(&path, &damaged).unwrap();
-        run_quietly(&sandbox, "./stress; ./stress");
-        assert!(fs::read(&path).unwrap() == damaged);
+        let next_name = format!("profiles/{}.1.bwprof", path.file_stem().unwrap().display());
+        assert_eq!(touching_only(&sandbox, &next_name, || run_quietly(&sandbox, "./stress; ./stress")), 2 * PLAIN_RUN);
+        // A sum without it would be short.
+        assert!(sandbox.refusal("bolt-web-cli report old/stress profiles").contains("profiles/stress."));
         fs::remove_file(&path).unwrap();
         assert_eq!((hits(&sandbox), profile(&sandbox, "").0.tally.runs), (Some(2 * PLAIN_RUN), 2));
     }
+}
+
+#[test]
+fn with_every_name_taken_the_profile_is_written_at_exit() {
+    let sandbox = stress("gcc", "");
+    run_quietly(&sandbox, "./stress");
+    let stem = profiles(&sandbox, "")[0].with_extension("").display().to_string();
+    sandbox.run(&format!(": > {stem}.bwprof; for n in $(seq 31); do : > {stem}.$n.bwprof; done"));
+    let run = || run_with_complaint(&sandbox, "./stress threads", "other files have all its names");
+    assert_eq!(touching_only(&sandbox, THE_PROFILE, run), THREADED_RUN);
+    assert_eq!(sandbox.run("find profiles -empty -print -delete").lines().count(), 32);
+    assert_eq!(hits(&sandbox), Some(THREADED_RUN));
 }
 
 #[test]
@@ -155,11 +251,11 @@ fn no_link_or_special_file_in_the_profiles_place_is_used() {
     for cpu in Cpu::ALL {
         let (sandbox, emulator) = (stress_for(cpu), cpu.emulator());
         run_quietly(&sandbox, &format!("{emulator} ./stress; cp profiles/* victim"));
-        let (path, victim) = (profiles(&sandbox, "").remove(0).display().to_string(), sandbox.read("victim"));
+        let path = profiles(&sandbox, "").remove(0).display().to_string();
         for make in ["ln -s ../victim", "ln -s ../absent", "mkfifo", "mkdir"] {
-            run_quietly(&sandbox, &format!("rm -r profiles/*; {make} {path}; {emulator} ./stress; rm -r {path}"));
+            let script = format!("rm -r profiles/*; {make} {path}; {emulator} ./stress; rm -r {path}");
+            assert_eq!(touching_only(&sandbox, THE_PROFILE, || run_quietly(&sandbox, &script)), PLAIN_RUN);
             assert_eq!(hits(&sandbox), Some(PLAIN_RUN), "{cpu:?} {make}");
-            assert!(sandbox.read("victim") == victim && !sandbox.path("absent").exists(), "{cpu:?} {make}");
         }
     }
 }
@@ -169,8 +265,15 @@ fn a_setuid_program_ignores_the_environment() {
     let sandbox = stress("gcc", "");
     launcher(&sandbox, "as_setuid");
     // The loader removes TMPDIR, which leaves a gap in front of the auxiliary vector.
-    run_quietly(&sandbox, "TMPDIR=. ./as_setuid ./stress");
+    let run = || run_quietly(&sandbox, "TMPDIR=. ./as_setuid ./stress");
+    assert_eq!(touching_only(&sandbox, "stress.", run), PLAIN_RUN);
     assert!(!sandbox.path("profiles").exists());
     assert_eq!(sandbox.run("stat -c %a *.bwprof; mkdir profiles; mv *.bwprof profiles"), "600\n");
     assert_eq!(hits(&sandbox), Some(PLAIN_RUN));
+
+    // Whoever starts it chooses its working folder, and can put a link there.
+    sandbox.run("ln -s profiles/*.bwprof .");
+    assert_eq!(touching_only(&sandbox, "stress.", run), PLAIN_RUN);
+    sandbox.run("mv *.1.bwprof profiles");
+    assert_eq!(hits(&sandbox), Some(2 * PLAIN_RUN));
 }

@@ -85,25 +85,6 @@ fn compressed_sections_are_unpacked() {
 }
 
 #[test]
-fn a_foreign_file_is_named_in_one_sentence() {
-    let sandbox = sandbox!();
-    for (make, expected) in [
-        ("true", "an empty file"),
-        ("echo '#!/bin/sh'", "a script"),
-        ("cat /usr/lib/x86_64-linux-gnu/libc.so", "a linker script"),
-        ("echo hello", "a text file"),
-        ("gzip < /bin/ls", "a gzip file"),
-        ("tar c -C /bin ls", "a tar archive"),
-        ("echo nop | llvm-mc-19 -triple arm64-apple-macos -filetype obj", "Mach-O"),
-        ("printf 'MZ\\220\\0'", "(PE)"),
-        ("head -c 40 /bin/ls", "truncated"),
-    ] {
-        let complaint = sandbox.refusal(&format!("({make}) > file; bolt-web-cli inspect file"));
-        assert!(complaint.contains(expected) && complaint.lines().count() == 1, "{complaint}");
-    }
-}
-
-#[test]
 fn names_cannot_steer_the_terminal() {
     let sandbox = sandbox!();
     sandbox.run(&format!(r#"gcc -c {SOURCES}/pointers.c -o a.o; objcopy --redefine-sym "printf=$(printf '\033[2J')" --rename-section ".text=$(printf '\033[1m')" a.o"#));

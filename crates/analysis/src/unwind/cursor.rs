@@ -43,6 +43,11 @@ impl<'a> Cursor<'a> {
         Some(Self { rest: self.take(length)?, address })
     }
 
+    /// The same place, with no more than `length` bytes to come.
+    pub fn at_most(mut self, length: u64) -> Self {
+        self.part(length).unwrap_or(self)
+    }
+
     pub fn byte(&mut self) -> Option<u8> {
         Some(self.take(1)?[0])
     }

@@ -9,6 +9,10 @@ use bolt_web_elf::{Address, Elf};
 use super::Fde;
 use super::cursor::{Cursor, encoding};
 
+/// Any number of functions may point to one area, so none of its tables may have more entries than this plus a few for
+/// each byte of the function.
+const SPARE_ENTRIES: u64 = 256;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CallSite {
     pub start: u64,
@@ -78,20 +82,22 @@ impl<'a> Lsda<'a> {
         let Header { type_encoding, type_base, format, .. } = header;
         let pad_base = header.pad_base.unwrap_or(fde.start);
 
+        let most = SPARE_ENTRIES + 4 * (fde.end - fde.start).min(elf.data.len() as u64);
         let mut lsda = Self { type_encoding, ..Self::default() };
         while !table.rest.is_empty() && !header.is_repeated_at(table, fixed_address) {
             let start = fde.start.checked_add(table.number(format)?)?;
             let end = start.checked_add(table.number(format)?).filter(|&end| end <= fde.end)?;
             let landing_pad = Some(table.number(format)?).filter(|&pad| pad != 0).map(|pad| pad_base.wrapping_add(pad));
-            if lsda.call_sites.last().is_some_and(|last| start < last.end) {
+            if lsda.call_sites.last().is_some_and(|last| start < last.end) || lsda.call_sites.len() as u64 == most {
                 return None;
             }
             lsda.call_sites.push(CallSite { start, end, landing_pad, action: table.uleb()? });
         }
 
-        let filters = lsda.read_actions(cursor)?;
+        let filters = lsda.read_actions(cursor.at_most(4 * most))?;
         if filters.iter().any(|&filter| filter != 0) {
-            let highest = lsda.read_specifications(&filters, at(type_base?))?;
+            let highest = lsda.read_specifications(&filters, at(type_base?).map(|lists| lists.at_most(most)));
+            let highest = highest.filter(|&highest| highest <= most)?;
             let size = encoding::size(type_encoding)? as u64;
             for index in 1..=highest {
                 lsda.types.push(at(type_base?.checked_sub(index.checked_mul(size)?)?)?.pointer(type_encoding)?);

@@ -1,7 +1,7 @@
 //! Finds and reads the CIEs and FDEs of a file.
 
-use bolt_web_elf::{Address, Elf, abi};
-use rustc_hash::FxHashMap;
+use bolt_web_elf::{Address, Allowance, Elf, abi};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cursor::{Cursor, encoding};
 use crate::Error;
@@ -69,7 +69,17 @@ impl<'a> Frames<'a> {
             (None, None) if elf.sections.is_empty() => search(elf),
             (None, None) => Vec::new(),
         };
-        Self::from_records(&records, at)
+        let frames = Self::from_records(&records, at)?;
+        frames.limit_overlap(elf.data)?;
+        Ok(frames)
+    }
+
+    /// Each FDE's program is run, and its code and exception table are read. Only a CIE's few bytes are really shared.
+    fn limit_overlap(&self, file: &[u8]) -> Result<(), bolt_web_elf::Error> {
+        let programs = self.fdes.iter().map(|fde| (fde.instructions.len() + self.cie(fde).instructions.len()) as u64);
+        Allowance::for_parts(file).spend_all(programs, "the programs of its unwind records")?;
+        let code = self.fdes.iter().map(|fde| (fde.end - fde.start).min(file.len() as u64));
+        Allowance::for_parts(file).spend_all(code, "the ranges of its unwind records")
     }
 
     /// Reads a whole `.eh_frame` that lies at `address`.
@@ -181,11 +191,17 @@ fn record<'a>(cursor: &mut Cursor<'a>) -> Option<Cursor<'a>> {
 }
 
 /// The address of each FDE, up to the terminator or the first thing that is no record.
-fn walk(mut cursor: Cursor<'_>) -> Vec<u64> {
+fn walk(cursor: Cursor<'_>) -> Vec<u64> {
+    walk_while(cursor, |_| true)
+}
+
+/// Also stops at a CIE whose address `is_wanted` turns down.
+fn walk_while(mut cursor: Cursor<'_>, mut is_wanted: impl FnMut(u64) -> bool) -> Vec<u64> {
     let (mut cies, mut fdes) = (Vec::new(), Vec::new());
     while let Some(mut body) = record(&mut cursor) {
         let field = body.address;
         match body.unsigned(4) {
+            Some(0) if !is_wanted(field.wrapping_sub(4)) => break,
             Some(0) => cies.push(field.wrapping_sub(4)),
             Some(back) if cies.binary_search(&field.wrapping_sub(back)).is_ok() => fdes.push(field.wrapping_sub(4)),
             _ => break,
@@ -211,7 +227,7 @@ fn read_index(mut cursor: Cursor<'_>) -> Option<(u64, Vec<u64>)> {
 
 /// A static program may name its `.eh_frame` only in code. Looks for runs of records that begin with a CIE.
 fn search(elf: &Elf<'_>) -> Vec<u64> {
-    let mut fdes: Vec<u64> = Vec::new();
+    let (mut fdes, mut seen): (Vec<u64>, _) = (Vec::new(), FxHashSet::default());
     for segment in elf.loads() {
         let bytes = elf.segment_bytes(segment);
         // A CIE has a length, an id of 0, a version and an augmentation string.
@@ -220,7 +236,7 @@ fn search(elf: &Elf<'_>) -> Vec<u64> {
         for id in letters.map(|z| z - 9) {
             let address = segment.address.0.wrapping_add(id as u64);
             if fdes.last().is_none_or(|&last| last < address) {
-                fdes.extend(walk(Cursor { rest: &bytes[id..], address }));
+                fdes.extend(walk_while(Cursor { rest: &bytes[id..], address }, |cie| seen.insert(cie)));
             }
         }
     }

@@ -6,6 +6,12 @@ use super::{Cie, Fde};
 /// Deeper nesting of remembered states, or more registers, than any compiler writes.
 const LIMIT: usize = 256;
 
+/// Each row repeats the rules of the one before, so a short program can describe a huge table. This is how much
+/// [`Row::weight`] the rows of a program may have together.
+fn heaviest_table(program: &[u8]) -> usize {
+    program.len().saturating_mul(32).saturating_add(1 << 14).min(1 << 22)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cfa<'a> {
     Offset(u16, i64),
@@ -37,6 +43,15 @@ pub struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
+    /// Its rules, and the bytes of their expressions.
+    fn weight(&self) -> usize {
+        let rules = self.rules.iter().map(|(_, rule)| match rule {
+            Rule::Expression(bytes) | Rule::ValueExpression(bytes) => 1 + bytes.len(),
+            _ => 1,
+        });
+        rules.sum::<usize>() + if let Cfa::Expression(bytes) = self.cfa { bytes.len() } else { 0 }
+    }
+
     pub fn rule(&self, register: u16) -> Option<Rule<'a>> {
         self.rules.iter().find(|rule| rule.0 == register).map(|rule| rule.1)
     }
@@ -56,7 +71,7 @@ impl<'a> Cie<'a> {
     pub fn initial_row(&self) -> Option<Row<'a>> {
         let empty = Row { cfa: Cfa::Offset(0, 0), rules: Vec::new(), arguments_size: 0, signed: false };
         let mut row = empty.clone();
-        self.run(self.instructions, &empty, &mut row, &mut |_, _| ())?;
+        self.run(self.instructions, &empty, &mut row, &mut |_, _| Some(()))?;
         Some(row)
     }
 
@@ -64,11 +79,14 @@ impl<'a> Cie<'a> {
     pub fn for_each_row(&self, fde: &Fde<'a>, mut visit: impl FnMut(u64, &Row<'a>)) -> Option<()> {
         let initial = self.initial_row()?;
         let (mut row, mut address) = (initial.clone(), fde.start);
+        let mut allowance = heaviest_table(fde.instructions);
         self.run(fde.instructions, &initial, &mut row, &mut |units, row| {
             if units != 0 {
+                allowance = allowance.checked_sub(row.weight())?;
                 visit(address, row);
                 address = address.saturating_add(units.saturating_mul(self.code_alignment));
             }
+            Some(())
         })?;
         visit(address, &row);
         Some(())
@@ -79,7 +97,7 @@ impl<'a> Cie<'a> {
         program: &'a [u8],
         initial: &Row<'a>,
         row: &mut Row<'a>,
-        advance: &mut impl FnMut(u64, &Row<'a>),
+        advance: &mut impl FnMut(u64, &Row<'a>) -> Option<()>,
     ) -> Option<()> {
         let mut cursor = Cursor { rest: program, address: 0 };
         let mut remembered = Vec::new();
@@ -91,8 +109,8 @@ impl<'a> Cie<'a> {
             let cfa = if let Cfa::Offset(register, offset) = row.cfa { Some((register, offset)) } else { None };
             match opcode {
                 0x00 => {}
-                0x40..=0x7f => advance(low.into(), row),
-                0x02..=0x04 => advance(cursor.unsigned(1 << (opcode - 2))?, row),
+                0x40..=0x7f => advance(low.into(), row)?,
+                0x02..=0x04 => advance(cursor.unsigned(1 << (opcode - 2))?, row)?,
                 0x80..=0xbf => row.set(low.into(), Some(Rule::Offset(unsigned(cursor)?))),
                 0xc0..=0xff => row.set(low.into(), initial.rule(low.into())),
                 0x05..=0x09 | 0x10 | 0x11 | 0x14..=0x16 | 0x2f => {

@@ -12,7 +12,7 @@ mod treemap;
 
 use std::cell::OnceCell;
 
-use bolt_web_elf::Elf;
+use bolt_web_elf::{Allowance, Elf};
 use bolt_web_profile::{Call, Count, Dwarf, Profile, Program, Symbols};
 pub use bolt_web_profile::{Error as ProfileError, Identity, Matches, Sum, Weights, is_fdata, is_profile, program_of};
 pub use calls::{CallParty, CallRow, CallWay, FunctionCalls};
@@ -121,6 +121,10 @@ impl Report {
         let program = Program::new(path, &elf, symbols(&elf, debug_file.as_ref()), dwarf);
 
         let profile = sum.profile();
+        let blocks = profile.blocks.iter().map(|block| block.size.into());
+        Allowance::for_parts(elf.data)
+            .spend_all(blocks, "")
+            .map_err(|_| Error::new(ProfileError::Damaged("it describes far more code than the program has")))?;
         let totals = (0..profile.functions.len()).map(|index| Totals::of(&profile, index)).collect();
         let names = vec![OnceCell::new(); profile.functions.len()];
         let (calls, listing, scopes, baseline) = Default::default();

@@ -1,5 +1,6 @@
 //! Static libraries: archives whose members are object files.
 
+use bolt_web_elf::Allowance;
 use object::archive::MAGIC;
 use object::read::archive::ArchiveFile;
 use serde::{Deserialize, Serialize};
@@ -30,9 +31,11 @@ pub fn archive_members(bytes: &[u8]) -> Result<Option<Vec<ArchiveMember>>> {
         return Ok(None);
     }
     let damaged = |error: object::Error| Error::new(format!("the archive is damaged: {error}"));
+    let mut names = Allowance::for_names(bytes);
     let members = ArchiveFile::parse(bytes).map_err(damaged)?.members().map(|member| {
-        let member = member?;
-        let contents = member.data(bytes)?;
+        let member = member.map_err(damaged)?;
+        names.spend(member.name().len() as u64, "the names of its members")?;
+        let contents = member.data(bytes).map_err(damaged)?;
         let is_elf = contents.starts_with(&object::elf::ELFMAG);
         Ok(ArchiveMember {
             name: text(member.name()),
@@ -41,5 +44,5 @@ pub fn archive_members(bytes: &[u8]) -> Result<Option<Vec<ArchiveMember>>> {
             is_elf,
         })
     });
-    members.collect::<Result<_, _>>().map(Some).map_err(damaged)
+    members.collect::<Result<_>>().map(Some)
 }

@@ -217,7 +217,7 @@ impl Workbench<'_> {
     }
 
     fn location(&self, kind: LocationKind, spot: Spot, load_base: Option<Hex>) -> Location {
-        let segment = spot.address.and_then(|address| load_index(self.elf(), Address(address.0)));
+        let segment = spot.address.and_then(|address| self.elf().load_index(Address(address.0)));
         let run_time_address = spot.address.zip(load_base).map(|(address, base)| Hex(address.0.wrapping_add(base.0)));
         Location { kind, spot, segment, load_base, run_time_address }
     }
@@ -257,10 +257,6 @@ impl<'a> Mapping<'a> {
     }
 }
 
-fn load_index(elf: &Elf<'_>, address: Address) -> Option<usize> {
-    elf.segments.iter().rposition(|segment| segment.kind == abi::PT_LOAD && segment.contains(address))
-}
-
 fn segment_row(elf: &Elf<'_>, index: usize, segment: &Segment) -> SegmentRow {
     SegmentRow {
         index,
@@ -297,6 +293,6 @@ fn section_row(elf: &Elf<'_>, section: &Section<'_>) -> SectionRow {
         align: section.align.min(LARGEST_SIZE),
         link: section.link,
         info: section.info,
-        segment: address.and_then(|address| load_index(elf, address)),
+        segment: address.and_then(|address| elf.load_index(address)),
     }
 }

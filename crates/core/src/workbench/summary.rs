@@ -1,22 +1,11 @@
 //! What a file is, at a glance.
 
 use bolt_web_elf::abi::{self, DynamicTag};
-use bolt_web_elf::{DynamicEntry, FileKind, Note};
+use bolt_web_elf::{DynamicEntry, FileKind, Note, STRING_TAGS};
 use serde::Serialize;
 
 use super::{Workbench, constant, text};
 use crate::{Hex, hex_digits};
-
-const STRING_TAGS: [DynamicTag; 8] = [
-    abi::DT_NEEDED,
-    abi::DT_SONAME,
-    abi::DT_RPATH,
-    abi::DT_RUNPATH,
-    abi::DT_AUXILIARY,
-    abi::DT_FILTER,
-    abi::DT_AUDIT,
-    abi::DT_DEPAUDIT,
-];
 
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]

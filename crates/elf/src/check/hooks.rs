@@ -8,8 +8,9 @@ use crate::{Elf, RelocationMap, Slot, Step, StepKind};
 pub(super) fn check(elf: &Elf<'_>, map: &RelocationMap, report: &mut Report) {
     check_arrays(elf, report);
     let steps = elf.steps(map);
+    let is_android = elf.notes().iter().any(|note| note.name == b"Android");
     for step in steps.iter().filter(|step| !matches!(step.kind, StepKind::Entry | StepKind::Resolver)) {
-        check_step(elf, step, report);
+        check_step(elf, step, is_android, report);
     }
     let is_hidden = elf.dynamic.is_empty() && elf.sections.is_empty();
     if !is_hidden && !steps.iter().any(|step| step.kind.is_shutdown() && step.ignored.is_none()) {
@@ -38,7 +39,7 @@ fn check_arrays(elf: &Elf<'_>, report: &mut Report) {
     }
 }
 
-fn check_step(elf: &Elf<'_>, step: &Step, report: &mut Report) {
+fn check_step(elf: &Elf<'_>, step: &Step, is_android: bool, report: &mut Report) {
     let problem = match step.function {
         Slot::Address(address) if address.0 == 0 => "is empty".into(),
         Slot::Constant(0) => "is empty".into(),
@@ -50,7 +51,7 @@ fn check_step(elf: &Elf<'_>, step: &Step, report: &mut Report) {
     };
     // Android's C library skips the 0 and -1 with which its start files mark an array's ends.
     let is_marker = matches!(step.function, Slot::Constant(word) if matches!(elf.format.signed(word), -1 | 0));
-    let is_skipped = step.ignored.is_some() || is_marker && elf.notes().iter().any(|note| note.name == b"Android");
+    let is_skipped = step.ignored.is_some() || is_marker && is_android;
     let severity = if is_skipped { Severity::Note } else { Severity::Error };
     report.add(severity, if step.kind.is_shutdown() { "fini-hook" } else { "init-hook" }, step.slot, || {
         match step.index {

@@ -12,6 +12,7 @@ pub(super) fn check(elf: &Elf<'_>, map: &RelocationMap, report: &mut Report) {
         }
     }
     let is_lazy = !elf.binds_now() && elf.kind() != crate::FileKind::StaticPie;
+    let may_write_text = elf.has_text_relocations();
     for (_, entry) in map.iter() {
         let table = map.table_of(entry);
         if entry.symbol != 0 && entry.symbol as usize >= table.symbols(elf).len() {
@@ -22,7 +23,7 @@ pub(super) fn check(elf: &Elf<'_>, map: &RelocationMap, report: &mut Report) {
         match table.role {
             Role::Linker { section } if elf.is_object() => check_within_section(elf, map, entry, section, report),
             Role::Linker { .. } => {}
-            role => check_loaded(elf, map, entry, role == Role::Plt && is_lazy, report),
+            role => check_loaded(elf, map, entry, role == Role::Plt && is_lazy, may_write_text, report),
         }
     }
     let has_relr = elf.dynamic_value(abi::DT_RELR).is_some();
@@ -56,7 +57,14 @@ fn check_tags(elf: &Elf<'_>, map: &RelocationMap, table: &Table, tags: Tags, rep
     }
 }
 
-fn check_loaded(elf: &Elf<'_>, map: &RelocationMap, entry: &Relocation, is_bound_lazily: bool, report: &mut Report) {
+fn check_loaded(
+    elf: &Elf<'_>,
+    map: &RelocationMap,
+    entry: &Relocation,
+    is_bound_lazily: bool,
+    may_write_text: bool,
+    report: &mut Report,
+) {
     let (description, address) = (map.types.describe(entry.kind), Address(entry.offset));
     if is_bound_lazily && !description.class.binds_lazily() && description.class != Class::Unknown {
         report.error("plt-type", Some(address), || format!("{} cannot be bound lazily", describe(map, entry)));
@@ -67,7 +75,7 @@ fn check_loaded(elf: &Elf<'_>, map: &RelocationMap, entry: &Relocation, is_bound
     let last = Address(address.0.saturating_add(u64::from(description.width.max(1)) - 1));
     match elf.load_at(address).filter(|segment| segment.contains(last)) {
         Some(segment) if segment.is_writable() => {}
-        Some(_) if elf.has_text_relocations() => report.warning("text-relocation", Some(address), || {
+        Some(_) if may_write_text => report.warning("text-relocation", Some(address), || {
             format!("{} makes the loader write to a read-only segment", describe(map, entry))
         }),
         Some(_) => report.error("relocation-not-writable", Some(address), || {

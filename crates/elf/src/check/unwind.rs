@@ -3,7 +3,12 @@
 //! Both are signed offsets from the header. A table sorted as unsigned numbers puts code that lies below the header
 //! last, where the search never finds it: exceptions then abort, and perf's stacks stop at the leaf.
 
-use gimli::{BaseAddresses, CieOrFde, EhFrame, EhFrameHdr, EhFrameOffset, EndianSlice, RunTimeEndian, UnwindSection};
+use std::collections::HashMap;
+
+use gimli::{
+    BaseAddresses, CieOrFde, CommonInformationEntry, EhFrame, EhFrameHdr, EhFrameOffset, EndianSlice, RunTimeEndian,
+    UnwindSection,
+};
 use object::elf as abi;
 
 use super::Report;
@@ -12,6 +17,23 @@ use crate::{Address, Elf, Segment};
 const WRONG: &str = "eh-frame-hdr-wrong";
 
 type Bytes<'a> = EndianSlice<'a, RunTimeEndian>;
+
+/// Reads each CIE once, however many FDEs share it.
+#[derive(Default)]
+struct Cies<'a>(HashMap<(Address, usize), gimli::Result<CommonInformationEntry<Bytes<'a>>>>);
+
+impl<'a> Cies<'a> {
+    /// `start` is the address of `frames`.
+    fn get(
+        &mut self,
+        start: Address,
+        frames: &EhFrame<Bytes<'a>>,
+        bases: &BaseAddresses,
+        offset: EhFrameOffset,
+    ) -> gimli::Result<CommonInformationEntry<Bytes<'a>>> {
+        self.0.entry((start, offset.0)).or_insert_with(|| frames.cie_from_offset(bases, offset)).clone()
+    }
+}
 
 pub(super) fn check(elf: &Elf<'_>, report: &mut Report) {
     let frames = elf.section_named(".eh_frame");
@@ -71,7 +93,7 @@ fn check_table(elf: &Elf<'_>, header: &Segment, report: &mut Report) -> gimli::R
     let Some(table) = parsed.table() else { return Ok(()) };
 
     let mut starts: Vec<Address> = Vec::new();
-    let mut rows = table.iter(&bases);
+    let (mut rows, mut cies) = (table.iter(&bases), Cies::default());
     while let Some((start, fde)) = rows.next()? {
         let (row, start, fde) = (starts.len(), Address(start.direct()?), Address(fde.direct()?));
         if let Some(previous) = starts.last().filter(|&&previous| start < previous) {
@@ -79,7 +101,7 @@ fn check_table(elf: &Elf<'_>, header: &Segment, report: &mut Report) -> gimli::R
                 format!("row {row} of .eh_frame_hdr is for {start}, but follows the row for {previous}, so unwinders miss functions")
             });
         }
-        match fde_start(elf, fde) {
+        match fde_start(elf, fde, &mut cies) {
             Ok(actual) if actual == start => {}
             Ok(actual) => report
                 .error(WRONG, at, || format!("row {row} of .eh_frame_hdr is for {start}, but its FDE is for {actual}")),
@@ -96,20 +118,22 @@ fn check_table(elf: &Elf<'_>, header: &Segment, report: &mut Report) -> gimli::R
 }
 
 /// A row may point outside `.eh_frame`, as llvm-bolt's do, so the FDE is read from its whole segment.
-fn fde_start(elf: &Elf<'_>, fde: Address) -> gimli::Result<Address> {
+fn fde_start<'a>(elf: &Elf<'a>, fde: Address, cies: &mut Cies<'a>) -> gimli::Result<Address> {
     let segment = elf.load_at(fde).ok_or(gimli::Error::NoUnwindInfoForAddress)?;
     let offset = usize::try_from(fde.0 - segment.address.0).map_err(|_| gimli::Error::UnsupportedOffset)?;
     let (frames, bases) = frames_in(elf, elf.segment_bytes(segment), segment.address);
-    Ok(Address(frames.fde_from_offset(&bases, EhFrameOffset(offset), EhFrame::cie_from_offset)?.initial_address()))
+    let cie = |frames: &_, bases: &_, offset| cies.get(segment.address, frames, bases, offset);
+    Ok(Address(frames.fde_from_offset(&bases, EhFrameOffset(offset), cie)?.initial_address()))
 }
 
 fn check_complete(elf: &Elf<'_>, starts: &[Address], report: &mut Report) {
     let Some(section) = elf.section_named(".eh_frame") else { return };
     let (frames, bases) = frames_in(elf, elf.section_bytes(section), section.address);
-    let mut entries = frames.entries(&bases);
+    let (mut entries, mut cies) = (frames.entries(&bases), Cies::default());
     while let Ok(Some(entry)) = entries.next() {
         let CieOrFde::Fde(partial) = entry else { continue };
-        let Ok(fde) = partial.parse(EhFrame::cie_from_offset) else { continue };
+        let cie = |frames: &_, bases: &_, offset| cies.get(section.address, frames, bases, offset);
+        let Ok(fde) = partial.parse(cie) else { continue };
         let start = Address(fde.initial_address());
         // Linkers leave the FDEs of discarded code pointing at nothing.
         let is_live = || fde.len() > 0 && elf.section_at(start).is_some_and(|code| code.is_executable());

@@ -25,7 +25,7 @@ const SHARES_ADDEND: i64 = 4;
 const HAS_ADDENDS: i64 = 8;
 
 const TRUNCATED: &str = "ends in the middle of an entry";
-const TOO_MANY: &str = "claims more entries than the file can have";
+const TOO_MANY: &str = "claims more entries than the file can have, or than the 33 million that are read";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoding {
@@ -175,14 +175,18 @@ fn decode_array(
     if is_whole { Ok(()) } else { Err(TRUNCATED) }
 }
 
-fn decode_relr(types: Types, bytes: &[u8], mut room: u64, out: &mut Vec<Relocation>) -> Result<(), &'static str> {
+fn decode_relr(types: Types, bytes: &[u8], room: u64, out: &mut Vec<Relocation>) -> Result<(), &'static str> {
+    let mut words = types.format.reader(bytes);
+    let entries = |word: u64| if word & 1 == 0 { 1 } else { u64::from(word.count_ones() - 1) };
+    if std::iter::from_fn(|| words.word()).map(entries).sum::<u64>() > room {
+        return Err(TOO_MANY);
+    }
     let kind = types.of_class(Class::Relative).unwrap_or(RelocationType(0));
     let size = types.format.word_size() as u64;
     let mut reader = types.format.reader(bytes);
     let mut next = 0;
     while let Some(word) = reader.word() {
         let (start, mut bits, covered) = if word & 1 == 0 { (word, 1, 1) } else { (next, word >> 1, 8 * size - 1) };
-        room = room.checked_sub(bits.count_ones().into()).ok_or(TOO_MANY)?;
         while bits != 0 {
             let offset = start.wrapping_add(u64::from(bits.trailing_zeros()) * size);
             out.push(Relocation::new(types.format.wrap(offset), kind, 0, 0));

@@ -22,7 +22,8 @@ pub use self::codec::Encoding;
 pub use self::encode::{Encoded, GrownTable, UnloadedTable};
 pub use self::tables::{Role, Table, Tags};
 use self::types::{Class, Field, Types};
-use crate::{Address, Diagnostic, Elf, Format, Offset, Symbol};
+use crate::limits::SHORT_NAME;
+use crate::{Address, Allowance, Diagnostic, Elf, Format, Offset, Symbol};
 
 /// More entries than this are not read: a packed table of a few bytes can claim billions.
 const MAX_RELOCATIONS: usize = 1 << 25;
@@ -121,8 +122,9 @@ impl RelocationMap {
             is_object: elf.is_object(),
             has_dynamic_table: !elf.dynamic.is_empty(),
         };
+        let mut long_names = Allowance::for_names(elf.data);
         for table in tables::find(elf, &mut map.diagnostics) {
-            map.read_table(elf, table);
+            map.read_table(elf, table, &mut long_names);
         }
         let mut order: Vec<RelocationId> = (0..map.entries.len() as u32).map(RelocationId).collect();
         order.sort_by_key(|&id| map.place(&map[id]));
@@ -130,15 +132,29 @@ impl RelocationMap {
         map
     }
 
-    fn read_table(&mut self, elf: &Elf<'_>, mut table: Table) {
+    fn read_table(&mut self, elf: &Elf<'_>, mut table: Table, long_names: &mut Allowance) {
         let first = self.entries.len();
-        let limit = elf.data.len().min(MAX_RELOCATIONS);
+        // What these two can say in no room at all must still apply to a word of the file.
+        let is_packed = matches!(table.encoding, Encoding::Relr | Encoding::AndroidRel | Encoding::AndroidRela);
+        let limit = (elf.data.len() / if is_packed { elf.format.word_size() } else { 1 }).min(MAX_RELOCATIONS);
         let outcome = table
             .bytes(elf)
-            .ok_or("is not in the file")
+            .ok_or("cannot be unpacked")
             .and_then(|bytes| codec::decode(&mut table.encoding, self.types, &bytes, limit, &mut self.entries));
         if let Err(problem) = outcome {
             self.diagnostics.push(Diagnostic::new(table.offset, format!("{} {problem}", table.name.escape_debug())));
+        }
+        if elf.longest_name > SHORT_NAME {
+            let symbols = table.symbols(elf);
+            let mut lengths =
+                self.entries[first..].iter().filter_map(|entry| Some(symbols.get(entry.symbol)?.name.len()));
+            let what = "the long names that relocations use";
+            if let Err(error) =
+                lengths.try_for_each(|length| long_names.spend(length.saturating_sub(SHORT_NAME) as u64, what))
+            {
+                self.diagnostics.push(Diagnostic::new(table.offset, error.to_string()));
+                self.entries.truncate(first);
+            }
         }
         for entry in &mut self.entries[first..] {
             entry.table = self.tables.len() as u32;

@@ -122,6 +122,12 @@ static void vanished_folder(void) {
     in_threads(3, run_hits, LONG_RUN);
 }
 
+// Another run makes a new profile under the same name, which this one must not take for its own.
+static void replaced_folder(void) {
+    CHECK(system("rm -r profiles && ./stress") == 0);
+    in_threads(3, run_hits, LONG_RUN);
+}
+
 #ifdef __GLIBC__
 static ucontext_t coroutine, *host;
 
@@ -161,6 +167,7 @@ int main(int argc, char **argv) {
     hits(100);
 #define WAY(name) if (strcmp(way, #name) == 0) name();
     WAY(short_threads) WAY(many_threads) WAY(forks) WAY(raw_forks) WAY(signals) WAY(no_descriptors) WAY(vanished_folder)
+    WAY(replaced_folder)
 #ifdef __GLIBC__
     WAY(migrating_coroutine)
 #endif

@@ -1,6 +1,6 @@
 //! Carries out each kind of edit on a relocation map.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use bolt_web_elf::abi::{self, RelocationType};
 use bolt_web_elf::{Address, Class, Elf, FileKind, Place, RelocationId, RelocationMap, Symbol, Versions};
@@ -13,6 +13,8 @@ pub(super) struct Editor<'a> {
     elf: &'a Elf<'a>,
     map: RelocationMap,
     applied: Applied,
+    /// The position of each of `applied`'s imports.
+    imports: HashMap<String, usize>,
     dynamic_names: Names<'a>,
     linker_names: Names<'a>,
 }
@@ -23,6 +25,7 @@ impl<'a> Editor<'a> {
             elf,
             map: RelocationMap::read(elf),
             applied: Applied::default(),
+            imports: HashMap::new(),
             dynamic_names: Names::new(elf, elf.dynamic_symbols, Some(versions)),
             linker_names: Names::new(elf, elf.symbols, None),
         }
@@ -184,6 +187,7 @@ impl<'a> Editor<'a> {
             return Err(Error::new("this file cannot import anything"));
         }
         if self.symbol_index(is_dynamic, name)?.is_none() {
+            self.imports.insert(name.to_owned(), self.applied.imports.len());
             self.applied.imports.push(Import { name: name.to_owned(), weak });
         }
         Ok(())
@@ -205,12 +209,7 @@ impl<'a> Editor<'a> {
 
     fn symbol_index(&self, is_dynamic: bool, name: &str) -> Result<Option<u32>> {
         let names = self.names(is_dynamic);
-        let added = self
-            .applied
-            .imports
-            .iter()
-            .position(|import| import.name == name)
-            .filter(|_| is_dynamic != self.elf.is_object());
+        let added = self.imports.get(name).filter(|_| is_dynamic != self.elf.is_object());
         Ok(names.one(name)?.or(added.map(|position| (names.table.len() + position) as u32)))
     }
 

@@ -1,11 +1,15 @@
 //! The edit list: JSON that the page exports and the CLI replays.
 
+use bolt_web_elf::{Foreign, Mismatch};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::{Error, Hex, Result, SignedHex};
 
 pub(super) const VERSION: u32 = 1;
+const LARGEST_LIST: usize = 32 << 20;
+const LARGEST_EDIT: usize = 1 << 20;
 
 /// Names an existing entry. Spread it into an [`Edit`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -103,26 +107,44 @@ pub struct EditList {
     pub edits: Vec<Edit>,
 }
 
+/// A list whose edits are still text: parsed all at once, JSON can take eighty times its size.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Envelope<'a> {
+    version: u64,
+    file: Option<String>,
+    #[serde(borrow)]
+    edits: Option<&'a RawValue>,
+}
+
 impl EditList {
     /// Takes the versioned object, or a bare array of edits.
     pub fn parse(json: &[u8]) -> Result<Self> {
-        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
-        let value: Value = serde_json::from_slice(json)
-            .map_err(|error| Error::new(format!("the edit list is not UTF-8 JSON: {error}")))?;
-        let entries = match (&value, value["version"].as_u64(), &value["edits"]) {
-            (_, Some(version), _) if version > u64::from(VERSION) => {
-                return Err(Error::new(format!(
-                    "the edit list has version {version}, and this release reads up to {VERSION}"
-                )));
-            }
-            (Value::Array(entries), ..) | (_, Some(1..), Value::Array(entries)) => entries,
-            _ => return Err(Error::new(r#"an edit list is an array of edits, or {"version": 1, "edits": [...]}"#)),
+        if json.len() > LARGEST_LIST {
+            return Err(Error::new(format!("the edit list is past the limit of {} MB", LARGEST_LIST >> 20)));
+        }
+        let not_json = |error| match Foreign::of(json).filter(|kind| !kind.is_plain_text()) {
+            Some(_) => Error::new(format!("this is {}", Mismatch::new(json, "an edit list"))),
+            None => Error::new(format!("the edit list is not UTF-8 JSON: {error}")),
         };
-        let parse = |(position, entry): (usize, &Value)| {
-            Edit::deserialize(entry).map_err(|error| Error::new(format!("edit {}: {error}", position + 1)))
+        let text = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+        let whole: &RawValue = serde_json::from_slice(text).map_err(not_json)?;
+        let Envelope { version, file, edits } = match whole.get().starts_with('[') {
+            true => Envelope { version: 1, file: None, edits: Some(whole) },
+            false => Envelope::deserialize(whole).unwrap_or_default(),
         };
-        let edits = entries.iter().enumerate().map(parse).collect::<Result<_>>()?;
-        Ok(Self { version: VERSION, file: value["file"].as_str().map(str::to_owned), edits })
+        if version > u64::from(VERSION) {
+            return Err(Error::new(format!(
+                "the edit list has version {version}, and this release reads up to {VERSION}"
+            )));
+        }
+        let entries = edits.filter(|_| version > 0).and_then(|edits| Vec::<&RawValue>::deserialize(edits).ok());
+        let entries = entries
+            .ok_or_else(|| Error::new(r#"an edit list is an array of edits, or {"version": 1, "edits": [...]}"#))?;
+        let parse = |(position, entry): (usize, &RawValue)| {
+            Edit::parse(entry).map_err(|problem| Error::new(format!("edit {}: {problem}", position + 1)))
+        };
+        Ok(Self { version: VERSION, file, edits: entries.into_iter().enumerate().map(parse).collect::<Result<_>>()? })
     }
 
     pub fn to_json(&self) -> String {
@@ -131,6 +153,14 @@ impl EditList {
 }
 
 impl Edit {
+    fn parse(json: &RawValue) -> Result<Self> {
+        if json.get().len() > LARGEST_EDIT {
+            return Err(Error::new(format!("it is past the limit of {} MB", LARGEST_EDIT >> 20)));
+        }
+        // By way of a value, so that no message gives a line number that counts from this edit.
+        Value::deserialize(json).and_then(Self::deserialize).map_err(Error::new)
+    }
+
     /// Says which entry of a list went wrong.
     pub(super) fn blame(&self, position: usize, error: Error) -> Error {
         let what = match self {

@@ -1,0 +1,3 @@
+#![no_main]
+
+bolt_web_fuzz::target!(EDITS);

@@ -1,0 +1,94 @@
+//! A file of the wrong kind is named for what it is, by every command and in every place.
+
+use bolt_web_tests::{Sandbox, sandbox};
+
+use crate::draft::{Draft, SAMPLE};
+
+const KINDS: [(&str, &str); 12] = [
+    ("echo '#!/bin/sh'", "a script"),
+    ("cat /usr/lib/x86_64-linux-gnu/libc.so", "a linker script"),
+    ("printf 'SECTIONS\\n{\\n}\\n'", "a linker script"),
+    ("echo nop | llvm-mc-19 -triple arm64-apple-macos -filetype obj", "Mach-O"),
+    ("printf 'MZ\\220\\0'", "(PE)"),
+    ("gzip < program", "a gzip file"),
+    ("xz < program", "an xz file"),
+    ("xz --format=lzma < program", "an LZMA file"),
+    ("tar c program", "a tar archive"),
+    ("echo '[]' | iconv -t UTF-16", "UTF-16"),
+    ("echo 'version https://git-lfs.github.com/spec/v1'", "Git LFS"),
+    ("printf '\\1\\2\\3'", "not "),
+];
+
+const AS_PROGRAM: [&str; 8] = [
+    "inspect file",
+    "relocs file",
+    "check file",
+    "patch file edits.json -o out",
+    "instrument file -o out",
+    "optimize file profile -o out",
+    "report file profile",
+    "run -- ./file",
+];
+const AS_PROFILE: [&str; 3] = ["report program file", "merge profile file -o out", "optimize program file -o out"];
+const AS_EDITS: &str = "patch program file -o out";
+
+fn with_sound_files() -> Sandbox {
+    let sandbox = sandbox!();
+    sandbox.run(&format!(
+        r#"cp {SAMPLE} program; cp {SAMPLE}.bwprof profile; echo '[{{"op": "add-import", "symbol": "x"}}]' > edits.json"#
+    ));
+    sandbox
+}
+
+#[track_caller]
+fn assert_named(sandbox: &Sandbox, make: &str, commands: &[&str], expected: &str) {
+    sandbox.run(&format!("({make}) > file; chmod +x file"));
+    for command in commands {
+        let complaint = sandbox.refusal(&format!("bolt-web-cli {command}"));
+        let is_named = complaint.contains("file") && complaint.contains(expected) && complaint.lines().count() == 1;
+        assert!(is_named && !sandbox.path("out").exists(), "{make}\n{command}\n{complaint}");
+    }
+}
+
+#[test]
+fn in_the_place_of_a_program() {
+    let sandbox = with_sound_files();
+    let others = [("true", "empty"), ("echo hello", "a text file"), ("cat profile", "profile")];
+    for (make, expected) in KINDS.into_iter().chain(others).chain([("head -c 40 program", "truncated")]) {
+        assert_named(&sandbox, make, &AS_PROGRAM, expected);
+    }
+}
+
+#[test]
+fn in_the_place_of_a_profile_or_an_edit_list() {
+    let sandbox = with_sound_files();
+    for (make, expected) in KINDS.into_iter().chain([("cat program", "an ELF file")]) {
+        assert_named(&sandbox, make, &[AS_EDITS], expected);
+        assert_named(&sandbox, make, &AS_PROFILE, expected);
+    }
+}
+
+#[test]
+fn a_packed_program_is_shown_as_such_and_never_changed() {
+    let sandbox = with_sound_files();
+    // UPX keeps a library's headers, and ends every file with this record.
+    let mut packed = Draft::new().finish();
+    packed.extend(b"UPX!".iter().chain(&[0; 32]));
+    sandbox.write("packed", packed);
+    assert_named(&sandbox, "cat packed", &AS_PROGRAM[3..], "packed by UPX: unpack it first");
+    for command in &AS_PROGRAM[..3] {
+        assert!(sandbox.run(&format!("bolt-web-cli {command} 2>&1")).contains("packed by UPX"), "{command}");
+    }
+}
+
+#[test]
+fn text_as_editors_save_it_reads_the_same() {
+    let sandbox = with_sound_files();
+    sandbox.run(r#"bolt-web-cli report program profile --format fdata > fdata; sed 's/,/,\n/' edits.json > edits"#);
+    for (clean, command) in [("fdata", "optimize program file"), ("edits", "patch program file")] {
+        sandbox.run(&format!("cp {clean} file; bolt-web-cli {command} -o expected"));
+        for change in [r"sed 's/$/\r/'", r"sed '1s/^/\xef\xbb\xbf/'", "head -c -1", r"sed 's/ /\t /; s/$/ \n/'"] {
+            sandbox.run(&format!("{change} {clean} > file; bolt-web-cli {command} -o out; cmp out expected"));
+        }
+    }
+}
