@@ -73,6 +73,9 @@ impl<'a> Member<'a> {
         for diagnostic in bench.diagnostics() {
             terminal::note(format_args!("warning: {}: the file is damaged: {diagnostic}", self.title));
         }
+        if bench.elf().is_packed_by_upx() {
+            terminal::note(format_args!("warning: {}: it is packed by UPX, so this is only its unpacker", self.title));
+        }
         Ok(bench)
     }
 

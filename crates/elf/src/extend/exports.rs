@@ -9,6 +9,8 @@
 //! DT_HASH       buckets, symbols | buckets | next symbol in the same bucket
 //! ```
 
+use std::collections::HashMap;
+
 use object::elf::{self as abi, DynamicTag, SectionType, SymbolBind};
 
 use super::Extension;
@@ -26,6 +28,8 @@ pub(super) struct NewSymbols {
     symbols: Vec<NewSymbol>,
     /// How many of them the relocations were renumbered for.
     renumbered_for: usize,
+    /// The first symbol of each name, old or new, once an import has asked.
+    by_name: Option<HashMap<Vec<u8>, u32>>,
 }
 
 struct NewSymbol {
@@ -57,13 +61,15 @@ impl<'a> Extension<'a> {
     /// The number by which the relocation map refers to a symbol, which is added if the file does not have it.
     /// The loader lets a `weak` one be missing.
     pub fn import(&mut self, name: &[u8], weak: bool) -> Result<u32, Error> {
-        let old = self.elf.dynamic_symbols;
-        let mut names =
-            old.iter().map(|symbol| symbol.name).chain(self.new_symbols.symbols.iter().map(|new| &*new.name));
-        if let Some(number) = names.position(|other| other == name) {
-            return Ok(number as u32);
+        let old = self.elf.dynamic_symbols.iter().map(|symbol| (symbol.name.to_vec(), symbol.index));
+        let by_name = self.new_symbols.by_name.get_or_insert_with(|| {
+            let new = self.new_symbols.symbols.iter().map(|new| new.name.clone());
+            let all: Vec<_> = old.chain(new.zip(self.elf.dynamic_symbols.len() as u32..)).collect();
+            all.into_iter().rev().collect()
+        });
+        if let Some(&number) = by_name.get(name) {
+            return Ok(number);
         }
-        drop(names);
         let binding = if weak { abi::STB_WEAK } else { abi::STB_GLOBAL };
         self.add_dynamic_symbol(NewSymbol { name: name.into(), binding, definition: None })
     }
@@ -77,8 +83,12 @@ impl<'a> Extension<'a> {
             let name = symbol.name.escape_ascii();
             return Err(Error::Refused(format!("the file has no dynamic symbol table that {name} can be added to")));
         }
+        let number = (elf.dynamic_symbols.len() + self.new_symbols.symbols.len()) as u32;
+        if let Some(by_name) = &mut self.new_symbols.by_name {
+            by_name.entry(symbol.name.clone()).or_insert(number);
+        }
         self.new_symbols.symbols.push(symbol);
-        Ok((elf.dynamic_symbols.len() + self.new_symbols.symbols.len() - 1) as u32)
+        Ok(number)
     }
 
     /// The map in the output's symbol numbers, if there are new symbols.

@@ -108,7 +108,6 @@ fn names_that_nest_deeply_or_double_at_each_step() {
         format!("_RINvC1a1f{}uE", "R".repeat(100_000)),
     ];
     for name in names {
-        eprintln!("{}", &name[..30]);
         let mut draft = Draft::new();
         let table = symbols(&mut draft, 2);
         draft.replace_section(".symtab", &table);
