@@ -14,6 +14,11 @@ pub trait Decode: Send + Sync + 'static {
     /// What the instruction computes, if that helps to follow addresses and jump tables. `bytes` is one instruction.
     fn operation(bytes: &[u8], address: u64) -> Operation;
 
+    /// What part the instruction in `bytes` can play in a range check. Without one, a copy checks each index again.
+    fn bounding(_bytes: &[u8]) -> Option<Bounding> {
+        None
+    }
+
     /// The length and text of the instruction at the front of `bytes`, or of the data that stands in its place.
     fn disassemble(bytes: &[u8], address: u64) -> (usize, String);
 
@@ -206,4 +211,15 @@ pub enum Operation {
     JumpTo(Register),
     /// Jumps to the 8-byte address stored there.
     JumpThrough(Memory),
+}
+
+/// What proving an index's range takes, beyond [`Operation`]. Each is exact.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bounding {
+    /// Sets the flags by comparing the low `bits` of a register with a number.
+    Compare { register: Register, bits: u8, with: u64 },
+    /// Branches on whether that register was below the number, unsigned, or with `inclusive` not above it.
+    Branch { taken_if_within: bool, inclusive: bool },
+    /// Writes a register and clears its upper 32 bits.
+    Writes32(Register),
 }

@@ -38,15 +38,20 @@ pub trait Emit {
     /// Moves a direct call, sending it to `target`.
     fn call(code: &mut Code, original: Original, target: Target, free: Free);
 
-    /// Stands in for a call to the PLT stub at the front of `stub`, by going where that would. Returns false, emitting
+    /// Stands in for a call or jump to the PLT stub at the front of `stub`, by going where that would. Returns false, emitting
     /// nothing, where this is no quicker.
     fn call_past_stub(_code: &mut Code, _call: Original, _stub: Original) -> bool {
         false
     }
 
-    /// Moves an indirect call or jump, so that it becomes a direct one to the copy whenever its target is `expected`.
+    /// Moves an indirect call or jump, so that it becomes a direct one to the target beside its address in `expected`.
     /// Returns false, emitting nothing, where it cannot.
-    fn transfer_expecting(_code: &mut Code, _original: Original, _expected: u64, _free: Free) -> bool {
+    fn transfer_expecting(_code: &mut Code, _original: Original, _expected: &[(u64, Target)], _free: Free) -> bool {
+        false
+    }
+
+    /// Goes to `label` unless all of `register` equals `value`. Returns false, emitting nothing, where it cannot.
+    fn jump_unless_equal(_code: &mut Code, _register: Register, _value: u32, _label: Label, _free: Free) -> bool {
         false
     }
 
@@ -167,7 +172,8 @@ pub struct TableLoad {
     /// The load is the jump itself, so nothing runs between the two stand-ins.
     pub is_jump: bool,
     pub clone: Target,
-    pub miss: Label,
+    /// `None` if the entry is proven to lie in the table.
+    pub miss: Option<Label>,
     /// Dead before the load.
     pub free: Free,
     /// May be overwritten once the entry is known to be in the table, and is left alone from there to the jump.

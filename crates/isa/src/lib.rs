@@ -19,7 +19,7 @@ pub use assemble::{Assembled, AssemblyError, Distances, OutOfReach, Place, Span}
 pub use code::{
     Branch, BranchKind, Code, Condition, Counter, Label, Origin, RuntimeSymbol, Section, Stack, Suspended, Target,
 };
-pub use decode::{Abi, Decode, Flow, Instruction, Memory, Operation, Reference, Traits};
+pub use decode::{Abi, Bounding, Decode, Flow, Instruction, Memory, Operation, Reference, Traits};
 pub use emit::{
     BranchForm, CounterScheme, Emit, EntryFormat, Environment, Free, LookupRange, Original, TableLoad, TableRead,
 };

@@ -24,6 +24,8 @@ pub struct AddressMap {
     pub pieces: Vec<Piece>,
     /// Old code that no longer runs. Whatever else no piece covers still runs where it is.
     pub retired: Vec<Range<Address>>,
+    /// Old code that has a copy, but may still run too. It counts as not retired.
+    pub shared: Vec<Range<Address>>,
     /// Each old entry that now holds a jump, with the address that its symbol has moved to.
     pub entries: Vec<(Address, Address)>,
 }

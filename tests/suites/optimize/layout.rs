@@ -2,11 +2,7 @@
 
 use bolt_web_tests::{Cpu, Sandbox, sandbox};
 
-use crate::{TRAINING, has_moved, optimize, profiled};
-
-fn disassembly(sandbox: &Sandbox, function: &str) -> String {
-    sandbox.run(&format!("llvm-objdump-19 --no-show-raw-insn --disassemble-symbols={function} new"))
-}
+use crate::{TRAINING, disassembly, has_moved, optimize, profiled};
 
 #[test]
 fn only_what_ran_moves_and_its_cold_parts_come_last() {
@@ -84,5 +80,7 @@ fn a_huge_function_is_reordered_and_aligned_for_huge_pages() {
     assert!(result["before"]["taken_branches"].as_u64().unwrap() >= 50000);
     assert!(result["after"]["taken_branches"].as_u64().unwrap() < 200);
     assert_eq!(result["huge_pages"], true);
-    sandbox.run("./new; readelf -lW new | grep -E 'LOAD +0x[0-9a-f]*00000 0x[0-9a-f]*00000 .* R E 0x200000'");
+    sandbox.run(
+        "./new; readelf -lW new | grep -E 'LOAD +0x[0-9a-f]*00000 0x[0-9a-f]*00000 .* 0x200000 0x200000 R E 0x200000'",
+    );
 }

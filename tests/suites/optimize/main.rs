@@ -4,6 +4,7 @@ mod behaviour;
 mod debugging;
 mod layout;
 mod profiles;
+mod transfers;
 
 use bolt_web_tests::{Cpu, Sandbox, sandbox};
 use serde_json::Value;
@@ -43,4 +44,8 @@ fn assert_same_behaviour(sandbox: &Sandbox, cpu: Cpu) {
 fn has_moved(result: &Value, name: &str) -> bool {
     let function = result["functions"].as_array().unwrap().iter().find(|function| function["name"] == name);
     function.unwrap()["skipped"].is_null()
+}
+
+fn disassembly(sandbox: &Sandbox, function: &str) -> String {
+    sandbox.run(&format!("llvm-objdump-19 --no-show-raw-insn --disassemble-symbols={function} new"))
 }

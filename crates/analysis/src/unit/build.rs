@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::explore::may_use_return_address;
 use super::frame::FrameFacts;
-use super::jumps::Resolution;
+use super::jumps::{Allowance, Resolution};
 use super::values::{Values, decode_operations};
 use super::{Exit, Explorer, Function, IndirectJump, Onward, Unit};
 use crate::image::{Pointer, PointerKind};
@@ -107,6 +107,7 @@ pub(super) struct Builder<'a, I> {
     pub hints: BTreeSet<u64>,
     /// Where instructions start in a straight run through each territory, as far as has been asked.
     pub sweeps: FxHashMap<u64, Vec<u64>>,
+    pub allowance: Allowance,
     pub unit: Unit,
     pub findings: Findings,
     isa: PhantomData<I>,
@@ -131,6 +132,7 @@ pub(crate) fn analyse<I: Decode>(
         jumps,
         hints,
         sweeps,
+        allowance: Allowance::of(&request.territories),
         unit,
         findings,
         isa: PhantomData,
@@ -274,12 +276,16 @@ impl<I: Decode> Builder<'_, I> {
         }
         self.unit.makes_clone_call = self.makes_clone_call();
 
-        let Self { mut unit, findings, frame, request, .. } = self;
-        unit.landing_pads = frame.call_sites.iter().filter_map(|site| unit.block_at(site.landing_pad?)).collect();
-        unit.landing_pads.sort_unstable();
-        unit.landing_pads.dedup();
+        let pads = self.frame.call_sites.iter().filter_map(|site| self.unit.block_at(site.landing_pad?));
+        self.unit.landing_pads = pads.collect();
+        self.unit.landing_pads.sort_unstable();
+        self.unit.landing_pads.dedup();
+        self.prove_bounds();
+
+        let Self { mut unit, findings, request, .. } = self;
         unit.has_unread_bytes = has_unreached_code || !findings.gaps.is_empty();
-        unit.sealed = unit.jumps.is_empty() && !has_unreached_code && request.pointers.is_empty();
+        unit.sealed =
+            unit.jumps.iter().all(|jump| jump.1.is_closed()) && !has_unreached_code && request.pointers.is_empty();
         (unit, findings)
     }
 

@@ -4,10 +4,11 @@ use bolt_web_elf::Address;
 use bolt_web_isa::{Decode, Flow, Reference, Registers};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::bounds::only_predecessors;
 use super::build::Builder;
 use super::tables::{Recognised, Shape, recognise};
 use super::values::{Values, decode_operations};
-use super::{Explorer, IndirectJump, Onward, Table, Unit};
+use super::{Explorer, IndirectJump, Onward, Table, Territory, Unit};
 use crate::image::{Pointer, PointerKind};
 
 /// Each round finds the tables behind the last round's. Real code nests far less deeply.
@@ -23,6 +24,22 @@ pub(super) enum Resolution {
     Computed,
 }
 
+/// Keeps the work on a unit in step with its size, however many jumps share a table or pointers a run of bytes.
+pub(super) struct Allowance {
+    table_entries: u64,
+    pub trial_decodings: u64,
+}
+
+impl Allowance {
+    pub fn of(territories: &[Territory]) -> Self {
+        let size: u64 = territories.iter().map(|territory| territory.limit - territory.start).sum();
+        Self {
+            table_entries: size.saturating_mul(16).saturating_add(1 << 17),
+            trial_decodings: 64 + (1 << 22) / size.max(1),
+        }
+    }
+}
+
 impl<I: Decode> Builder<'_, I> {
     /// Looks for tables, and checks those found earlier against the code found since. Says whether anything changed.
     pub fn resolve_jumps(&mut self, round: u32) -> bool {
@@ -32,15 +49,24 @@ impl<I: Decode> Builder<'_, I> {
         let image = self.context.image;
         decode_operations::<I>(image, self.explorer, &mut self.operations);
         let values = Values::propagate::<I>(self.explorer, &self.operations, &self.unit, &self.frame);
-        let guards = guards(&self.unit);
+        let predecessors = only_predecessors(&self.unit);
+        let guard = |block: u32| {
+            predecessors[block as usize].filter(|&guard| matches!(self.unit.block(guard).flow, Flow::Branch(_)))
+        };
         let found: Vec<(u64, Recognised)> = (self.unit.jumps.iter())
             .map(|&(block, _)| {
-                (
-                    self.unit.block(block).last_instruction(),
-                    recognise(image, &values, &self.unit, block, guards[block as usize]),
-                )
+                (self.unit.block(block).last_instruction(), recognise(image, &values, &self.unit, block, guard(block)))
             })
             .collect();
+
+        let unproven = self.unit.jumps.iter().zip(&found).filter(|(jump, (_, recognised))| {
+            matches!(recognised, Recognised::Computed | Recognised::Pointer) && !matches!(jump.1, IndirectJump::Lookup)
+        });
+        let impossible = self.impossible_edges(&values, unproven.map(|(jump, _)| jump.0));
+        if round < MOST_ROUNDS && !impossible.is_empty() {
+            impossible.into_iter().for_each(|(from, to)| self.cut_entries(from, to));
+            return true;
+        }
 
         let mut changed = false;
         let mut used_later = FxHashMap::default();
@@ -66,7 +92,9 @@ impl<I: Decode> Builder<'_, I> {
                     changed = true;
                     Resolution::Lookup
                 }
-                (_, Recognised::Table(_)) if round >= MOST_ROUNDS => Resolution::Computed,
+                (_, Recognised::Table(_)) if round >= MOST_ROUNDS || self.allowance.table_entries == 0 => {
+                    Resolution::Computed
+                }
                 (_, Recognised::Table(shape)) => match self.read_targets(&shape, &references) {
                     Some(targets) => {
                         targets.iter().flatten().for_each(|&target| self.explore(target));
@@ -82,6 +110,14 @@ impl<I: Decode> Builder<'_, I> {
             self.jumps.insert(jump, resolution);
         }
         changed
+    }
+
+    /// Marks as never used the entries by which one block's table leads to another.
+    fn cut_entries(&mut self, from: u32, to: u32) {
+        let address = self.unit.block(to).address;
+        if let Some(Resolution::Table(_, targets)) = self.jumps.get_mut(&self.unit.block(from).last_instruction()) {
+            targets.iter_mut().filter(|target| **target == Ok(address)).for_each(|target| *target = Err(address));
+        }
     }
 
     fn data_references(&self) -> Vec<u64> {
@@ -144,6 +180,7 @@ impl<I: Decode> Builder<'_, I> {
             is_local |= is_inside && (owner.fragment || target != owner.start) || !shape.holds_addresses();
             targets.push(Ok(target));
         }
+        self.allowance.table_entries = self.allowance.table_entries.saturating_sub(targets.len() as u64);
         is_local.then_some(targets)
     }
 
@@ -215,7 +252,10 @@ impl<I: Decode> Builder<'_, I> {
     /// Reads whatever the unit refers to as a table of offsets from its own start, the usual form.
     fn guess_tables(&mut self) {
         let image = self.context.image;
-        for table in self.data_references() {
+        let mut tables = self.data_references();
+        let mut seen = FxHashSet::default();
+        tables.retain(|&table| seen.insert(table));
+        for table in tables {
             for entry in image.elf.bytes_at(Address(table)).unwrap_or_default().as_chunks::<4>().0 {
                 let target = table.wrapping_add_signed(i32::from_le_bytes(*entry).into());
                 let Some(&owner) = self.explorer.territory_of(target).or(self.context.territory_of(target)) else {
@@ -302,24 +342,6 @@ impl<I: Decode> Builder<'_, I> {
             .for_each(|start| is_target[start as usize] = false);
         (0..).zip(is_target).filter_map(|(block, is_target)| is_target.then_some(block)).collect()
     }
-}
-
-/// For each block, the one whose conditional branch is the only way there.
-fn guards(unit: &Unit) -> Vec<Option<u32>> {
-    let mut ways_in = vec![0_u32; unit.blocks.len()];
-    let mut guards = vec![None; unit.blocks.len()];
-    for (block, index) in unit.blocks.iter().zip(0..) {
-        for successor in unit.successors(index).filter_map(Onward::block) {
-            ways_in[successor as usize] += 1;
-            guards[successor as usize] = matches!(block.flow, Flow::Branch(_)).then_some(index);
-        }
-    }
-    unit.entries
-        .iter()
-        .chain(&unit.landing_pads)
-        .chain(&unit.lookup_targets)
-        .for_each(|&block| ways_in[block as usize] += 2);
-    guards.into_iter().zip(ways_in).map(|(guard, ways)| guard.filter(|_| ways == 1)).collect()
 }
 
 /// Whether an instruction that follows `starts` names one of `registers` as a source before any writes it. A lookup is

@@ -86,6 +86,8 @@ impl<I: Decode> Builder<'_, I> {
             || self.is_instruction(start, address)
                 && self.context.image.skip_padding::<I>(address, address + 16) == address
         {
+            let Some(left) = self.allowance.trial_decodings.checked_sub(1) else { return true };
+            self.allowance.trial_decodings = left;
             self.explorer.try_explore::<I>(self.context, address, |_, _| {
                 is_plausible = true;
                 false

@@ -3,9 +3,11 @@
 //! Control comes into a unit at an *entry*, or from the unwinder at a landing pad. All other code in it is reached from
 //! those, block by block. A call ends a block.
 
+mod bounds;
 mod build;
 mod explore;
 mod frame;
+mod impossible;
 mod jumps;
 mod labels;
 mod tables;
@@ -168,6 +170,8 @@ pub struct Table {
     pub shift: u8,
     /// One for each entry. The table may in truth be longer, so its reader must check the index.
     pub targets: Vec<Onward>,
+    /// The original code keeps the index within `targets`, which makes that check needless.
+    pub is_bounded: bool,
     pub load: u64,
     /// The instructions between the load and the jump that have nothing to do with the table, with their lengths.
     pub bystanders: Vec<(u64, u8)>,
@@ -189,6 +193,21 @@ pub struct TableIndex {
     pub first_address: Option<u64>,
     pub anchor: Option<(Register, u64)>,
     pub width: u8,
+}
+
+impl IndirectJump {
+    /// Whether its copy can never go on in the original code.
+    fn is_closed(&self) -> bool {
+        let is_block = |onward: &Onward| onward.block().is_some();
+        matches!(self, Self::Table(table) if table.is_bounded && table.targets.iter().all(is_block))
+    }
+}
+
+impl TableIndex {
+    /// Whether the variable is an entry's number, rather than its offset or address.
+    pub fn counts_entries(&self) -> bool {
+        self.first_address.is_none() && self.width.checked_shr(self.shift.into()) == Some(1)
+    }
 }
 
 impl Block {
@@ -238,6 +257,11 @@ impl Unit {
 
     pub fn jump_of(&self, block: u32) -> Option<&IndirectJump> {
         self.jumps.binary_search_by_key(&block, |jump| jump.0).ok().map(|index| &self.jumps[index].1)
+    }
+
+    /// The blocks that end in a jump whose targets are not known.
+    pub fn lookups(&self) -> impl Iterator<Item = u32> {
+        self.jumps.iter().filter(|jump| matches!(jump.1, IndirectJump::Lookup)).map(|jump| jump.0)
     }
 
     pub fn relocated_in(&self, block: u32) -> &[(u64, u8)] {

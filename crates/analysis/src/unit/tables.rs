@@ -306,6 +306,7 @@ impl Trace<'_> {
             signed: false,
             shift: 0,
             targets: Vec::new(),
+            is_bounded: false,
             load: self.values.explorer.instructions[load.instruction].address,
             bystanders: Vec::new(),
             index: load.index,

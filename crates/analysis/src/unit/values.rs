@@ -8,7 +8,7 @@
 use bolt_web_isa::{Decode, Flow, Memory, Operation, Reference, Register, Registers};
 
 use super::frame::FrameFacts;
-use super::{Explorer, IndirectJump, Onward, Unit};
+use super::{Block, Explorer, IndirectJump, Onward, Unit};
 use crate::Image;
 use crate::image::{Pointer, PointerKind};
 
@@ -113,6 +113,21 @@ impl<'a> Values<'a> {
         }
     }
 
+    fn writes(&self, index: usize) -> Registers {
+        let instruction = &self.explorer.instructions[index].instruction;
+        let is_call = matches!(instruction.flow, Flow::Call(_) | Flow::IndirectCall);
+        instruction.writes | if is_call { self.results } else { Registers::NONE }
+    }
+
+    /// If the block with that index may write `register`, the constant that it leaves there, if any.
+    pub fn written_in(&self, block: &Block, index: u32, register: Register) -> Option<Option<u64>> {
+        self.explorer.indices(block).any(|instruction| self.writes(instruction).has(register)).then(|| {
+            let mut state = self.at_start[index as usize].unwrap_or_default();
+            self.explorer.indices(block).for_each(|instruction| self.step(&mut state, instruction));
+            state.get(register)
+        })
+    }
+
     /// Applies the instruction with that index.
     pub fn step(&self, state: &mut Constants, index: usize) {
         let instruction = &self.explorer.instructions[index].instruction;
@@ -120,8 +135,7 @@ impl<'a> Values<'a> {
             Operation::Sum { to, sum } => state.sum(sum).map(|value| (to, value)),
             _ => None,
         };
-        let is_call = matches!(instruction.flow, Flow::Call(_) | Flow::IndirectCall);
-        state.known &= !(instruction.writes | if is_call { self.results } else { Registers::NONE });
+        state.known &= !self.writes(index);
         if let Some((to, value)) = result {
             state.known |= to.into();
             state.values[usize::from(to.0)] = value;

@@ -8,9 +8,9 @@
 use yaxpeax_arch::{Decoder, U8Reader};
 use yaxpeax_arm::armv8::a64::{self as yax, InstDecoder};
 
-use super::{AArch64, ABI, BTI_C, FLAGS, LINK, Word, X16, X17, effects, operation, span};
+use super::{AArch64, ABI, BTI_C, FLAGS, LINK, Word, X16, X17, bounding, effects, operation, span};
 use crate::load_store::{stray_bytes, words};
-use crate::{Abi, Decode, Flow, Instruction, Operation, Reference, Register, Registers, Traits};
+use crate::{Abi, Bounding, Decode, Flow, Instruction, Operation, Reference, Register, Registers, Traits};
 
 pub(super) const PLAIN: Instruction = Instruction::plain(4);
 
@@ -37,6 +37,10 @@ impl Decode for AArch64 {
 
     fn operation(bytes: &[u8], address: u64) -> Operation {
         Word::at(bytes).and_then(|word| operation::of(word, address)).unwrap_or(Operation::Other)
+    }
+
+    fn bounding(bytes: &[u8]) -> Option<Bounding> {
+        bounding::of(Word::at(bytes)?)
     }
 
     fn disassemble(bytes: &[u8], address: u64) -> (usize, String) {

@@ -1,5 +1,6 @@
 //! AArch64.
 
+mod bounding;
 mod branch;
 mod decode;
 mod effects;

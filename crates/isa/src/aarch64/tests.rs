@@ -304,13 +304,13 @@ fn a_cloned_table_is_read_behind_a_bounds_check() {
             entries: 40,
             is_jump: false,
             clone: Target::Table(0),
-            miss: code.label(),
+            miss: Some(code.label()),
             free: dead(0b1100),
             spare: Registers(1),
         };
         let read = AArch64::read_table(code, &load).unwrap();
         AArch64::jump_to_entry(code, original, &load, read);
-        code.bind(load.miss);
+        code.bind(load.miss.unwrap());
     });
     assert_eq!(
         text,

@@ -142,7 +142,7 @@ impl<I: LoadStore> Emit for I {
         let keep = load.free.keep | inputs | Registers::from(result) & !load.free.dead;
         let frame = Frame::open::<I>(code, Free { keep, ..load.free }, 2);
         let (entry, base) = (frame.registers()[0], frame.registers()[1]);
-        let miss = if frame.depth() == 0 { load.miss } else { code.label() };
+        let miss = load.miss.map(|miss| if frame.depth() == 0 { miss } else { code.label() });
 
         let mut index = load.variable;
         if load.narrow {
@@ -158,12 +158,15 @@ impl<I: LoadStore> Emit for I {
             I::subtract(code, entry, index, start);
             index = entry;
         }
-        I::jump_unless_below(code, index, limit, base, miss);
-        jump_if_misaligned::<I>(code, index, stride, base, miss);
+        if let Some(miss) = miss {
+            I::jump_unless_below(code, index, limit, base, miss);
+            jump_if_misaligned::<I>(code, index, stride, base, miss);
+        }
         load_entry::<I>(code, entry, base, load.clone, index, stride);
         I::add(code, result, entry, base);
-        if frame.depth() != 0 {
-            frame.close_both_ways::<I>(code, miss, |code| code.jump(load.miss));
+        match miss.zip(load.miss).filter(|_| frame.depth() != 0) {
+            Some((miss, then)) => frame.close_both_ways::<I>(code, miss, |code| code.jump(then)),
+            None => frame.close::<I>(code),
         }
         Some(TableRead { register: Some(result), format: EntryFormat::Relative(load.clone) })
     }

@@ -223,13 +223,13 @@ fn a_cloned_table_is_read_behind_checks_of_bounds_and_alignment() {
             entries: 7,
             is_jump: false,
             clone: Target::Table(0),
-            miss: code.label(),
+            miss: Some(code.label()),
             free: dead(1 << 12),
             spare: A0.into(),
         };
         let read = RiscV64::read_table(code, &load).unwrap();
         RiscV64::jump_to_entry(code, original, &load, read);
-        code.bind(load.miss);
+        code.bind(load.miss.unwrap());
     });
     assert_eq!(
         text,

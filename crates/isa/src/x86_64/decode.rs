@@ -6,8 +6,8 @@
 use yaxpeax_x86::long_mode::{self as yax, InstDecoder, Opcode, Operand, RegSpec, register_class as class};
 
 use super::encoding::{is_rip_relative, modrm_position, prefix_length, vector_length};
-use super::{ABI, CARRY, FLAGS, GENERAL, OTHER_FLAGS, R11, RAX, RBP, RCX, RDI, RDX, X86_64, operation};
-use crate::{Abi, Decode, Flow, Instruction, Operation, Reference, Register, Registers, Traits};
+use super::{ABI, CARRY, FLAGS, GENERAL, OTHER_FLAGS, R11, RAX, RBP, RCX, RDI, RDX, X86_64, bounding, operation};
+use crate::{Abi, Bounding, Decode, Flow, Instruction, Operation, Reference, Register, Registers, Traits};
 
 const IMPLIED: Registers = Registers(0xff);
 const PAUSE: &[u8] = &[0xf3, 0x90];
@@ -25,6 +25,10 @@ impl Decode for X86_64 {
 
     fn operation(bytes: &[u8], address: u64) -> Operation {
         parse(bytes).map_or(Operation::Other, |parsed| operation::of(&parsed, address + bytes.len() as u64))
+    }
+
+    fn bounding(bytes: &[u8]) -> Option<Bounding> {
+        bounding::of(&parse(bytes)?)
     }
 
     fn disassemble(bytes: &[u8], address: u64) -> (usize, String) {

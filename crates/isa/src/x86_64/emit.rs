@@ -4,23 +4,23 @@ use super::branch::{self, EQUAL, NOT_CARRY, NOT_EQUAL};
 use super::decode::ENDBR64;
 use super::encoding::{self, Operand, at, encode, fixup, transfer_operand, wide};
 use super::frame::{Frame, RED_ZONE, move_stack};
-use super::{ABI, FLAGS, OTHER_FLAGS, R11, RAX, RSP, X86_64};
+use super::{ABI, FLAGS, OTHER_FLAGS, RAX, RSP, X86_64, expect};
 use crate::{
-    Branch, BranchForm, BranchKind, Code, Condition, Counter, CounterScheme, Decode, Emit, EntryFormat, Environment,
-    Free, LookupRange, Memory, Original, Register, Registers, RuntimeSymbol, TableLoad, TableRead, Target,
+    Branch, BranchForm, BranchKind, Code, Condition, Counter, CounterScheme, Emit, EntryFormat, Environment, Free,
+    Label, LookupRange, Memory, Original, Register, Registers, RuntimeSymbol, TableLoad, TableRead, Target,
 };
 
 const ADD_TO_REGISTER: u8 = 0x03;
 const SUBTRACT_FROM_REGISTER: u8 = 0x2b;
-const COMPARE: u8 = 0x3b;
+pub(super) const COMPARE: u8 = 0x3b;
 const LOAD_SIGNED_32: u8 = 0x63;
-const STORE: u8 = 0x89;
-const LOAD: u8 = 0x8b;
-const LEA: u8 = 0x8d;
+pub(super) const STORE: u8 = 0x89;
+pub(super) const LOAD: u8 = 0x8b;
+pub(super) const LEA: u8 = 0x8d;
 /// Its ModRM field selects `inc` (0), `call` (2), `jmp` (4) or `push` (6).
-const GROUP_FF: u8 = 0xff;
-const CALL_FIELD: u8 = 2;
-const JUMP_FIELD: u8 = 4;
+pub(super) const GROUP_FF: u8 = 0xff;
+pub(super) const CALL_FIELD: u8 = 2;
+pub(super) const JUMP_FIELD: u8 = 4;
 
 const LOCK: u8 = 0xf0;
 const FS: u8 = 0x64;
@@ -89,58 +89,16 @@ impl Emit for X86_64 {
         }
     }
 
-    /// A slot that is bound lazily leads to code that finds the symbol by itself, so this holds however it is bound.
     fn call_past_stub(code: &mut Code, call: Original, stub: Original) -> bool {
-        let rest = stub.bytes.strip_prefix(ENDBR64).unwrap_or(stub.bytes);
-        // Any other stub passes something to that code in a register.
-        let is_plain = matches!(rest, [GROUP_FF, 0x25, ..] | [0xf2, GROUP_FF, 0x25, ..]) && call.bytes.len() == 5;
-        let slot = Self::stub_slot(stub.bytes, stub.address).filter(|_| is_plain);
-        slot.map(|(slot, _)| encode(code, 0, GROUP_FF, CALL_FIELD, Operand::Relative(Target::Old(slot)), &[])).is_some()
+        expect::past_stub(code, call, stub).is_some()
     }
 
-    fn transfer_expecting(code: &mut Code, original: Original, expected: u64, free: Free) -> bool {
-        let is_jump = original.bytes[encoding::modrm_position(original.bytes)] >> 3 & 7 == JUMP_FIELD;
-        let (operand, prefixes) = transfer_operand(original.bytes, original.end());
-        let compare = |code: &mut Code, scratch: Register| {
-            wide(code, LEA, scratch.0, Operand::Relative(Target::Old(expected)));
-            use_target(code, original, 0x48, COMPARE, scratch.0);
-        };
-        let is_read = |register| match operand {
-            Operand::Register(other) => other == register,
-            Operand::Memory(memory) => [memory.base, memory.index].contains(&Some(register)),
-            _ => false,
-        };
-        let immediate = i32::try_from(expected).ok().filter(|_| code.environment.fixed_address);
-        match (immediate, (free.dead & ABI.usable & !free.keep).first()) {
-            _ if !free.dead.has_all(FLAGS) => return false,
-            (Some(immediate), _) => {
-                prefixes.for_each(|prefix| code.bytes(&[prefix]));
-                encode(code, 0x48, 0x81, 7, operand, &immediate.to_le_bytes());
-            }
-            (None, Some(scratch)) => compare(code, scratch),
-            (None, None) if is_jump || is_read(R11) || is_read(RSP) || free.keep.has(R11) => return false,
-            // The word that the call's return address will take is free until then.
-            (None, None) => {
-                wide(code, STORE, R11.0, Operand::Memory(at(RSP, -8)));
-                compare(code, R11);
-                wide(code, LOAD, R11.0, Operand::Memory(at(RSP, -8)));
-            }
-        }
-        if is_jump {
-            code.branch(BranchKind::If(EQUAL), Target::Copy(expected), None);
-            Self::relocate(code, original);
-            return true;
-        }
-        let (other, done) = (code.label(), code.label());
-        code.jump_if(NOT_EQUAL, other);
-        code.branch(BranchKind::Call(None), Target::Copy(expected), None);
-        code.bind(done);
-        code.aside(|code| {
-            code.bind(other);
-            Self::relocate(code, original);
-            code.jump(done);
-        });
-        true
+    fn transfer_expecting(code: &mut Code, original: Original, expected: &[(u64, Target)], free: Free) -> bool {
+        expect::transfer(code, original, expected, free)
+    }
+
+    fn jump_unless_equal(code: &mut Code, register: Register, value: u32, label: Label, free: Free) -> bool {
+        expect::jump_unless_equal(code, register, value, label, free)
     }
 
     fn spill(code: &mut Code, keep: Registers) -> Register {
@@ -292,7 +250,7 @@ impl Emit for X86_64 {
     fn read_table(code: &mut Code, load: &TableLoad) -> Option<TableRead> {
         // How many steps of the variable make one entry.
         let stride = load.width >> load.shift;
-        if load.first_address.is_some() || stride == 0 || !load.free.dead.has_all(FLAGS) {
+        if load.first_address.is_some() || stride == 0 || load.miss.is_some() && !load.free.dead.has_all(FLAGS) {
             return None;
         }
         let entry = |base, clone_width: u8| {
@@ -300,12 +258,13 @@ impl Emit for X86_64 {
             Some(indexed(base, load.variable, scale.trailing_zeros() as u8))
         };
         let guard = |code: &mut Code| {
+            let Some(miss) = load.miss else { return };
             let limit = load.entries * u32::from(stride);
             match i8::try_from(limit) {
                 Ok(small) => encode(code, 0x48, 0x83, 7, Operand::Register(load.variable), &small.to_le_bytes()),
                 Err(_) => encode(code, 0x48, 0x81, 7, Operand::Register(load.variable), &limit.to_le_bytes()),
             }
-            code.jump_if(NOT_CARRY, load.miss);
+            code.jump_if(NOT_CARRY, miss);
         };
         let spare = load.spare;
         if code.environment.fixed_address {
@@ -410,7 +369,7 @@ fn call_runtime(code: &mut Code, function: RuntimeSymbol, push_arguments: impl F
 }
 
 /// Writes an instruction whose operand is that of an indirect call or jump, allowing for what the probe has pushed.
-fn use_target(code: &mut Code, original: Original, rex: u8, opcode: u8, field: u8) {
+pub(super) fn use_target(code: &mut Code, original: Original, rex: u8, opcode: u8, field: u8) {
     let (mut operand, prefixes) = transfer_operand(original.bytes, original.end());
     if let Operand::Memory(memory @ Memory { base: Some(RSP), .. }) = &mut operand {
         memory.displacement += i64::from(code.current_stack().depth);

@@ -1,9 +1,11 @@
 //! x86-64.
 
+mod bounding;
 mod branch;
 mod decode;
 mod emit;
 mod encoding;
+mod expect;
 mod frame;
 mod operation;
 #[cfg(test)]

@@ -65,7 +65,7 @@ fn known(parsed: &yax::Instruction, end: u64) -> Option<Operation> {
 }
 
 /// A general register, or its low part, and that part's size.
-fn register(operand: &Operand) -> Option<(Register, u8)> {
+pub(super) fn register(operand: &Operand) -> Option<(Register, u8)> {
     let &Operand::Register { reg } = operand else { return None };
     let is_high_byte = reg.class() == class::B && reg.num() >= 4;
     Some((general(reg)?, reg.width())).filter(|_| !is_high_byte)

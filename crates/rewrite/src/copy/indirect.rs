@@ -6,7 +6,9 @@
 use bolt_web_analysis::{Block, IndirectJump, Onward, Stay, Table};
 use bolt_web_format::Mode;
 use bolt_web_format::description::{EdgeKind, Site};
-use bolt_web_isa::{EntryFormat, Flow, Free, Isa, Label, LookupRange, Original, Registers, TableLoad, Target};
+use bolt_web_isa::{
+    Code, EntryFormat, Flow, Free, Isa, Label, LookupRange, Original, Registers, Section, TableLoad, Target,
+};
 use rustc_hash::FxHashMap;
 
 use super::Copier;
@@ -75,13 +77,28 @@ impl<'a, I: Isa> Copier<'a, I> {
 
     /// Says whether that could be done. If not, it has written nothing.
     fn clone_table(&mut self, index: u32, table: &Table) -> bool {
+        self.stand_in_for_load(self.unit.block(index), table);
+        self.read_clone(index, table)
+    }
+
+    pub(super) fn stand_in_for_load(&mut self, block: &Block, table: &Table) {
+        self.code.instead_of(table.load, if table.load == block.last_instruction() { block.last_size } else { 1 });
+    }
+
+    pub(super) fn copy_bystanders(&mut self, index: u32, table: &Table) {
+        for &(address, length) in &table.bystanders {
+            self.copy_range(index, address, address + u64::from(length));
+        }
+    }
+
+    fn table_load(&self, index: u32, table: &Table, miss: Option<Label>) -> TableLoad {
         let (unit, block) = (self.unit, self.unit.block(index));
         let live_before = table.effect.live_before(block.live_at_exit);
         let live_after = |onward: &Onward| onward.block().map_or(block.live_at_exit, |target| unit.block(target).live);
         let live_after = table.targets.iter().map(live_after).fold(Registers::NONE, |all, live| all | live);
         let spare = (table.entry_registers & !unit.unwind_registers | unit.dead(live_after, &I::ABI) & I::ABI.usable)
             & !table.busy;
-        let load = TableLoad {
+        TableLoad {
             variable: table.index.variable,
             narrow: table.index.narrow,
             shift: table.index.shift,
@@ -91,26 +108,39 @@ impl<'a, I: Isa> Copier<'a, I> {
             entries: table.targets.len() as u32,
             is_jump: table.load == block.last_instruction(),
             clone: Target::Table(self.contents.tables.len() as u32),
-            miss: self.code.label(),
+            miss,
             free: self.free(live_before),
             spare,
-        };
-        self.code.instead_of(table.load, if load.is_jump { block.last_size } else { 1 });
-        let Some(read) = I::read_table(self.code, &load) else { return false };
-        for &(address, length) in &table.bystanders {
-            self.copy_range(index, address, address + u64::from(length));
         }
+    }
+
+    /// Tries it in a buffer of its own.
+    pub(super) fn can_clone(&self, index: u32, table: &Table) -> bool {
+        let mut trial = Code::new(self.code.environment);
+        trial.add_part(Section::Main);
+        let miss = (!table.is_bounded).then(|| trial.label());
+        I::read_table(&mut trial, &self.table_load(index, table, miss)).is_some()
+    }
+
+    /// Writes all from the table's load to its jump. Says whether that could be done. If not, it has written nothing.
+    pub(super) fn read_clone(&mut self, index: u32, table: &Table) -> bool {
+        let miss = (!table.is_bounded).then(|| self.code.label());
+        let (block, load) = (self.unit.block(index), self.table_load(index, table, miss));
+        let Some(read) = I::read_table(self.code, &load) else { return false };
+        self.copy_bystanders(index, table);
         self.code.instead_of(block.last_instruction(), block.last_size);
         let last = self.last_of(block);
         I::jump_to_entry(self.code, last, &load, read);
 
-        self.stub(index, table.load, |copier| {
-            copier.code.bind(load.miss);
-            copier.count(EdgeKind::Escape, block.last_instruction(), 0, load.free);
-            copier.copy_range(index, table.load, last.address);
-            copier.code.before(last.address);
-            I::relocate(copier.code, last);
-        });
+        if let Some(miss) = load.miss {
+            self.stub(index, table.load, |copier| {
+                copier.code.bind(miss);
+                copier.count(EdgeKind::Escape, block.last_instruction(), 0, load.free);
+                copier.copy_range(index, table.load, last.address);
+                copier.code.before(last.address);
+                I::relocate(copier.code, last);
+            });
+        }
         let mut labels: FxHashMap<Onward, Label> = FxHashMap::default();
         let entries = table.targets.iter().map(|&onward| {
             Some(*labels.entry(onward).or_insert_with(|| {

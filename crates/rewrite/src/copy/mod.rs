@@ -12,12 +12,12 @@
 
 mod edges;
 mod indirect;
+mod shortcuts;
 mod ways;
 
 use std::marker::PhantomData;
 
 use bolt_web_analysis::{Block, Image, Onward, Program, Stay, Unit};
-use bolt_web_elf::Address;
 use bolt_web_format::Mode;
 use bolt_web_format::description::{self, EdgeKind, Group};
 use bolt_web_isa::{
@@ -27,6 +27,7 @@ use bolt_web_isa::{
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::indirect::NewTable;
+pub(crate) use self::shortcuts::Shortcut;
 use self::ways::Ways;
 use crate::entries::EntryJump;
 
@@ -38,6 +39,8 @@ pub(crate) struct Arrangement {
     pub aligned: Vec<(u32, u8, u8)>,
     /// By block, or empty.
     pub hints: Vec<Hint>,
+    /// By block, in order.
+    pub shortcuts: Vec<(u32, Shortcut)>,
 }
 
 /// How a block can be made quicker.
@@ -47,16 +50,6 @@ pub(crate) struct Hint {
     pub padding: u8,
     /// Its branch is less often taken than not.
     pub rarely_taken: bool,
-    pub shortcut: Option<Shortcut>,
-}
-
-/// A quicker way to where a block's call leads.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Shortcut {
-    /// It calls the PLT stub at this address.
-    PastStub(u64),
-    /// It is an indirect call or tail call, mostly to this entry.
-    Expect(u64),
 }
 
 /// A run of blocks of one function, which gets an FDE of its own. A function's first block must begin a part.
@@ -77,6 +70,10 @@ impl Arrangement {
             blocks: (first_from(function.start)..first_from(function.end)).collect(),
         });
         Self { parts: parts.filter(|part| !part.blocks.is_empty()).collect(), ..Self::default() }
+    }
+
+    pub fn shortcut(&self, block: u32) -> Option<&Shortcut> {
+        self.shortcuts.binary_search_by_key(&block, |it| it.0).ok().map(|index| &self.shortcuts[index].1)
     }
 
     fn hint(&self, block: u32) -> Hint {
@@ -355,7 +352,7 @@ impl<'a, I: Isa> Copier<'a, I> {
             _ => self.code.instead_of(last.address, block.last_size),
         }
         match block.flow {
-            _ if self.take_shortcut(index, free) => {
+            _ if self.take_shortcut(index, free, following) => {
                 self.contents.shortcuts.push(index);
                 self.resume(index, true, following);
             }
@@ -381,21 +378,6 @@ impl<'a, I: Isa> Copier<'a, I> {
             Flow::SystemCall | Flow::Trap => self.resume(index, true, following),
         }
         Ok(())
-    }
-
-    /// Says whether it wrote the block's call.
-    fn take_shortcut(&mut self, index: u32, free: Free) -> bool {
-        let last = self.last_of(self.unit.block(index));
-        match self.arrangement.hint(index).shortcut {
-            Some(Shortcut::PastStub(address)) => {
-                let bytes = self.setting.image.elf.bytes_at(Address(address)).unwrap_or_default();
-                I::call_past_stub(self.code, last, Original { address, bytes })
-            }
-            Some(Shortcut::Expect(entry)) => {
-                self.target_of(entry) == Target::Copy(entry) && I::transfer_expecting(self.code, last, entry, free)
-            }
-            None => false,
-        }
     }
 
     fn resume(&mut self, index: u32, may_be_elsewhere: bool, following: Option<u32>) {

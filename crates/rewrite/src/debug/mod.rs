@@ -20,6 +20,10 @@ pub fn is_wanted(elf: &Elf<'_>) -> bool {
     dwarf::is_present(elf) || elf.section_named(probes::SECTION).is_some()
 }
 
+pub fn has_dwarf(elf: &Elf<'_>) -> bool {
+    dwarf::is_present(elf)
+}
+
 /// Gives `extension` the translated sections. What cannot be translated is left for
 /// [`Extension::mark_rewritten`] to remove, and the result is then a sentence that says so.
 #[must_use]

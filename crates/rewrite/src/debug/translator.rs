@@ -51,11 +51,12 @@ impl Translator {
     }
 
     fn within(code: Vec<Range<u64>>, file_size: usize, map: AddressMap) -> Self {
-        let AddressMap { mut pieces, retired, mut entries } = map;
+        let AddressMap { mut pieces, retired, shared, mut entries } = map;
         pieces.sort_unstable_by_key(|piece| (piece.old, piece.new));
         entries.sort_unstable();
         let covered = pieces.iter().map(|piece| piece.old.0..piece.old.0 + u64::from(piece.old_size));
         let gone = merged(covered.chain(retired.iter().map(|range| range.start.0..range.end.0)).collect());
+        let gone = between(between(gone).into_iter().chain(shared.iter().map(|it| it.start.0..it.end.0)).collect());
         pieces.retain(|piece| piece.new_size > 0);
         let reach = pieces.iter().scan(0, |reach: &mut u64, piece| {
             *reach = (*reach).max(piece.old.0 + u64::from(piece.old_size.saturating_sub(1)));
@@ -173,6 +174,14 @@ fn clip(piece: &Piece, old: &Range<u64>) -> Option<Span> {
     (start < end).then(|| Span { old: start, new: moved(start)..moved(end), kind, clobbers })
 }
 
+/// All the addresses that are in none of `ranges`.
+fn between(ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    let ranges = merged(ranges);
+    let starts = [0].into_iter().chain(ranges.iter().map(|range| range.end));
+    let ends = ranges.iter().map(|range| range.start).chain([u64::MAX]);
+    starts.zip(ends).filter(|(start, end)| start < end).map(|(start, end)| start..end).collect()
+}
+
 /// Sorts ranges, and joins those that touch.
 pub fn merged(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
     ranges.retain(|range| !range.is_empty());
@@ -208,6 +217,7 @@ mod tests {
                 piece(0x108, 2, 0x90f, 5),
             ],
             retired: vec![Address(0x100)..Address(0x114)],
+            shared: Vec::new(),
             entries: vec![(Address(0x100), Address(0x900))],
         };
         Translator::within(std::iter::once(0..0x200).collect(), 0, map)

@@ -2,14 +2,15 @@
 
 use std::ops::Range;
 
-use bolt_web_analysis::{Image, IndirectJump, Onward, Unit};
+use bolt_web_analysis::{Image, Onward, Unit};
 use bolt_web_isa::{Flow, Isa, Section, Traits};
 
 use super::CACHE_LINE;
 use super::chains::{Edge, Node};
+use super::expect::{Chooser, usual_case};
 use super::ext_tsp;
 use super::heat::{BlockEdge, Heat};
-use crate::copy::{Arrangement, Hint, Part, Shortcut};
+use crate::copy::{Arrangement, Hint, Part};
 
 /// A loop is aligned if it holds this share of all the instructions that ran.
 const HOT_LOOP_SHARE: f64 = 1.0 / 2000.0;
@@ -18,16 +19,12 @@ const LEAST_ROUNDS: f64 = 8.0;
 
 /// A function is aligned if its calls are this share of all the instructions that ran.
 const HOT_ENTRY_SHARE: f64 = 1e-4;
-/// An indirect call is promoted if it is this share of all the instructions that ran, and so often has one target.
-const HOT_CALL_SHARE: f64 = 1e-6;
-const USUAL_TARGET_SHARE: f64 = 0.7;
 
 pub(super) struct Arranger<'a> {
     pub image: &'a Image<'a>,
     /// The addresses of static probes, in order. Each is a no-op that must stay.
     pub probes: Vec<u64>,
-    /// The addresses of PLT stubs, in order.
-    pub stubs: Vec<u64>,
+    pub chooser: Chooser,
     pub total_instructions: f64,
 }
 
@@ -39,14 +36,15 @@ impl Arranger<'_> {
             return original;
         }
         let hints = (0..unit.blocks.len() as u32).map(|block| self.hint::<I>(unit, heat, block)).collect();
-        let mut arrangement = Arrangement { hints, ..Arrangement::default() };
+        let mut arrangement =
+            Arrangement { hints, shortcuts: self.chooser.shortcuts(unit, heat), ..Arrangement::default() };
         for Part { function, blocks, .. } in original.parts {
             let (first, range) = (blocks[0], blocks[0]..blocks[0] + blocks.len() as u32);
             let ran = blocks.iter().any(|&block| heat.is_hot(block));
             let (mut hot, cold): (Vec<u32>, _) =
                 blocks.into_iter().partition(|&block| heat.is_hot(block) || ran && block == first);
             if ran && heat.knows_edges {
-                hot = reorder(unit, heat, &hot, range.clone());
+                hot = reorder(unit, heat, &arrangement, &hot, range.clone());
                 self.align_loops(unit, heat, &hot, range, &mut arrangement.aligned);
             }
             let parts = [(Section::Main, hot), (Section::Cold, cold)].into_iter().filter(|part| !part.1.is_empty());
@@ -69,23 +67,6 @@ impl Arranger<'_> {
         Hint {
             padding: if heat.knows_edges { self.padding::<I>(unit, index) } else { 0 },
             rarely_taken: is_branch && heat.edge(index, block.next()) > heat.edge(index, block.taken()),
-            shortcut: self.shortcut(unit, heat, index),
-        }
-    }
-
-    fn shortcut(&self, unit: &Unit, heat: &Heat, index: u32) -> Option<Shortcut> {
-        let (block, count) = (unit.block(index), heat.blocks[index as usize]);
-        let next = block.next().and_then(Onward::block).map(|next| unit.block(next));
-        match block.flow {
-            Flow::Call(stub) if count > 0.0 => self.stubs.binary_search(&stub).ok().map(|_| Shortcut::PastStub(stub)),
-            // A function that returns twice comes back by an indirect jump, which needs the landing pad.
-            Flow::IndirectCall if next.is_some_and(|next| next.first_traits.has(Traits::LANDING_PAD)) => None,
-            Flow::IndirectJump if !matches!(unit.jump_of(index), Some(IndirectJump::Tail)) => None,
-            Flow::IndirectCall | Flow::IndirectJump if count >= HOT_CALL_SHARE * self.total_instructions => {
-                let usual = heat.calls_from(index).iter().find(|call| call.count >= USUAL_TARGET_SHARE * count)?;
-                Some(Shortcut::Expect(usual.to))
-            }
-            _ => None,
         }
     }
 
@@ -146,7 +127,7 @@ impl Arranger<'_> {
 }
 
 /// Orders the `hot` blocks of the function that has `all`. The first stays first.
-fn reorder(unit: &Unit, heat: &Heat, hot: &[u32], all: Range<u32>) -> Vec<u32> {
+fn reorder(unit: &Unit, heat: &Heat, arrangement: &Arrangement, hot: &[u32], all: Range<u32>) -> Vec<u32> {
     let edges = hot.iter().flat_map(|&block| heat.edges_from(block)).filter(|edge| all.contains(&edge.to));
     let edges: Vec<BlockEdge> = edges.copied().collect();
     let runs = straight_runs(unit, hot, &edges, all.clone());
@@ -169,6 +150,7 @@ fn reorder(unit: &Unit, heat: &Heat, hot: &[u32], all: Range<u32>) -> Vec<u32> {
         let ((from, offset), (to, _)) =
             (places[(edge.from - all.start) as usize], places[(edge.to - all.start) as usize]);
         let adjacency = match unit.block(edge.from).flow {
+            Flow::IndirectJump if usual_case(unit, arrangement, edge.from) == Some(edge.to) => ext_tsp::JUMP,
             Flow::IndirectJump => ext_tsp::NEAR,
             Flow::Branch(_) => ext_tsp::BRANCH,
             _ => ext_tsp::JUMP,

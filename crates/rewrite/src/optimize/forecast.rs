@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
-use bolt_web_analysis::{Image, Program, Unit};
+use bolt_web_analysis::{Image, Onward, Program, Unit};
 use bolt_web_isa::{Flow, Isa, Section};
 use bolt_web_profile::Weights;
+use rustc_hash::FxHashSet;
 
+use super::expect::usual_case;
 use super::heat::{Heat, is_call};
 use super::{CACHE_LINE, Hot};
 use crate::copies::{Copies, UnitCopy};
@@ -102,12 +104,13 @@ impl Tally {
     fn add_original(&mut self, unit: &Unit, heat: &Heat) {
         for (block, index) in unit.blocks.iter().zip(0..).filter(|it| heat.is_hot(it.1)) {
             self.ranges.push((block.address..block.end(), heat.instructions(unit, index)));
-            self.add_branches(unit, heat, index, block.next().and_then(|next| next.block()));
+            self.add_branches(heat, index, block.next().and_then(|next| next.block()));
         }
         self.add_tail_calls(unit, heat);
     }
 
     fn add_copy(&mut self, unit: &Unit, heat: &Heat, order: &Arrangement, copy: &UnitCopy, placement: &Placement) {
+        let shortcuts: FxHashSet<u32> = copy.shortcuts.iter().copied().collect();
         let start_of = |block: u32| placement.address(copy.blocks[block as usize]);
         for (part, &(start, size, _)) in
             order.parts.iter().zip(&copy.code.parts).filter(|it| it.0.section == Section::Main)
@@ -116,14 +119,34 @@ impl Tally {
                 let following = part.blocks.get(position + 1).copied();
                 let end = following.map_or(placement.address(start) + u64::from(size), start_of);
                 self.ranges.push((start_of(block)..end, heat.instructions(unit, block)));
-                self.add_branches(unit, heat, block, following);
+                let case = usual_case(unit, order, block).filter(|_| shortcuts.contains(&block));
+                let falls = unit.block(block).flow != Flow::IndirectJump || following == case;
+                self.add_branches(heat, block, following.filter(|_| falls));
             }
         }
         self.add_tail_calls(unit, heat);
+        copy.shortcuts.iter().for_each(|&block| self.add_wrong_guesses(unit, heat, order, block));
     }
 
-    fn add_branches(&mut self, unit: &Unit, heat: &Heat, block: u32, following: Option<u32>) {
-        let following = following.filter(|_| unit.block(block).flow != Flow::IndirectJump);
+    /// A failed test branches to the next, and a call behind the part jumps back.
+    fn add_wrong_guesses(&mut self, unit: &Unit, heat: &Heat, order: &Arrangement, block: u32) {
+        match order.shortcut(block) {
+            Some(Shortcut::Expect(entries)) if is_call(unit.block(block)) => {
+                let mut left = heat.blocks[block as usize];
+                for (position, &entry) in entries.iter().enumerate() {
+                    left = (left - heat.calls_to(block, entry)).max(0.0);
+                    self.taken_branches += if position == 0 { 2.0 * left } else { left };
+                }
+            }
+            Some(Shortcut::Case(_)) => {
+                let usual = heat.edge(block, usual_case(unit, order, block).map(Onward::Block));
+                self.taken_branches += heat.blocks[block as usize] - usual;
+            }
+            _ => {}
+        }
+    }
+
+    fn add_branches(&mut self, heat: &Heat, block: u32, following: Option<u32>) {
         let taken = heat.edges_from(block).iter().filter(|edge| Some(edge.to) != following);
         self.taken_branches += taken.map(|edge| edge.count).sum::<f64>();
     }
@@ -153,8 +176,8 @@ impl Tally {
         for copy in &subject.copies.units {
             let Some(Hot { heat, arrangement, .. }) = &subject.hot[copy.unit] else { continue };
             for &block in &copy.shortcuts {
-                let Some(Shortcut::Expect(to)) = arrangement.hints[block as usize].shortcut else { continue };
-                heat.calls_from(block).iter().filter(|call| call.to == to).for_each(|call| skip(to, call.count));
+                let Some(Shortcut::Expect(entries)) = arrangement.shortcut(block) else { continue };
+                entries.iter().for_each(|&to| skip(to, heat.calls_to(block, to)));
             }
         }
         for jump in subject.copies.entry_jumps.iter().filter(|jump| passing[jump.entry] > 0.0) {

@@ -8,6 +8,9 @@ use bolt_web_analysis::{Block, Onward, Unit};
 use bolt_web_isa::Flow;
 use bolt_web_profile::Weights;
 
+/// Bounds the pairs of a lookup and a block that it may have led to, in a unit.
+const MOST_LOOKUP_EDGES: usize = 256;
+
 /// Counts are floating-point, so that no sum of them overflows.
 pub(super) struct Heat {
     /// By block. A cold one has 0.
@@ -17,6 +20,8 @@ pub(super) struct Heat {
     /// In order of block.
     pub calls: Vec<Call>,
     pub knows_edges: bool,
+    /// The edges include those of jumps whose targets the analysis does not know.
+    pub knows_lookups: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -41,7 +46,7 @@ impl Heat {
             return None;
         }
         let blocks = unit.blocks.iter().map(|block| weights.block(block.address..block.end()) as f64).collect();
-        let mut heat = Self { blocks, edges: Vec::new(), calls: Vec::new(), knows_edges: false };
+        let mut heat = Self { blocks, edges: Vec::new(), calls: Vec::new(), knows_edges: false, knows_lookups: false };
         (0..unit.blocks.len() as u32).for_each(|block| heat.read_transfers(unit, block, weights));
         heat.knows_edges = weights.is_complete() || !heat.edges.is_empty();
         if !heat.knows_edges {
@@ -49,6 +54,7 @@ impl Heat {
         } else if !weights.is_complete() {
             heat.add_straight_edges(unit, weights);
         }
+        heat.knows_lookups = heat.knows_edges && heat.add_lookup_edges(unit);
         Some(heat)
     }
 
@@ -66,6 +72,10 @@ impl Heat {
         &rest[..rest.partition_point(|call| call.block == block)]
     }
 
+    pub fn calls_to(&self, block: u32, to: u64) -> f64 {
+        self.calls_from(block).iter().filter(|call| call.to == to).map(|call| call.count).sum()
+    }
+
     pub fn edge(&self, from: u32, to: Option<Onward>) -> f64 {
         let to = to.and_then(Onward::block);
         self.edges_from(from).iter().filter(|edge| Some(edge.to) == to).map(|edge| edge.count).sum()
@@ -74,6 +84,10 @@ impl Heat {
     /// About how many instructions ran in a block.
     pub fn instructions(&self, unit: &Unit, block: u32) -> f64 {
         self.blocks[block as usize] * f64::from(unit.block(block).instructions)
+    }
+
+    pub fn all_instructions(&self, unit: &Unit) -> f64 {
+        (0..unit.blocks.len() as u32).map(|block| self.instructions(unit, block)).sum()
     }
 
     fn read_transfers(&mut self, unit: &Unit, index: u32, weights: &Weights) {
@@ -115,6 +129,34 @@ impl Heat {
         }
         self.edges.extend(added);
         self.edges.sort_by_key(|edge| edge.from);
+    }
+
+    /// Our profiles count the jumps that look their target up, and the arrivals, but not in pairs. So the arrivals that
+    /// no edge explains are shared out among those jumps. Says whether they were few enough for that.
+    fn add_lookup_edges(&mut self, unit: &Unit) -> bool {
+        let unexplained = |from: u32| {
+            let edges = self.edges_from(from).iter().map(|edge| edge.count);
+            self.blocks[from as usize] - edges.chain(self.calls_from(from).iter().map(|call| call.count)).sum::<f64>()
+        };
+        let sources: Vec<(u32, f64)> =
+            unit.lookups().map(|from| (from, unexplained(from))).filter(|source| source.1 > 0.0).collect();
+        if sources.is_empty() {
+            return true;
+        }
+        let mut arrivals = self.blocks.clone();
+        self.edges.iter().for_each(|edge| arrivals[edge.to as usize] -= edge.count);
+        unit.entries.iter().chain(&unit.landing_pads).for_each(|&block| arrivals[block as usize] = 0.0);
+        let targets: Vec<u32> = unit.lookup_targets.iter().copied().filter(|&to| arrivals[to as usize] > 0.0).collect();
+        if sources.len() * targets.len() > MOST_LOOKUP_EDGES {
+            return false;
+        }
+        let total: f64 = sources.iter().map(|source| source.1).sum();
+        for (from, count) in sources {
+            let edges = targets.iter().map(|&to| BlockEdge { from, to, count: arrivals[to as usize] * count / total });
+            self.edges.extend(edges);
+        }
+        self.edges.sort_by_key(|edge| edge.from);
+        true
     }
 
     /// Takes for warm whatever an entry or a hot block leads to, short of a fragment or a call that was never made.

@@ -11,20 +11,24 @@
 mod arrange;
 mod chains;
 mod cluster;
+mod expect;
 mod ext_tsp;
 mod forecast;
 mod heat;
 mod retarget;
 
+use std::ops::Range;
+
 use bolt_web_analysis::{Image, Program, Stay, Unit, plt_stubs};
-use bolt_web_elf::Elf;
 use bolt_web_elf::extend::{Extension, HUGE_PAGE};
+use bolt_web_elf::{Address, Elf};
 use bolt_web_isa::{CounterScheme, Distances, Isa, Section};
 use bolt_web_profile::Weights;
 use rayon::prelude::*;
 
 use self::arrange::Arranger;
 use self::chains::{Edge, Node};
+use self::expect::Chooser;
 pub use self::forecast::{Footprint, Forecast, Strip};
 use self::heat::Heat;
 use crate::copies::{Copies, Plan, copy_all};
@@ -32,7 +36,7 @@ use crate::copy::Arrangement;
 use crate::link::{Layout, Linker, with_distances};
 use crate::outcome::{Outcome, finish, list_functions};
 use crate::subject::{Job, Progress, Stage, environment, with_analysis};
-use crate::{Error, annotate, debug};
+use crate::{AddressMap, Error, annotate, debug};
 
 const CACHE_LINE: u64 = 64;
 /// Less hot code than this fits the instruction TLB anyway, and is not worth megabytes of padding in the file.
@@ -93,12 +97,12 @@ impl Job for Optimize<'_> {
 /// By unit.
 fn arrange_all<I: Isa>(image: &Image<'_>, program: &Program, weights: &Weights) -> Vec<Option<Hot>> {
     let heats: Vec<Option<Heat>> = program.units.par_iter().map(|unit| Heat::of(unit, weights)).collect();
-    let instructions = program.units.iter().zip(&heats).filter_map(|(unit, heat)| {
-        heat.as_ref().map(|heat| (0..unit.blocks.len() as u32).map(|block| heat.instructions(unit, block)).sum::<f64>())
-    });
+    let ran = program.units.iter().zip(&heats).filter_map(|(unit, heat)| Some((unit, heat.as_ref()?)));
+    let total_instructions = ran.map(|(unit, heat)| heat.all_instructions(unit)).sum();
     let probes = debug::static_probes(image.elf).into_iter().map(|address| address.0).collect();
     let stubs = plt_stubs(image.elf).into_iter().map(|stub| stub.0).collect();
-    let arranger = Arranger { image, probes, stubs, total_instructions: instructions.sum() };
+    let chooser = Chooser { stubs, total_instructions, may_fall_back: !debug::has_dwarf(image.elf) };
+    let arranger = Arranger { image, probes, chooser, total_instructions };
     let arrange = |(unit, heat): (&Unit, Option<Heat>)| {
         let heat = heat?;
         let arrangement = if unit.stay.is_none() { arranger.arrange::<I>(unit, &heat) } else { Arrangement::default() };
@@ -151,7 +155,11 @@ impl Optimize<'_> {
         let moved: Vec<&Hot> = copies.units.iter().filter_map(|copy| hot[copy.unit].as_ref()).collect();
         let alignment = |copy: usize| moved[copy].alignment;
         let layout = Layout::new(&copies.units, function_order(program, &copies, &moved), start, alignment);
-        let tables_address = layout.code_end.next_multiple_of(out.page_size());
+        // The kernel uses a huge page only where the segment fills it.
+        let hot_end = start + copies.units.iter().map(|copy| copy.size(Section::Main)).sum::<u64>();
+        let code_end =
+            if huge_pages { layout.code_end.max(hot_end.next_multiple_of(HUGE_PAGE)) } else { layout.code_end };
+        let tables_address = code_end.next_multiple_of(out.page_size());
 
         let linker = Linker { image, program, environment, layout: &layout, tables_address };
         let jump_tables = linker.link::<I>(&mut copies, &mut out, |_| unreachable!("only probes use the runtime"))?;
@@ -162,13 +170,25 @@ impl Optimize<'_> {
         let forecast = Forecast::new::<I>(&subject, start..layout.code_end);
 
         annotate::move_symbols(program, &copies, layout, &mut out);
-        let map = debug::is_wanted(image.elf).then(|| annotate::address_map(program, &copies, layout, None));
-        out.add_code(vec![layout.text::<I>(copies.units)], huge_pages)?;
+        let map = debug::is_wanted(image.elf).then(|| AddressMap {
+            shared: shared_code(program),
+            ..annotate::address_map(program, &copies, layout, None)
+        });
+        let mut text = layout.text::<I>(copies.units);
+        text.chunks.push(I::TRAP.iter().cycle().take((code_end - layout.code_end) as usize).copied().collect());
+        out.add_code(vec![text], huge_pages)?;
         out.add_read_only([jump_tables].into_iter().chain(unwind).collect())?;
         let warnings = map.and_then(|map| debug::translate(map, &mut out)).into_iter().collect();
         let outcome = finish(out, list_functions(program), warnings, self.progress)?;
         Ok(Optimized { outcome, forecast, retargeted: retargeted.len() as u64, huge_pages })
     }
+}
+
+/// A jump to a target that the profile never saw goes on in the original, whose static probes must therefore stay.
+fn shared_code(program: &Program) -> Vec<Range<Address>> {
+    let open = program.units.iter().filter(|unit| unit.stay.is_none() && unit.lookups().next().is_some());
+    let blocks = open.flat_map(|unit| unit.blocks.iter().filter(|block| program.entry_at(block.address).is_none()));
+    blocks.map(|block| Address(block.address)..Address(block.end())).collect()
 }
 
 /// `moved` has an item for each copy.
@@ -180,8 +200,7 @@ fn function_order(program: &Program, copies: &Copies, moved: &[&Hot]) -> Vec<usi
     let (mut nodes, mut calls) = (Vec::new(), Vec::new());
     for ((copy, Hot { heat, .. }), from) in copies.units.iter().zip(moved.iter().copied()).zip(0..) {
         let unit = &program.units[copy.unit];
-        let instructions: f64 = (0..unit.blocks.len() as u32).map(|block| heat.instructions(unit, block)).sum();
-        nodes.push(Node { size: copy.size(Section::Main), heat: instructions });
+        nodes.push(Node { size: copy.size(Section::Main), heat: heat.all_instructions(unit) });
         calls.extend(heat.calls.iter().filter_map(|call| {
             let offset = u64::from(copy.blocks[call.block as usize].offset) + u64::from(unit.block(call.block).size);
             Some(Edge { from, offset, to: copy_at(call.to)? as u32, count: call.count, adjacency: 0.0 })

@@ -1,0 +1,101 @@
+//! Shortcuts for transfers whose targets a profile foretells.
+
+use super::branch::{EQUAL, NOT_EQUAL};
+use super::decode::ENDBR64;
+use super::emit::{CALL_FIELD, COMPARE, GROUP_FF, JUMP_FIELD, LEA, LOAD, STORE, use_target};
+use super::encoding::{self, Operand, at, encode, transfer_operand, wide};
+use super::frame::Frame;
+use super::{ABI, FLAGS, R11, RSP, X86_64};
+use crate::{BranchKind, Code, Decode, Emit, Free, Label, Original, Register, Registers, Target};
+
+/// A slot that is bound lazily leads to code that finds the symbol by itself, so this holds however it is bound.
+pub(super) fn past_stub(code: &mut Code, transfer: Original, stub: Original) -> Option<()> {
+    let field = match transfer.bytes {
+        [0xe8, _, _, _, _] => CALL_FIELD,
+        [0xe9, _, _, _, _] => JUMP_FIELD,
+        _ => return None,
+    };
+    let rest = stub.bytes.strip_prefix(ENDBR64).unwrap_or(stub.bytes);
+    // Any other stub passes something to that code in a register.
+    let is_plain = matches!(rest, [GROUP_FF, 0x25, ..] | [0xf2, GROUP_FF, 0x25, ..]);
+    let (slot, _) = X86_64::stub_slot(stub.bytes, stub.address).filter(|_| is_plain)?;
+    encode(code, 0, GROUP_FF, field, Operand::Relative(Target::Old(slot)), &[]);
+    Some(())
+}
+
+pub(super) fn transfer(code: &mut Code, original: Original, expected: &[(u64, Target)], free: Free) -> bool {
+    if !free.dead.has_all(FLAGS) {
+        return false;
+    }
+    if is_jump(original) {
+        for &(address, target) in expected {
+            compare_target(code, original, address, free);
+            code.branch(BranchKind::If(EQUAL), target, None);
+        }
+        X86_64::relocate(code, original);
+        return true;
+    }
+    let Some((&usual, others)) = expected.split_first() else { return false };
+    let call_if = |code: &mut Code, (address, target): (u64, Target)| {
+        let other = code.label();
+        compare_target(code, original, address, free);
+        code.jump_if(NOT_EQUAL, other);
+        code.branch(BranchKind::Call(None), target, None);
+        other
+    };
+    let (mut other, done) = (call_if(code, usual), code.label());
+    code.bind(done);
+    code.aside(|code| {
+        for &next in others {
+            code.bind(other);
+            other = call_if(code, next);
+            code.jump(done);
+        }
+        code.bind(other);
+        X86_64::relocate(code, original);
+        code.jump(done);
+    });
+    true
+}
+
+pub(super) fn jump_unless_equal(code: &mut Code, register: Register, value: u32, label: Label, free: Free) -> bool {
+    let Some(value) = i32::try_from(value).ok().filter(|_| free.dead.has_all(FLAGS)) else { return false };
+    match i8::try_from(value) {
+        Ok(small) => encode(code, 0x48, 0x83, 7, Operand::Register(register), &small.to_le_bytes()),
+        Err(_) => encode(code, 0x48, 0x81, 7, Operand::Register(register), &value.to_le_bytes()),
+    }
+    code.jump_if(NOT_EQUAL, label);
+    true
+}
+
+fn is_jump(original: Original) -> bool {
+    original.bytes[encoding::modrm_position(original.bytes)] >> 3 & 7 == JUMP_FIELD
+}
+
+/// Sets the flags by where an indirect call or jump would go, and changes nothing else that is live.
+fn compare_target(code: &mut Code, original: Original, address: u64, free: Free) {
+    let (operand, prefixes) = transfer_operand(original.bytes, original.end());
+    if let Some(immediate) = i32::try_from(address).ok().filter(|_| code.environment.fixed_address) {
+        prefixes.for_each(|prefix| code.bytes(&[prefix]));
+        return encode(code, 0x48, 0x81, 7, operand, &immediate.to_le_bytes());
+    }
+    let read = match operand {
+        Operand::Register(register) => register.into(),
+        Operand::Memory(memory) => memory.base.into_iter().chain(memory.index).fold(Registers::NONE, Registers::with),
+        _ => Registers::NONE,
+    };
+    let compare = |code: &mut Code, scratch: Register| {
+        wide(code, LEA, scratch.0, Operand::Relative(Target::Old(address)));
+        use_target(code, original, 0x48, COMPARE, scratch.0);
+    };
+    let keep = free.keep | read;
+    if (free.dead & ABI.usable & !keep).is_empty() && !is_jump(original) && !keep.has(R11) && !read.has(RSP) {
+        // The word that the call's return address will take is free until then.
+        wide(code, STORE, R11.0, Operand::Memory(at(RSP, -8)));
+        compare(code, R11);
+        return wide(code, LOAD, R11.0, Operand::Memory(at(RSP, -8)));
+    }
+    let frame = Frame::<1>::open(code, Free { keep, ..free }, FLAGS);
+    compare(code, frame.registers[0]);
+    frame.close(code);
+}

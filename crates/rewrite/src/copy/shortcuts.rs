@@ -1,0 +1,70 @@
+//! Quicker ways to where a transfer went in the profile. Each tests its guess, and otherwise does as the original did.
+
+use bolt_web_analysis::Table;
+use bolt_web_elf::Address;
+use bolt_web_format::description::EdgeKind;
+use bolt_web_isa::{Free, Isa, Original, Target};
+
+use super::Copier;
+
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) enum Shortcut {
+    /// It calls, or jumps to, the PLT stub at this address.
+    PastStub(u64),
+    /// It is an indirect call or tail call, mostly to these entries. The likeliest comes first.
+    Expect(Vec<u64>),
+    /// It jumps through a table, mostly by the entry with this index.
+    Case(u32),
+    /// Its targets are not known, but in the unit it only ever went to these blocks. Any other leads to the original.
+    Among(Vec<u32>),
+}
+
+impl<I: Isa> Copier<'_, I> {
+    /// Says whether it wrote the block's transfer. `following` is the next block of the part.
+    pub(super) fn take_shortcut(&mut self, index: u32, free: Free, following: Option<u32>) -> bool {
+        let last = self.last_of(self.unit.block(index));
+        match self.arrangement.shortcut(index) {
+            Some(&Shortcut::PastStub(address)) => {
+                let bytes = self.setting.image.elf.bytes_at(Address(address)).unwrap_or_default();
+                I::call_past_stub(self.code, last, Original { address, bytes })
+            }
+            Some(Shortcut::Expect(entries)) => {
+                let targets = entries.iter().map(|&entry| (entry, self.target_of(entry)));
+                let moved: Vec<_> = targets.filter(|(_, target)| matches!(target, Target::Copy(_))).collect();
+                !moved.is_empty() && I::transfer_expecting(self.code, last, &moved, free)
+            }
+            Some(&Shortcut::Case(case)) => {
+                self.table_of(index).is_some_and(|table| self.take_case(index, table, case, following))
+            }
+            Some(Shortcut::Among(blocks)) if blocks.is_empty() => {
+                I::relocate(self.code, last);
+                true
+            }
+            Some(Shortcut::Among(blocks)) => {
+                let copy = |&block: &u32| (self.unit.block(block).address, Target::Label(self.labels[block as usize]));
+                let copies: Vec<_> = blocks.iter().map(copy).collect();
+                I::transfer_expecting(self.code, last, &copies, free)
+            }
+            None => false,
+        }
+    }
+
+    /// The usual case goes on in line, and the table is read behind the part.
+    fn take_case(&mut self, index: u32, table: &Table, case: u32, following: Option<u32>) -> bool {
+        let block = self.unit.block(index);
+        let (other, free) = (self.code.label(), self.free(table.effect.live_before(block.live_at_exit)));
+        self.stand_in_for_load(block, table);
+        if !self.can_clone(index, table) || !I::jump_unless_equal(self.code, table.index.variable, case, other, free) {
+            self.code.instead_of(block.last_instruction(), block.last_size);
+            return false;
+        }
+        self.copy_bystanders(index, table);
+        self.code.instead_of(block.last_instruction(), block.last_size);
+        self.follow(index, EdgeKind::Table, Some(table.targets[case as usize]), following);
+        self.stub(index, table.load, |copier| {
+            copier.code.bind(other);
+            copier.read_clone(index, table);
+        });
+        true
+    }
+}

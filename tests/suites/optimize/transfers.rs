@@ -1,0 +1,65 @@
+//! Proofs about jump tables, and the shortcuts that a profile suggests, hold on the paths that it never saw.
+
+use bolt_web_tests::{Cpu, Sandbox, sandbox};
+
+use crate::{disassembly, has_moved, optimize};
+
+/// Profiles a fixture without arguments, optimises it, and compares all three programs with and without one.
+fn rewritten(cpu: Cpu, build: &str, fixture: &str) -> (Sandbox, serde_json::Value) {
+    let (sandbox, emulator) = (sandbox!(), cpu.emulator());
+    sandbox.run(&format!(
+        "{build} $TESTS/suites/optimize/fixtures/{fixture} -o old
+         bolt-web-cli instrument old -o counted; {emulator} ./counted"
+    ));
+    let result = optimize(&sandbox, "profiles");
+    for arguments in ["", "all"] {
+        let [old, counted, new] =
+            ["old", "counted", "new"].map(|file| sandbox.run(&format!("{emulator} ./{file} {arguments}")));
+        assert_eq!([&counted, &new], [&old, &old], "{build}, {arguments}");
+    }
+    (sandbox, result)
+}
+
+#[test]
+fn an_index_is_checked_again_unless_the_original_surely_bounds_it() {
+    let builds =
+        [(Cpu::X86_64, "gcc -O2"), (Cpu::X86_64, "gcc -O2 -no-pie"), (Cpu::AArch64, "aarch64-linux-gnu-gcc -O2")];
+    for (cpu, build) in builds {
+        let (sandbox, result) = rewritten(cpu, build, "ranges.c");
+        let unsound = ["too_narrow", "wrong_way", "other_flags", "second_way", "changed_later", "negative"];
+        assert!(unsound.iter().all(|name| has_moved(&result, name)), "{result}");
+        let bounded = disassembly(&sandbox, "bounded");
+        assert_eq!(bounded.matches("\tcmp").count(), 1, "{bounded}");
+    }
+}
+
+#[test]
+fn usual_targets_are_reached_directly_and_all_others_still_are() {
+    for build in ["gcc -O2", "gcc -O2 -fno-pie -no-pie"] {
+        let (sandbox, result) = rewritten(Cpu::X86_64, build, "guesses.c");
+        for caller in ["call", "tail_call"].map(|name| disassembly(&sandbox, name)) {
+            assert!(caller.contains("<often>") && caller.contains("<sometimes>"), "{caller}");
+        }
+        assert!(!disassembly(&sandbox, "through_stub").contains("@plt"));
+        let choose = disassembly(&sandbox, "choose");
+        assert!(choose.contains("cmpq\t$0x3,"), "{choose}");
+        assert!(has_moved(&result, "merged") && has_moved(&result, "nested"), "{result}");
+        // Only a jump that is not proven tests for the addresses of old blocks.
+        let tests_for_old_block = |name| {
+            let old = sandbox.symbols("old")[name];
+            let code = disassembly(&sandbox, name);
+            let mut tests = code.lines().filter(|line| line.contains("\tlea") || line.contains("\tcmp"));
+            tests.any(|line| (old + 1..old + 80).any(|address| line.contains(&format!("{address:#x}"))))
+        };
+        assert!(tests_for_old_block("merged") && !tests_for_old_block("nested"));
+    }
+}
+
+#[test]
+fn a_function_that_may_go_on_in_its_original_keeps_both_probes_and_stays_if_it_has_lines() {
+    let (sandbox, result) = rewritten(Cpu::X86_64, "gcc -O2 -g", "guesses.c");
+    assert!(!has_moved(&result, "merged") && has_moved(&result, "nested"), "{result}");
+    assert_eq!(sandbox.run("readelf -n new | grep -c 'Name: merged'").trim(), "1");
+    let (sandbox, _) = rewritten(Cpu::X86_64, "gcc -O2", "guesses.c");
+    assert_eq!(sandbox.run("readelf -n new | grep -c 'Name: merged'").trim(), "2");
+}
