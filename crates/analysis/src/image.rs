@@ -81,7 +81,7 @@ impl<'a> Image<'a> {
     }
 
     /// The first address in `start..end` that does not hold padding, or `end`.
-    pub(crate) fn skip_padding<I: Decode>(&self, start: u64, end: u64) -> u64 {
+    pub fn skip_padding<I: Decode>(&self, start: u64, end: u64) -> u64 {
         let (bytes, mut address) = (self.code_at(start), start);
         let bytes = &bytes[..bytes.len().min((end - start) as usize)];
         while let Some(instruction) = I::decode(&bytes[(address - start) as usize..], address)

@@ -53,6 +53,12 @@ pub struct Config {
     pub first_prefix: i64,
     pub last_prefix: i64,
 
+    /// A [`RemovableJump`] for each function id, from 1, or 0 if there are none.
+    pub removable_jumps: i64,
+    /// The first page of the segment that holds those jumps, and its size from there.
+    pub sleeping_segment: i64,
+    pub sleeping_size: u64,
+
     /// The code that the hooks displaced, or 0.
     pub displaced_start: i64,
     pub displaced_init: i64,
@@ -88,6 +94,26 @@ pub struct Config {
 }
 
 impl Config {
+    pub fn to_bytes(&self) -> [u8; size_of::<Self>()] {
+        // SAFETY: the struct is integers without padding.
+        unsafe { core::mem::transmute(*self) }
+    }
+}
+
+/// An entry jump that the runtime takes out while its function is unpatched.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct RemovableJump {
+    /// From [`Config::sleeping_segment`].
+    pub offset: u32,
+    /// 0 if the function has no such jump.
+    pub length: u16,
+    /// The original's bytes.
+    pub asleep: [u8; 5],
+    pub awake: [u8; 5],
+}
+
+impl RemovableJump {
     pub fn to_bytes(&self) -> [u8; size_of::<Self>()] {
         // SAFETY: the struct is integers without padding.
         unsafe { core::mem::transmute(*self) }

@@ -55,6 +55,10 @@ pub enum RuntimeSymbol {
     Epoch,
     /// The word that holds the offset of the thread-local slab pointer.
     ThreadSlot,
+    /// Where the slab of the first thread to attach is mapped.
+    FirstLane,
+    /// As [`Self::Epoch`], but only the key of that lane's thread matches it.
+    FirstLaneEpoch,
 }
 
 /// What a conditional branch tests, in an encoding of the CPU's own.

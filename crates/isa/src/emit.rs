@@ -10,6 +10,12 @@ pub trait Emit {
     /// Raises a signal. Follows calls that never return, and fills gaps.
     const TRAP: &'static [u8];
 
+    /// The registers that [`Free::slab_wanted`] may name.
+    const SLAB_CARRIERS: Registers = Registers::NONE;
+
+    /// Whether the runtime can take entry jumps out while the program runs.
+    const SLEEPS: bool = false;
+
     /// The ways to write a branch, shortest first. The last reaches at least 2 GB.
     fn branch_forms(kind: BranchKind) -> &'static [BranchForm];
 
@@ -55,16 +61,31 @@ pub trait Emit {
         false
     }
 
+    /// In front of a call or tail call, goes to `elsewhere` unless the word at `slot` holds the address of `function`.
+    /// Leaves [`Free::slab_held`] alone. Returns false, emitting nothing, where it cannot.
+    fn test_slot(_code: &mut Code, _slot: u64, _function: u64, _elsewhere: Label, _free: Free) -> bool {
+        false
+    }
+
     /// Saves a register on the stack, for a long jump to use when none is dead.
     fn spill(code: &mut Code, keep: Registers) -> Register;
 
     /// Undoes [`Self::spill`], as the first code at the other end of the jump. Marks the stack on the way in, too.
     fn unspill(code: &mut Code, keep: Registers);
 
+    /// If an instruction reads no memory, and writes it only by pushing: how far it moves the stack pointer down, and
+    /// what else it changes. It may not change the first argument, which handlers are given.
+    fn repeatable(_instruction: &[u8]) -> Option<(u8, Registers)> {
+        None
+    }
+
+    /// Takes back the `depth` bytes that [`Self::repeatable`] instructions pushed. Marks the stack on the way in, too.
+    fn drop_pushed(_code: &mut Code, _depth: u8) {}
+
     /// Adds one to a counter, so that no thread or signal handler can lose a count.
     fn count(code: &mut Code, counter: Counter, free: Free);
 
-    /// Calls the runtime's `attach` unless this thread is ready to count.
+    /// Calls the runtime's `attach` unless this thread is ready to count. Fills [`Free::slab_wanted`].
     fn check_attached(code: &mut Code, free: Free);
 
     /// Moves an indirect call or jump, and first records its target: in `Counter::Site(site)` if it equals the word at
@@ -110,6 +131,10 @@ pub struct Free {
     pub dead: Registers,
     /// Registers that the unwind tables rely on, which may not even be saved, used and restored.
     pub keep: Registers,
+    /// Under [`CounterScheme::ThreadLocal`]: a register in which an earlier probe left the slab's address.
+    pub slab_held: Option<Register>,
+    /// And one in which [`Emit::count`] must leave it.
+    pub slab_wanted: Option<Register>,
 }
 
 /// What holds for all the code of one output.

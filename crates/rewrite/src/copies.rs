@@ -5,7 +5,7 @@ use bolt_web_format::Mode;
 use bolt_web_isa::{Assembled, Code, Distances, EntryFormat, Environment, Isa, Place, Section, Target, Traits};
 use rayon::prelude::*;
 
-use crate::copy::{Arrangement, NewTable, Setting, copy_unit};
+use crate::copy::{Arrangement, NewTable, Setting, copy_unit, own_slots};
 use crate::entries::{self, EntryJump};
 use crate::subject::{Progress, Stage};
 use crate::unwind::{NewFrame, frames_of_copy};
@@ -62,10 +62,15 @@ pub(crate) fn copy_all<I: Isa>(
     distances: Distances,
     progress: Progress<'_>,
 ) -> Copies {
+    let own_slots = if let Some(Mode::Edges | Mode::Calls) = plan.mode { own_slots(image) } else { Default::default() };
     // A unit that stays changes the calls to it and the room around it, so all is done again. That is rare.
     loop {
-        let entry_jumps = entries::plan::<I>(image, program, distances.to_old);
-        let traced = if plan.mode == Some(Mode::Trace) { moved_functions(program) } else { Vec::new() };
+        let mut entry_jumps = entries::plan::<I>(image, program, distances.to_old);
+        let mut traced = Vec::new();
+        if plan.mode == Some(Mode::Trace) {
+            entries::make_removable::<I>(image, program, &mut entry_jumps);
+            traced = moved_functions(program);
+        }
         let may_leave = may_leave(program);
         let setting = Setting {
             image,
@@ -74,6 +79,7 @@ pub(crate) fn copy_all<I: Isa>(
             entry_jumps: &entry_jumps,
             may_leave: &may_leave,
             traced: &traced,
+            own_slots: &own_slots,
         };
         let moving: Vec<usize> = (0..program.units.len()).filter(|&unit| program.units[unit].stay.is_none()).collect();
         let (mut units, mut failures) = (Vec::with_capacity(moving.len()), Vec::new());

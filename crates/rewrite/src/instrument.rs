@@ -177,6 +177,7 @@ impl Instrument<'_> {
             description: &description,
             traced: &copies.traced,
             prefixes: &prefixes,
+            removable_jumps: &entries::removable_jumps(image, &copies.entry_jumps, &copies.traced),
         });
         drop((description, prefixes));
         let profile_address = Address((tables_address + layout.tables_size).next_multiple_of(TABLES_ALIGNMENT));

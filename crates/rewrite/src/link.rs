@@ -149,7 +149,7 @@ impl<'a> Linker<'a> {
         });
         let mut tables: Vec<Vec<u8>> = linked.collect::<Option<_>>().ok_or(Error::OutOfReach)?;
 
-        for jump in &copies.entry_jumps {
+        for jump in &mut copies.entry_jumps {
             let unit = &program.units[program.entries[jump.entry].unit as usize];
             let mut outcome = Ok(());
             let patch =

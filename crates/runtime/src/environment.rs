@@ -90,6 +90,14 @@ impl Environment {
         }
     }
 
+    #[cfg(target_arch = "x86_64")]
+    pub fn is_debugged(&mut self) -> bool {
+        let read =
+            File::open(c"/proc/self/status", sys::O_RDONLY, 0).and_then(|file| file.read_at(0, &mut self.buffer));
+        let mut lines = self.buffer[..read.unwrap_or(0)].split(|&byte| byte == b'\n');
+        lines.any(|line| line.strip_prefix(b"TracerPid:\t").is_some_and(|pid| pid != b"0"))
+    }
+
     fn read_variables_from_proc(&mut self) -> sys::Result {
         let file = File::open(c"/proc/self/environ", sys::O_RDONLY, 0)?;
         let mut offset = 0;

@@ -32,7 +32,7 @@ pub fn started(source: Source) -> Guard {
             && sys::wipe_on_fork(module::address(config().header), 1) == Err(sys::EINVAL);
         state().wipes.store(wipes, Relaxed);
         if header().mode() == Mode::Trace {
-            trace::start(&guarded.environment.settings);
+            trace::start(&mut guarded.environment);
         }
         state().attached.store(config().scheme == Scheme::Atomic as u8, Release);
     }

@@ -39,7 +39,13 @@ const AT_FDCWD: usize = -100isize as usize;
 pub const MAP_SHARED: usize = 1;
 pub const MAP_FIXED: usize = 0x10;
 pub const MAP_ANONYMOUS: usize = 0x20;
-const PROT_READ_WRITE: usize = 3;
+pub const PROT_READ_WRITE: usize = 3;
+#[cfg(target_arch = "x86_64")]
+pub const MREMAP_MAYMOVE: usize = 1;
+#[cfg(target_arch = "x86_64")]
+pub const MREMAP_FIXED: usize = 2;
+#[cfg(target_arch = "x86_64")]
+pub const PAGE: usize = 4096;
 
 const SIGPIPE: u32 = 13;
 const SIGXFSZ: u32 = 25;
@@ -174,6 +180,19 @@ pub unsafe fn map(address: usize, size: u64, flags: usize, file: Option<&File>, 
 /// Nothing may use the range any more.
 pub unsafe fn unmap(address: usize, size: u64) {
     let _ = unsafe { call(number::MUNMAP, [address, size as usize]) };
+}
+
+/// Makes writable pages executable instead, and moves them over those at `to` in one step.
+///
+/// # Safety
+/// A thread must be able to go on in the new code from wherever it is in the old.
+#[cfg(target_arch = "x86_64")]
+pub unsafe fn put_code(address: usize, size: usize, to: usize) -> Result {
+    const PROT_READ_EXEC: usize = 5;
+    unsafe {
+        call(number::MPROTECT, [address, size, PROT_READ_EXEC])?;
+        call(number::MREMAP, [address, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, to]).map(drop)
+    }
 }
 
 pub fn wipe_on_fork(address: usize, size: u64) -> Result {

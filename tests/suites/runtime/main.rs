@@ -4,4 +4,5 @@ mod concurrency;
 mod faults;
 mod footprint;
 mod indirect;
+mod libraries;
 mod support;

@@ -3,3 +3,4 @@
 mod api;
 mod log;
 mod reading;
+mod sleep;

@@ -251,6 +251,7 @@ impl Explorer {
             first_relocated: unit.relocated.len() as u32,
             live: Registers::NONE,
             live_at_exit: Registers::NONE,
+            written: Registers::NONE,
             taken: Link::NONE,
             next: Link::NONE,
             effects: [Effect::default(); 2],
@@ -262,7 +263,7 @@ impl Explorer {
             (block.flow, block.last_size) = (flow, length);
             let effect = &mut block.effects[usize::from(flow != Flow::Next)];
             *effect = effect.then(reads, kills);
-            unit.written |= writes;
+            block.written |= writes;
             unit.traits |= traits;
             if traits.has(Traits::POSITION_DEPENDENT) && flow == Flow::Next {
                 unit.relocated.push((decoded.address, length));
@@ -281,6 +282,7 @@ impl Explorer {
             }
             decoded = &self.instructions[(mark & INDEX) as usize - 1];
         }
+        unit.written |= block.written;
         if goes_on(block.flow) {
             block.next = if decoded.dead_end { Link::UNEXPECTED } else { Link::OUTSIDE };
         }

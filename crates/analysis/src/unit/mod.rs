@@ -97,6 +97,8 @@ pub struct Block {
     pub live: Registers,
     /// What is live before its last instruction if that transfers control, and else at its end.
     pub live_at_exit: Registers,
+    /// Every register that it may write.
+    pub written: Registers,
     pub(crate) taken: Link,
     pub(crate) next: Link,
     /// What comes before its transfer of control, and that transfer.

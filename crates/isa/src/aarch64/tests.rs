@@ -251,7 +251,7 @@ fn a_counter_is_an_exclusive_loop_in_dead_registers_first() {
         "adrp x1, 0x40020000; add x1, x1, #0xff8; ldxr x2, [x1]; add x2, x2, #0x1; stxr w3, x2, [x1]; cbnz w3, 0x40000008"
     );
     assert_eq!(
-        count(Free { dead: Registers(1 << 5 | 1 << 18 | 1 << 30), keep: X16.into() }),
+        count(Free { dead: Registers(1 << 5 | 1 << 18 | 1 << 30), keep: X16.into(), ..Free::default() }),
         "stp x17, x15, [sp, #-0x10]!; adrp x5, 0x40020000; add x5, x5, #0xff8; ldxr x17, [x5]; add x17, x17, #0x1; \
          stxr w15, x17, [x5]; cbnz w15, 0x4000000c; ldp x17, x15, [sp], #0x10"
     );

@@ -46,11 +46,11 @@ impl<I: LoadStore> Emit for I {
     }
 
     fn spill(code: &mut Code, keep: Registers) -> Register {
-        Frame::open::<I>(code, Free { dead: Registers::NONE, keep }, 1).registers()[0]
+        Frame::open::<I>(code, Free { keep, ..Free::default() }, 1).registers()[0]
     }
 
     fn unspill(code: &mut Code, keep: Registers) {
-        let frame = Frame::plan::<I>(Free { dead: Registers::NONE, keep }, 1);
+        let frame = Frame::plan::<I>(Free { keep, ..Free::default() }, 1);
         code.grew_stack(frame.depth());
         frame.close::<I>(code);
     }

@@ -114,5 +114,5 @@ pub fn emitted<I: LoadStore>(guarded: bool, write: impl FnOnce(&mut Code)) -> St
 }
 
 pub fn dead(registers: u32) -> Free {
-    Free { dead: Registers(registers), keep: Registers::NONE }
+    Free { dead: Registers(registers), ..Free::default() }
 }

@@ -1,16 +1,17 @@
 //! Moved instructions and probes.
 
 use super::branch::{self, EQUAL, NOT_CARRY, NOT_EQUAL};
+use super::counting::{self, call_runtime, close_and_rarely, compare_byte_with_zero};
 use super::decode::ENDBR64;
 use super::encoding::{self, Operand, at, encode, fixup, transfer_operand, wide};
-use super::frame::{Frame, RED_ZONE, move_stack};
-use super::{ABI, FLAGS, OTHER_FLAGS, RAX, RSP, X86_64, expect};
+use super::frame::{Frame, move_stack};
+use super::{ABI, FLAGS, R10, RAX, RDI, RSP, X86_64, expect};
 use crate::{
-    Branch, BranchForm, BranchKind, Code, Condition, Counter, CounterScheme, Emit, EntryFormat, Environment, Free,
-    Label, LookupRange, Memory, Original, Register, Registers, RuntimeSymbol, TableLoad, TableRead, Target,
+    Branch, BranchForm, BranchKind, Code, Condition, Counter, Decode, Emit, EntryFormat, Environment, Free, Label,
+    LookupRange, Memory, Original, Register, Registers, RuntimeSymbol, TableLoad, TableRead, Target,
 };
 
-const ADD_TO_REGISTER: u8 = 0x03;
+pub(super) const ADD_TO_REGISTER: u8 = 0x03;
 const SUBTRACT_FROM_REGISTER: u8 = 0x2b;
 pub(super) const COMPARE: u8 = 0x3b;
 const LOAD_SIGNED_32: u8 = 0x63;
@@ -22,14 +23,14 @@ pub(super) const GROUP_FF: u8 = 0xff;
 pub(super) const CALL_FIELD: u8 = 2;
 pub(super) const JUMP_FIELD: u8 = 4;
 
-const LOCK: u8 = 0xf0;
-const FS: u8 = 0x64;
-const GS: u8 = 0x65;
 /// Does nothing to an increment, and exempts an indirect branch from IBT.
-const DS: u8 = 0x3e;
+pub(super) const DS: u8 = 0x3e;
 
 impl Emit for X86_64 {
     const TRAP: &'static [u8] = &[0xcc];
+    /// Flags are saved in rax.
+    const SLAB_CARRIERS: Registers = ABI.usable.without(RAX);
+    const SLEEPS: bool = true;
 
     fn branch_forms(kind: BranchKind) -> &'static [BranchForm] {
         branch::forms(kind)
@@ -101,49 +102,63 @@ impl Emit for X86_64 {
         expect::jump_unless_equal(code, register, value, label, free)
     }
 
+    fn test_slot(code: &mut Code, slot: u64, function: u64, elsewhere: Label, free: Free) -> bool {
+        let dead = (free.dead & ABI.usable).iter().find(|&register| Some(register) != free.slab_held);
+        if !free.dead.has_all(FLAGS) || dead.is_none() && free.keep.has(R10) {
+            return false;
+        }
+        // The callee may overwrite the word below the stack pointer, and hardly any waits for r10.
+        let keep_r10 = |code: &mut Code, opcode| {
+            if dead.is_none() {
+                wide(code, opcode, R10.0, Operand::Memory(at(RSP, -8)));
+            }
+        };
+        let scratch = dead.unwrap_or(R10);
+        keep_r10(code, STORE);
+        wide(code, LEA, scratch.0, Operand::Relative(Target::Old(function)));
+        wide(code, COMPARE, scratch.0, Operand::Relative(Target::Old(slot)));
+        keep_r10(code, LOAD);
+        code.jump_if(NOT_EQUAL, elsewhere);
+        true
+    }
+
     fn spill(code: &mut Code, keep: Registers) -> Register {
-        Frame::<1>::open(code, Free { dead: Registers::NONE, keep }, Registers::NONE).registers[0]
+        Frame::<1>::open(code, Free { keep, ..Free::default() }, Registers::NONE).registers[0]
     }
 
     fn unspill(code: &mut Code, keep: Registers) {
-        let frame = Frame::<1>::plan(Free { dead: Registers::NONE, keep }, Registers::NONE);
+        let frame = Frame::<1>::plan(Free { keep, ..Free::default() }, Registers::NONE);
         code.grew_stack(frame.depth());
         frame.close(code);
     }
 
+    fn repeatable(bytes: &[u8]) -> Option<(u8, Registers)> {
+        const XOR: u8 = 0x31;
+        const COMPARISONS: [u8; 6] = [0x38, 0x39, 0x3a, COMPARE, 0x84, 0x85];
+        let pushed = match (bytes, bytes.split_first().filter(|it| it.0 & 0xf0 == 0x40).map_or(bytes, |it| it.1)) {
+            (_, [0x50..=0x57]) => 8,
+            // sub $size, %rsp
+            (&[0x48, 0x83, 0xec, size @ 0..0x80], _) => size,
+            (_, [LEA, ..] | [STORE | LOAD | XOR | LOAD_SIGNED_32, 0xc0..=0xff] | [0x83, 0xf8..=0xff, _]) => 0,
+            (_, [opcode, 0xc0..=0xff]) if COMPARISONS.contains(opcode) => 0,
+            _ => return None,
+        };
+        let writes = Self::decode(bytes, 0)?.writes;
+        let changed = if pushed == 0 { writes } else { writes.without(RSP) };
+        (!changed.has(RSP) && !changed.has(RDI)).then_some((pushed, changed))
+    }
+
+    fn drop_pushed(code: &mut Code, depth: u8) {
+        code.grew_stack(depth.into());
+        move_stack(code, -i16::from(depth));
+    }
+
     fn count(code: &mut Code, counter: Counter, free: Free) {
-        if code.environment.counters == CounterScheme::ThreadLocal {
-            let frame = Frame::<1>::open(code, free, OTHER_FLAGS);
-            increment(code, counter, frame.registers[0]);
-            frame.close(code);
-        } else {
-            let frame = Frame::<0>::open(code, free, OTHER_FLAGS);
-            increment(code, counter, RAX);
-            frame.close(code);
-        }
+        counting::count(code, counter, free);
     }
 
     fn check_attached(code: &mut Code, free: Free) {
-        let runtime = |symbol| Operand::Relative(Target::Runtime(symbol));
-        let attach = |code: &mut Code| call_runtime(code, RuntimeSymbol::Attach, |_| ());
-        if code.environment.counters == CounterScheme::Atomic {
-            let frame = Frame::<0>::open(code, free, FLAGS);
-            compare_byte_with_zero(code, Target::Runtime(RuntimeSymbol::Attached));
-            return close_and_rarely(code, &frame, EQUAL, attach);
-        }
-        let frame = Frame::<1>::open(code, free, FLAGS);
-        let [scratch] = frame.registers;
-        if code.environment.counters == CounterScheme::Segment {
-            code.bytes(&[FS]);
-            wide(code, LOAD, scratch.0, Operand::Memory(Memory::default()));
-            code.bytes(&[GS]);
-            wide(code, COMPARE, scratch.0, runtime(RuntimeSymbol::Owner));
-            close_and_rarely(code, &frame, NOT_EQUAL, attach);
-        } else {
-            load_thread_word(code, scratch, 8);
-            wide(code, ADD_TO_REGISTER, scratch.0, runtime(RuntimeSymbol::Epoch));
-            close_and_rarely(code, &frame, NOT_CARRY, attach);
-        }
+        counting::check_attached(code, free);
     }
 
     fn record_and_transfer(code: &mut Code, original: Original, site: u32, free: Free) {
@@ -228,7 +243,7 @@ impl Emit for X86_64 {
             code.jump_if(EQUAL, miss);
             wide(code, ADD_TO_REGISTER, value.0, Operand::Register(base));
             if let Some(counter) = hits {
-                increment(code, counter, base);
+                counting::count_with(code, counter, base);
             }
             encode(code, 0, GROUP_FF, JUMP_FIELD, Operand::Register(value), &[]);
             code.bind(outside);
@@ -310,62 +325,7 @@ fn indexed(base: Option<Register>, index: Register, shift: u8) -> Memory {
 
 /// A miss leads to unknown code, so no register counts as dead. The jump may need rax, so flags may not go there.
 fn lookup_free(free: Free) -> Free {
-    Free { dead: free.dead & FLAGS, keep: free.keep.with(RAX) }
-}
-
-/// Only the thread-local scheme uses `scratch`.
-fn increment(code: &mut Code, counter: Counter, scratch: Register) {
-    let (prefix, operand) = match code.environment.counters {
-        CounterScheme::Atomic => (LOCK, Operand::Relative(Target::Counter(counter))),
-        CounterScheme::Segment => (GS, Operand::Relative(Target::Counter(counter))),
-        CounterScheme::ThreadLocal => {
-            load_thread_word(code, scratch, 0);
-            (DS, Operand::Displaced(at(scratch, 0), Target::SlabOffset(counter)))
-        }
-    };
-    if prefix != LOCK {
-        code.lock_prefix();
-    }
-    code.bytes(&[prefix]);
-    wide(code, GROUP_FF, 0, operand);
-}
-
-fn load_thread_word(code: &mut Code, to: Register, offset: i64) {
-    wide(code, LOAD, to.0, Operand::Relative(Target::Runtime(RuntimeSymbol::ThreadSlot)));
-    code.bytes(&[FS]);
-    wide(code, LOAD, to.0, Operand::Memory(at(to, offset)));
-}
-
-fn compare_byte_with_zero(code: &mut Code, byte: Target) {
-    encode(code, 0, 0x80, 7, Operand::Relative(byte), &[0]);
-}
-
-/// Closes `frame`, and then runs `rare` if `condition` held before that.
-fn close_and_rarely<const N: usize>(
-    code: &mut Code,
-    frame: &Frame<N>,
-    condition: Condition,
-    rare: impl FnOnce(&mut Code),
-) {
-    let (slow, done, open) = (code.label(), code.label(), code.current_stack());
-    code.jump_if(condition, slow);
-    frame.close(code);
-    code.bind(done);
-    code.aside(|code| {
-        code.stack(open);
-        code.bind(slow);
-        frame.close(code);
-        rare(code);
-        code.jump(done);
-    });
-}
-
-fn call_runtime(code: &mut Code, function: RuntimeSymbol, push_arguments: impl FnOnce(&mut Code)) {
-    let depth = code.current_stack().depth;
-    move_stack(code, RED_ZONE);
-    push_arguments(code);
-    code.branch(BranchKind::Call(None), Target::Runtime(function), None);
-    move_stack(code, depth as i16 - code.current_stack().depth as i16);
+    Free { dead: free.dead & FLAGS, keep: free.keep.with(RAX), ..Free::default() }
 }
 
 /// Writes an instruction whose operand is that of an indirect call or jump, allowing for what the probe has pushed.

@@ -2,6 +2,7 @@
 
 mod bounding;
 mod branch;
+mod counting;
 mod decode;
 mod emit;
 mod encoding;
@@ -23,6 +24,7 @@ const RSP: Register = Register(4);
 const RBP: Register = Register(5);
 const RSI: Register = Register(6);
 const RDI: Register = Register(7);
+const R10: Register = Register(10);
 const R11: Register = Register(11);
 
 /// The carry flag is tracked apart from the others, because `inc` and `dec` leave it alone and `bt` sets only it.
@@ -34,7 +36,7 @@ const GENERAL: Registers = Registers(0xffff);
 const ABI: Abi = Abi {
     instruction_alignment: 1,
     flags: FLAGS,
-    usable: Registers::of(&[RAX, RCX, RDX, RSI, RDI, Register(8), Register(9), Register(10), R11]),
+    usable: Registers::of(&[RAX, RCX, RDX, RSI, RDI, Register(8), Register(9), R10, R11]),
     temporaries: Registers::of(&[R11]),
     linker_scratch: Registers::of(&[R11]),
     results: Registers::of(&[RAX, RDX]),
@@ -49,7 +51,7 @@ const ABI: Abi = Abi {
         RSP,
         Register(8),
         Register(9),
-        Register(10),
+        R10,
         R11,
         Register(12),
         Register(13),

@@ -61,10 +61,10 @@ impl<I: Isa> Copier<'_, I> {
     }
 
     /// Counts the direct edge between two blocks.
-    pub(super) fn count_edge_into(&mut self, source: u32, block: u32, live: Registers) {
+    pub(super) fn count_edge_into(&mut self, source: u32, block: u32, free: Free) {
         let from = self.unit.block(source);
         let kind = if from.taken() == Some(Onward::Block(block)) { EdgeKind::Branch } else { EdgeKind::Fallthrough };
-        self.count(kind, from.last_instruction(), self.unit.block(block).address, self.free(live));
+        self.count(kind, from.last_instruction(), self.unit.block(block).address, self.leaving(from, free));
     }
 
     pub(super) fn route(&mut self, source: u32, kind: EdgeKind, onward: Onward) -> Route {
@@ -121,7 +121,15 @@ impl<I: Isa> Copier<'_, I> {
         let source = self.unit.block(route.source);
         let from = source.last_instruction();
         if !self.is_exclusive(route) {
-            self.count(route.kind, from, route.to, self.free(route.live));
+            let free = match route.block {
+                Some(block) => self.free_into(self.unit.block(block)),
+                None => self.free_towards(route.to, self.free(route.live)),
+            };
+            let free = match source.flow {
+                Flow::Next | Flow::Jump(_) | Flow::Branch(_) => self.leaving(source, free),
+                _ => Free { slab_held: self.slab_from_check, ..free },
+            };
+            self.count(route.kind, from, route.to, free);
             if route.kind == EdgeKind::TailCall {
                 self.trace_exit(source, TAIL);
             }

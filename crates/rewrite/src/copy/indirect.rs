@@ -182,7 +182,7 @@ impl<'a, I: Isa> Copier<'a, I> {
             let block = unit.block(target);
             copier.stub(target, block.address, |copier| {
                 I::arrive(copier.code, free);
-                copier.count(EdgeKind::Arrival, 0, block.address, copier.free(block.live));
+                copier.count(EdgeKind::Arrival, 0, block.address, copier.free_into(block));
                 copier.jump_to_block(target);
             })
         });

@@ -12,7 +12,9 @@
 
 mod edges;
 mod indirect;
+mod own_calls;
 mod shortcuts;
+mod slab;
 mod ways;
 
 use std::marker::PhantomData;
@@ -27,6 +29,7 @@ use bolt_web_isa::{
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::indirect::NewTable;
+pub(crate) use self::own_calls::own_slots;
 pub(crate) use self::shortcuts::Shortcut;
 use self::ways::Ways;
 use crate::entries::EntryJump;
@@ -93,6 +96,8 @@ pub(crate) struct Setting<'a> {
     pub may_leave: &'a [bool],
     /// The addresses of the traced functions, in order. An id is one more than an index.
     pub traced: &'a [u64],
+    /// From [`own_slots`], or empty if calls are not counted.
+    pub own_slots: &'a FxHashMap<u64, u64>,
 }
 
 /// What is in the buffer, once a unit is copied.
@@ -125,6 +130,8 @@ struct Copier<'a, I> {
     parts: Vec<u32>,
     /// By the address and length of the jump table whose targets they find, if they are not the unit's own.
     lookups: FxHashMap<Option<(u64, usize)>, indirect::Lookup>,
+    /// While the edge from a call is written: where the check before it has left the slab's address.
+    slab_from_check: Option<Register>,
     contents: Contents,
     isa: PhantomData<I>,
 }
@@ -154,6 +161,7 @@ pub(crate) fn copy_unit<I: Isa>(
         fronts,
         parts,
         lookups: FxHashMap::default(),
+        slab_from_check: None,
         contents,
         isa: PhantomData,
     };
@@ -202,7 +210,7 @@ pub(crate) fn jump_scratch<I: Isa>(unit: &Unit, live: Registers) -> Option<Regis
 
 impl<'a, I: Isa> Copier<'a, I> {
     fn free(&self, live: Registers) -> Free {
-        Free { dead: self.unit.dead(live, &I::ABI), keep: self.unit.unwind_registers }
+        Free { dead: self.unit.dead(live, &I::ABI), keep: self.unit.unwind_registers, ..Free::default() }
     }
 
     fn original(&self, address: u64, length: u8) -> Original<'a> {
@@ -237,7 +245,7 @@ impl<'a, I: Isa> Copier<'a, I> {
             }
         } else if let Some((front, source)) = self.fronts[index as usize] {
             self.code.bind(front);
-            self.count_edge_into(source, index, block.live);
+            self.count_edge_into(source, index, self.free_into(block));
         }
         if let Some((to, at_most)) = alignment {
             self.code.align(to, at_most);
@@ -249,18 +257,24 @@ impl<'a, I: Isa> Copier<'a, I> {
         self.code.bind(self.labels[index as usize]);
     }
 
+    fn entry_jump(&self, address: u64) -> Option<&'a EntryJump> {
+        let jumps = self.setting.entry_jumps;
+        jumps.binary_search_by_key(&address, |jump| jump.address).ok().map(|index| &jumps[index])
+    }
+
     /// Says whether there was nothing to write.
     fn thunk(&mut self, block: &Block, label: Label) -> bool {
-        let jumps = self.setting.entry_jumps;
-        let spills =
-            jumps.binary_search_by_key(&block.address, |jump| jump.address).is_ok_and(|index| jumps[index].spills);
+        let jump = self.entry_jump(block.address);
+        let spills = jump.is_some_and(|jump| jump.spills);
         self.code.bind(label);
+        if let Some(site) = jump.and_then(|jump| jump.site).filter(|site| site.depth != 0) {
+            I::drop_pushed(self.code, site.depth);
+        }
         if spills {
             I::unspill(self.code, self.unit.unwind_registers);
         }
         if self.setting.mode.is_some() {
-            let free = self.free(block.live);
-            I::check_attached(self.code, free);
+            let free = self.check(self.free_to_check(block));
             self.count(EdgeKind::Entry, 0, block.address, free);
         }
         !spills && self.setting.mode.is_none()
@@ -273,8 +287,11 @@ impl<'a, I: Isa> Copier<'a, I> {
         }
         self.stub(pad, block.address, |copier| {
             copier.keep_landing_pad(block);
-            copier.check_thread(block.live);
-            copier.count(EdgeKind::Landing, 0, block.address, copier.free(block.live));
+            let mut free = copier.free_to_check(block);
+            if copier.has_thread_slabs() {
+                free = copier.check(free);
+            }
+            copier.count(EdgeKind::Landing, 0, block.address, free);
             copier.jump_to_block(pad);
         })
     }
@@ -302,14 +319,6 @@ impl<'a, I: Isa> Copier<'a, I> {
         self.code.environment.counters != CounterScheme::Atomic
     }
 
-    /// A forked child or a moved coroutine arrives by returning, and must not count in the slab that it came with.
-    fn check_thread(&mut self, live: Registers) {
-        if self.has_thread_slabs() {
-            let free = self.free(live);
-            I::check_attached(self.code, free);
-        }
-    }
-
     /// Copies all of a block but its transfer of control, or up to the load of its jump table.
     fn copy_body(&mut self, index: u32) {
         let block = self.unit.block(index);
@@ -324,7 +333,7 @@ impl<'a, I: Isa> Copier<'a, I> {
             start += u64::from(length);
             self.copy_range(index, block.address, start);
             self.code.before(start);
-            self.count_edge_into(source, index, Registers::ALL);
+            self.count_edge_into(source, index, self.free(Registers::ALL));
         }
         self.copy_range(index, start, end);
     }
@@ -356,6 +365,7 @@ impl<'a, I: Isa> Copier<'a, I> {
                 self.contents.shortcuts.push(index);
                 self.resume(index, true, following);
             }
+            _ if self.transfer_to_own_export(index, following) => {}
             Flow::Next => self.follow(index, EdgeKind::Fallthrough, block.next(), following),
             Flow::Jump(_) => self.follow(index, EdgeKind::Branch, block.taken(), following),
             Flow::Branch(_) => self.branch(index, following),
@@ -365,11 +375,8 @@ impl<'a, I: Isa> Copier<'a, I> {
             }
             Flow::IndirectJump => self.indirect_jump(index)?,
             Flow::Call(callee) => {
-                self.count(EdgeKind::Call, last.address, callee, free);
-                let target = self.target_of(callee);
-                I::call(self.code, last, target, free);
-                let moved = self.setting.program.entry_at(callee).filter(|_| target != Target::Old(callee));
-                self.resume(index, moved.is_none_or(|entry| self.setting.may_leave[entry.unit as usize]), following);
+                let may_be_elsewhere = self.call(block, callee);
+                self.resume(index, may_be_elsewhere, following);
             }
             Flow::IndirectCall => {
                 self.transfer_indirectly(block);
@@ -378,6 +385,15 @@ impl<'a, I: Isa> Copier<'a, I> {
             Flow::SystemCall | Flow::Trap => self.resume(index, true, following),
         }
         Ok(())
+    }
+
+    /// Says whether the call may come back from other code than copies.
+    fn call(&mut self, block: &Block, callee: u64) -> bool {
+        let (last, free, target) = (self.last_of(block), self.free(block.live_at_exit), self.target_of(callee));
+        self.count(EdgeKind::Call, last.address, callee, self.leaving(block, self.free_towards(callee, free)));
+        I::call(self.code, last, target, free);
+        let moved = self.setting.program.entry_at(callee).filter(|_| target != Target::Old(callee));
+        moved.is_none_or(|entry| self.setting.may_leave[entry.unit as usize])
     }
 
     fn resume(&mut self, index: u32, may_be_elsewhere: bool, following: Option<u32>) {
@@ -390,19 +406,39 @@ impl<'a, I: Isa> Copier<'a, I> {
             if self.setting.mode.is_some() || is_parted {
                 self.keep_landing_pad(next);
             }
-            if may_be_elsewhere {
-                self.check_thread(next.live);
-            }
-        } else if may_be_elsewhere {
-            self.check_thread(!(I::ABI.flags | I::ABI.linker_scratch));
+        }
+        if may_be_elsewhere {
+            self.slab_from_check = self.check_after(block);
         }
         self.follow(index, EdgeKind::Resume, block.next(), following);
+        self.slab_from_check = None;
     }
 
-    /// Where a call or jump to `address` goes now.
+    /// A forked child or a moved coroutine arrives by returning, and must not count in the slab that it came with.
+    /// Gives the register in which the check leaves the slab's address.
+    fn check_after(&mut self, call: &Block) -> Option<Register> {
+        let free = match call.next() {
+            Some(Onward::Block(next)) => {
+                self.code.before(call.end());
+                self.free_to_check(self.unit.block(next))
+            }
+            _ => self.free(!(I::ABI.flags | I::ABI.linker_scratch)),
+        };
+        self.has_thread_slabs().then(|| self.check(free).slab_held)?
+    }
+
+    /// Checks that the thread can count. Gives what the probe that follows is free to do.
+    fn check(&mut self, free: Free) -> Free {
+        I::check_attached(self.code, free);
+        Free { slab_held: free.slab_wanted, ..free }
+    }
+
+    /// Where a call or jump to `address` goes now. Only its entry knows whether a function is asleep.
     fn target_of(&self, address: u64) -> Target {
         let program = self.setting.program;
         let is_moved = program.entry_at(address).is_some_and(|entry| program.units[entry.unit as usize].stay.is_none());
-        if is_moved { Target::Copy(address) } else { Target::Old(address) }
+        let may_sleep =
+            || !self.setting.traced.is_empty() && self.entry_jump(address).is_some_and(|it| it.site.is_some());
+        if is_moved && !may_sleep() { Target::Copy(address) } else { Target::Old(address) }
     }
 }

@@ -23,6 +23,7 @@ pub(super) struct Data {
     pub header: u64,
     pub keys: u64,
     pub counters: u64,
+    pub first_lane: u64,
     pub inner_lanes: u64,
     pub size: u64,
 }
@@ -42,6 +43,7 @@ impl Data {
         let keys = header + page;
         let counters = (keys + 8 * shape.keys()).next_multiple_of(page) + owner_page;
         let size = counters + profile.slab_size() + inner_lanes * lane_size;
-        Self { site_targets: STATE_SIZE, patched, wiped, header, keys, counters, inner_lanes, size }
+        let first_lane = counters + lane_size;
+        Self { site_targets: STATE_SIZE, patched, wiped, header, keys, counters, first_lane, inner_lanes, size }
     }
 }

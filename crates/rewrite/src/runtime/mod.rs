@@ -2,7 +2,7 @@
 //!
 //! - the *image*, which goes in the same executable segment as the probes;
 //! - the *data*, a zero-filled segment;
-//! - the *tables*, read-only: the start of the profile, and where the probes' prefixes are.
+//! - the *tables*, read-only: the start of the profile, the removable entry jumps, and where the probes' prefixes are.
 
 mod blob;
 mod data;
@@ -13,7 +13,7 @@ use std::ops::Range;
 use bolt_web_elf::extend::Extension;
 use bolt_web_elf::{Address, Elf, Error, FileKind, RelocationMap};
 use bolt_web_format::Mode;
-use bolt_web_format::config::{self, Config, PAIR_PROBES, Scheme};
+use bolt_web_format::config::{self, Config, PAIR_PROBES, RemovableJump, Scheme};
 use bolt_web_format::file::{HEADER_SIZE, Header, Shape};
 use bolt_web_format::trace::MAX_FUNCTION_ID;
 use bolt_web_isa::{Counter, CounterScheme, RuntimeSymbol};
@@ -22,6 +22,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use self::blob::Blob;
 use self::data::Data;
+use crate::entries::sleeping_segment;
 use crate::hooks::{EntryPoints, Hooks};
 use crate::imports;
 
@@ -54,11 +55,15 @@ pub struct Contents<'a> {
     pub traced: &'a [u64],
     /// The address of each prefix that `lock` may replace, in ascending order.
     pub prefixes: &'a [u64],
+    /// One for each traced function, or none.
+    pub removable_jumps: &'a [RemovableJump],
 }
 
 pub struct Tables {
     pub bytes: Vec<u8>,
     preamble_size: u64,
+    /// Where the removable jumps end.
+    prefixes_offset: u64,
     prefixes: Range<u64>,
 }
 
@@ -73,6 +78,7 @@ pub struct Runtime {
     scheme: CounterScheme,
     header: Header,
     code_size: u64,
+    sleeping_segment: Range<u64>,
     data: Data,
 }
 
@@ -99,7 +105,18 @@ impl Runtime {
         let indirect = format!("bolt_web_indirect_{}", scheme_name(needs.scheme));
         let entries = ["bolt_web_attach", &indirect, "bolt_web_event"].map(|name| blob.offset(name));
         let (image_address, data_address) = Default::default();
-        Ok(Self { image_address, data_address, blob, entries, scheme: needs.scheme, header, code_size, data })
+        let sleeping_segment = sleeping_segment(elf).unwrap_or_default();
+        Ok(Self {
+            image_address,
+            data_address,
+            blob,
+            entries,
+            scheme: needs.scheme,
+            header,
+            code_size,
+            sleeping_segment,
+            data,
+        })
     }
 
     pub fn image_size(&self) -> u64 {
@@ -124,6 +141,8 @@ impl Runtime {
             RuntimeSymbol::Event => event,
             RuntimeSymbol::Attached => self.in_data(config::ATTACHED),
             RuntimeSymbol::Owner => self.in_data(self.data.counters - 8),
+            RuntimeSymbol::FirstLane => self.in_data(self.data.first_lane),
+            RuntimeSymbol::FirstLaneEpoch => self.in_data(self.data.first_lane - 8),
             RuntimeSymbol::Epoch => self.in_data(self.data.wiped),
             RuntimeSymbol::ThreadSlot => self.in_data(config::THREAD_SLOT),
         }
@@ -163,6 +182,8 @@ impl Runtime {
         bytes[..HEADER_SIZE].copy_from_slice(&header.to_bytes());
 
         let preamble_size = bytes.len() as u64;
+        bytes.extend(contents.removable_jumps.iter().flat_map(RemovableJump::to_bytes));
+        let prefixes_offset = bytes.len() as u64;
         let mut prefixes = 0..0;
         if self.scheme != CounterScheme::Atomic {
             let own = self.in_image(&format!("bolt_web_prefix_{}", scheme_name(self.scheme))).0;
@@ -174,7 +195,7 @@ impl Runtime {
                 bytes.extend(std::iter::repeat_n(u8::MAX, (step / 255) as usize).chain([(step % 255) as u8]));
             }
         }
-        Tables { bytes, preamble_size, prefixes }
+        Tables { bytes, preamble_size, prefixes_offset, prefixes }
     }
 
     /// The image with its config filled in. `tables_address` is a multiple of [`TABLES_ALIGNMENT`].
@@ -189,20 +210,26 @@ impl Runtime {
         let origin = self.in_image("bolt_web_config").0;
         let place = |address: u64| address.wrapping_sub(origin).cast_signed();
         let in_data = |offset: u64| place(self.in_data(offset).0);
-        let displaced = |address: Option<Address>| address.map_or(0, |address| place(address.0));
+        let optional = |address: Option<Address>| address.map_or(0, |address| place(address.0));
         let (data, shape) = (&self.data, self.header.shape);
         let pair_keys = in_data(data.keys + 8 * u64::from(shape.sites));
         Config {
             code: place(self.header.code_start),
             code_size: self.code_size,
             preamble: place(tables_address.0),
-            prefixes: place(tables_address.0 + tables.preamble_size),
-            prefixes_size: tables.bytes.len() as u64 - tables.preamble_size,
+            removable_jumps: optional(
+                (tables.preamble_size != tables.prefixes_offset)
+                    .then(|| Address(tables_address.0 + tables.preamble_size)),
+            ),
+            sleeping_segment: place(self.sleeping_segment.start),
+            sleeping_size: self.sleeping_segment.end.saturating_sub(self.sleeping_segment.start),
+            prefixes: place(tables_address.0 + tables.prefixes_offset),
+            prefixes_size: tables.bytes.len() as u64 - tables.prefixes_offset,
             first_prefix: place(tables.prefixes.start),
             last_prefix: place(tables.prefixes.end),
-            displaced_start: displaced(hooks.start),
-            displaced_init: displaced(hooks.displaced_init),
-            displaced_fini: displaced(hooks.displaced_fini),
+            displaced_start: optional(hooks.start),
+            displaced_init: optional(hooks.displaced_init),
+            displaced_fini: optional(hooks.displaced_fini),
             state: in_data(0),
             site_targets: in_data(data.site_targets),
             patched: in_data(data.patched),

@@ -14,7 +14,7 @@ use super::Description;
 use super::program::{ProgramWriter, Rows};
 use crate::entries::{EntryJump, spill};
 
-/// Bytes that now run in the state of the entry at `entry`, which FDE `fde` covers.
+/// Bytes that now run in the state of the instruction at `entry`, which FDE `fde` covers.
 struct Patch {
     range: Range<u64>,
     entry: u64,
@@ -32,10 +32,10 @@ pub(crate) fn old_frames<'a, I: Isa>(
     for jump in jumps.iter().filter(|jump| !jump.is_plain()) {
         let Some(fde) = frames.covering(jump.address) else { continue };
         let mut add = |range: Range<u64>, stack| {
-            patches.extend((!range.is_empty()).then_some(Patch { range, entry: jump.address, fde, stack }))
+            patches.extend((!range.is_empty()).then_some(Patch { range, entry: jump.start(), fde, stack }))
         };
         let long = jump.long();
-        add(jump.address..if jump.slot.is_some() { jump.head::<I>().end } else { long.start }, Stack::default());
+        add(jump.start()..if jump.slot.is_some() { jump.head::<I>().end } else { long.start }, Stack::default());
         if jump.spills {
             let spans = spill::<I>(&program.units[program.entries[jump.entry].unit as usize]).0.spans;
             let starts = || spans.iter().map(|span| long.start + u64::from(span.offset));

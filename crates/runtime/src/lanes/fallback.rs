@@ -6,14 +6,10 @@
 use core::slice;
 
 use super::MAP_PRIVATE;
-use crate::arch::number;
 use crate::module::{self, config};
-use crate::sys::{self, MAP_ANONYMOUS, Result};
+use crate::sys::{self, MAP_ANONYMOUS, PAGE, Result};
 
-const PAGE: usize = 4096;
 const LOCK: u8 = 0xf0;
-const PROT_READ_EXEC: usize = 5;
-const MREMAP_MAYMOVE_FIXED: usize = 3;
 
 #[inline(never)]
 pub fn make_probes_atomic() -> Result {
@@ -32,9 +28,6 @@ pub fn make_probes_atomic() -> Result {
                 copy[offset] = LOCK;
             }
         }
-        sys::call(number::MPROTECT, [address, size, PROT_READ_EXEC])
-            .and_then(|_| sys::call(number::MREMAP, [address, size, size, MREMAP_MAYMOVE_FIXED, start]))
-            .map(drop)
-            .inspect_err(|_| sys::unmap(address, size as u64))
+        sys::put_code(address, size, start).inspect_err(|_| sys::unmap(address, size as u64))
     }
 }

@@ -7,8 +7,9 @@
 //!   thread pointer with the word below the slab. It fails for a new thread, which inherits its creator's `%gs`, and in
 //!   a fork's child, where that word is wiped.
 //! - A library's probes load the slab's address from thread-local storage. The check adds the thread's key, which is
-//!   the *generation* it attached in, to the epoch, which is minus the current one, and wants a carry. A new thread's key
-//!   is 0. A fork wipes the epoch, and starts a new generation.
+//!   twice the *generation* it attached in, to the epoch, which is minus the current key, and wants a carry. A new
+//!   thread's key is 0. A fork wipes the epoch, and starts a new generation. The first lane lies at a fixed address, so
+//!   its thread has a quicker way: its key is one more, and the page below the lane holds an epoch that only it matches.
 //!
 //! Slabs are reused and never cleared, so nothing counts twice and a killed process loses nothing. When a thread cannot
 //! have one, the whole process falls back on atomic counters.
@@ -65,7 +66,7 @@ pub fn attach(guard: &mut Guard) {
     if module::wiped().epoch.load(Relaxed) == 0 {
         lanes.generation += 1;
         lanes.claimant.renew(pid);
-        module::wiped().epoch.store(u64::from(lanes.generation).wrapping_neg(), Relaxed);
+        module::wiped().epoch.store((key(lanes.generation) as u64).wrapping_neg(), Relaxed);
     }
     if !lanes.fell_back {
         if state().wipes.load(Relaxed) && lanes.give_lane(profile, pid, guarded.environment.hardware2).is_ok() {
@@ -80,7 +81,7 @@ pub fn attach(guard: &mut Guard) {
         // The checks go on failing, but the call returns at once.
         state().attached.store(true, Release);
     } else {
-        set_thread_words(module::address(config().counters), lanes.generation);
+        set_thread_words(module::address(config().counters), key(lanes.generation));
     }
 }
 
@@ -90,9 +91,13 @@ fn thread_words() -> &'static [AtomicUsize; 2] {
     unsafe { &*(arch::thread_pointer().wrapping_add(state().thread_slot.load(Relaxed)) as *const [AtomicUsize; 2]) }
 }
 
-fn set_thread_words(slab: usize, generation: u32) {
+fn key(generation: u32) -> usize {
+    2 * generation as usize
+}
+
+fn set_thread_words(slab: usize, key: usize) {
     thread_words()[0].store(slab, Relaxed);
-    thread_words()[1].store(generation as usize, Release);
+    thread_words()[1].store(key, Release);
 }
 
 impl Lanes {
@@ -110,7 +115,9 @@ impl Lanes {
             arch::set_segment_base(lane.slab.wrapping_sub(module::address(config().counters)), hardware2)?;
             lane.owner().store(thread_pointer, SeqCst);
         } else {
-            set_thread_words(lane.slab, self.generation);
+            let key = key(self.generation) + usize::from(index == 0);
+            lane.owner().store(key.wrapping_neg(), Relaxed);
+            set_thread_words(lane.slab, key);
         }
         Ok(())
     }

@@ -2,6 +2,8 @@
 
 mod clock;
 mod log;
+#[cfg(target_arch = "x86_64")]
+mod sleep;
 mod threads;
 mod xray;
 
@@ -10,7 +12,9 @@ use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
 use bolt_web_format::trace::EventKind;
 
-use crate::environment::Settings;
+#[cfg(target_arch = "x86_64")]
+use self::sleep::follow_switches;
+use crate::environment::Environment;
 use crate::module::{self, config, header};
 use crate::{arch, text};
 
@@ -41,7 +45,8 @@ fn switches() -> &'static [AtomicU8] {
 
 /// Patches the functions that the environment asks for: `on`, `off`, or ids such as `3,7-9`.
 #[inline(never)]
-pub fn start(settings: &Settings) {
+pub fn start(environment: &mut Environment) {
+    let settings = &environment.settings;
     state().log.set_limit(settings.trace_megabytes);
     let patch = |switches: &[AtomicU8]| switches.iter().for_each(|switch| switch.store(PATCHED_AT_START, Relaxed));
     if matches!(settings.trace.as_bytes(), b"" | b"on") {
@@ -57,6 +62,13 @@ pub fn start(settings: &Settings) {
             patch(switches().get(indices).unwrap_or_default());
         }
     }
+    let _ = follow_switches(0..switches().len(), environment);
+}
+
+/// On this CPU every function runs as its copy.
+#[cfg(not(target_arch = "x86_64"))]
+fn follow_switches(_: core::ops::Range<usize>, _: &mut Environment) -> crate::sys::Result {
+    Ok(())
 }
 
 /// Tells readers that this run's log does not hold every call.

@@ -1,11 +1,13 @@
 //! XRay's interface, which the rewritten file exports. Patching sets a byte that the function's probes test, so it is
 //! safe while other threads run. Each call attaches first, as a preloaded library calls before any hook of ours.
 
+use core::ops::Range;
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Relaxed, Release};
-use core::sync::atomic::{AtomicU8, AtomicUsize};
 
-use super::{PATCHED_AT_START, PATCHED_BY_CALL, UNPATCHED, note_steering, state, switches};
+use super::{PATCHED_AT_START, PATCHED_BY_CALL, UNPATCHED, follow_switches, note_steering, state, switches};
 use crate::hooks::attach;
+use crate::lock::lock;
 use crate::module::{self, config, header};
 
 const SUCCESS: i32 = 1;
@@ -16,13 +18,13 @@ fn index_of(id: i32) -> Option<usize> {
 }
 
 #[inline(never)]
-fn switch(switches: &[AtomicU8], value: u8) -> i32 {
+fn switch(indices: Range<usize>, value: u8) -> i32 {
     attach();
     if value == UNPATCHED {
         note_steering();
     }
-    switches.iter().for_each(|switch| switch.store(value, Relaxed));
-    SUCCESS
+    switches()[indices.clone()].iter().for_each(|switch| switch.store(value, Relaxed));
+    follow_switches(indices, &mut lock().environment).map_or(FAILED, |()| SUCCESS)
 }
 
 #[inline(never)]
@@ -34,6 +36,7 @@ fn set_handler(slot: &AtomicUsize, handler: usize) -> i32 {
         for switch in switches().iter().filter(|switch| switch.load(Relaxed) == PATCHED_AT_START) {
             let _ = switch.compare_exchange(PATCHED_AT_START, UNPATCHED, Relaxed, Relaxed);
         }
+        let _ = follow_switches(0..switches().len(), &mut lock().environment);
     }
     slot.store(handler, Release);
     SUCCESS
@@ -60,22 +63,22 @@ extern "C" fn __xray_function_address(id: i32) -> usize {
 
 #[unsafe(no_mangle)]
 extern "C" fn __xray_patch() -> i32 {
-    switch(switches(), PATCHED_BY_CALL)
+    switch(0..switches().len(), PATCHED_BY_CALL)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn __xray_unpatch() -> i32 {
-    switch(switches(), UNPATCHED)
+    switch(0..switches().len(), UNPATCHED)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn __xray_patch_function(id: i32) -> i32 {
-    index_of(id).map_or(FAILED, |index| switch(&switches()[index..=index], PATCHED_BY_CALL))
+    index_of(id).map_or(FAILED, |index| switch(index..index + 1, PATCHED_BY_CALL))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn __xray_unpatch_function(id: i32) -> i32 {
-    index_of(id).map_or(FAILED, |index| switch(&switches()[index..=index], UNPATCHED))
+    index_of(id).map_or(FAILED, |index| switch(index..index + 1, UNPATCHED))
 }
 
 #[unsafe(no_mangle)]

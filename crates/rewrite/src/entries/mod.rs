@@ -5,6 +5,8 @@
 //! entry gets a short jump to a *slot* nearby, in padding or in a sealed unit's dead body, and the slot holds the long
 //! one. A landing pad at the entry stays in front of the jump.
 
+mod sleep;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -15,6 +17,8 @@ use bolt_web_isa::{
 };
 use rayon::prelude::*;
 
+use self::sleep::Site;
+pub(crate) use self::sleep::{make_removable, removable_jumps, sleeping_segment};
 use crate::copy::jump_scratch;
 
 /// How one entry is redirected.
@@ -24,6 +28,8 @@ pub(crate) struct EntryJump {
     pub entry: usize,
     pub address: u64,
     landing_pad: &'static [u8],
+    /// Where the jump lies, if the runtime can take it out.
+    pub site: Option<Site>,
     /// The form of the short jump, and where the slot is.
     pub slot: Option<(usize, u64)>,
     form: usize,
@@ -37,14 +43,19 @@ pub(crate) struct EntryJump {
 }
 
 impl EntryJump {
+    /// The first byte that it overwrites.
+    pub fn start(&self) -> u64 {
+        self.address + self.site.map_or(0, |site| site.offset.into())
+    }
+
     fn after_landing_pad(&self) -> u64 {
-        self.address + self.landing_pad.len() as u64
+        self.start() + self.landing_pad.len() as u64
     }
 
     /// The bytes that it overwrites at the entry.
     pub fn head<I: Isa>(&self) -> Range<u64> {
         let size = self.slot.map_or(self.size, |(form, _)| self.room.min(jump_forms::<I>()[form].size.into()));
-        self.address..self.after_landing_pad() + size
+        self.start()..self.after_landing_pad() + size
     }
 
     /// Where the long jump lies.
@@ -53,14 +64,14 @@ impl EntryJump {
         start..start + self.size
     }
 
-    /// Whether it is one instruction, at the entry itself.
+    /// Whether it is one instruction, where one of the original began.
     pub fn is_plain(&self) -> bool {
         self.slot.is_none() && self.landing_pad.is_empty() && self.scratch.is_none()
     }
 
     /// Gives `patch` the address and bytes of each piece.
     pub fn write<I: Isa>(
-        &self,
+        &mut self,
         unit: &Unit,
         to: u64,
         environment: Environment,
@@ -70,17 +81,25 @@ impl EntryJump {
         if let Some((form, slot)) = self.slot {
             head.extend(jump_bytes::<I>(form, None, self.after_landing_pad(), slot, environment)?);
         }
-        head.truncate((self.head::<I>().end - self.address) as usize);
-        patch(self.address, &head);
+        head.truncate((self.head::<I>().end - self.start()) as usize);
+        patch(self.start(), &head);
         let mut long = if self.spills { std::mem::take(&mut spill::<I>(unit).0.bytes[0]) } else { Vec::new() };
         long.extend(jump_bytes::<I>(self.form, self.scratch, self.long().start + long.len() as u64, to, environment)?);
         patch(self.long().start, &long);
+        if let Some(site) = &mut self.site {
+            site.set_jump(if self.slot.is_some() { &head } else { &long });
+        }
         Ok(())
     }
 }
 
 fn jump_forms<I: Isa>() -> &'static [BranchForm] {
     I::branch_forms(BranchKind::Jump)
+}
+
+/// Where a jump at `from` can lead.
+fn reach(from: u64, form: BranchForm) -> Range<u64> {
+    from.saturating_add_signed(form.reach.0)..from.saturating_add_signed(form.reach.1 + 1)
 }
 
 fn jump_bytes<I: Isa>(
@@ -162,6 +181,7 @@ fn measure<I: Isa>(image: &Image<'_>, program: &Program, index: usize, distance:
         entry: index,
         address,
         landing_pad,
+        site: None,
         slot: None,
         form,
         scratch: None,
@@ -198,10 +218,10 @@ fn end_of_room(program: &Program, unit: &Unit, entry: &Entry) -> u64 {
 struct Spare(BTreeMap<u64, u64>);
 
 impl Spare {
-    /// `taken` is in order.
-    fn of(program: &Program, taken: impl Iterator<Item = Range<u64>>) -> Self {
+    /// Padding, and the bodies of the units that `is_dead` picks, less `taken`, which is in order.
+    fn of(program: &Program, is_dead: impl Fn(&Unit) -> bool + Sync, taken: impl Iterator<Item = Range<u64>>) -> Self {
         let ranges = program.units.par_iter().flat_map_iter(|unit| {
-            let bodies = unit.functions.iter().filter(|_| unit.sealed && unit.stay.is_none());
+            let bodies = if is_dead(unit) { &unit.functions[..] } else { &[] }.iter();
             let is_known = !matches!(
                 unit.stay,
                 Some(Stay::Undecodable(_) | Stay::LocalCall(_) | Stay::Unproven | Stay::Runtime(_))
@@ -258,14 +278,14 @@ fn place_slots<I: Isa>(image: &Image<'_>, program: &Program, jumps: &mut [EntryJ
             cramped.push(index);
         }
     }
-    let mut spare = Spare::of(program, jumps.iter().map(EntryJump::head::<I>));
+    let mut spare =
+        Spare::of(program, |unit| unit.sealed && unit.stay.is_none(), jumps.iter().map(EntryJump::head::<I>));
     // Those with the least choice choose first.
     cramped.sort_by_key(|&index| jumps[index].room);
     cramped.retain(|&index| {
         let jump = &jumps[index];
         let (from, form) = (jump.after_landing_pad(), jump.slot.map_or(0, |slot| slot.0));
-        let reach =
-            from.saturating_add_signed(forms[form].reach.0)..from.saturating_add_signed(forms[form].reach.1 + 1);
+        let reach = reach(from, forms[form]);
         let slot = if jump.room >= forms[form].size.into() {
             spare.find(from, reach, jump.size)
         } else {

@@ -1,0 +1,72 @@
+//! A library's calls to its own exports, which go through the PLT so that another module can stand in.
+//!
+//! Mostly none does. So the copy looks at the stub's slot, and if that holds the library's own function it calls that
+//! function's copy. This spares the stub, the entry jump and two checks, and the profile learns who the caller was.
+
+use bolt_web_analysis::{Image, Onward};
+use bolt_web_elf::{Address, Class, abi};
+use bolt_web_format::description::EdgeKind;
+use bolt_web_isa::{Flow, Isa, Label, Target, Traits};
+use rustc_hash::FxHashMap;
+
+use super::Copier;
+
+/// For each GOT slot that the loader binds to a function which the file defines, that function.
+pub(crate) fn own_slots(image: &Image<'_>) -> FxHashMap<u64, u64> {
+    let relocations = image.relocations;
+    let slots = relocations
+        .loaded()
+        .filter(|(_, entry)| matches!(relocations.class(entry), Class::JumpSlot | Class::GlobalData));
+    let own = slots.filter_map(|(_, entry)| {
+        let symbol = relocations.symbol(image.elf, entry)?;
+        (symbol.is_defined() && symbol.kind == abi::STT_FUNC).then_some((entry.offset, symbol.value))
+    });
+    own.collect()
+}
+
+impl<I: Isa> Copier<'_, I> {
+    /// Writes the end of a block that calls or jumps to such a stub. If it is another block, says so and writes nothing.
+    pub(super) fn transfer_to_own_export(&mut self, index: u32, following: Option<u32>) -> bool {
+        let block = self.unit.block(index);
+        let Some((stub, function, elsewhere)) = self.test_slot(index) else { return false };
+        if let Flow::Jump(_) = block.flow {
+            self.follow(index, EdgeKind::Branch, Some(Onward::Outside(function)), None);
+            self.stub(index, block.last_instruction(), |copier| {
+                copier.code.bind(elsewhere);
+                copier.follow(index, EdgeKind::Branch, block.taken(), None);
+            });
+            return true;
+        }
+        let (may_be_elsewhere, returned) = (self.call(block, function), self.code.label());
+        self.code.bind(returned);
+        self.stub(index, block.last_instruction(), |copier| {
+            copier.code.bind(elsewhere);
+            copier.call(block, stub);
+            if !may_be_elsewhere {
+                copier.check_after(block);
+            }
+            copier.code.jump(returned);
+        });
+        self.resume(index, may_be_elsewhere, following);
+        true
+    }
+
+    /// Gives the stub, the function, and the label that the test goes to if the slot holds anything else.
+    fn test_slot(&mut self, index: u32) -> Option<(u64, u64, Label)> {
+        let (block, setting) = (self.unit.block(index), self.setting);
+        let (Flow::Call(stub) | Flow::Jump(stub)) = block.flow else { return None };
+        // A function that returns twice comes back by an indirect jump, which needs the landing pad.
+        let next = block.next().and_then(Onward::block).map(|next| self.unit.block(next));
+        if setting.own_slots.is_empty()
+            || block.taken().is_some_and(|onward| onward != Onward::Outside(stub))
+            || setting.program.entry_at(stub).is_some()
+            || next.is_some_and(|next| next.first_traits.has(Traits::LANDING_PAD))
+        {
+            return None;
+        }
+        let (slot, _) = I::stub_slot(setting.image.elf.bytes_at(Address(stub))?, stub)?;
+        let function = *setting.own_slots.get(&slot).filter(|&&it| self.target_of(it) == Target::Copy(it))?;
+        let (elsewhere, free) = (self.code.label(), self.leaving(block, self.free(block.live_at_exit)));
+        I::test_slot(self.code, slot, function, elsewhere, free).then_some((stub, function, elsewhere))
+    }
+}

@@ -1,0 +1,60 @@
+//! The short cuts that a library's probes take.
+
+use bolt_web_tests::{calls, sandbox};
+
+use crate::support::*;
+
+#[test]
+fn a_call_to_an_own_export_still_reaches_whatever_stands_in_for_it() {
+    for flags in ["-Wl,-z,lazy", "-Wl,-z,now -fcf-protection -Wl,-z,ibtplt", "-fuse-ld=mold"] {
+        let sandbox = sandbox!();
+        sandbox.run(&format!(
+            "mkdir old
+            gcc -O2 -shared -fPIC {flags} -Wl,--no-as-needed,-soname,libown.so {PROGRAMS}/own_calls.c -o old/libown.so
+            gcc -O2 -shared -fPIC -DSTAND_IN {PROGRAMS}/own_calls.c -o stand_in.so
+            gcc -O2 -DPROGRAM {PROGRAMS}/own_calls.c -o program -Lold -lown -Wl,-rpath,'$ORIGIN'"
+        ));
+        for options in ["", "--mode calls", "--counters atomic"] {
+            sandbox.run(&format!("bolt-web-cli instrument old/libown.so -o libown.so {options}"));
+            for (preload, total, own_calls) in [("", 300, 200), ("./stand_in.so", 200_100, 0)] {
+                assert_eq!(run_quietly(&sandbox, &format!("rm -rf profiles; LD_PRELOAD={preload} ./program")), total);
+                assert_eq!(calls(&sandbox.report("old/libown.so"), "step"), Some(own_calls), "{flags} {options}");
+            }
+        }
+    }
+}
+
+/// Atomic probes need no register, so they show what the others should have counted.
+#[test]
+fn every_block_of_a_stock_library_counts_as_with_atomic_counters() {
+    let sandbox = sandbox!();
+    sandbox.write(
+        "program.cpp",
+        r#"#include <iostream>
+        #include <sstream>
+        #include <thread>
+        static void work() {
+            for (int round = 0; round < 50; round++) try {
+                std::stringstream text;
+                text << round * 1.5 << ' ' << std::hex << round << " words";
+                double number; std::string rest;
+                text >> number >> rest;
+                if (round % 2) throw std::invalid_argument("odd");
+            } catch (const std::invalid_argument &error) { std::cout << error.what(); }
+        }
+        int main() { work(); std::thread(work).join(); }"#,
+    );
+    sandbox.run("g++ -O2 program.cpp -o program; cp -L $(g++ -print-file-name=libstdc++.so.6) old.so");
+    let [atomic, own_slabs] = ["--counters atomic", ""].map(|options| {
+        let printed = sandbox.run(&format!(
+            "rm -rf profiles; bolt-web-cli instrument old.so -o libstdc++.so.6 {options} >&2
+            LD_LIBRARY_PATH=. setarch -R ./program"
+        ));
+        assert_eq!(printed, "odd".repeat(50));
+        (profile(&sandbox, "").0.tally.slabs, sandbox.report("old.so"))
+    });
+    assert_eq!((atomic.0, own_slabs.0), (1, 3));
+    let functions = [&atomic.1, &own_slabs.1].map(|report| report["functions"].as_array().unwrap());
+    assert!(functions[0].iter().filter(|function| function["calls"].as_u64() > Some(0)).count() > 100);
+    functions[0].iter().zip(functions[1]).for_each(|(expected, found)| assert_eq!(found, expected));
+}

@@ -1,0 +1,97 @@
+// Patches and unpatches functions with awkward first instructions, while threads and a signal handler call them.
+// Prints, for each, whether it runs its original code while unpatched.
+#include "case.h"
+#include "bolt_web_xray.h"
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/time.h>
+
+#define XRAY(name) BOLT_WEB_XRAY(__xray_##name)
+#define FUNCTION(name, start, end) \
+    ".p2align 4; .globl " #name "; .type " #name ",@function;" #name ": .cfi_startproc;" start \
+    "; call whereabouts;" end "; ret; .cfi_endproc; .size " #name ",.-" #name ";"
+#define PUSH(name) "push %" #name "; .cfi_adjust_cfa_offset 8;"
+#define POP(name) "pop %" #name "; .cfi_adjust_cfa_offset -8;"
+#define LONG ".rept 40; nopl (%rax); .endr;"
+
+// The first page of the code never sleeps. Each function returns the address that its call came back to.
+asm(".text; .rept 4096; int3; .endr;"
+    ".type whereabouts,@function; whereabouts: .cfi_startproc; mov (%rsp), %rax; ret; .cfi_endproc;"
+    FUNCTION(long_first, "mov $1, %eax", "")
+    FUNCTION(short_first, PUSH(r12), POP(r12) "; nopl (%rax)")
+    FUNCTION(one_byte_first, "endbr64;" PUSH(rbp) PUSH(rbx) "mov %rsp, %rbp", POP(rbx) POP(rbp))
+    FUNCTION(far_from_padding, PUSH(rbx) "test %edi, %edi; lea 1(%rdi), %eax; mov $1, %ebx;" LONG LONG, POP(rbx))
+    FUNCTION(loops_to_start, "sub $1, %rdi; jg loops_to_start", "")
+    FUNCTION(not_repeatable, "xchg %eax, %edx; xchg %eax, %edx", ""));
+
+#define EACH(it) it(long_first) it(short_first) it(one_byte_first) it(far_from_padding) it(loops_to_start) it(not_repeatable)
+#define DECLARE(name) char *name(long);
+#define DESCRIBE(name) {#name, name},
+EACH(DECLARE)
+static const struct { const char *name; char *(*call)(long); } functions[] = {EACH(DESCRIBE)};
+#define COUNT (int)(sizeof functions / sizeof *functions)
+
+static __thread int entries, exits;
+static volatile int stop;
+
+static void on_entry(int32_t id, enum XRayEntryType kind, uint64_t argument) { entries += argument == 3; }
+static void on_exit_(int32_t id, enum XRayEntryType kind) { exits++; }
+
+static int runs_original(int index) {
+    return (uintptr_t)functions[index].call(3) - (uintptr_t)functions[index].call < 512;
+}
+
+static void call_all(int unused) {
+    for (int i = 0; i < COUNT; i++) CHECK(functions[i].call(3));
+}
+
+static void *keep_calling(void *unused) {
+    while (!stop) call_all(0);
+    return unused;
+}
+
+static int32_t id_of(int index) {
+    for (int32_t id = XRAY(max_function_id)(); id; id--)
+        if (XRAY(function_address)(id) == (uintptr_t)functions[index].call) return id;
+    CHECK(!"the function has an id");
+}
+
+static void check_mappings(void) {
+    char line[512], rights[5];
+    uintptr_t start, end, inode, code = (uintptr_t)long_first;
+    FILE *maps = fopen("/proc/self/maps", "r");
+    int executable = 0;
+    while (fgets(line, sizeof line, maps) && sscanf(line, "%lx-%lx %4s %*x %*s %lu", &start, &end, rights, &inode) == 4) {
+        CHECK(strncmp(rights, "rwx", 3) != 0);
+        if (start <= code && code < end) CHECK(inode != 0 && strcmp(rights, "r-xp") == 0);
+        executable += rights[2] == 'x';
+    }
+    CHECK(executable < 16);
+}
+
+int main(int count, char **arguments) {
+    for (int i = 0; i < COUNT; i++) if (runs_original(i)) puts(functions[i].name);
+    if (count > 1) return 0;
+    CHECK(XRAY(set_handler)(on_exit_) && XRAY(set_handler_arg1)(on_entry));
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, keep_calling, NULL) == 0);
+    sigset_t alarm;
+    sigemptyset(&alarm), sigaddset(&alarm, SIGALRM), sigprocmask(SIG_BLOCK, &alarm, NULL);
+    signal(SIGALRM, call_all);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);
+    for (int round = 0; round < 1200; round++) {
+        int chosen = round % COUNT;
+        CHECK(XRAY(patch_function)(id_of(chosen)) == SUCCESS);
+        entries = exits = 0;
+        CHECK(!runs_original(chosen));
+        call_all(0);
+        CHECK(XRAY(unpatch_function)(id_of(chosen)) == SUCCESS);
+        call_all(0);
+        CHECK(entries == 2 && exits == 2);
+    }
+    stop = 1;
+    pthread_join(thread, NULL);
+    check_mappings();
+    CHECK(runs_original(0));
+}
