@@ -1,4 +1,5 @@
 mod callgrind;
 mod cross;
 mod options;
+mod soak;
 mod stock;

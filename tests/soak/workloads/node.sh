@@ -1,0 +1,2 @@
+# Runs /usr/bin/node
+node "$WORKLOADS/node.cjs"
