@@ -1,6 +1,6 @@
 //! Stripped programs as Debian ships them do their work when instrumented.
 
-use bolt_web_tests::sandbox;
+use bolt_web_tests::{Cpu, calls, sandbox};
 
 fn assert_works(file: &str, command: &str) {
     let sandbox = sandbox!();
@@ -29,4 +29,22 @@ fn busybox_which_has_hardly_any_unwind_tables() {
 #[test]
 fn a_library_on_two_threads() {
     assert_works("/usr/lib/x86_64-linux-gnu/liblzma.so.5", "xz -T2 --block-size=8192 -c text | xz -d | cksum");
+}
+
+#[test]
+fn the_dynamic_loader_as_a_command_and_as_an_interpreter() {
+    for cpu in Cpu::ALL {
+        let (sandbox, gcc, emulator) = (sandbox!(), cpu.tool("gcc"), cpu.emulator());
+        sandbox.write("main.c", r#"int main() { puts("ran"); }"#);
+        let printed = sandbox.run(&format!(
+            "{gcc} -w main.c -o plain; {gcc} -w main.c -Wl,--dynamic-linker=./ld.so -o interpreted
+             cp $(dirname $({gcc} -print-file-name=libc.so.6))/ld-linux-*.so.? loader
+             bolt-web-cli instrument loader -o ld.so >&2
+             {emulator} ./ld.so ./plain; {emulator} ./interpreted"
+        ));
+        assert_eq!(printed, "ran\nran\n");
+        let report = sandbox.report("loader");
+        // It runs once for each thread.
+        assert_eq!(calls(&report, "_dl_allocate_tls_init"), Some(2), "{cpu:?}");
+    }
 }

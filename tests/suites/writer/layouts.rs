@@ -164,8 +164,11 @@ fn a_dynamic_loader_stores_its_zeroes() {
     for (compiler, loader) in [("gcc", "/lib64/ld-linux-x86-64.so.2"), ("musl-gcc", "/lib/ld-musl-x86_64.so.1")] {
         let sandbox = build(&format!("cp {loader} loader; {compiler} -Wl,--dynamic-linker=./ld.so"));
         extend(&sandbox, Cpu::X86_64, "loader", "ld.so");
-        let command = if compiler == "gcc" { "./old" } else { "./ld.so ./old | sed 's/headers ./headers 1/'" };
-        assert_survives_strip(&sandbox, Cpu::X86_64, "ld.so", command, EXPECTED);
+        let (command, expected) = match compiler {
+            "gcc" => ("./old", EXPECTED.replace("start", "init")),
+            _ => ("./ld.so ./old | sed 's/headers ./headers 1/'", EXPECTED.into()),
+        };
+        assert_survives_strip(&sandbox, Cpu::X86_64, "ld.so", command, &expected);
         assert!(Elf::parse(&sandbox.read("ld.so")).unwrap().loads().all(|load| load.file_size == load.memory_size));
     }
 }

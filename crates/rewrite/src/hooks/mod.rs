@@ -103,7 +103,8 @@ impl Hooks {
         }
         let loaders = CALL_INIT_AND_FINI.iter().find(|loaders| loaders.machine == elf.header.machine);
         let calls_tags = loaders.is_some_and(|loaders| if glibc { loaders.glibc } else { loaders.musl });
-        let start = (kind != FileKind::Library || is_dynamic_loader(elf)).then_some(elf.header.entry);
+        // glibc's loader tells that it was run as a command by comparing the process's entry point with its own `_start`.
+        let start = (kind != FileKind::Library || is_dynamic_loader(elf) && !glibc).then_some(elf.header.entry);
         let unhooked = (Hook::None, None);
         let (init, displaced_init) = if start.is_some() { unhooked } else { INIT.plan(elf, relocations, calls_tags) };
         let (fini, displaced_fini) = match (is_static, glibc) {
