@@ -71,8 +71,15 @@ pub(crate) fn discover<I: Isa>(
 
     let by_start = |(address, reason)| Some((discovery.territories[discovery.territory_index(address)?].start, reason));
     let fixed: FxHashMap<u64, Stay> = fixed.into_iter().filter_map(by_start).collect();
+    let hides_backtraces = hazards::hides_rust_backtraces(image);
     for Analysed { unit, .. } in discovery.analysed.values_mut() {
         unit.stay = unit.functions.iter().find_map(|function| fixed.get(&function.start).copied()).or(unit.stay);
+        if hides_backtraces
+            && discovery.pointers.binary_search_by_key(&unit.start(), |pointer| pointer.address).is_ok()
+            && hazards::passes_own_address::<I>(image, unit)
+        {
+            unit.stay = Some(Stay::Runtime("Rust's backtrace"));
+        }
     }
     Ok((discovery.analysed.into_values().map(|analysed| analysed.unit).collect(), discovery.pointers))
 }
@@ -84,7 +91,7 @@ impl<'a> Discovery<'a> {
             seeds::function_symbols(image.elf).map(|symbol| (symbol.value, symbol.name)).chain(stubs.iter().copied());
         let never_return = named.filter(|(_, name)| seeds::never_returns(name)).map(|(address, _)| address).collect();
         let (entries, links, territories, functions, analysed, searched) = Default::default();
-        let (starts, stubs) = (seeds::from_frames(image, &I::ABI), stubs.iter().map(|stub| stub.0).collect());
+        let (starts, stubs) = (seeds::from_frames::<I>(image), stubs.iter().map(|stub| stub.0).collect());
         let mut pointers = image.stored_pointers();
         // Symbols of other kinds name data in code, or entries that assembly gave no type.
         for (symbol, is_exported) in

@@ -1,11 +1,11 @@
 //! Code that something else knows by its address, so that a copy would not do.
 
 use bolt_web_elf::{Address, Elf};
-use bolt_web_isa::Decode;
+use bolt_web_isa::{Decode, Flow, Memory, Operation};
 use memchr::memmem;
 
 use crate::image::Pointer;
-use crate::{Error, Image, Stay};
+use crate::{Block, Error, Image, Stay, Unit};
 
 /// Language runtimes that find their frames, or their garbage collector's roots, by return address: a name, and a
 /// string that each program of theirs holds, backwards, so that this program does not hold it.
@@ -50,6 +50,45 @@ pub(crate) fn refuse_foreign_runtimes(image: &Image<'_>) -> Result<(), Error> {
 /// V8's built-in functions are a blob with no unwind tables, which it checksums, copies and searches by address.
 pub(crate) fn embeds_v8(image: &Image<'_>) -> bool {
     holds(image, b"enilopmarTyrtnEreterpretnI")
+}
+
+/// Whether Rust's `Backtrace` may be in the file, with no symbol to know it by.
+pub(crate) fn hides_rust_backtraces(image: &Image<'_>) -> bool {
+    image.elf.symbols.is_empty() && holds(image, b"ECARTKCAB_BIL_TSUR")
+}
+
+/// Whether a small function hands its own address to another, as one that captures a backtrace does.
+pub(crate) fn passes_own_address<I: Decode>(image: &Image<'_>, unit: &Unit) -> bool {
+    let passes = |block: &Block| {
+        let (mut address, mut values) = (block.address, [None; 32]);
+        while let Some(instruction) = I::decode(image.code_at(address), address) {
+            if address == block.last_instruction() {
+                // A function that calls itself through a register passes nothing.
+                let arguments = I::ABI.usable & !instruction.reads;
+                return arguments.iter().any(|register| values[usize::from(register.0)] == Some(unit.start()));
+            }
+            let sum = |memory: Memory| {
+                let base = memory.base.map_or(Some(0), |base| values[usize::from(base.0)]);
+                base.filter(|_| memory.index.is_none()).map(|base: u64| base.wrapping_add_signed(memory.displacement))
+            };
+            let (to, value) = match I::operation(&image.code_at(address)[..instruction.length.into()], address) {
+                Operation::Sum { to, sum: memory } => (Some(to), sum(memory)),
+                Operation::Load { to, from, width: 8, .. } => (Some(to), sum(from).and_then(|it| image.pointer_in(it))),
+                _ => (None, None),
+            };
+            for register in instruction.writes.iter() {
+                values[usize::from(register.0)] = value.filter(|_| Some(register) == to);
+            }
+            address += u64::from(instruction.length);
+            if address > block.last_instruction() {
+                break;
+            }
+        }
+        false
+    };
+    let mut calls =
+        unit.blocks.iter().filter(|block| !matches!(block.flow, Flow::Next | Flow::Branch(_) | Flow::Return));
+    unit.blocks.len() < 64 && calls.any(passes)
 }
 
 fn holds(image: &Image<'_>, backwards: &[u8]) -> bool {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bolt_web_elf::{Elf, Slot, Symbol};
-use bolt_web_isa::Abi;
+use bolt_web_isa::{Decode, Traits};
 
 use crate::Image;
 use crate::gaps::Evidence;
@@ -55,14 +55,19 @@ pub(crate) fn function_symbols<'a>(elf: &Elf<'a>) -> impl Iterator<Item = Symbol
 }
 
 /// The starts that FDEs give. One whose first row is not that of a function's entry is a fragment.
-pub(crate) fn from_frames(image: &Image<'_>, abi: &Abi) -> BTreeMap<u64, Start> {
+pub(crate) fn from_frames<I: Decode>(image: &Image<'_>) -> BTreeMap<u64, Start> {
     let fdes = image.frames.fdes.iter().zip(0..).filter(|(fde, _)| image.is_code(fde.start));
     let starts = fdes.map(|(fde, index)| {
-        // Only the instructions before the first advance matter, and a fragment's are few.
+        // A landing pad at offset 0 would mean none, so gcc puts a no-op before it, and describes the frame after that.
+        let no_op = I::decode(image.code_at(fde.start), fde.start).filter(|it| it.traits.has(Traits::PADDING));
+        let first = fde.start + no_op.map_or(0, |it| u64::from(it.length));
+        // Only the instructions for the first rows matter, and a fragment's are few.
         let opening = crate::unwind::Fde { instructions: &fde.instructions[..fde.instructions.len().min(96)], ..*fde };
         let mut first_cfa = None;
-        image.frames.cie(fde).for_each_row(&opening, |_, row| first_cfa = first_cfa.or(Some(row.cfa)));
-        let fragment = first_cfa.is_some_and(|cfa| !is_frameless(cfa, abi));
+        image.frames.cie(fde).for_each_row(&opening, |address, row| {
+            first_cfa = Some(row.cfa).filter(|_| address <= first).or(first_cfa);
+        });
+        let fragment = first_cfa.is_some_and(|cfa| !is_frameless(cfa, &I::ABI));
         (fde.start, Start { declared_end: Some(fde.end), fde: Some(index), fragment, evidence: Evidence::Proven })
     });
     starts.collect()

@@ -2,4 +2,5 @@ mod callgrind;
 mod cross;
 mod options;
 mod soak;
+mod staying;
 mod stock;
