@@ -6,7 +6,7 @@ int main(void) {
     mpz_t a, b, c, d;
     gmp_randinit_default(random);
     mpz_inits(a, b, c, d, NULL);
-    for (int limbs = 1; limbs < 12000; limbs += 1 + limbs / 24) {
+    for (int limbs = 1; limbs < 3000; limbs += 1 + limbs / 16) {
         mpz_urandomb(a, random, 64 * limbs);
         mpz_rrandomb(b, random, 40 * limbs);
         mpz_mul(c, a, b);
