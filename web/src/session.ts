@@ -6,14 +6,11 @@ import { hasUnsavedEdits } from "./edits";
 import { cancellation, isCancellation, runJob } from "./engine/CoreWorker";
 import { checkSize } from "./engine/limits";
 import { OpenFile } from "./engine/OpenFile";
-import { type DroppedProfile, programNameOf, startsLikeProfile, withProfiles } from "./profile/dropped";
+import { type DroppedProfile, withProfiles } from "./views/profile/dropped";
 import { currentView, linkTo, navigate, useRoute } from "./router";
+import { sortOut } from "./sortOut";
 
 const ARCHIVE_MAGIC = "!<arch>\n";
-const ELF_MAGIC = "\x7fELF";
-const DEBUG_FILE_NAME = /(\.debug|\.dbg|^debuginfo)$/;
-const FDATA_FILE_NAME = /\.fdata(\.\d+)?$/;
-const SOURCE_FILE_NAME = /\.(c|cc|cpp|cxx|h|hh|hpp|inc|rs|s|zig)$/i;
 
 interface Session {
   original?: OpenFile;
@@ -54,8 +51,8 @@ export function useShownFile(): OpenFile | undefined {
 export async function takeFiles(files: File[], firstView?: string): Promise<void> {
   useSession.setState({ problem: undefined });
   try {
-    const fdata = files.filter(({ name }) => FDATA_FILE_NAME.test(name));
-    const { program, profiles, debugFiles, sources } = await sortOut(files.filter((file) => !fdata.includes(file)));
+    const { original, profiles: earlier } = useSession.getState();
+    const { program, profiles, debugFiles, sources, fdata } = await sortOut(files, original?.name, earlier.length > 0);
     if (program) await openProgramOrArchive(program);
     if (profiles.length > 0)
       useSession.setState({ profiles: await withProfiles(useSession.getState().profiles, profiles) });
@@ -83,30 +80,6 @@ export function addSources(files: File[]): void {
 export function setRewritten(output: File): void {
   useSession.getState().rewritten?.close();
   useSession.setState({ rewritten: new OpenFile(output) });
-}
-
-async function sortOut(
-  files: File[],
-): Promise<{ program?: File; profiles: File[]; debugFiles: File[]; sources: File[] }> {
-  const starts = await Promise.all(files.map((file) => file.slice(0, 8).text()));
-  const profiles = files.filter((_, index) => startsLikeProfile(starts[index] ?? ""));
-  const elves = files.filter((_, index) => starts[index]?.startsWith(ELF_MAGIC));
-  const { original, profiles: earlier } = useSession.getState();
-  // Names, lines and text are of use only beside a profile. Without one, a debug file is opened as any other.
-  const profiling = profiles.length > 0 || (original !== undefined && earlier.length > 0);
-  const named = (among: File[], pattern: RegExp) => among.filter(({ name }) => profiling && pattern.test(name));
-  const [debugFiles, sources] = [named(elves, DEBUG_FILE_NAME), named(files, SOURCE_FILE_NAME)];
-
-  // A folder often holds other programs too, and the instrumented copy, whose name is the longer.
-  const profiled = await Promise.all(profiles.map(programNameOf));
-  const programs = elves
-    .filter((file) => !debugFiles.includes(file))
-    .sort((left, right) => left.name.length - right.name.length);
-  const keepsOriginal = original !== undefined && profiled.includes(original.name);
-  const elf = programs.find(({ name }) => profiled.includes(name)) ?? (keepsOriginal ? undefined : programs[0]);
-  // Anything else goes to the core too, which opens archives and says what the rest is.
-  const recognised = profiles.length + debugFiles.length + sources.length > 0;
-  return { program: elf ?? (recognised ? undefined : files[0]), profiles, debugFiles, sources };
 }
 
 async function openProgramOrArchive(source: File): Promise<void> {

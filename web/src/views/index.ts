@@ -13,8 +13,8 @@ import {
 } from "lucide-react";
 import type { ComponentType } from "react";
 import type { OpenFile } from "../engine/OpenFile";
-import { OptimizeView } from "../optimize/OptimizeView";
-import { ProfileView } from "../profile/ProfileView";
+import { OptimizeView } from "./optimize/OptimizeView";
+import { ProfileView } from "./profile/ProfileView";
 import { FunctionsView } from "./functions/FunctionsView";
 import { InstrumentView } from "./instrument/InstrumentView";
 import { LayoutView } from "./layout/LayoutView";

@@ -1,17 +1,15 @@
-import { TriangleAlert } from "lucide-react";
-import type { InstrumentSummary, RewrittenFunction, Summary } from "#core";
-import { Commands } from "../../components/Commands";
-import { DownloadButton } from "../../components/DownloadButton";
+import type { InstrumentSummary, RewrittenFunction } from "#core";
 import { Figures } from "../../components/Facts";
 import { FilePicker } from "../../components/FilePicker";
 import { Name } from "../../components/Name";
 import { Panel } from "../../components/Panel";
 import { type Column, VirtualTable } from "../../components/VirtualTable";
+import { Warnings } from "../../components/Warnings";
 import type { OpenFile } from "../../engine/OpenFile";
-import { useAnswer } from "../../engine/useAnswer";
-import { formatCount, formatPercent, formatSize, printable, safeFileName } from "../../format";
+import { formatCount, formatPercent, formatSize } from "../../format";
 import { linkTo, selection } from "../../router";
 import { takeFiles } from "../../session";
+import { HowToRun, OutputDownload } from "../rewrite/output";
 
 const SKIPPED_COLUMNS: Column<RewrittenFunction>[] = [
   {
@@ -35,7 +33,6 @@ interface Props {
 
 export function InstrumentResult({ original, output, summary }: Props) {
   const { moved_functions, moved_bytes, skipped_functions, skipped_bytes, warnings } = summary.totals;
-  const program = useAnswer(original, "summary", []).data;
   const comparisons = (
     <>
       <span className="muted">Before and after:</span>
@@ -58,24 +55,14 @@ export function InstrumentResult({ original, output, summary }: Props) {
               "Fini hook": summary.fini_hook,
             }}
           />
-          {warnings.map((warning) => (
-            <p key={warning} className="callout warning">
-              <TriangleAlert size={16} />
-              {printable(warning)}
-            </p>
-          ))}
+          <Warnings warnings={warnings} />
           <ol className="steps">
             <li>
-              <div className="row">
-                <DownloadButton primary name={output.name} contents={() => output}>
-                  Download
-                </DownloadButton>
-                <span className="muted clipped">
-                  {output.name}, {formatSize(output.size)}
-                </span>
-              </div>
+              <OutputDownload output={output} />
             </li>
-            <li>{program && <HowToRun program={program} originalName={original.name} name={output.name} />}</li>
+            <li>
+              <HowToRun original={original} output={output} />
+            </li>
             <li>
               <div className="row">
                 <FilePicker onPick={takeFiles}>Choose the profile</FilePicker>
@@ -93,34 +80,6 @@ export function InstrumentResult({ original, output, summary }: Props) {
           empty="None: every function is counted."
         />
       </Panel>
-    </div>
-  );
-}
-
-export function HowToRun({ program, originalName, name }: { program: Summary; originalName: string; name: string }) {
-  if (program.kind === "library") {
-    const loadedAs = safeFileName(program.soname ?? originalName);
-    return (
-      <div className="field">
-        <p>Give it the name that programs ask for, and put it first on their path.</p>
-        <Commands
-          lines={[
-            "mkdir -p rewritten",
-            `cp ${name} rewritten/${loadedAs}`,
-            'LD_LIBRARY_PATH="$PWD/rewritten" YOUR-PROGRAM',
-          ]}
-        />
-      </div>
-    );
-  }
-  const findsLibrariesNearby = program.dynamic.some(({ meaning }) => /\$\{?ORIGIN/.test(meaning ?? ""));
-  return (
-    <div className="field">
-      <p>
-        Run it as you would the original. A download loses its execute bit.
-        {findsLibrariesNearby && " First move it to the original's folder, from which it finds its libraries."}
-      </p>
-      <Commands lines={[`chmod +x ${name}`, `./${name}`]} />
     </div>
   );
 }

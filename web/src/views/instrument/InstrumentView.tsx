@@ -2,15 +2,9 @@ import { Gauge } from "lucide-react";
 import { create } from "zustand";
 import type { InstrumentMode, InstrumentOptions, InstrumentSummary } from "#core";
 import { Choice } from "../../components/Choice";
-import { Panel } from "../../components/Panel";
-import { Problem } from "../../components/Problem";
-import { ProgressBar } from "../../components/ProgressBar";
-import { useEdits } from "../../edits";
-import { checkSize } from "../../engine/limits";
 import type { OpenFile } from "../../engine/OpenFile";
-import { safeFileName } from "../../format";
-import { createJob } from "../../job";
-import { setRewritten } from "../../session";
+import { createJob } from "../rewrite/job";
+import { EditsLeftOut, RewriteView } from "../rewrite/RewriteView";
 import { InstrumentResult } from "./InstrumentResult";
 import "./instrument.css";
 
@@ -30,7 +24,7 @@ interface Form {
 }
 
 const useForm = create<Form>(() => ({ mode: "edges", only: "", skip: "", minSize: "", atomic: false }));
-const { useJob, start } = createJob<{ output: File; summary: InstrumentSummary }>();
+const { useJob, start } = createJob<{ summary: InstrumentSummary }>("instrumented");
 
 function instrument({ source }: OpenFile): Promise<void> {
   const { mode, only, skip, minSize, atomic } = useForm.getState();
@@ -43,52 +37,28 @@ function instrument({ source }: OpenFile): Promise<void> {
     skip: patterns(skip),
     counters: atomic ? "atomic" : "auto",
   };
-  return start(async (api, onProgress) => {
-    checkSize(source, "rewrite");
-    const { output, summary } = await api.instrument(source, options, onProgress);
-    const file = new File([output], `${safeFileName(source.name)}.instrumented`);
-    setRewritten(file);
-    return { output: file, summary };
-  });
+  return start(source, (api, onProgress) => api.instrument(source, options, onProgress));
 }
 
 export function InstrumentView({ file }: { file: OpenFile }) {
-  const { running, result, error } = useJob();
+  const job = useJob();
+  const introduction = (
+    <>
+      Instrumenting makes a copy of this file that counts what it runs.
+      <br />
+      The copy behaves like the original, and writes a profile that you can drop here.
+    </>
+  );
+  const form = <Options file={file} busy={job.running !== undefined} />;
   return (
-    <div className="columns grow">
-      <Panel title="Options" className="instrument-options">
-        <Options file={file} busy={running !== undefined} />
-      </Panel>
-      {result ? (
-        <InstrumentResult original={file} {...result} />
-      ) : (
-        <Panel title="Result" className="grow">
-          {error ? (
-            <Problem error={error} />
-          ) : running ? (
-            <div className="instrument-progress">
-              <ProgressBar
-                label={running.progress?.stage ?? "Starting"}
-                progress={running.progress}
-                onCancel={running.cancel}
-              />
-            </div>
-          ) : (
-            <p className="placeholder">
-              Instrumenting makes a copy of this file that counts what it runs.
-              <br />
-              The copy behaves like the original, and writes a profile that you can drop here.
-            </p>
-          )}
-        </Panel>
-      )}
-    </div>
+    <RewriteView job={job} formTitle="Options" form={form} introduction={introduction}>
+      {(result) => <InstrumentResult original={file} {...result} />}
+    </RewriteView>
   );
 }
 
 function Options({ file, busy }: { file: OpenFile; busy: boolean }) {
   const form = useForm();
-  const edited = useEdits(file).list.length > 0;
   const patternsField = (name: "only" | "skip", label: string, placeholder: string) => (
     <label className="field">
       {label}
@@ -135,11 +105,7 @@ function Options({ file, busy }: { file: OpenFile; busy: boolean }) {
         />
         Always use atomic counters
       </label>
-      {edited && (
-        <p className="callout warning">
-          Your relocation edits are not included. Download the edited file and open it first.
-        </p>
-      )}
+      <EditsLeftOut file={file} />
       <button className="primary" disabled={busy}>
         <Gauge size={15} />
         Instrument

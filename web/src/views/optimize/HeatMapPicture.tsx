@@ -2,8 +2,8 @@
 
 import type { CSSProperties } from "react";
 import type { HeatMap, HeatStrip } from "#core";
-import { Panel } from "../components/Panel";
-import { formatCount, formatSize, hex } from "../format";
+import { Panel } from "../../components/Panel";
+import { formatCount, formatSize, hex } from "../../format";
 
 /** Rows are made long enough for the original code to be at least this many times as wide as it is high. */
 const ASPECT = 1;

@@ -2,15 +2,15 @@ import { hierarchy, type HierarchyRectangularNode, treemap } from "d3-hierarchy"
 import { ChevronRight } from "lucide-react";
 import { type CSSProperties, useMemo, useState } from "react";
 import type { CodeTile, Counted, ProfileSummary, TileArea } from "#core";
-import { Choice } from "../components/Choice";
-import { Loaded } from "../components/Loaded";
-import { Name } from "../components/Name";
-import { Panel } from "../components/Panel";
-import { useSize } from "../components/useSize";
-import type { OpenFile } from "../engine/OpenFile";
-import { useAnswer } from "../engine/useAnswer";
-import { formatSize, plural, printable } from "../format";
-import { linkWith, navigate, useRoute } from "../router";
+import { Choice } from "../../components/Choice";
+import { Loaded } from "../../components/Loaded";
+import { Name } from "../../components/Name";
+import { Panel } from "../../components/Panel";
+import { useSize } from "../../components/useSize";
+import type { OpenFile } from "../../engine/OpenFile";
+import { useAnswer } from "../../engine/useAnswer";
+import { formatSize, plural, printable } from "../../format";
+import { linkWith, navigate, useRoute } from "../../router";
 import { countText, coverageOf, coverageText, heat } from "./counts";
 import { functionLink, useOption } from "./links";
 

@@ -1,8 +1,8 @@
 import type { ExportFormat, ProfileSummary, TraceFormat } from "#core";
-import { DownloadButton } from "../components/DownloadButton";
-import { Panel } from "../components/Panel";
-import type { OpenFile } from "../engine/OpenFile";
-import { safeFileName } from "../format";
+import { DownloadButton } from "../../components/DownloadButton";
+import { Panel } from "../../components/Panel";
+import type { OpenFile } from "../../engine/OpenFile";
+import { safeFileName } from "../../format";
 
 interface Export {
   title: string;

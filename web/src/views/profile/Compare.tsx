@@ -1,11 +1,11 @@
 import type { CountChange, DifferenceRow, ProfileSummary } from "#core";
-import { Choice } from "../components/Choice";
-import { Panel } from "../components/Panel";
-import { SearchBox } from "../components/SearchBox";
-import { type Column, VirtualTable } from "../components/VirtualTable";
-import type { OpenFile } from "../engine/OpenFile";
-import { formatCount, formatPercent, plural } from "../format";
-import { linkWith, navigate, useRoute } from "../router";
+import { Choice } from "../../components/Choice";
+import { Panel } from "../../components/Panel";
+import { SearchBox } from "../../components/SearchBox";
+import { type Column, VirtualTable } from "../../components/VirtualTable";
+import type { OpenFile } from "../../engine/OpenFile";
+import { formatCount, formatPercent, plural } from "../../format";
+import { linkWith, navigate, useRoute } from "../../router";
 import { Count } from "./counts";
 import { functionLink, FunctionName, useOption } from "./links";
 import type { LoadedProfiles } from "./loading";

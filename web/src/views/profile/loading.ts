@@ -2,8 +2,8 @@
 
 import { useEffect } from "react";
 import { create } from "zustand";
-import type { OpenFile } from "../engine/OpenFile";
-import { useSession } from "../session";
+import type { OpenFile } from "../../engine/OpenFile";
+import { useSession } from "../../session";
 import type { DroppedProfile } from "./dropped";
 
 export interface LoadedProfiles {

@@ -1,16 +1,16 @@
-import { TriangleAlert } from "lucide-react";
 import type { ProfileSummary } from "#core";
-import { Choice } from "../components/Choice";
-import { Figures } from "../components/Facts";
-import { FilePicker } from "../components/FilePicker";
-import { Loaded } from "../components/Loaded";
-import { Panel } from "../components/Panel";
-import { Problem } from "../components/Problem";
-import type { OpenFile } from "../engine/OpenFile";
-import { useAnswer } from "../engine/useAnswer";
-import { formatCount } from "../format";
-import { linkTo, navigate } from "../router";
-import { takeFiles } from "../session";
+import { Choice } from "../../components/Choice";
+import { Figures } from "../../components/Facts";
+import { FilePicker } from "../../components/FilePicker";
+import { Loaded } from "../../components/Loaded";
+import { Panel } from "../../components/Panel";
+import { Problem } from "../../components/Problem";
+import { Warnings } from "../../components/Warnings";
+import type { OpenFile } from "../../engine/OpenFile";
+import { useAnswer } from "../../engine/useAnswer";
+import { formatCount } from "../../format";
+import { linkTo, navigate } from "../../router";
+import { takeFiles } from "../../session";
 import { FlameGraph, Timeline } from "../trace/ChartPanel";
 import { Times } from "../trace/Times";
 import { Compare } from "./Compare";
@@ -87,12 +87,7 @@ function Parts({ file, loaded, summary }: { file: OpenFile; loaded: LoadedProfil
         <Totals summary={summary} />
         <Choice label="Profile views" value={part} options={parts} onChange={choose} />
       </div>
-      {summary.warnings.map((warning) => (
-        <p key={warning} className="callout warning">
-          <TriangleAlert size={16} />
-          {warning}
-        </p>
-      ))}
+      <Warnings warnings={summary.warnings} />
       {part === "timeline" && <Timeline file={file} />}
       {part === "flame" && <FlameGraph file={file} />}
       {part === "times" && <Times file={file} />}

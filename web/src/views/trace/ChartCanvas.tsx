@@ -10,11 +10,11 @@ import {
   useState,
 } from "react";
 import type { BarDetail, Chart, ChartTrack } from "#core";
-import { Problem } from "../components/Problem";
-import { useSize } from "../components/useSize";
-import type { OpenFile } from "../engine/OpenFile";
-import { plural } from "../format";
-import { usePreferences } from "../shell/preferences";
+import { Problem } from "../../components/Problem";
+import { useSize } from "../../components/useSize";
+import type { OpenFile } from "../../engine/OpenFile";
+import { plural } from "../../format";
+import { usePreferences } from "../../shell/preferences";
 import { around, ROW_HEIGHT, Rows, RULER_HEIGHT, shifted, type Stretch, zoomed } from "./geometry";
 import { Painter } from "./paint";
 import { formatTime } from "./time";

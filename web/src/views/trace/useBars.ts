@@ -2,8 +2,8 @@
 
 import { useEffect, useState } from "react";
 import type { Chart, ChartBars, ChartLane, ChartQuery } from "#core";
-import type { OpenFile } from "../engine/OpenFile";
-import { printable } from "../format";
+import type { OpenFile } from "../../engine/OpenFile";
+import { printable } from "../../format";
 import type { Stretch } from "./geometry";
 
 /** Calls that fit in this many pixels are drawn as one bar. */

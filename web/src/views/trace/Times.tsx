@@ -1,14 +1,14 @@
 import type { CSSProperties } from "react";
 import type { TimedRow, TimeOrder, TimeQuery } from "#core";
-import { Name } from "../components/Name";
-import { Panel } from "../components/Panel";
-import { SearchBox } from "../components/SearchBox";
-import { type Column, VirtualTable } from "../components/VirtualTable";
-import type { OpenFile } from "../engine/OpenFile";
-import { useAnswer } from "../engine/useAnswer";
-import { formatCount, formatPercent } from "../format";
+import { Name } from "../../components/Name";
+import { Panel } from "../../components/Panel";
+import { SearchBox } from "../../components/SearchBox";
+import { type Column, VirtualTable } from "../../components/VirtualTable";
+import type { OpenFile } from "../../engine/OpenFile";
+import { useAnswer } from "../../engine/useAnswer";
+import { formatCount, formatPercent } from "../../format";
 import { Count } from "../profile/counts";
-import { linkTo, linkWith, navigate, useRoute } from "../router";
+import { linkTo, linkWith, navigate, useRoute } from "../../router";
 import { formatTime } from "./time";
 
 type TimeColumn = Column<TimedRow, TimeOrder>;

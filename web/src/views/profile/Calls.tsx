@@ -1,9 +1,9 @@
 import type { CallRow, CallWay } from "#core";
-import { Loaded } from "../components/Loaded";
-import { type Column, VirtualTable } from "../components/VirtualTable";
-import type { OpenFile } from "../engine/OpenFile";
-import { useAnswer } from "../engine/useAnswer";
-import { navigate } from "../router";
+import { Loaded } from "../../components/Loaded";
+import { type Column, VirtualTable } from "../../components/VirtualTable";
+import type { OpenFile } from "../../engine/OpenFile";
+import { useAnswer } from "../../engine/useAnswer";
+import { navigate } from "../../router";
 import { CountBar } from "./counts";
 import { functionLink, FunctionName } from "./links";
 

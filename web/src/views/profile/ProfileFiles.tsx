@@ -1,10 +1,10 @@
 import { X } from "lucide-react";
-import { Choice } from "../components/Choice";
-import { FilePicker } from "../components/FilePicker";
-import { Name } from "../components/Name";
-import { Panel } from "../components/Panel";
-import { formatSize, printable } from "../format";
-import { addDebugFiles, takeFiles, useSession } from "../session";
+import { Choice } from "../../components/Choice";
+import { FilePicker } from "../../components/FilePicker";
+import { Name } from "../../components/Name";
+import { Panel } from "../../components/Panel";
+import { formatSize, printable } from "../../format";
+import { addDebugFiles, takeFiles, useSession } from "../../session";
 import { type LoadedProfiles, setSide } from "./loading";
 
 const SIDES = { current: "Current", baseline: "Baseline", off: "Off" };

@@ -1,5 +1,5 @@
-import { Name } from "../components/Name";
-import { linkTo, linkWith, selection, useRoute } from "../router";
+import { Name } from "../../components/Name";
+import { linkTo, linkWith, selection, useRoute } from "../../router";
 
 /** A link to a function's details. Among the functions it keeps the filter and the open detail. */
 export function functionLink(address: string, part: string | undefined): string {

@@ -1,8 +1,8 @@
 import { useMemo } from "react";
 import type { BlockInstruction, CountedBlock, CountedCode } from "#core";
-import { Instruction } from "../components/Instruction";
-import { Name } from "../components/Name";
-import { type Column, VirtualTable } from "../components/VirtualTable";
+import { Instruction } from "../../components/Instruction";
+import { Name } from "../../components/Name";
+import { type Column, VirtualTable } from "../../components/VirtualTable";
 import { HeatCell, highest } from "./counts";
 import { functionLink } from "./links";
 

@@ -1,14 +1,14 @@
 import { skipToken, useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import type { Counted, CountedFile } from "#core";
-import { FilePicker } from "../components/FilePicker";
-import { Loaded } from "../components/Loaded";
-import { Problem } from "../components/Problem";
-import { type Column, VirtualTable } from "../components/VirtualTable";
-import type { OpenFile } from "../engine/OpenFile";
-import { useAnswer } from "../engine/useAnswer";
-import { printable } from "../format";
-import { addDebugFiles, addSources, useSession } from "../session";
+import { FilePicker } from "../../components/FilePicker";
+import { Loaded } from "../../components/Loaded";
+import { Problem } from "../../components/Problem";
+import { type Column, VirtualTable } from "../../components/VirtualTable";
+import type { OpenFile } from "../../engine/OpenFile";
+import { useAnswer } from "../../engine/useAnswer";
+import { printable } from "../../format";
+import { addDebugFiles, addSources, useSession } from "../../session";
 import { HeatCell, highest } from "./counts";
 
 /** Lines without code are shown this far around those with it. */

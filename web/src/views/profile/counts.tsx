@@ -2,9 +2,9 @@
 
 import type { CSSProperties } from "react";
 import type { Counted } from "#core";
-import { formatCount, formatPercent } from "../format";
+import { formatCount, formatPercent } from "../../format";
 
-export function isUnknown({ value, exact }: Counted): boolean {
+function isUnknown({ value, exact }: Counted): boolean {
   return !exact && value === 0;
 }
 

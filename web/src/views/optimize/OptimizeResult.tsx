@@ -1,11 +1,9 @@
-import { TriangleAlert } from "lucide-react";
 import type { Footprint, OptimizeReport } from "#core";
-import { DownloadButton } from "../components/DownloadButton";
-import { Panel } from "../components/Panel";
-import type { OpenFile } from "../engine/OpenFile";
-import { useAnswer } from "../engine/useAnswer";
-import { formatCount, formatPercent, formatSize, plural, printable } from "../format";
-import { HowToRun } from "../views/instrument/InstrumentResult";
+import { Panel } from "../../components/Panel";
+import { Warnings } from "../../components/Warnings";
+import type { OpenFile } from "../../engine/OpenFile";
+import { formatCount, formatPercent, plural } from "../../format";
+import { HowToRun, OutputDownload } from "../rewrite/output";
 import { HeatMapPicture } from "./HeatMapPicture";
 
 const FIGURES: [keyof Footprint, string][] = [
@@ -21,18 +19,12 @@ interface Props {
 }
 
 export function OptimizeResult({ original, output, report: { totals, summary, heat_map } }: Props) {
-  const program = useAnswer(original, "summary", []).data;
   const left = summary.left_hot_functions;
   return (
     <div className="stack grow scrolls optimize-result">
       <Panel title="Result">
         <div className="stack padded">
-          {[summary.no_gain ?? [], totals.warnings].flat().map((warning) => (
-            <p key={warning} className="callout warning">
-              <TriangleAlert size={16} />
-              {printable(warning)}
-            </p>
-          ))}
+          <Warnings warnings={[summary.no_gain ?? [], totals.warnings].flat()} />
           <div className="halves">
             <div className="stack">
               <Comparison before={summary.before} after={summary.after} />
@@ -42,15 +34,8 @@ export function OptimizeResult({ original, output, report: { totals, summary, he
               </p>
             </div>
             <div className="stack">
-              <div className="row">
-                <DownloadButton primary name={output.name} contents={() => output}>
-                  Download
-                </DownloadButton>
-                <span className="muted clipped">
-                  {output.name}, {formatSize(output.size)}
-                </span>
-              </div>
-              {program && <HowToRun program={program} originalName={original.name} name={output.name} />}
+              <OutputDownload output={output} />
+              <HowToRun original={original} output={output} />
             </div>
           </div>
         </div>
