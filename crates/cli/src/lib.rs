@@ -47,14 +47,32 @@ fn is_closed_pipe(error: &(dyn std::error::Error + 'static)) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
+    use clap::{CommandFactory, ValueEnum};
+    use clap_complete::Shell;
 
     #[test]
-    fn every_command_has_an_example() {
+    fn every_shell_completes_every_command_and_option() {
+        for &shell in Shell::value_variants() {
+            let (cli, mut script) = (super::Cli::command(), Vec::new());
+            clap_complete::generate(shell, &mut cli.clone(), "bolt-web-cli", &mut script);
+            let script = String::from_utf8(script).unwrap();
+            for command in cli.get_subcommands() {
+                let options = command.get_arguments().filter_map(|argument| argument.get_long());
+                options.chain([command.get_name()]).for_each(|word| assert!(script.contains(word), "{shell}: {word}"));
+            }
+        }
+    }
+
+    #[test]
+    fn every_command_has_examples_that_parse() {
         let cli = super::Cli::command();
         for command in cli.get_subcommands() {
-            let example = format!("bolt-web-cli {} ", command.get_name());
-            assert!(command.get_after_help().is_some_and(|help| help.to_string().contains(&example)), "{example}");
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(help.contains(&format!("bolt-web-cli {} ", command.get_name())), "{}", command.get_name());
+            for example in help.lines().filter(|line| line.starts_with("  bolt-web-cli ")) {
+                let words = example.split_whitespace().take_while(|word| !word.starts_with(['>', '|']));
+                cli.clone().try_get_matches_from(words).unwrap_or_else(|error| panic!("{example}: {error}"));
+            }
         }
         cli.debug_assert();
     }

@@ -40,6 +40,11 @@ pub fn grouped(number: u64) -> String {
     indicatif::HumanCount(number).to_string()
 }
 
+/// Writes a symbol as `name@VERSION`.
+pub fn versioned(name: &str, version: &Option<String>) -> String {
+    version.as_ref().map_or(name.to_owned(), |version| format!("{name}@{version}"))
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

@@ -24,7 +24,8 @@ use crate::terminal;
 In an object file, "section" goes with "offset".
 
 Example:
-  echo '[{"op": "redirect-import", "from": "rand", "to": "getpid"}]' > edits.json
+  echo '[{"op": "add-import", "symbol": "getpid"},
+         {"op": "redirect-import", "from": "rand", "to": "getpid"}]' > edits.json
   bolt-web-cli patch game edits.json -o game.patched"#)]
 pub struct Arguments {
     #[command(flatten)]

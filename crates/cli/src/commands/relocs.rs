@@ -7,12 +7,11 @@ use bolt_web_core::workbench::{
 };
 use clap::{Args, ValueEnum};
 
-use super::inspect::versioned;
 use crate::files::Input;
 use crate::members::{Member, Subject};
 use crate::table::Column::{Left, Right};
 use crate::table::Table;
-use crate::terminal::{self, grouped, safe};
+use crate::terminal::{self, grouped, safe, versioned};
 
 /// List a file's relocations, whatever their encoding
 #[derive(Args)]
