@@ -1,8 +1,8 @@
 //! The file header, program headers and section headers.
 
 use object::elf::{
-    FileFlags, FileType, Machine, OsAbi, PF_W, PF_X, ProgramFlags, ProgramType, SHF_ALLOC, SHF_EXECINSTR, SHF_TLS,
-    SHF_WRITE, SHT_NOBITS, SHT_NULL, SectionFlags, SectionType,
+    FileFlags, FileType, Machine, PF_W, PF_X, ProgramFlags, ProgramType, SHF_ALLOC, SHF_EXECINSTR, SHF_TLS, SHF_WRITE,
+    SHT_NOBITS, SHT_NULL, SectionFlags, SectionType,
 };
 
 use crate::{Address, Offset, Reader, Writer};
@@ -27,10 +27,6 @@ pub struct Header {
 }
 
 impl Header {
-    pub fn os_abi(&self) -> OsAbi {
-        OsAbi(self.ident[7])
-    }
-
     pub(crate) fn read(mut reader: Reader<'_>) -> Option<Self> {
         Some(Self {
             ident: reader.bytes(16)?.try_into().ok()?,

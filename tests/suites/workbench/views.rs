@@ -32,7 +32,6 @@ fn rows_sort_and_come_in_windows() {
     assert_eq!(window.total, bench.summary().relocation_count);
     assert!(window.rows.iter().map(|row| row.id).eq(by_target.iter().rev().skip(100).take(50).map(|row| row.id)));
     assert_eq!(bench.row_of_relocation(&query, window.rows[7].id), Some(107));
-    assert_eq!(bench.row_near(&query, Hex(window.rows[7].offset.0 + 1)), Some(107));
 }
 
 #[test]

@@ -126,12 +126,6 @@ impl Workbench<'_> {
         self.select(query).iter().position(|&row| facts[row as usize].id.0 == id)
     }
 
-    /// The row of the relocation that is nearest to an address, or in an object file to a file offset.
-    pub fn row_near(&self, query: &RelocationQuery, position: Hex) -> Option<usize> {
-        let (selected, facts) = (self.select(query), &self.index().facts);
-        (0..selected.len()).min_by_key(|&row| facts[selected[row] as usize].position.abs_diff(position.0))
-    }
-
     pub(super) fn row(&self, id: RelocationId) -> RelocationRow {
         let entry = &self.map[id];
         let (table, symbol_id) = (self.map.table_of(entry), self.symbol_id(entry));

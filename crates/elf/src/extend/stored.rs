@@ -105,7 +105,7 @@ impl Extension<'_> {
             old.kind == abi::PT_LOAD && old.is_executable() && holds_page && self.can_store_anew(old)
         })?;
         let code = &mut layout.headers[index];
-        (code.distance() % HUGE_PAGE != 0).then(|| {
+        (!code.distance().is_multiple_of(HUGE_PAGE)).then(|| {
             code.align = HUGE_PAGE;
             code.address
         })
