@@ -40,4 +40,6 @@ pub enum Stay {
     Excluded,
     #[error("the profile does not show that it ran")]
     NeverRan,
+    #[error("it is called through pointers, and a copy would gain less than the jump to it costs")]
+    NoGain,
 }

@@ -1,5 +1,6 @@
 //! Optimising a file.
 
+use bolt_web_analysis::Stay;
 use bolt_web_elf::Elf;
 use bolt_web_profile::{Sum, Weights};
 use bolt_web_rewrite::{self as rewrite, Forecast, Strip};
@@ -94,7 +95,9 @@ pub fn optimize(file: &[u8], input: &OptimizerInput, progress: &dyn Fn(Progress)
     let mut done = rewrite::optimize(&Elf::parse(file)?, &input.weights, &relay(progress)).map_err(Error::new)?;
     done.outcome.warnings.extend(input.warnings.iter().cloned());
     let functions = &done.outcome.functions;
-    let left = functions.iter().filter(|it| it.stay.is_some() && input.weights.ran(it.address..it.address + it.size));
+    let left = functions.iter().filter(|it| {
+        it.stay.is_some_and(|stay| stay != Stay::NoGain) && input.weights.ran(it.address..it.address + it.size)
+    });
     let no_gain = match () {
         () if functions.iter().all(|function| function.stay.is_some()) => {
             Some("The profile promises no gain: it shows no function running that can be moved.")

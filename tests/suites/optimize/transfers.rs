@@ -41,6 +41,8 @@ fn usual_targets_are_reached_directly_and_all_others_still_are() {
             assert!(caller.contains("<often>") && caller.contains("<sometimes>"), "{caller}");
         }
         assert!(!disassembly(&sandbox, "through_stub").contains("@plt"));
+        // The C library alone calls it, by its old address.
+        assert!(!has_moved(&result, "order") && result["left_hot_functions"] == 0, "{result}");
         let choose = disassembly(&sandbox, "choose");
         assert!(choose.contains("cmpq\t$0x3,"), "{choose}");
         assert!(has_moved(&result, "merged") && has_moved(&result, "nested"), "{result}");

@@ -11,6 +11,7 @@
 mod arrange;
 mod chains;
 mod cluster;
+mod detours;
 mod expect;
 mod ext_tsp;
 mod forecast;
@@ -73,6 +74,9 @@ impl Job for Optimize<'_> {
     fn run<I: Isa>(self, image: &Image<'_>, mut program: Program) -> Result<Optimized, Error> {
         (self.progress)(Stage::Arranging, 0, 1);
         let mut hot = arrange_all::<I>(image, &program, self.weights);
+        for unit in detours::not_worth_moving(&program, &hot, self.weights) {
+            program.units[unit].stay = Some(Stay::NoGain);
+        }
         let (mut moving_size, mut hot_size) = (0, 0);
         for (unit, hot) in program.units.iter_mut().zip(&hot).filter(|(unit, _)| unit.stay.is_none()) {
             let Some(Hot { heat, .. }) = hot else {

@@ -62,7 +62,7 @@ pub(super) fn retarget<I: Isa>(
 
 /// Whether a unit that stays for this reason is still known to be plain code, which nothing reads or writes.
 fn is_understood(reason: Stay) -> bool {
-    matches!(reason, Stay::NeverRan | Stay::UnknownTargets(_) | Stay::NoRoom(_) | Stay::NoScratch)
+    matches!(reason, Stay::NeverRan | Stay::NoGain | Stay::UnknownTargets(_) | Stay::NoRoom(_) | Stay::NoScratch)
 }
 
 /// The blocks that an entry or a landing pad leads to, less any whose last instruction shares bytes with another.
