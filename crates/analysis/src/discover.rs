@@ -51,10 +51,15 @@ pub(crate) fn discover<I: Isa>(
     image: &Image<'_>,
     progress: &dyn Fn(u64, u64),
 ) -> Result<(Vec<Unit>, Vec<Pointer>), Error> {
-    hazards::refuse_foreign_runtimes(image)?;
-    let mut discovery = Discovery::new::<I>(image);
-    let fixed = hazards::fixed_code::<I>(image, &discovery.pointers);
-    let may_search_gaps = !hazards::embeds_v8(image);
+    let survey = || {
+        hazards::refuse_foreign_runtimes(image)?;
+        let pointers = image.stored_pointers();
+        Ok::<_, Error>((hazards::fixed_code::<I>(image, &pointers), !hazards::embeds_v8(image), pointers))
+    };
+    let (mut discovery, surveyed) = rayon::join(|| Discovery::new::<I>(image), survey);
+    let (fixed, may_search_gaps, pointers) = surveyed?;
+    discovery.pointers.extend(pointers);
+    discovery.sort_pointers();
     let mut knows_returns = false;
     for round in 0.. {
         if round == MOST_ROUNDS {
@@ -92,7 +97,7 @@ impl<'a> Discovery<'a> {
         let never_return = named.filter(|(_, name)| seeds::never_returns(name)).map(|(address, _)| address).collect();
         let (entries, links, territories, functions, analysed, searched) = Default::default();
         let (starts, stubs) = (seeds::from_frames::<I>(image), stubs.iter().map(|stub| stub.0).collect());
-        let mut pointers = image.stored_pointers();
+        let mut pointers = Vec::new();
         // Symbols of other kinds name data in code, or entries that assembly gave no type.
         for (symbol, is_exported) in
             image.elf.symbols.iter().map(|it| (it, false)).chain(image.elf.dynamic_symbols.iter().map(|it| (it, true)))
@@ -120,7 +125,6 @@ impl<'a> Discovery<'a> {
             analysed,
             searched,
         };
-        discovery.sort_pointers();
         for (address, size, fragment) in seeds::named(image) {
             discovery.add_start(address, address.checked_add(size).filter(|_| size != 0), fragment);
         }
@@ -224,7 +228,7 @@ impl<'a> Discovery<'a> {
         requests
     }
 
-    /// Analyses the units that are new or have changed, and says whether there were any.
+    /// Analyses the units that are new or have changed, and says whether that may have changed any other.
     fn analyse_changed<I: Isa>(&mut self, progress: &dyn Fn(u64, u64)) -> bool {
         self.divide_code();
         // Both are in address order. A unit that no request asks for any more has been joined to another.
@@ -235,7 +239,7 @@ impl<'a> Discovery<'a> {
         });
         changed.extend(requests);
 
-        let total = changed.len();
+        let (total, known_pointers, mut has_learnt) = (changed.len(), self.pointers.len(), false);
         for (number, batch) in changed.chunks_mut(BATCH).enumerate() {
             progress((number * BATCH) as u64, total as u64);
             let context = self.context();
@@ -248,12 +252,13 @@ impl<'a> Discovery<'a> {
                 batch.par_iter_mut().with_min_len(32).map_init(Explorer::default, analyse).collect();
             for (request, (unit, mut findings)) in batch.iter_mut().map(std::mem::take).zip(results) {
                 let gaps = std::mem::take(&mut findings.gaps);
+                has_learnt |= findings.may_change_units();
                 self.learn(&request, findings);
                 self.analysed.insert(request.territories[0].start, Analysed { request, unit, gaps });
             }
         }
         self.sort_pointers();
-        total != 0
+        has_learnt || self.pointers.len() != known_pointers
     }
 
     fn learn(&mut self, request: &Request, findings: Findings) {

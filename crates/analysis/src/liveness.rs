@@ -49,7 +49,7 @@ pub(crate) fn compute(program: &mut Program, abi: &Abi) {
         let unit = &program.units[entry.unit as usize];
         // A number that happens to point into a function may well hit a branch.
         if unit.functions[unit.function_of(entry.address)].start == entry.address {
-            let [body, transfer] = unit.block(entry.block).effects;
+            let [body, transfer] = unit.effects[entry.block as usize];
             needs.at_indirect_call |= body.live_before(transfer.uses) & abi.flags;
         }
     }
@@ -67,6 +67,7 @@ pub(crate) fn compute(program: &mut Program, abi: &Abi) {
         if passes_on || unit.jumps.iter().any(|jump| !matches!(jump.1, IndirectJump::Table(_))) {
             solve(unit, &callees[index], needs.at_return[index], abi.temporaries, &needs, abi);
         }
+        unit.effects = Vec::new();
     });
 
     // A caller that we cannot see may count on any temporary that the function saves or never touches, as the callers
@@ -91,10 +92,8 @@ fn stop_at_fatal_calls(program: &Program, units: &mut [Unit], callees: &[Vec<(u3
     let changed = units.par_iter_mut().zip(callees).map(|(unit, callees)| {
         let mut changed = false;
         for &(block, _) in callees.iter().filter(|&&(_, entry)| !may_return[entry as usize]) {
-            if let Block { flow: Flow::Call(_), effects: [_, call], live_at_exit, .. } =
-                &mut unit.blocks[block as usize]
-            {
-                call.kills |= abi.temporaries;
+            if let Block { flow: Flow::Call(_), live_at_exit, .. } = unit.blocks[block as usize] {
+                unit.effects[block as usize][1].kills |= abi.temporaries;
                 changed |= live_at_exit.has_any(abi.temporaries);
             }
         }
@@ -197,8 +196,8 @@ fn solve(unit: &mut Unit, callees: &[(u32, u32)], at_return: Registers, unseen: 
     }
     for &(block, entry) in callees {
         let inputs = needs.at_entry[entry as usize];
-        match &mut unit.blocks[block as usize] {
-            Block { flow: Flow::Call(_), effects: [_, call], .. } => call.uses |= inputs,
+        match unit.block(block).flow {
+            Flow::Call(_) => unit.effects[block as usize][1].uses |= inputs,
             _ => outside[block as usize] |= inputs | at_return,
         }
     }
@@ -261,8 +260,9 @@ fn flow_backwards(unit: &mut Unit, predecessors: &Predecessors, mut after: Vec<R
     while let Some(index) = pending.pop() {
         is_pending[index as usize] = false;
         let block = &mut unit.blocks[index as usize];
-        block.live_at_exit = block.effects[1].live_before(after[index as usize]);
-        block.live = block.effects[0].live_before(block.live_at_exit);
+        let [body, transfer] = unit.effects[index as usize];
+        block.live_at_exit = transfer.live_before(after[index as usize]);
+        block.live = body.live_before(block.live_at_exit);
         let live = block.live;
         let mut pass_to = |predecessor: u32| {
             if !after[predecessor as usize].has_all(live) {

@@ -13,7 +13,7 @@ pub fn plt_stubs<'a>(elf: &Elf<'a>) -> Vec<(u64, &'a [u8])> {
         type Output = Vec<(u64, &'a [u8])>;
 
         fn run<I: Isa>(self) -> Self::Output {
-            let mut stubs = find::<I>(self.0, &RelocationMap::read(self.0));
+            let mut stubs = find::<I>(self.0, &RelocationMap::read_loaded(self.0));
             stubs.retain(|(_, name)| !name.is_empty());
             stubs
         }

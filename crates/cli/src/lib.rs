@@ -14,6 +14,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+/// A large rewrite would spend a fifth of its time in glibc's allocator, and in the page faults that it causes.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Inspects, edits, instruments and optimises Linux ELF files, with no rebuild or relink
 #[derive(Parser)]
 #[command(name = "bolt-web-cli", bin_name = "bolt-web-cli", version, after_help = AFTER_HELP)]

@@ -3,7 +3,7 @@
 use bolt_web_analysis::unwind::Frames;
 use bolt_web_analysis::{Image, Program, Stay};
 use bolt_web_elf::extend::{Extension, NewSection};
-use bolt_web_elf::{Address, Elf, RelocationMap};
+use bolt_web_elf::{Address, Elf};
 use bolt_web_format::Mode;
 use bolt_web_isa::{CounterScheme, Distances, Isa, Target, Traits};
 use rayon::prelude::*;
@@ -170,38 +170,49 @@ impl Instrument<'_> {
             _ => unreachable!("the linker resolves targets in code"),
         })?;
 
-        let (description, prefixes) =
-            (take_description(program, &mut copies), take_lock_prefixes(&mut copies, &layout));
-        let tables = runtime.tables(&Contents {
-            name: self.options.name,
-            description: &description,
-            traced: &copies.traced,
-            prefixes: &prefixes,
-            removable_jumps: &entries::removable_jumps(image, &copies.entry_jumps, &copies.traced),
+        let (name, (frames_address, frames)) = (self.options.name, runtime.eh_frame());
+        let frames = Frames::parse(frames, frames_address.0)?;
+        let runtime_frames = frames.fdes.iter().map(|fde| Description::of(&frames.cies, fde)).collect();
+        let (unwind, tables) = rayon::join(
+            || linker.unwind_sections::<I>(&copies, tables_address + layout.tables_size, runtime_frames),
+            || {
+                annotate::move_symbols(program, &copies, &layout, &mut out);
+                let contents = Contents {
+                    name,
+                    traced: &copies.traced,
+                    removable_jumps: &entries::removable_jumps(image, &copies.entry_jumps, &copies.traced),
+                };
+                runtime.tables(
+                    &contents,
+                    |bytes| describe_all(program, &copies, bytes),
+                    lock_prefixes(&copies, &layout),
+                )
+            },
+        );
+        let unwind = unwind?;
+        let unwind_end = unwind.last().map_or(tables_address + layout.tables_size, |last| {
+            last.address.0 + last.chunks.iter().map(Vec::len).sum::<usize>() as u64
         });
-        drop((description, prefixes));
-        let profile_address = Address((tables_address + layout.tables_size).next_multiple_of(TABLES_ALIGNMENT));
+        let profile_address = Address(unwind_end.next_multiple_of(TABLES_ALIGNMENT));
         let runtime_image = NewSection {
             name: ".bolt.runtime",
             address: runtime.image_address,
             chunks: vec![runtime.image(&tables, profile_address, hooks)],
         };
-        let unwind_address = profile_address.0 + tables.bytes.len() as u64;
         let profile = NewSection { name: ".bolt.profile", address: profile_address, chunks: vec![tables.bytes] };
 
-        let (frames_address, frames) = runtime.eh_frame();
-        let frames = Frames::parse(frames, frames_address.0)?;
-        let runtime_frames = frames.fdes.iter().map(|fde| Description::of(&frames.cies, fde)).collect();
-        let unwind = linker.unwind_sections::<I>(&mut copies, unwind_address, runtime_frames)?;
-
-        annotate::move_symbols(program, &copies, &layout, &mut out);
         let map = plan.keeps_spans.then(|| annotate::address_map(program, &copies, &layout, Some(&I::ABI)));
         out.add_code(vec![layout.text::<I>(copies.units), runtime_image], false)?;
         out.add_zeroes(".bolt.bss", runtime.data_address, runtime.data_size())?;
         out.add_read_only(
-            [jump_tables, profile].into_iter().chain(unwind).filter(|section| !section.chunks.is_empty()).collect(),
+            [jump_tables]
+                .into_iter()
+                .chain(unwind)
+                .chain([profile])
+                .filter(|section| !section.chunks.is_empty())
+                .collect(),
         )?;
-        let mut relocations = RelocationMap::read(image.elf);
+        let mut relocations = image.relocations.clone();
         runtime.install(&mut out, &mut relocations, hooks)?;
         out.set_relocations(&relocations)?;
         let warnings = map.and_then(|map| debug::translate(map, &mut out)).into_iter().collect();
@@ -209,26 +220,19 @@ impl Instrument<'_> {
     }
 }
 
-fn take_description(program: &Program, copies: &mut Copies) -> Vec<u8> {
-    let mut description = Vec::with_capacity(copies.units.iter().map(|copy| copy.description.len()).sum());
-    let mut copies = copies.units.iter_mut().peekable();
+fn describe_all(program: &Program, copies: &Copies, out: &mut Vec<u8>) {
+    out.reserve(copies.units.iter().map(|copy| copy.description.len() + copy.code.lock_prefixes.len()).sum());
+    let mut copies = copies.units.iter().peekable();
     for (index, unit) in program.units.iter().enumerate() {
         match copies.next_if(|copy| copy.unit == index) {
-            Some(copy) => description.extend(std::mem::take(&mut copy.description)),
-            None => describe(unit, None).encode(&mut description),
+            Some(copy) => out.extend(&copy.description),
+            None => describe(unit, None).encode(out),
         }
     }
-    description
 }
 
-fn take_lock_prefixes(copies: &mut Copies, layout: &Layout) -> Vec<u64> {
-    let mut prefixes = Vec::with_capacity(copies.units.iter().map(|copy| copy.code.lock_prefixes.len()).sum());
-    for (copy, placement) in copies.units.iter_mut().zip(&layout.placements) {
-        prefixes.extend(
-            std::mem::take(&mut copy.code.lock_prefixes)
-                .into_iter()
-                .map(|offset| placement.sections[0] + u64::from(offset)),
-        );
-    }
-    prefixes
+fn lock_prefixes(copies: &Copies, layout: &Layout) -> impl Iterator<Item = u64> {
+    copies.units.iter().zip(&layout.placements).flat_map(|(copy, placement)| {
+        copy.code.lock_prefixes.iter().map(|&offset| placement.sections[0] + u64::from(offset))
+    })
 }

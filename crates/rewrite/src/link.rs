@@ -3,7 +3,7 @@
 //! ```text
 //!     code       | main sections | cold sections | the pass's own code |
 //!     zeroes     | the pass's data |
-//!     read-only  | jump tables | the pass's tables | exception tables | .eh_frame | .eh_frame_hdr |
+//!     read-only  | jump tables | exception tables | .eh_frame | .eh_frame_hdr | the pass's tables |
 //! ```
 
 use bolt_web_analysis::{Image, Program};
@@ -17,6 +17,7 @@ use crate::copies::{Copies, UnitCopy};
 use crate::unwind::{Description, UnwindSections, old_frames};
 
 const UNIT_ALIGNMENT: u64 = 16;
+const PIECES_IN_CHUNK: usize = 1024;
 
 /// Where the pieces of one copy lie, and the first numbers of its counters and sites.
 #[derive(Clone, Copy, Default)]
@@ -165,14 +166,14 @@ impl<'a> Linker<'a> {
     /// The unwind tables of the old code, the copies and whatever `more` describes, from `address` on.
     pub fn unwind_sections<I: Isa>(
         &self,
-        copies: &mut Copies,
+        copies: &Copies,
         address: u64,
         more: Vec<Description<'a>>,
     ) -> Result<Vec<NewSection>, Error> {
         let mut sections = UnwindSections::new(address, old_frames::<I>(self.image, self.program, &copies.entry_jumps));
         sections.descriptions.extend(more);
-        for (copy, placement) in copies.units.iter_mut().zip(&self.layout.placements) {
-            for frame in std::mem::take(&mut copy.frames) {
+        for (copy, placement) in copies.units.iter().zip(&self.layout.placements) {
+            for frame in &copy.frames {
                 sections.add(self.image, frame, |place| placement.address(place))?;
             }
         }
@@ -182,21 +183,30 @@ impl<'a> Linker<'a> {
 
 impl Layout {
     /// All the copies' code, with traps between them.
-    pub fn text<I: Isa>(&self, mut copies: Vec<UnitCopy>) -> NewSection {
-        let mut chunks: Vec<Vec<u8>> = Vec::new();
+    pub fn text<I: Isa>(&self, copies: Vec<UnitCopy>) -> NewSection {
+        let mut code: Vec<[Vec<u8>; 2]> = copies.into_par_iter().with_min_len(32).map(|copy| copy.code.bytes).collect();
+        let mut pieces: Vec<(u64, Vec<u8>)> = Vec::new();
         let mut end = self.start;
         for section in [Section::Main as usize, Section::Cold as usize] {
             for &index in &self.order {
                 let (bytes, start) =
-                    (std::mem::take(&mut copies[index].code.bytes[section]), self.placements[index].sections[section]);
+                    (std::mem::take(&mut code[index][section]), self.placements[index].sections[section]);
                 if !bytes.is_empty() {
-                    chunks.push(I::TRAP.iter().cycle().take((start - end) as usize).copied().collect());
-                    end = start + bytes.len() as u64;
-                    chunks.push(bytes);
+                    let gap = start - std::mem::replace(&mut end, start + bytes.len() as u64);
+                    pieces.push((gap, bytes));
                 }
             }
         }
-        NewSection { name: ".bolt.text", address: Address(self.start), chunks }
+        // Many small blocks would keep the allocator from giving back the memory between them.
+        let chunks = pieces.par_chunks_mut(PIECES_IN_CHUNK).map(|pieces| {
+            let mut chunk = Vec::with_capacity(pieces.iter().map(|(gap, bytes)| *gap as usize + bytes.len()).sum());
+            for (gap, bytes) in pieces {
+                chunk.extend(I::TRAP.iter().cycle().take(*gap as usize));
+                chunk.extend(std::mem::take(bytes));
+            }
+            chunk
+        });
+        NewSection { name: ".bolt.text", address: Address(self.start), chunks: chunks.collect() }
     }
 }
 

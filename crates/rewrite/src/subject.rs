@@ -41,7 +41,7 @@ pub(crate) fn with_analysis<J: Job>(elf: &Elf<'_>, progress: Progress<'_>, job: 
     }
 
     refuse_unfit(elf)?;
-    let relocations = RelocationMap::read(elf);
+    let relocations = RelocationMap::read_loaded(elf);
     if let Some(damage) = relocations.diagnostics.first() {
         return Err(bolt_web_elf::Error::Damaged(damage.to_string()).into());
     }

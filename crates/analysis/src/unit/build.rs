@@ -94,6 +94,13 @@ pub(crate) struct Findings {
     pub gaps: Vec<Range<u64>>,
 }
 
+impl Findings {
+    /// Other than through its pointers.
+    pub fn may_change_units(&self) -> bool {
+        !(self.calls.is_empty() && self.jumps.is_empty() && self.pads.is_empty() && self.splits.is_empty())
+    }
+}
+
 pub(super) struct Builder<'a, I> {
     pub context: &'a Context<'a>,
     pub request: &'a Request,
@@ -195,11 +202,10 @@ impl<I: Decode> Builder<'_, I> {
         let unit = &mut self.unit;
         self.explorer.cut_blocks(unit);
         // Shared prologues return through a temporary. A function that sets that register itself is jumping.
-        for block in unit.blocks.iter_mut().filter(|block| block.flow == Flow::Return) {
+        for (block, effects) in unit.blocks.iter_mut().zip(&unit.effects).filter(|it| it.0.flow == Flow::Return) {
             let last = block.last_instruction();
             let operation = || I::operation(&self.context.image.code_at(last)[..block.last_size.into()], last);
-            if block.effects[1].uses.has_any(I::ABI.temporaries & unit.written)
-                && matches!(operation(), Operation::JumpTo(_))
+            if effects[1].uses.has_any(I::ABI.temporaries & unit.written) && matches!(operation(), Operation::JumpTo(_))
             {
                 block.flow = Flow::IndirectJump;
             }

@@ -216,6 +216,7 @@ impl Explorer {
             self.leaders.iter().copied().filter(|&start| self.index_at(start).is_some()).collect();
         starts.sort_unstable();
         unit.relocated.clear();
+        unit.effects = Vec::with_capacity(starts.len());
         unit.blocks = starts.iter().map(|&start| self.cut_block(start, unit)).collect();
         for index in 0..starts.len() {
             let link = |address: u64| match starts.get(index + 1) {
@@ -254,14 +255,13 @@ impl Explorer {
             written: Registers::NONE,
             taken: Link::NONE,
             next: Link::NONE,
-            effects: [Effect::default(); 2],
         };
-        let mut has_exclusive = false;
+        let (mut effects, mut has_exclusive) = ([Effect::default(); 2], false);
         loop {
             let Instruction { length, flow, traits, reads, writes, kills, .. } = decoded.instruction;
             (block.size, block.instructions) = (block.size + u32::from(length), block.instructions + 1);
             (block.flow, block.last_size) = (flow, length);
-            let effect = &mut block.effects[usize::from(flow != Flow::Next)];
+            let effect = &mut effects[usize::from(flow != Flow::Next)];
             *effect = effect.then(reads, kills);
             block.written |= writes;
             unit.traits |= traits;
@@ -282,6 +282,7 @@ impl Explorer {
             }
             decoded = &self.instructions[(mark & INDEX) as usize - 1];
         }
+        unit.effects.push(effects);
         unit.written |= block.written;
         if goes_on(block.flow) {
             block.next = if decoded.dead_end { Link::UNEXPECTED } else { Link::OUTSIDE };

@@ -44,7 +44,7 @@ impl<I: Decode> Builder<'_, I> {
             _ => None,
         });
         let (base, at_start) = (bases.last()?, values.at_start[block as usize]?);
-        (at_start.get(base).is_none() && self.unit.block(block).effects[0].uses.has(base)).then_some(base)
+        (at_start.get(base).is_none() && self.unit.effects[block as usize][0].uses.has(base)).then_some(base)
     }
 
     /// The edges along which `base` never holds the one table's address that it otherwise brings to `jump`. Gives none

@@ -58,6 +58,8 @@ pub struct Unit {
     pub unwind_registers: Registers,
     /// Temporaries that unseen callers may expect it to preserve.
     pub pinned: Registers,
+    /// By block, until liveness is known: what comes before its transfer of control, and that transfer.
+    pub(crate) effects: Vec<[Effect; 2]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,8 +103,6 @@ pub struct Block {
     pub written: Registers,
     pub(crate) taken: Link,
     pub(crate) next: Link,
-    /// What comes before its transfer of control, and that transfer.
-    pub(crate) effects: [Effect; 2],
 }
 
 /// What some instructions do to registers.

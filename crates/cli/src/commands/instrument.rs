@@ -94,7 +94,8 @@ impl Choices {
         let done = bolt_web_core::instrument(input, &options, &|step| {
             bar.update(step.stage, step.done, step.total);
             if step.stage == bolt_web_core::Progress::WRITING {
-                return_free_memory();
+                // The output would otherwise come on top of what the earlier stages have freed.
+                mimalloc::collect(true);
             }
         });
         drop(bar);
@@ -133,15 +134,4 @@ fn summarise(output: &Path, totals: &RewriteTotals, fini_hook: &str, counters: &
         }
         writeln!(out, "counters: {counters}; fini hook: {fini_hook}")
     })
-}
-
-/// glibc keeps what the worker threads freed for them, so the output would otherwise come on top of it.
-fn return_free_memory() {
-    #[cfg(target_env = "gnu")]
-    {
-        unsafe extern "C" {
-            safe fn malloc_trim(padding: usize) -> i32;
-        }
-        malloc_trim(0);
-    }
 }

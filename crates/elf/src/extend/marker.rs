@@ -4,6 +4,7 @@
 //! knows that type, whoever the owner. The name is `bolt-web 1`, then a space and the old build id in hex.
 
 use object::elf as abi;
+use rayon::prelude::*;
 use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
 use crate::{Elf, Error};
@@ -40,7 +41,8 @@ pub(super) fn note(elf: &Elf<'_>) -> Vec<u8> {
 pub(super) fn renew_build_id(file: &mut [u8]) -> Result<(), Error> {
     let Some(note) = Elf::parse(file)?.build_id_note() else { return Ok(()) };
     let (start, size) = (note.offset.0 as usize, note.contents.len());
-    let hash = xxh3_128(file).to_le_bytes();
+    let hashes: Vec<[u8; 16]> = file.par_chunks(1 << 20).map(|chunk| xxh3_128(chunk).to_le_bytes()).collect();
+    let hash = xxh3_128(hashes.as_flattened()).to_le_bytes();
     for (seed, part) in (0..).zip(file[start..start + size].chunks_mut(hash.len())) {
         part.copy_from_slice(&xxh3_128_with_seed(&hash, seed).to_le_bytes()[..part.len()]);
     }

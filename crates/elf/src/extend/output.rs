@@ -1,4 +1,8 @@
-//! Writes the output from front to back, into a buffer that is allocated once.
+//! Writes the output into a buffer that is allocated once.
+
+use std::borrow::Cow;
+
+use rayon::prelude::*;
 
 use super::layout::Layout;
 use super::sections::Sections;
@@ -28,28 +32,31 @@ impl Extension<'_> {
         let appended = &elf.data[elf.image_end().0 as usize..];
         let mut file = self.allocate(image_end + appended.len() as u64)?;
 
-        file.resize(layout.shift as usize, 0);
-        file.extend_from_slice(crate::format::clamped(elf.data, 0, layout.copied_size));
-        self.apply_patches(Offset(0), &mut file[layout.shift as usize..]);
+        let head = Cow::Borrowed(crate::format::clamped(elf.data, 0, layout.copied_size));
+        let head_end = layout.shift as usize + head.len();
+        put_pieces(&mut file, vec![(layout.shift as usize, head)]);
+        self.apply_patches(Offset(0), &mut file[layout.shift as usize..head_end]);
         self.put_headers(&mut file, header, layout, &sections);
+
+        let mut pieces: Vec<Piece<'_>> = Vec::new();
         self.segments.sort_by_key(|segment| segment.header.offset);
         for mut segment in std::mem::take(&mut self.segments)
             .into_iter()
             .filter(|segment| segment.is_stored && segment.header.offset.0 > 0)
         {
             for part in std::mem::take(&mut segment.parts) {
-                put_chunks(&mut file, segment.offset_of(part.address), part.chunks);
+                add_chunks(&mut pieces, segment.offset_of(part.address), part.chunks);
             }
         }
-        file.resize(layout.loaded_end.0 as usize, 0);
         let mut section_headers = Vec::new();
         for section in sections.list {
             section.header.write(&mut elf.format.writer(&mut section_headers));
             if let Some(chunks) = section.chunks {
-                put_chunks(&mut file, section.header.offset, chunks);
+                add_chunks(&mut pieces, section.header.offset, chunks);
             }
         }
-        put_chunks(&mut file, Offset(image_end - section_headers.len() as u64), [&section_headers, appended]);
+        add_chunks(&mut pieces, Offset(image_end - section_headers.len() as u64), [&section_headers, appended]);
+        put_pieces(&mut file, pieces);
         if self.is_rewritten {
             marker::renew_build_id(&mut file)?;
         }
@@ -80,10 +87,9 @@ impl Extension<'_> {
     }
 
     fn allocate(&self, size: u64) -> Result<Vec<u8>, Error> {
-        let mut file = Vec::new();
         let wanted = usize::try_from(size).ok().filter(|_| self.elf.format.wrap(size) == size);
-        match wanted.map(|size| file.try_reserve_exact(size)) {
-            Some(Ok(())) => Ok(file),
+        match wanted.filter(|&size| Vec::<u8>::new().try_reserve_exact(size).is_ok()) {
+            Some(size) => Ok(vec![0; size]),
             _ => Err(Error::Refused(format!("there is not enough memory for an output of {} MB", size >> 20))),
         }
     }
@@ -125,8 +131,34 @@ impl Extension<'_> {
     }
 }
 
-/// Pads `file` up to `offset` and appends the chunks, each of which is freed as soon as it is copied.
-fn put_chunks(file: &mut Vec<u8>, offset: Offset, chunks: impl IntoIterator<Item = impl AsRef<[u8]>>) {
-    file.resize(offset.0 as usize, 0);
-    chunks.into_iter().for_each(|chunk| file.extend_from_slice(chunk.as_ref()));
+/// Some bytes, and where in the file they go.
+type Piece<'a> = (usize, Cow<'a, [u8]>);
+
+fn add_chunks<'a>(
+    pieces: &mut Vec<Piece<'a>>,
+    offset: Offset,
+    chunks: impl IntoIterator<Item = impl Into<Cow<'a, [u8]>>>,
+) {
+    let mut end = offset.0 as usize;
+    for chunk in chunks.into_iter().map(Into::into) {
+        let size = chunk.len();
+        pieces.push((end, chunk));
+        end += size;
+    }
+}
+
+/// Copies pieces that are in order, and frees each at once. Touching new memory is most of the work, so all threads do.
+fn put_pieces(mut file: &mut [u8], pieces: Vec<Piece<'_>>) {
+    const SHARE: usize = 1 << 20;
+    let jobs = pieces.into_iter().rev().map(|(offset, bytes)| {
+        let offset = offset.min(file.len());
+        let (before, place) = std::mem::take(&mut file).split_at_mut(offset);
+        file = before;
+        (place, bytes)
+    });
+    jobs.collect::<Vec<_>>().into_par_iter().for_each(|(place, bytes)| {
+        let size = bytes.len().min(place.len());
+        let shares = place[..size].par_chunks_mut(SHARE).zip(bytes[..size].par_chunks(SHARE));
+        shares.for_each(|(to, from)| to.copy_from_slice(from));
+    });
 }

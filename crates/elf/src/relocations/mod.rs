@@ -111,6 +111,15 @@ pub struct RelocationMap {
 
 impl RelocationMap {
     pub fn read(elf: &Elf<'_>) -> Self {
+        Self::read_tables(elf, |_| true)
+    }
+
+    /// Leaves out the tables that `--emit-relocs` keeps for a linker, which may be ten times the rest.
+    pub fn read_loaded(elf: &Elf<'_>) -> Self {
+        Self::read_tables(elf, |table| table.role.section().is_none())
+    }
+
+    fn read_tables(elf: &Elf<'_>, is_wanted: impl FnMut(&Table) -> bool) -> Self {
         let mut map = Self {
             types: Types::new(elf.header.machine, elf.format),
             diagnostics: Vec::new(),
@@ -123,7 +132,7 @@ impl RelocationMap {
             has_dynamic_table: !elf.dynamic.is_empty(),
         };
         let mut long_names = Allowance::for_names(elf.data);
-        for table in tables::find(elf, &mut map.diagnostics) {
+        for table in tables::find(elf, &mut map.diagnostics).into_iter().filter(is_wanted) {
             map.read_table(elf, table, &mut long_names);
         }
         let mut order: Vec<RelocationId> = (0..map.entries.len() as u32).map(RelocationId).collect();

@@ -6,7 +6,9 @@
 use yaxpeax_x86::long_mode::{self as yax, InstDecoder, Opcode, Operand, RegSpec, register_class as class};
 
 use super::encoding::{is_rip_relative, modrm_position, prefix_length, vector_length};
-use super::{ABI, CARRY, FLAGS, GENERAL, OTHER_FLAGS, R11, RAX, RBP, RCX, RDI, RDX, X86_64, bounding, operation};
+use super::{
+    ABI, CARRY, FLAGS, GENERAL, OTHER_FLAGS, R11, RAX, RBP, RCX, RDI, RDX, X86_64, bounding, common, operation,
+};
 use crate::{Abi, Bounding, Decode, Flow, Instruction, Operation, Reference, Register, Registers, Traits};
 
 const IMPLIED: Registers = Registers(0xff);
@@ -16,11 +18,9 @@ pub(super) const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
 impl Decode for X86_64 {
     const ABI: Abi = ABI;
 
+    #[inline]
     fn decode(bytes: &[u8], address: u64) -> Option<Instruction> {
-        match parse(bytes) {
-            Some(parsed) => describe(&parsed, &bytes[..length(&parsed)], address),
-            None => describe_unknown(bytes, address),
-        }
+        common::decode(bytes, address, || decode_in_full(bytes, address))
     }
 
     fn operation(bytes: &[u8], address: u64) -> Operation {
@@ -65,6 +65,14 @@ impl Decode for X86_64 {
         };
         let sets_sizes = matches!(before_r11, [.., 0x41, 0xba, _, _, _, _]);
         (sets_sizes && matches!(bytes, [0xe8, _, _, _, _, 0xc3, ..])).then_some(6)
+    }
+}
+
+#[inline(never)]
+pub(super) fn decode_in_full(bytes: &[u8], address: u64) -> Option<Instruction> {
+    match parse(bytes) {
+        Some(parsed) => describe(&parsed, &bytes[..length(&parsed)], address),
+        None => describe_unknown(bytes, address),
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod bounding;
 mod branch;
+mod common;
 mod counting;
 mod decode;
 mod emit;

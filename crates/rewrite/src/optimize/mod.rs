@@ -168,7 +168,7 @@ impl Optimize<'_> {
         let linker = Linker { image, program, environment, layout: &layout, tables_address };
         let jump_tables = linker.link::<I>(&mut copies, &mut out, |_| unreachable!("only probes use the runtime"))?;
         let retargeted = retarget::retarget::<I>(image, program, (&copies, &layout), environment, &mut out)?;
-        let unwind = linker.unwind_sections::<I>(&mut copies, tables_address + layout.tables_size, Vec::new())?;
+        let unwind = linker.unwind_sections::<I>(&copies, tables_address + layout.tables_size, Vec::new())?;
         let (weights, layout, copies_ref, retargeted) = (self.weights, &layout, &copies, &retargeted);
         let subject = forecast::Subject { image, program, weights, hot, copies: copies_ref, layout, retargeted };
         let forecast = Forecast::new::<I>(&subject, start..layout.code_end);

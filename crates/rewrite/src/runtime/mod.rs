@@ -50,11 +50,8 @@ pub struct Needs {
 pub struct Contents<'a> {
     /// The program's file name.
     pub name: &'a str,
-    pub description: &'a [u8],
     /// The address of each traced function, in the order of ids.
     pub traced: &'a [u64],
-    /// The address of each prefix that `lock` may replace, in ascending order.
-    pub prefixes: &'a [u64],
     /// One for each traced function, or none.
     pub removable_jumps: &'a [RemovableJump],
 }
@@ -169,11 +166,19 @@ impl Runtime {
         self.in_data(self.data.patched + u64::from(id))
     }
 
-    pub fn tables(&self, contents: &Contents<'_>) -> Tables {
+    /// `describe` appends the description. `lock_prefixes` are the addresses of the prefixes that `lock` may replace, in
+    /// order and below the image.
+    pub fn tables(
+        &self,
+        contents: &Contents<'_>,
+        describe: impl FnOnce(&mut Vec<u8>),
+        lock_prefixes: impl Iterator<Item = u64>,
+    ) -> Tables {
         let name = contents.name.replace(|character: char| character == '/' || character.is_control(), "_");
-        let mut header = Header { description_size: contents.description.len() as u64, ..self.header };
-        let mut bytes = header.to_bytes().to_vec();
-        bytes.extend(contents.description);
+        let mut bytes = vec![0; HEADER_SIZE];
+        describe(&mut bytes);
+        let mut header = Header { description_size: (bytes.len() - HEADER_SIZE) as u64, ..self.header };
+        bytes[..HEADER_SIZE].copy_from_slice(&header.to_bytes());
         bytes.resize(header.functions().start as usize, 0);
         bytes.extend(contents.traced.iter().flat_map(|address| address.to_le_bytes()));
         // The name is left out, so that the profiles of renamed copies still add up.
@@ -187,13 +192,17 @@ impl Runtime {
         let mut prefixes = 0..0;
         if self.scheme != CounterScheme::Atomic {
             let own = self.in_image(&format!("bolt_web_prefix_{}", scheme_name(self.scheme))).0;
-            let (before, after) = contents.prefixes.split_at(contents.prefixes.partition_point(|&other| other < own));
-            let first = *before.first().unwrap_or(&own);
+            let mut all = lock_prefixes.chain([own]).peekable();
+            let first = all.peek().map_or(own, |&first| first);
             prefixes = first..first;
-            for &prefix in before.iter().chain([&own]).chain(after) {
-                let step = prefix - std::mem::replace(&mut prefixes.end, prefix);
-                bytes.extend(std::iter::repeat_n(u8::MAX, (step / 255) as usize).chain([(step % 255) as u8]));
-            }
+            all.for_each(|prefix| {
+                let mut step = prefix - std::mem::replace(&mut prefixes.end, prefix);
+                while step >= 255 {
+                    bytes.push(u8::MAX);
+                    step -= 255;
+                }
+                bytes.push(step as u8);
+            });
         }
         Tables { bytes, preamble_size, prefixes_offset, prefixes }
     }

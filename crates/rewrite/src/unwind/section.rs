@@ -42,7 +42,7 @@ impl<'a> UnwindSections<'a> {
     }
 
     /// Adds the FDE of a part of a copy. `address` says where a place in that copy is.
-    pub fn add(&mut self, image: &Image<'a>, frame: NewFrame, address: impl Fn(Place) -> u64) -> Result<(), Error> {
+    pub fn add(&mut self, image: &Image<'a>, frame: &'a NewFrame, address: impl Fn(Place) -> u64) -> Result<(), Error> {
         let (fde, start) = (&image.frames.fdes[frame.fde as usize], address(frame.start));
         let mut lsda = None;
         if let Some(old) = Lsda::read(image.elf, fde, image.fixed_address) {
@@ -51,7 +51,7 @@ impl<'a> UnwindSections<'a> {
             lsda = Some(self.address + tables.len() as u64);
             lsda::write(tables, self.address, &old, start, &frame.call_sites, address)?;
         }
-        let (end, instructions) = (start + u64::from(frame.size), Cow::Owned(frame.instructions.into()));
+        let (end, instructions) = (start + u64::from(frame.size), Cow::Borrowed(&frame.instructions[..]));
         self.descriptions.push(Description { cie: *image.frames.cie(fde), start, end, lsda, instructions });
         Ok(())
     }
