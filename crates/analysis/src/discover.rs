@@ -155,8 +155,7 @@ impl<'a> Discovery<'a> {
     }
 
     fn pointers_in(&self, range: Range<u64>) -> &[Pointer] {
-        let first = |address| self.pointers.partition_point(|pointer| pointer.address < address);
-        &self.pointers[first(range.start)..first(range.end)]
+        Pointer::within(&self.pointers, range)
     }
 
     fn context(&self) -> Context<'_> {

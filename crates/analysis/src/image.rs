@@ -38,6 +38,14 @@ pub(crate) enum PointerKind {
     Access,
 }
 
+impl Pointer {
+    /// Those of `pointers`, which are in order, that point into `range`.
+    pub(crate) fn within(pointers: &[Self], range: Range<u64>) -> &[Self] {
+        let first = |address| pointers.partition_point(|pointer| pointer.address < address);
+        &pointers[first(range.start)..first(range.end.max(range.start))]
+    }
+}
+
 impl<'a> Image<'a> {
     pub fn new(elf: &'a Elf<'a>, relocations: &'a RelocationMap) -> Result<Self, Error> {
         let mut ranges: Vec<(Address, u64)> = if elf.sections.iter().any(Section::is_executable) {

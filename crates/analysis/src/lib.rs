@@ -94,19 +94,14 @@ impl Program {
 
     /// Whether the file may hold or compute an address in `range`, other than to branch there.
     pub fn is_referred_to(&self, range: Range<u64>) -> bool {
-        !self.pointers_in(range).is_empty()
+        !Pointer::within(&self.pointers, range).is_empty()
     }
 
     /// The first address in `range` that is known to be read as data.
     pub fn first_data_in(&self, range: Range<u64>) -> Option<u64> {
-        self.pointers_in(range)
+        Pointer::within(&self.pointers, range)
             .iter()
             .find(|pointer| pointer.kind == PointerKind::Access)
             .map(|pointer| pointer.address)
-    }
-
-    fn pointers_in(&self, range: Range<u64>) -> &[Pointer] {
-        let first = |address| self.pointers.partition_point(|pointer| pointer.address < address);
-        &self.pointers[first(range.start)..first(range.end.max(range.start))]
     }
 }
