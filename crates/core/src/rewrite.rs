@@ -58,7 +58,7 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// The last stage, before which all that the others needed is freed.
+    /// Before this stage, all that the earlier ones needed is freed.
     pub const WRITING: &str = "Writing the file";
 }
 
@@ -143,6 +143,7 @@ pub(crate) fn relay(progress: &dyn Fn(Progress)) -> impl Fn(Stage, u64, u64) {
             Stage::Copying => "Copying code",
             Stage::Linking => "Linking",
             Stage::Writing => Progress::WRITING,
+            Stage::Verifying => "Verifying",
         };
         progress(Progress { stage, done, total });
     }
@@ -168,7 +169,7 @@ fn names_of(symbols: &Symbols, address: u64) -> Vec<String> {
 }
 
 impl Rewritten {
-    pub(crate) fn new(Outcome { bytes, functions, warnings }: Outcome) -> Self {
+    pub(crate) fn new(Outcome { bytes, functions, warnings, .. }: Outcome) -> Self {
         let mut totals = RewriteTotals { warnings, ..RewriteTotals::default() };
         for function in &functions {
             let (count, size) = match function.stay {

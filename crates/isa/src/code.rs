@@ -224,6 +224,13 @@ impl Code {
         self.labels[label.0 as usize] = Some((self.current as u32, self.position()));
     }
 
+    /// A label that is bound to this place.
+    pub fn here(&mut self) -> Label {
+        let label = self.label();
+        self.bind(label);
+        label
+    }
+
     pub fn bytes(&mut self, bytes: &[u8]) {
         self.streams[self.current].bytes.extend_from_slice(bytes);
     }

@@ -9,6 +9,7 @@ use crate::copy::{Arrangement, NewTable, Setting, copy_unit, own_slots};
 use crate::entries::{self, EntryJump};
 use crate::subject::{Progress, Stage};
 use crate::unwind::{NewFrame, frames_of_copy};
+use crate::witness::{TableReader, pack_spans};
 
 /// Units are copied this many at a time, between reports of progress.
 const BATCH: usize = 8192;
@@ -40,6 +41,9 @@ pub(crate) struct UnitCopy {
     /// Where each table lies among the unit's. Equal ones share a place.
     pub table_offsets: Vec<u32>,
     pub tables_size: u32,
+    pub table_readers: Vec<TableReader>,
+    /// For the verifier.
+    pub packed_spans: Box<[u8]>,
     pub frames: Vec<NewFrame>,
     pub description: Vec<u8>,
     pub counters: u32,
@@ -114,6 +118,7 @@ fn copy_one<I: Isa>(
     let contents = copy_unit::<I>(setting, unit, &arrangement, buffer)?;
     let mut code = buffer.assemble::<I>(distances).map_err(|_| Stay::NoScratch)?;
     let frames = frames_of_copy(setting.image, &I::ABI, unit, &arrangement, &code, &contents.landing_pads);
+    let packed_spans = pack_spans(&code);
     if !plan.keeps_spans {
         code.spans = Vec::new();
     }
@@ -138,6 +143,8 @@ fn copy_one<I: Isa>(
         tables: contents.tables,
         table_offsets,
         tables_size,
+        table_readers: contents.table_readers,
+        packed_spans,
         frames,
         description,
         counters: contents.counters,

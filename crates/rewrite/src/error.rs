@@ -16,4 +16,9 @@ pub enum Error {
     OutOfReach,
     #[error("no function matches the names to instrument")]
     NothingSelected,
+    #[error(
+        "the rewritten {} failed verification at {:#x}, which is a fault in bolt-web: {}",
+        .function.as_ref().map_or("file".into(), |name| format!("function {name}")), .fault.output, .fault.problem
+    )]
+    Unverified { function: Option<String>, fault: bolt_web_verify::Fault },
 }

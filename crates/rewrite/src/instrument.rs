@@ -6,6 +6,7 @@ use bolt_web_elf::extend::{Extension, NewSection};
 use bolt_web_elf::{Address, Elf};
 use bolt_web_format::Mode;
 use bolt_web_isa::{CounterScheme, Distances, Isa, Target, Traits};
+use bolt_web_verify::Witness;
 use rayon::prelude::*;
 
 use crate::copies::{Copies, Plan, copy_all};
@@ -79,14 +80,15 @@ impl Job for Instrument<'_> {
             arrange,
         };
         let start = Extension::new(elf)?.free_address().0;
-        let (out, mut warnings, traced) = with_distances(image, start, expected_size(&program), |distances| {
-            self.extend::<I>(image, &mut program, &plan, &hooks, distances)
-        })?;
+        let (out, witness, mut warnings, traced) =
+            with_distances(image, start, expected_size(&program), |distances| {
+                self.extend::<I>(image, &mut program, &plan, &hooks, distances)
+            })?;
         warnings.extend(hooks.fini_warning().map(str::to_owned));
         let functions = list_functions(&program);
         program.units.into_par_iter().with_min_len(1024).for_each(drop);
         Ok(Instrumented {
-            outcome: finish(out, functions, warnings, self.progress)?,
+            outcome: finish(out, witness, functions, warnings, self.progress)?,
             fini_hook: hooks.fini_name(),
             counters: scheme,
             traced,
@@ -133,7 +135,7 @@ fn select(program: &mut Program, options: &Options<'_>) -> Result<(), Error> {
 }
 
 impl Instrument<'_> {
-    /// Returns the output, warnings, and the traced functions.
+    /// Returns the output, its witness, warnings, and the traced functions.
     fn extend<'a, I: Isa>(
         &self,
         image: &Image<'a>,
@@ -141,7 +143,7 @@ impl Instrument<'_> {
         plan: &Plan<'_>,
         hooks: &Hooks,
         distances: Distances,
-    ) -> Result<(Extension<'a>, Vec<String>, Vec<u64>), Error> {
+    ) -> Result<(Extension<'a>, Witness, Vec<String>, Vec<u64>), Error> {
         let mut out = Extension::new(image.elf)?;
         let mut copies = copy_all::<I>(image, program, plan, distances, self.progress);
         (self.progress)(Stage::Linking, 0, 1);
@@ -161,6 +163,8 @@ impl Instrument<'_> {
         let tables_address = (runtime.data_address.0 + runtime.data_size()).next_multiple_of(out.page_size());
 
         let linker = Linker { image, program, environment: plan.environment, layout: &layout, tables_address };
+        let mut witness = linker.take_witness(&mut copies);
+        witness.runtime = layout.code_end..runtime.image_address.0 + runtime.image_size();
         let jump_tables = linker.link::<I>(&mut copies, &mut out, |target| match target {
             Target::Counter(counter) => runtime.counter(counter).0,
             Target::SlabOffset(counter) => runtime.slab_offset(counter),
@@ -216,7 +220,7 @@ impl Instrument<'_> {
         runtime.install(&mut out, &mut relocations, hooks)?;
         out.set_relocations(&relocations)?;
         let warnings = map.and_then(|map| debug::translate(map, &mut out)).into_iter().collect();
-        Ok((out, warnings, copies.traced))
+        Ok((out, witness, warnings, copies.traced))
     }
 }
 

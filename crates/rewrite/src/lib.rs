@@ -2,7 +2,7 @@
 //!
 //! A pass says which units move, in what order their blocks go, and what the probes record. The rest is shared:
 //! `entries` plans the jumps from old code to new, `copies` writes each unit, `link` gives all of it addresses, and
-//! `unwind` and `annotate` describe it to unwinders, debuggers and profilers.
+//! `unwind` and `annotate` describe it to unwinders, debuggers and profilers. `outcome` has the result verified.
 
 mod address_map;
 mod annotate;
@@ -16,6 +16,7 @@ mod optimize;
 mod outcome;
 mod subject;
 mod unwind;
+mod witness;
 
 pub mod debug;
 pub mod hooks;

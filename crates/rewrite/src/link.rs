@@ -137,7 +137,7 @@ impl<'a> Linker<'a> {
             let value = |target| match target {
                 Target::Old(address) => address,
                 Target::Copy(address) => program.entry_index(address).map_or(address, |entry| entries[entry].0),
-                Target::Table(table) => self.tables_address + placement.tables + u64::from(offsets[table as usize]),
+                Target::Table(table) => self.table_address(placement, &offsets, table),
                 Target::Counter(counter) => runtime(Target::Counter(placement.counter(counter))),
                 Target::SlabOffset(counter) => runtime(Target::SlabOffset(placement.counter(counter))),
                 Target::SiteKey(site) => runtime(Target::SiteKey(placement.sites + site)),
@@ -161,6 +161,11 @@ impl<'a> Linker<'a> {
         let chunks =
             self.layout.order.iter().map(|&index| std::mem::take(&mut tables[index])).filter(|table| !table.is_empty());
         Ok(NewSection { name: ".bolt.rodata", address: Address(self.tables_address), chunks: chunks.collect() })
+    }
+
+    /// `offsets` are those of the copy's tables.
+    pub fn table_address(&self, placement: &Placement, offsets: &[u32], table: u32) -> u64 {
+        self.tables_address + placement.tables + u64::from(offsets[table as usize])
     }
 
     /// The unwind tables of the old code, the copies and whatever `more` describes, from `address` on.

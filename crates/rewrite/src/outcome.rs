@@ -1,7 +1,10 @@
 //! What every pass gives back.
 
 use bolt_web_analysis::{Program, Stay};
+use bolt_web_elf::Elf;
 use bolt_web_elf::extend::Extension;
+use bolt_web_profile::{Symbols, demangle};
+use bolt_web_verify::Witness;
 
 use crate::Error;
 use crate::subject::{Progress, Stage};
@@ -12,6 +15,22 @@ pub struct Outcome {
     pub functions: Vec<FunctionOutcome>,
     /// Each a sentence.
     pub warnings: Vec<String>,
+    pub witness: Witness,
+}
+
+impl Outcome {
+    /// Checks that `bytes` mean what `original` did. No pass gives an outcome that fails this.
+    pub fn verify(&self, original: &Elf<'_>) -> Result<(), Error> {
+        bolt_web_verify::verify(original, &self.bytes, &self.witness)
+            .map_err(|fault| Error::Unverified { function: self.name_at(original, fault.original), fault })
+    }
+
+    fn name_at(&self, original: &Elf<'_>, address: u64) -> Option<String> {
+        let function = self.functions.iter().rfind(|it| (it.address..it.address + it.size).contains(&address))?;
+        let symbols = Symbols::new(original, None, std::iter::empty::<(u64, &[u8])>());
+        let name = symbols.name(function.address).map(|name| demangle(name).into_owned());
+        Some(name.unwrap_or_else(|| format!("sub_{:x}", function.address)))
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -39,11 +58,16 @@ pub(crate) fn list_functions(program: &Program) -> Vec<FunctionOutcome> {
 
 pub(crate) fn finish(
     mut out: Extension<'_>,
+    witness: Witness,
     functions: Vec<FunctionOutcome>,
     warnings: Vec<String>,
     progress: Progress<'_>,
 ) -> Result<Outcome, Error> {
     progress(Stage::Writing, 0, 1);
     out.mark_rewritten();
-    Ok(Outcome { bytes: out.finish()?, functions, warnings })
+    let original = out.elf();
+    let outcome = Outcome { bytes: out.finish()?, functions, warnings, witness };
+    progress(Stage::Verifying, 0, 1);
+    outcome.verify(original)?;
+    Ok(outcome)
 }

@@ -15,6 +15,7 @@ pub enum Stage {
     Copying,
     Linking,
     Writing,
+    Verifying,
 }
 
 /// Is told how many of a stage's steps are done, and how many it has.

@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::Copier;
 use super::edges::TAIL;
+use crate::witness::TableReader;
 
 /// Targets further apart than this, as in a function and its cold part, go in separate ranges of a lookup table.
 const WIDEST_HOLE: u64 = 1 << 14;
@@ -126,11 +127,14 @@ impl<'a, I: Isa> Copier<'a, I> {
     pub(super) fn read_clone(&mut self, index: u32, table: &Table) -> bool {
         let miss = (!table.is_bounded).then(|| self.code.label());
         let (block, load) = (self.unit.block(index), self.table_load(index, table, miss));
+        let start = self.code.here();
         let Some(read) = I::read_table(self.code, &load) else { return false };
         self.copy_bystanders(index, table);
         self.code.instead_of(block.last_instruction(), block.last_size);
         let last = self.last_of(block);
         I::jump_to_entry(self.code, last, &load, read);
+        let reader = TableReader::of_clone(start..self.code.here(), last.address, table, load.clone);
+        self.contents.table_readers.push(reader);
 
         if let Some(miss) = load.miss {
             self.stub(index, table.load, |copier| {
@@ -161,7 +165,11 @@ impl<'a, I: Isa> Copier<'a, I> {
         let key = table.map(|table| (table.address, table.targets.len()));
         let lookup = self.lookups.remove(&key).unwrap_or_else(|| self.new_lookup(table));
         let hits = self.new_counter(EdgeKind::Dispatch, jump.address, 0);
+        let start = self.code.here();
         I::look_up(self.code, jump, &lookup.ranges, hits, lookup.free);
+        let (end, step) = (self.code.here(), I::ABI.instruction_alignment);
+        let readers = lookup.ranges.iter().map(|range| TableReader::of_lookup(start..end, jump.address, range, step));
+        self.contents.table_readers.extend(readers);
         self.lookups.insert(key, lookup);
     }
 

@@ -33,6 +33,7 @@ pub(crate) use self::own_calls::own_slots;
 pub(crate) use self::shortcuts::Shortcut;
 use self::ways::Ways;
 use crate::entries::EntryJump;
+use crate::witness::TableReader;
 
 /// The order of a unit's blocks in its copy.
 #[derive(Clone, Default)]
@@ -112,6 +113,7 @@ pub(crate) struct Contents {
     /// The blocks whose shortcut could be taken.
     pub shortcuts: Vec<u32>,
     pub tables: Vec<NewTable>,
+    pub table_readers: Vec<TableReader>,
     pub group: Group,
     pub counters: u32,
 }

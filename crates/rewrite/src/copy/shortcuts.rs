@@ -6,6 +6,7 @@ use bolt_web_format::description::EdgeKind;
 use bolt_web_isa::{Free, Isa, Original, Target};
 
 use super::Copier;
+use crate::witness::TableReader;
 
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) enum Shortcut {
@@ -54,6 +55,7 @@ impl<I: Isa> Copier<'_, I> {
         let block = self.unit.block(index);
         let (other, free) = (self.code.label(), self.free(table.effect.live_before(block.live_at_exit)));
         self.stand_in_for_load(block, table);
+        let start = self.code.here();
         if !self.can_clone(index, table) || !I::jump_unless_equal(self.code, table.index.variable, case, other, free) {
             self.code.instead_of(block.last_instruction(), block.last_size);
             return false;
@@ -61,6 +63,8 @@ impl<I: Isa> Copier<'_, I> {
         self.copy_bystanders(index, table);
         self.code.instead_of(block.last_instruction(), block.last_size);
         self.follow(index, EdgeKind::Table, Some(table.targets[case as usize]), following);
+        let reader = TableReader::of_case(start..self.code.here(), block.last_instruction(), table, case);
+        self.contents.table_readers.push(reader);
         self.stub(index, table.load, |copier| {
             copier.code.bind(other);
             copier.read_clone(index, table);

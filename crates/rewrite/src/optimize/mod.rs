@@ -166,6 +166,7 @@ impl Optimize<'_> {
         let tables_address = code_end.next_multiple_of(out.page_size());
 
         let linker = Linker { image, program, environment, layout: &layout, tables_address };
+        let mut witness = linker.take_witness(&mut copies);
         let jump_tables = linker.link::<I>(&mut copies, &mut out, |_| unreachable!("only probes use the runtime"))?;
         let retargeted = retarget::retarget::<I>(image, program, (&copies, &layout), environment, &mut out)?;
         let unwind = linker.unwind_sections::<I>(&copies, tables_address + layout.tables_size, Vec::new())?;
@@ -183,7 +184,8 @@ impl Optimize<'_> {
         out.add_code(vec![text], huge_pages)?;
         out.add_read_only([jump_tables].into_iter().chain(unwind).collect())?;
         let warnings = map.and_then(|map| debug::translate(map, &mut out)).into_iter().collect();
-        let outcome = finish(out, list_functions(program), warnings, self.progress)?;
+        witness.retargeted.clone_from(retargeted);
+        let outcome = finish(out, witness, list_functions(program), warnings, self.progress)?;
         Ok(Optimized { outcome, forecast, retargeted: retargeted.len() as u64, huge_pages })
     }
 }
