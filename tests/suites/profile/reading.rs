@@ -63,7 +63,9 @@ fn what_only_some_runs_counted_is_a_lower_bound() {
     let block = &function(&report, "apple")["blocks"][0];
     assert_eq!((&block["count"], &block["at_least"]), (&Value::Null, &json!(60)));
     assert_eq!(report, sandbox.json("bolt-web-cli report prog both.bwprof --format json"));
-    assert_has(&sandbox.run("bolt-web-cli report prog profiles"), ">=30");
+    let text = sandbox.run("bolt-web-cli report prog profiles");
+    assert_has(&text, ">=30");
+    assert_has(&text, "Coverage      ? of");
 }
 
 #[test]

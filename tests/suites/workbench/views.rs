@@ -177,6 +177,14 @@ fn each_line_of_the_maps_gives_the_load_base() {
 }
 
 #[test]
+fn a_dynamic_entry_names_the_section_that_it_points_to() {
+    let dynamic = libstdcxx().summary().dynamic;
+    let meaning = |tag: &str| dynamic.iter().find(|row| row.tag == tag).unwrap().meaning.as_deref();
+    let expected = [Some(".init_array"), Some(".gnu.hash"), Some(".rela.plt"), None];
+    assert_eq!(["INIT_ARRAY", "GNU_HASH", "JMPREL", "RELASZ"].map(meaning), expected);
+}
+
+#[test]
 fn steps_are_listed_as_they_run() {
     let sandbox = sandbox!();
     let x86 = ["-no-pie", "-static", "-static-pie", "-Wl,-z,pack-relative-relocs"].map(|flags| (Cpu::X86_64, flags));

@@ -18,7 +18,7 @@ const FEATURES = [
   {
     Icon: Flame,
     title: "See what ran",
-    text: "Run the download, then drop its profile here to find what is hot and what never ran.",
+    text: "Run the download, then drop its profile here to find what is hot and what never ran, and to optimize it.",
   },
 ];
 

@@ -79,7 +79,7 @@ pub struct ProfileSummary {
     pub functions_unknown: usize,
     pub calls: Counted,
     pub instructions: Counted,
-    /// Bytes in blocks that ran, and in those that surely did not.
+    /// Bytes in blocks that ran and in those that did not, of the functions whose counts are exact.
     pub bytes_run: u64,
     pub bytes_not_run: u64,
     /// Sentences on how far the counts can be trusted.
@@ -209,13 +209,15 @@ impl Report {
 
 impl Totals {
     fn of(profile: &Profile, index: usize) -> Self {
-        let blocks = profile.blocks_in(profile.extent(index));
+        let instructions = profile.instructions(index);
+        // With lower bounds, only the blocks that ran are known, and they alone would make a share of 100%.
+        let blocks = if instructions.exact().is_some() { profile.blocks_in(profile.extent(index)) } else { &[] };
         let bytes = |wanted: fn(Count) -> bool| {
             let sizes = blocks.iter().filter(|block| wanted(block.count)).map(|block| u64::from(block.size));
             sizes.sum::<u64>().min(profile.functions[index].size)
         };
         Self {
-            instructions: profile.instructions(index),
+            instructions,
             bytes_run: bytes(|count| count.at_least() > 0),
             bytes_not_run: bytes(|count| count == Count::ZERO),
         }

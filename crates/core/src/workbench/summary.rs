@@ -7,6 +7,26 @@ use serde::Serialize;
 use super::{Workbench, constant, text};
 use crate::{Hex, hex_digits};
 
+/// The tags whose value is an address, besides those in the range that is set aside for such.
+const ADDRESS_TAGS: [DynamicTag; 16] = [
+    abi::DT_PLTGOT,
+    abi::DT_HASH,
+    abi::DT_STRTAB,
+    abi::DT_SYMTAB,
+    abi::DT_RELA,
+    abi::DT_REL,
+    abi::DT_RELR,
+    abi::DT_JMPREL,
+    abi::DT_INIT,
+    abi::DT_FINI,
+    abi::DT_PREINIT_ARRAY,
+    abi::DT_INIT_ARRAY,
+    abi::DT_FINI_ARRAY,
+    abi::DT_VERSYM,
+    abi::DT_VERDEF,
+    abi::DT_VERNEED,
+];
+
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
 pub struct Summary {
@@ -134,7 +154,9 @@ impl Workbench<'_> {
             abi::DT_FLAGS_1 => Some(format!("{:?}", abi::DynamicFlags1(value))),
             abi::DT_PLTREL => abi::names().dt.name(DynamicTag(value.cast_signed())).map(str::to_owned),
             _ if STRING_TAGS.contains(&tag) => elf.dynamic_string(value).map(text),
-            _ if tag.is_address() => elf.section_at(bolt_web_elf::Address(value)).map(|section| text(section.name)),
+            _ if tag.is_address() || ADDRESS_TAGS.contains(&tag) => {
+                elf.section_at(bolt_web_elf::Address(value)).map(|section| text(section.name))
+            }
             _ => None,
         };
         let name = abi::machine_names(elf.header.machine).dt.name(tag).filter(|_| tag != abi::DT_PREINIT_ARRAY);

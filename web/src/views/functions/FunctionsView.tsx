@@ -46,7 +46,7 @@ export function FunctionsView({ file }: { file: OpenFile }) {
   return (
     <div className="columns grow">
       <Panel
-        title={formatCount(first?.total ?? 0)}
+        title={`${formatCount(first?.total ?? 0)} ${find ? "found" : "in all"}`}
         tools={<SearchBox label="Find a function" />}
         className="function-list"
       >

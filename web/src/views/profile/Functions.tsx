@@ -72,7 +72,7 @@ export function Functions({ file, summary }: { file: OpenFile; summary: ProfileS
   );
   return (
     <div className="columns grow">
-      <Panel title="Functions" tools={tools} className="grow function-list">
+      <Panel title="Functions" tools={tools} className="grow profiled-functions">
         <VirtualTable
           label="Hottest functions"
           rows={{
