@@ -24,7 +24,7 @@ pub use self::image::Image;
 use self::image::{Pointer, PointerKind};
 pub use self::stay::Stay;
 pub use self::stubs::plt_stubs;
-pub use self::unit::{Block, Effect, Exit, Function, IndirectJump, Onward, Table, TableIndex, Unit};
+pub use self::unit::{Block, Effect, Exit, Function, IndirectJump, Onward, Table, Unit};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {

@@ -13,6 +13,7 @@ use crate::{Error, Hex, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum InstrumentMode {
     /// Count blocks, branches and calls.
@@ -26,11 +27,13 @@ pub enum InstrumentMode {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum Counters {
-    /// Give each thread its own, wherever that is exact.
+    /// Give each thread its own counters, where the file shows that this is exact.
     #[default]
     Auto,
+    /// Share them, with atomic instructions: slower, but right whatever the program does.
     Atomic,
 }
 

@@ -181,9 +181,9 @@ pub struct LookupRange {
     pub table: Target,
 }
 
-/// A read of `entries` entries of `width` bytes, from the address `variable << shift` plus a constant.
+/// How a load addresses its jump table: `width` bytes, from the address `variable << shift` plus a constant.
 #[derive(Clone, Copy, Debug)]
-pub struct TableLoad {
+pub struct TableIndex {
     pub variable: Register,
     /// Only the low 32 bits of `variable` count.
     pub narrow: bool,
@@ -193,6 +193,19 @@ pub struct TableLoad {
     /// A register that holds a known address of the original file here.
     pub anchor: Option<(Register, u64)>,
     pub width: u8,
+}
+
+impl TableIndex {
+    /// Whether the variable is an entry's number, rather than its offset or address.
+    pub fn counts_entries(&self) -> bool {
+        self.first_address.is_none() && self.width.checked_shr(self.shift.into()) == Some(1)
+    }
+}
+
+/// A read of a table that has `entries` entries.
+#[derive(Clone, Copy, Debug)]
+pub struct TableLoad {
+    pub index: TableIndex,
     pub entries: u32,
     /// The load is the jump itself, so nothing runs between the two stand-ins.
     pub is_jump: bool,

@@ -21,7 +21,8 @@ pub use code::{
 };
 pub use decode::{Abi, Bounding, Decode, Flow, Instruction, Memory, Operation, Reference, Traits};
 pub use emit::{
-    BranchForm, CounterScheme, Emit, EntryFormat, Environment, Free, LookupRange, Original, TableLoad, TableRead,
+    BranchForm, CounterScheme, Emit, EntryFormat, Environment, Free, LookupRange, Original, TableIndex, TableLoad,
+    TableRead,
 };
 pub use registers::{Register, Registers};
 

@@ -15,7 +15,7 @@ mod values;
 
 use std::ops::Range;
 
-use bolt_web_isa::{Flow, Register, Registers, Traits};
+use bolt_web_isa::{Flow, Registers, TableIndex, Traits};
 
 pub(crate) use self::build::{Context, Findings, Request, Territory, analyse};
 pub(crate) use self::explore::Explorer;
@@ -186,29 +186,11 @@ pub struct Table {
     pub busy: Registers,
 }
 
-/// How the load addresses its table: see `bolt_web_isa::TableLoad`.
-#[derive(Clone, Copy, Debug)]
-pub struct TableIndex {
-    pub variable: Register,
-    pub narrow: bool,
-    pub shift: u8,
-    pub first_address: Option<u64>,
-    pub anchor: Option<(Register, u64)>,
-    pub width: u8,
-}
-
 impl IndirectJump {
     /// Whether its copy can never go on in the original code.
     fn is_closed(&self) -> bool {
         let is_block = |onward: &Onward| onward.block().is_some();
         matches!(self, Self::Table(table) if table.is_bounded && table.targets.iter().all(is_block))
-    }
-}
-
-impl TableIndex {
-    /// Whether the variable is an entry's number, rather than its offset or address.
-    pub fn counts_entries(&self) -> bool {
-        self.first_address.is_none() && self.width.checked_shr(self.shift.into()) == Some(1)
     }
 }
 

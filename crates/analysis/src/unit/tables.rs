@@ -13,10 +13,10 @@
 //! entry to target must be proven. Its length need not be, and often cannot, as a compiler that knows the range leaves
 //! the check out. So the copy checks the index itself, and past the entries found here goes on in the original code.
 
-use bolt_web_isa::{Memory, Operation, Register, Registers, Traits};
+use bolt_web_isa::{Memory, Operation, Register, Registers, TableIndex, Traits};
 
 use super::values::Values;
-use super::{Effect, Table, TableIndex, Unit};
+use super::{Effect, Table, Unit};
 use crate::Image;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

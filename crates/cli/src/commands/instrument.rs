@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use bolt_web_core::{Counters, InstrumentMode, InstrumentOptions, Instrumented, RewriteTotals, RewrittenFunction};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use serde::Serialize;
 
 use crate::files::{self, Input};
@@ -33,8 +33,8 @@ pub struct Arguments {
 #[derive(Args)]
 pub struct Choices {
     /// What to record
-    #[arg(long, value_enum, default_value_t = Mode::Edges)]
-    mode: Mode,
+    #[arg(long, value_enum, default_value_t = InstrumentMode::Edges)]
+    mode: InstrumentMode,
     /// Instrument only functions whose name or address matches; may be repeated
     #[arg(long, value_name = "GLOB")]
     only: Vec<String>,
@@ -45,26 +45,8 @@ pub struct Choices {
     #[arg(long, value_name = "BYTES", default_value_t = 0)]
     min_size: u32,
     /// How threads count
-    #[arg(long, value_enum, default_value_t = CounterChoice::Auto)]
-    counters: CounterChoice,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Mode {
-    /// Blocks, branches and calls
-    Edges,
-    /// Only who calls whom
-    Calls,
-    /// Timed entries and exits
-    Trace,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum CounterChoice {
-    /// Each thread on its own, where the file shows that this is exact
-    Auto,
-    /// All in one place, with atomic instructions: slower, but right whatever the program does
-    Atomic,
+    #[arg(long, value_enum, default_value_t = Counters::Auto)]
+    counters: Counters,
 }
 
 #[derive(Serialize)]
@@ -80,15 +62,11 @@ impl Choices {
     pub fn instrument(self, input: &Input) -> Result<Instrumented> {
         let options = InstrumentOptions {
             name: input.path().file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            mode: match self.mode {
-                Mode::Edges => InstrumentMode::Edges,
-                Mode::Calls => InstrumentMode::Calls,
-                Mode::Trace => InstrumentMode::Trace,
-            },
+            mode: self.mode,
             only: self.only,
             skip: self.skip,
             min_size: self.min_size,
-            counters: if matches!(self.counters, CounterChoice::Atomic) { Counters::Atomic } else { Counters::Auto },
+            counters: self.counters,
         };
         let bar = Progress::default();
         let done = bolt_web_core::instrument(input, &options, &|step| {

@@ -4,7 +4,7 @@ use crate::load_store::words;
 use crate::testing::check_reach;
 use crate::{
     BranchKind, Code, Counter, Decode, Emit, Flow, Free, LookupRange, Memory, Operation, Original, Reference,
-    TableLoad, Target, Traits,
+    TableIndex, TableLoad, Target, Traits,
 };
 
 fn asm(source: &str) -> Vec<u8> {
@@ -295,12 +295,14 @@ fn no_probe_touches_the_flags_or_the_platform_register() {
 fn a_cloned_table_is_read_behind_a_bounds_check() {
     let text = with_original(true, "br x0", |code, original| {
         let load = TableLoad {
-            variable: Register(0),
-            narrow: true,
-            shift: 1,
-            first_address: None,
-            anchor: None,
-            width: 2,
+            index: TableIndex {
+                variable: Register(0),
+                narrow: true,
+                shift: 1,
+                first_address: None,
+                anchor: None,
+                width: 2,
+            },
             entries: 40,
             is_jump: false,
             clone: Target::Table(0),

@@ -131,25 +131,25 @@ impl<I: LoadStore> Emit for I {
 
     fn read_table(code: &mut Code, load: &TableLoad) -> Option<TableRead> {
         // How many steps of the variable make one entry.
-        let stride = load.width.checked_shr(load.shift.into()).filter(|&stride| stride != 0)?;
+        let stride = load.index.width.checked_shr(load.index.shift.into()).filter(|&stride| stride != 0)?;
         let limit = load.entries.checked_mul(stride.into()).filter(|&limit| limit < 1 << 31)?;
         let spare = load.spare & !I::RESERVED;
         let result = (spare & !I::RETURN_HINTS).first().or(spare.first())?;
-        let anchor = load.anchor.filter(|&(anchor, _)| !load.free.dead.has(anchor));
+        let anchor = load.index.anchor.filter(|&(anchor, _)| !load.free.dead.has(anchor));
 
         // The result may be neither overwritten early nor restored late.
-        let inputs = anchor.map_or(Registers::NONE, |(anchor, _)| anchor.into()).with(load.variable);
+        let inputs = anchor.map_or(Registers::NONE, |(anchor, _)| anchor.into()).with(load.index.variable);
         let keep = load.free.keep | inputs | Registers::from(result) & !load.free.dead;
         let frame = Frame::open::<I>(code, Free { keep, ..load.free }, 2);
         let (entry, base) = (frame.registers()[0], frame.registers()[1]);
         let miss = load.miss.map(|miss| if frame.depth() == 0 { miss } else { code.label() });
 
-        let mut index = load.variable;
-        if load.narrow {
+        let mut index = load.index.variable;
+        if load.index.narrow {
             I::low_bits(code, entry, index, 32);
             index = entry;
         }
-        if let Some(first) = load.first_address {
+        if let Some(first) = load.index.first_address {
             let start =
                 anchor.filter(|&(_, address)| address == first).map(|(anchor, _)| anchor).unwrap_or_else(|| {
                     I::address(code, base, Target::Old(first));

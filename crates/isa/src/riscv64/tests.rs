@@ -2,7 +2,8 @@ use super::*;
 use crate::load_store::testing::*;
 use crate::testing::check_reach;
 use crate::{
-    BranchKind, Code, Counter, Decode, Emit, Flow, Memory, Operation, Original, Reference, TableLoad, Target, Traits,
+    BranchKind, Code, Counter, Decode, Emit, Flow, Memory, Operation, Original, Reference, TableIndex, TableLoad,
+    Target, Traits,
 };
 
 const FEATURES: &str = "--mattr=+m,+a,+f,+d,+c,+v,+zba,+zbb,+zbs,+zcb,+zfh,+zfa,+zicond,+zvbb,+zicbom,+zabha,+zcmop";
@@ -214,12 +215,14 @@ fn an_indirect_call_is_recorded_without_losing_its_target() {
 fn a_cloned_table_is_read_behind_checks_of_bounds_and_alignment() {
     let text = with_original("jr a0", |code, original| {
         let load = TableLoad {
-            variable: A0,
-            narrow: false,
-            shift: 0,
-            first_address: Some(OLD),
-            anchor: Some((A1, OLD)),
-            width: 4,
+            index: TableIndex {
+                variable: A0,
+                narrow: false,
+                shift: 0,
+                first_address: Some(OLD),
+                anchor: Some((A1, OLD)),
+                width: 4,
+            },
             entries: 7,
             is_jump: false,
             clone: Target::Table(0),

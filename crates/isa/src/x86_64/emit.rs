@@ -264,20 +264,20 @@ impl Emit for X86_64 {
 
     fn read_table(code: &mut Code, load: &TableLoad) -> Option<TableRead> {
         // How many steps of the variable make one entry.
-        let stride = load.width >> load.shift;
-        if load.first_address.is_some() || stride == 0 || load.miss.is_some() && !load.free.dead.has_all(FLAGS) {
+        let stride = load.index.width >> load.index.shift;
+        if load.index.first_address.is_some() || stride == 0 || load.miss.is_some() && !load.free.dead.has_all(FLAGS) {
             return None;
         }
         let entry = |base, clone_width: u8| {
             let scale = Some(clone_width / stride).filter(|&scale| scale != 0)?;
-            Some(indexed(base, load.variable, scale.trailing_zeros() as u8))
+            Some(indexed(base, load.index.variable, scale.trailing_zeros() as u8))
         };
         let guard = |code: &mut Code| {
             let Some(miss) = load.miss else { return };
             let limit = load.entries * u32::from(stride);
             match i8::try_from(limit) {
-                Ok(small) => encode(code, 0x48, 0x83, 7, Operand::Register(load.variable), &small.to_le_bytes()),
-                Err(_) => encode(code, 0x48, 0x81, 7, Operand::Register(load.variable), &limit.to_le_bytes()),
+                Ok(small) => encode(code, 0x48, 0x83, 7, Operand::Register(load.index.variable), &small.to_le_bytes()),
+                Err(_) => encode(code, 0x48, 0x81, 7, Operand::Register(load.index.variable), &limit.to_le_bytes()),
             }
             code.jump_if(NOT_CARRY, miss);
         };
@@ -291,7 +291,7 @@ impl Emit for X86_64 {
             }
             return Some(TableRead { register, format: EntryFormat::Absolute });
         }
-        let anchored = load.anchor.and_then(|(anchor, address)| {
+        let anchored = load.index.anchor.and_then(|(anchor, address)| {
             let displacement = i32::try_from(address).ok()?.checked_neg()?.into();
             Some((spare.without(anchor).first()?, anchor, address, Memory { displacement, ..entry(Some(anchor), 4)? }))
         });
@@ -300,7 +300,7 @@ impl Emit for X86_64 {
             wide(code, LOAD_SIGNED_32, register.0, Operand::Displaced(entry, load.clone));
             (register, anchor, Target::Old(address))
         } else {
-            let base = spare.without(load.variable).first()?;
+            let base = spare.without(load.index.variable).first()?;
             let (register, entry) = (spare.without(base).first()?, entry(Some(base), 4)?);
             guard(code);
             wide(code, LEA, base.0, Operand::Relative(load.clone));
@@ -312,8 +312,8 @@ impl Emit for X86_64 {
     }
 
     fn jump_to_entry(code: &mut Code, original: Original, load: &TableLoad, read: TableRead) {
-        let shift = (8 / (load.width >> load.shift)).trailing_zeros() as u8;
-        let entry = Operand::Displaced(indexed(None, load.variable, shift), load.clone);
+        let shift = (8 / (load.index.width >> load.index.shift)).trailing_zeros() as u8;
+        let entry = Operand::Displaced(indexed(None, load.index.variable, shift), load.clone);
         keep_notrack(code, original);
         encode(code, 0, GROUP_FF, JUMP_FIELD, read.register.map_or(entry, Operand::Register), &[]);
     }

@@ -100,12 +100,7 @@ impl<'a, I: Isa> Copier<'a, I> {
         let spare = (table.entry_registers & !unit.unwind_registers | unit.dead(live_after, &I::ABI) & I::ABI.usable)
             & !table.busy;
         TableLoad {
-            variable: table.index.variable,
-            narrow: table.index.narrow,
-            shift: table.index.shift,
-            first_address: table.index.first_address,
-            anchor: table.index.anchor,
-            width: table.index.width,
+            index: table.index,
             entries: table.targets.len() as u32,
             is_jump: table.load == block.last_instruction(),
             clone: Target::Table(self.contents.tables.len() as u32),
