@@ -44,7 +44,7 @@ fn gdb_stops_at_hot_and_cold_lines_and_names_the_callers() {
 fn lines_of_landmarks(sandbox: &Sandbox, file: &str) -> BTreeSet<String> {
     let printed = sandbox.run(&format!(
         "llvm-objdump-19 --no-show-raw-insn --disassemble-symbols=weigh,weigh.cold,weigh.cold.cold {file} 2>/dev/null |
-         grep -E 'call|sink' | cut -d: -f1 | addr2line -a -i -e {file} | sed 's| (discriminator.*||'"
+         grep -E 'call|sink' | cut -d: -f1 | addr2line -a -i -e {file}"
     ));
     format!("\n{printed}").split("\n0x").skip(1).map(|it| it.split_once('\n').unwrap().1.trim().to_owned()).collect()
 }

@@ -58,6 +58,15 @@ fn usual_targets_are_reached_directly_and_all_others_still_are() {
 }
 
 #[test]
+fn a_bounded_table_frees_its_body_for_the_entry_jump_and_a_loose_mask_makes_no_entry() {
+    let (sandbox, result) = rewritten(Cpu::X86_64, "gcc -O2", "guesses.c");
+    assert!(has_moved(&result, "cramped") && has_moved(&result, "masked"), "{result}");
+    let old_body = disassembly(&sandbox, "cramped.orig");
+    let jumps_to_copy = old_body.lines().filter(|line| line.contains("<cramped>") || line.contains("<cramped+"));
+    assert_eq!(jumps_to_copy.count(), 1, "{old_body}");
+}
+
+#[test]
 fn a_function_that_may_go_on_in_its_original_keeps_both_probes_and_stays_if_it_has_lines() {
     let (sandbox, result) = rewritten(Cpu::X86_64, "gcc -O2 -g", "guesses.c");
     assert!(!has_moved(&result, "merged") && has_moved(&result, "nested"), "{result}");

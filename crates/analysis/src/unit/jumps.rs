@@ -153,7 +153,7 @@ impl<I: Decode> Builder<'_, I> {
         let (context, table, width) = (self.context, shape.table.address, u64::from(shape.table.index.width));
         let next_object = references.get(references.partition_point(|&address| address <= table));
         let limit = shape.bound.or(next_object.map(|next| (next - table) / width)).unwrap_or(MOST_ENTRIES);
-        let (mut targets, mut is_local) = (Vec::new(), false);
+        let (mut targets, mut is_local, mut first_foreign) = (Vec::new(), false, None);
         for index in 0..limit.min(MOST_ENTRIES) {
             let is_constant = context.image.is_constant(table.wrapping_add(index * width));
             let Some(target) = shape.target(context.image, index).filter(|_| is_constant) else { break };
@@ -170,17 +170,22 @@ impl<I: Decode> Builder<'_, I> {
             let may_be_cold =
                 target != owner.start && owner.declares(target) && owner.start < self.request.territories[0].start;
             let is_inside = own.is_some() || owner.fragment || may_be_cold && (!shape.holds_addresses() || is_local);
-            let is_allowed = is_inside || target == owner.start || shape.bound.is_some();
-            if !is_allowed
+            let is_foreign = !is_inside && target != owner.start;
+            if is_foreign && shape.bound.is_none()
                 || owner.declared_end.is_some_and(|end| target >= end)
                 || !self.is_instruction(owner.start, target)
             {
                 break;
             }
             is_local |= is_inside && (owner.fragment || target != owner.start) || !shape.holds_addresses();
+            first_foreign = first_foreign.or(is_foreign.then_some(targets.len()));
             targets.push(Ok(target));
         }
         self.allowance.table_entries = self.allowance.table_entries.saturating_sub(targets.len() as u64);
+        // Only the bound speaks for an entry that leads into another function, and a mask may allow far too many.
+        if let Some(end) = first_foreign.filter(|&end| end > 0 && (targets.len() as u64) < limit) {
+            targets.truncate(end);
+        }
         is_local.then_some(targets)
     }
 
