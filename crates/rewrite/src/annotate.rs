@@ -96,13 +96,16 @@ fn clobbers(unit: &Unit, address: u64, size: u32, abi: &Abi) -> u32 {
 
 /// A tracer reads a static probe's arguments from registers that no instruction may read again.
 pub(crate) fn spare_probe_arguments(program: &mut Program, elf: &Elf<'_>, abi: &Abi) {
+    let has_probe = has_static_probe(elf);
+    program.units.iter_mut().filter(|unit| has_probe(unit)).for_each(|unit| unit.pinned |= abi.usable);
+}
+
+pub(crate) fn has_static_probe(elf: &Elf<'_>) -> impl Fn(&Unit) -> bool {
     let probes = crate::debug::static_probes(elf);
-    let has_probe = |start: u64, end: u64| {
-        probes.get(probes.partition_point(|probe| probe.0 < start)).is_some_and(|probe| probe.0 < end)
-    };
-    for unit in &mut program.units {
-        if unit.functions.iter().any(|function| has_probe(function.start, function.end)) {
-            unit.pinned |= abi.usable;
-        }
+    move |unit| {
+        unit.functions.iter().any(|function| {
+            let first = probes.partition_point(|probe| probe.0 < function.start);
+            probes.get(first).is_some_and(|probe| probe.0 < function.end)
+        })
     }
 }

@@ -182,15 +182,15 @@ pub unsafe fn unmap(address: usize, size: u64) {
     let _ = unsafe { call(number::MUNMAP, [address, size as usize]) };
 }
 
-/// Makes writable pages executable instead, and moves them over those at `to` in one step.
+/// Makes writable pages executable, and moves them over those at `to` in one step.
 ///
 /// # Safety
 /// A thread must be able to go on in the new code from wherever it is in the old.
 #[cfg(target_arch = "x86_64")]
-pub unsafe fn put_code(address: usize, size: usize, to: usize) -> Result {
-    const PROT_READ_EXEC: usize = 5;
+pub unsafe fn put_code(address: usize, size: usize, to: usize, stays_writable: bool) -> Result {
+    let protection = if stays_writable { 7 } else { 5 };
     unsafe {
-        call(number::MPROTECT, [address, size, PROT_READ_EXEC])?;
+        call(number::MPROTECT, [address, size, protection])?;
         call(number::MREMAP, [address, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, to]).map(drop)
     }
 }

@@ -24,6 +24,25 @@ fn a_call_to_an_own_export_still_reaches_whatever_stands_in_for_it() {
     }
 }
 
+#[test]
+fn a_child_that_gets_no_slab_stops_counting_in_its_parents() {
+    let sandbox = sandbox!();
+    let rounds = run_quietly(
+        &sandbox,
+        &format!(
+            "gcc {COMPILE} -DLIBRARY -shared -fPIC -Wl,--no-as-needed,-soname,libspin.so {PROGRAMS}/fork_in_loop.c -o old.so
+            bolt-web-cli instrument old.so -o libspin.so >/dev/null
+            gcc {COMPILE} {PROGRAMS}/fork_in_loop.c -o program -L. -lspin -Wl,-rpath,'$ORIGIN'
+            ./program"
+        ),
+    );
+    let report = sandbox.report("old.so");
+    let blocks = report["functions"].as_array().unwrap().iter().flat_map(|it| it["blocks"].as_array().unwrap());
+    let counted = blocks.filter_map(|block| block["count"].as_u64()).max().unwrap();
+    // The signal may come between a round's probe and its store.
+    assert!((rounds - 1..=rounds).contains(&counted), "{counted} of {rounds}");
+}
+
 /// Atomic probes need no register, so they show what the others should have counted.
 #[test]
 fn every_block_of_a_stock_library_counts_as_with_atomic_counters() {

@@ -23,6 +23,27 @@ fn functions_wake_and_sleep_while_others_call_them() {
 }
 
 #[test]
+fn patching_suits_a_program_that_changes_its_own_mappings() {
+    let sandbox = build("");
+    for way in ["anonymous", "writable", "no-memory"] {
+        assert_eq!(sandbox.run(&format!("BOLT_WEB_TRACE=off ./new {way}")), SLEEPERS, "{way}");
+    }
+}
+
+#[test]
+fn a_library_sleeps_too() {
+    let sandbox = sandbox!();
+    let printed = sandbox.run(
+        "gcc -O2 -pthread -shared -fPIC -Wl,-Bsymbolic -I$TESTS/cases -I$TESTS/../crates/runtime/xray \\
+            $TESTS/suites/trace/programs/sleep.c -o old.so
+        bolt-web-cli instrument old.so -o libnew.so --mode trace >&2
+        gcc -L. -lnew -Wl,-rpath,'$ORIGIN' -o program
+        BOLT_WEB_TRACE=off ./program",
+    );
+    assert_eq!(printed, SLEEPERS);
+}
+
+#[test]
 fn functions_stay_awake_under_a_debugger_or_where_code_cannot_change() {
     let sandbox = build("");
     let stopped = sandbox.run(

@@ -268,9 +268,9 @@ impl<I: Decode> Builder<'_, I> {
                 (false, false) => {
                     let is_last =
                         self.explorer.territory_of(hole.start).is_some_and(|territory| territory.limit == hole.end);
-                    self.unit
-                        .padding
-                        .extend(Some(hole).filter(|hole| is_last && hole.end - hole.start < LONGEST_PADDING));
+                    if is_last && hole.end - hole.start < LONGEST_PADDING && !self.may_run_into(hole.start) {
+                        self.unit.padding.push(hole);
+                    }
                 }
             }
         }
@@ -293,6 +293,16 @@ impl<I: Decode> Builder<'_, I> {
         unit.sealed =
             unit.jumps.iter().all(|jump| jump.1.is_closed()) && !has_unreached_code && request.pointers.is_empty();
         (unit, findings)
+    }
+
+    /// That a function's last call never returns is mostly a guess. If it does, control runs through the padding.
+    fn may_run_into(&self, padding: u64) -> bool {
+        let before = self.unit.blocks[..self.unit.blocks.partition_point(|block| block.address < padding)].last();
+        before.is_some_and(|block| match block.flow {
+            Flow::Call(callee) if self.context.never_return.contains(&callee) => false,
+            Flow::Trap => false,
+            _ => block.next().is_some(),
+        })
     }
 
     fn list_functions(&mut self) {

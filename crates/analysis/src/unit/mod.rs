@@ -38,7 +38,7 @@ pub struct Unit {
     pub jumps: Vec<(u32, IndirectJump)>,
     /// The blocks that [`IndirectJump::Lookup`] can find, in order.
     pub lookup_targets: Vec<u32>,
-    /// The padding after each function.
+    /// The padding after each function, where control cannot get.
     pub padding: Vec<Range<u64>>,
     /// Each direct call, and each direct way out of the unit, by block.
     pub exits: Vec<Exit>,

@@ -22,6 +22,8 @@ use bolt_web_format::config::RemovableJump;
 use bolt_web_isa::Isa;
 
 use super::{EntryJump, Spare, jump_forms, reach};
+use crate::annotate::has_static_probe;
+use crate::runtime::mentions_seccomp;
 
 /// The instruction that a removable jump replaces.
 #[derive(Clone, Copy, Default)]
@@ -45,31 +47,27 @@ impl Site {
 
 /// The code whose jumps the runtime can change: the largest executable segment. It must be as the file has it.
 pub(crate) fn sleeping_segment(elf: &Elf<'_>) -> Option<Range<u64>> {
-    let has_text_relocations = elf.dynamic_value(abi::DT_TEXTREL).is_some()
-        || elf.dynamic_value(abi::DT_FLAGS).is_some_and(|flags| flags & abi::DF_TEXTREL.0 != 0);
     let segment = elf.loads().filter(|load| load.is_executable()).max_by_key(|load| load.file_size)?;
     let page = |address: u64| address & !(SMALLEST_PAGE - 1);
     let following = elf.loads().map(|load| load.address.0).filter(|&start| start > segment.address.0).map(page);
     let end = following.fold(segment.address.0 + segment.file_size, u64::min);
-    (segment.flags.0 == abi::PF_R.0 | abi::PF_X.0 && !has_text_relocations).then(|| page(segment.address.0)..end)
+    (segment.flags.0 == abi::PF_R.0 | abi::PF_X.0 && !elf.has_text_relocations()).then(|| page(segment.address.0)..end)
 }
 
 /// Makes as many of `jumps` removable as it can.
 pub(crate) fn make_removable<I: Isa>(image: &Image<'_>, program: &Program, jumps: &mut [EntryJump]) {
-    let Some(segment) = sleeping_segment(image.elf).filter(|_| I::SLEEPS) else { return };
-    // The runtime needs the first page as it is.
+    let Some(segment) = sleeping_segment(image.elf).filter(|_| I::SLEEPS && !mentions_seccomp(image.elf)) else {
+        return;
+    };
+    // Its note names only the copy.
+    let has_static_probe = has_static_probe(image.elf);
+    // The runtime changes a page at a time, and never the first.
     let usable = segment.start + SMALLEST_PAGE..segment.end;
     let mut taken: Vec<Range<u64>> = jumps.iter().flat_map(|jump| [jump.head::<I>(), jump.long()]).collect();
     taken.sort_by_key(|range| range.start);
     let mut spare = Spare::of(program, |_| false, taken.iter().cloned());
-    for hole in program
-        .units
-        .iter()
-        .filter(|unit| unit.stay.is_none())
-        .flat_map(|unit| inner_padding::<I>(image, program, unit))
-    {
-        spare.add(hole, &taken);
-    }
+    let moving = program.units.iter().filter(|unit| unit.stay.is_none());
+    moving.flat_map(|unit| inner_padding::<I>(image, program, unit)).for_each(|hole| spare.add(hole, &taken));
     let (mut slots, mut shared_byte) = (BTreeSet::new(), None);
     for jump in jumps {
         // A one-byte function's jump takes its displacement from the next one's.
@@ -79,9 +77,12 @@ pub(crate) fn make_removable<I: Isa>(image: &Image<'_>, program: &Program, jumps
         let bodies = || unit.functions.iter().map(|function| function.start..function.end);
         let is_whole =
             bodies().flat_map(|body| overlapping(&taken, body)).all(|it| jump.head::<I>().contains(&it.start));
-        let may_sleep = is_whole && !lends_byte && jump.slot.is_none() && has_one_way_in(unit);
+        let may_sleep =
+            is_whole && !lends_byte && jump.slot.is_none() && has_one_way_in(unit) && !has_static_probe(unit);
         let is_usable = |(site, _): &(Site, _)| {
-            usable.start <= jump.address && jump.address + u64::from(site.offset) + u64::from(site.length) <= usable.end
+            let first = jump.address + u64::from(site.offset);
+            let last = first + u64::from(site.length) - 1;
+            usable.contains(&first) && usable.contains(&last) && first / SMALLEST_PAGE == last / SMALLEST_PAGE
         };
         if let Some((site, slot)) =
             may_sleep.then(|| choose_site::<I>(image, program, jump, &spare)).flatten().filter(is_usable)

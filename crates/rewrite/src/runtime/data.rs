@@ -1,10 +1,10 @@
 //! The layout of the zero-filled segment, where the runtime keeps its state and maps the profile.
 //!
 //! ```text
-//! state | site targets | patched bytes | wiped by fork | header | keys | owner page | slab 0 | lanes
+//! state | site targets | patched bytes | spare page | wiped by fork | header | keys | owner page | slab 0 | lanes
 //! ```
 //!
-//! Each part from the wiped one on has pages of its own. Nothing is ever written to the owner page of slab 0, so a
+//! Each part from the spare page on has pages of its own. Nothing is ever written to the owner page of slab 0, so a
 //! thread whose `%gs` is still 0 fails its check.
 
 use bolt_web_format::config::{OWNER_PAGE_SIZE, STATE_SIZE, THREAD_TABLE_SIZE, WIPED_SIZE};
@@ -19,6 +19,7 @@ const MOST_INNER_LANES: u64 = 16;
 pub(super) struct Data {
     pub site_targets: u64,
     pub patched: u64,
+    pub spare_page: u64,
     pub wiped: u64,
     pub header: u64,
     pub keys: u64,
@@ -37,13 +38,25 @@ impl Data {
             _ => (OWNER_PAGE_SIZE, (INNER_LANES_BUDGET / lane_size).clamp(1, MOST_INNER_LANES)),
         };
         let patched = STATE_SIZE + 8 * u64::from(shape.sites);
-        let wiped = (patched + u64::from(shape.functions) + 1).next_multiple_of(page);
+        let spare_page = (patched + u64::from(shape.functions) + 1).next_multiple_of(page);
+        let wiped = spare_page + page;
         let thread_table = if shape.functions == 0 { 0 } else { THREAD_TABLE_SIZE };
         let header = (wiped + WIPED_SIZE + thread_table).next_multiple_of(page);
         let keys = header + page;
         let counters = (keys + 8 * shape.keys()).next_multiple_of(page) + owner_page;
         let size = counters + profile.slab_size() + inner_lanes * lane_size;
         let first_lane = counters + lane_size;
-        Self { site_targets: STATE_SIZE, patched, wiped, header, keys, counters, first_lane, inner_lanes, size }
+        Self {
+            site_targets: STATE_SIZE,
+            patched,
+            spare_page,
+            wiped,
+            header,
+            keys,
+            counters,
+            first_lane,
+            inner_lanes,
+            size,
+        }
     }
 }

@@ -17,6 +17,7 @@ use bolt_web_format::config::{self, Config, PAIR_PROBES, RemovableJump, Scheme};
 use bolt_web_format::file::{HEADER_SIZE, Header, Shape};
 use bolt_web_format::trace::MAX_FUNCTION_ID;
 use bolt_web_isa::{Counter, CounterScheme, RuntimeSymbol};
+pub(crate) use scheme::mentions_seccomp;
 pub use scheme::{CodeHazards, choose_scheme};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -230,6 +231,7 @@ impl Runtime {
                 (tables.preamble_size != tables.prefixes_offset)
                     .then(|| Address(tables_address.0 + tables.preamble_size)),
             ),
+            spare_page: in_data(data.spare_page),
             sleeping_segment: place(self.sleeping_segment.start),
             sleeping_size: self.sleeping_segment.end.saturating_sub(self.sleeping_segment.start),
             prefixes: place(tables_address.0 + tables.prefixes_offset),

@@ -35,14 +35,16 @@ pub fn choose_scheme(elf: &Elf<'_>, hooks: &Hooks, mode: Mode, code: CodeHazards
 }
 
 fn is_risky(elf: &Elf<'_>) -> bool {
-    // A new thread opens the profile to claim a slab, and a sandbox may kill the process for that.
-    let mentions = |word: &[u8]| {
+    // A new thread opens the profile to claim a slab.
+    elf.dynamic_symbols.iter().any(|symbol| RISKY_IMPORTS.contains(&symbol.name)) || mentions_seccomp(elf)
+}
+
+/// A sandbox may kill the process for a system call that the program itself never makes.
+pub(crate) fn mentions_seccomp(elf: &Elf<'_>) -> bool {
+    [b"seccomp", b"SECCOMP"].iter().any(|word| {
         let finder = memchr::memmem::Finder::new(word);
         elf.loads().any(|segment| finder.find(elf.segment_bytes(segment)).is_some())
-    };
-    elf.dynamic_symbols.iter().any(|symbol| RISKY_IMPORTS.contains(&symbol.name))
-        || mentions(b"seccomp")
-        || mentions(b"SECCOMP")
+    })
 }
 
 fn can_add_tls(elf: &Elf<'_>) -> bool {

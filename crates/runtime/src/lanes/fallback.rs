@@ -28,6 +28,6 @@ pub fn make_probes_atomic() -> Result {
                 copy[offset] = LOCK;
             }
         }
-        sys::put_code(address, size, start).inspect_err(|_| sys::unmap(address, size as u64))
+        sys::put_code(address, size, start, false).inspect_err(|_| sys::unmap(address, size as u64))
     }
 }

@@ -28,7 +28,7 @@ use self::claim::Claimant;
 use crate::lock::Guard;
 use crate::module::{self, config, header, state};
 use crate::profile::Profile;
-use crate::sys::{self, MAP_ANONYMOUS, Result};
+use crate::sys::{self, MAP_ANONYMOUS, MREMAP_FIXED, MREMAP_MAYMOVE, Result};
 use crate::{arch, hooks};
 
 const MAX_LANES: usize = 1024;
@@ -72,7 +72,7 @@ pub fn attach(guard: &mut Guard) {
         if state().wipes.load(Relaxed) && lanes.give_lane(profile, pid, guarded.environment.hardware2).is_ok() {
             return;
         }
-        if let Err(error) = fallback::make_probes_atomic() {
+        if let Err(error) = fallback::make_probes_atomic().and_then(|()| lanes.leave_inherited_lane()) {
             profile.give_up(error);
         }
         lanes.fell_back = true;
@@ -120,6 +120,19 @@ impl Lanes {
             set_thread_words(lane.slab, key);
         }
         Ok(())
+    }
+
+    /// After a fork in a signal handler, the interrupted code may still hold the address of the parent's lane. So that
+    /// lane must show slab 0 from now on.
+    fn leave_inherited_lane(&self) -> Result {
+        let thread_pointer = arch::thread_pointer();
+        let is_inherited = |lane: &&Lane| lane.thread_pointer == thread_pointer && lane.generation != self.generation;
+        self.lanes[..self.count].iter().filter(is_inherited).try_for_each(|lane| {
+            let (first, size) = (module::address(config().counters), header().slab_size() as usize);
+            // SAFETY: a size of 0 asks for one more mapping of shared memory, and the lane is the runtime's.
+            unsafe { sys::call(arch::number::MREMAP, [first, 0, size, MREMAP_MAYMOVE | MREMAP_FIXED, lane.slab]) }
+                .map(drop)
+        })
     }
 
     /// No two live threads have the same pointer, so a lane with ours is ours, or a dead thread's.

@@ -30,6 +30,8 @@ pub struct State {
     handler: AtomicUsize,
     argument_handler: AtomicUsize,
     steered: AtomicBool,
+    #[cfg(target_arch = "x86_64")]
+    may_sleep: AtomicBool,
     log: log::Log,
 }
 
@@ -46,6 +48,8 @@ fn switches() -> &'static [AtomicU8] {
 /// Patches the functions that the environment asks for: `on`, `off`, or ids such as `3,7-9`.
 #[inline(never)]
 pub fn start(environment: &mut Environment) {
+    #[cfg(target_arch = "x86_64")]
+    sleep::prepare();
     let settings = &environment.settings;
     state().log.set_limit(settings.trace_megabytes);
     let patch = |switches: &[AtomicU8]| switches.iter().for_each(|switch| switch.store(PATCHED_AT_START, Relaxed));

@@ -5,7 +5,11 @@
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define XRAY(name) BOLT_WEB_XRAY(__xray_##name)
 #define FUNCTION(name, start, end) \
@@ -13,6 +17,9 @@
     "; call whereabouts;" end "; ret; .cfi_endproc; .size " #name ",.-" #name ";"
 #define PUSH(name) "push %" #name "; .cfi_adjust_cfa_offset 8;"
 #define POP(name) "pop %" #name "; .cfi_adjust_cfa_offset -8;"
+#define STATIC_PROBE \
+    ".pushsection .note.stapsdt,\"\",@note; .balign 4; .long 8, 32, 3; .asciz \"stapsdt\"; .quad 1b, 0, 0;" \
+    ".asciz \"abc\", \"de\", \"\"; .popsection"
 #define LONG ".rept 40; nopl (%rax); .endr;"
 
 // The first page of the code never sleeps. Each function returns the address that its call came back to.
@@ -22,10 +29,12 @@ asm(".text; .rept 4096; int3; .endr;"
     FUNCTION(short_first, PUSH(r12), POP(r12) "; nopl (%rax)")
     FUNCTION(one_byte_first, "endbr64;" PUSH(rbp) PUSH(rbx) "mov %rsp, %rbp", POP(rbx) POP(rbp))
     FUNCTION(far_from_padding, PUSH(rbx) "test %edi, %edi; lea 1(%rdi), %eax; mov $1, %ebx;" LONG LONG, POP(rbx))
+    FUNCTION(has_static_probe, "mov $1, %eax; 1: nop;" STATIC_PROBE, "")
     FUNCTION(loops_to_start, "sub $1, %rdi; jg loops_to_start", "")
     FUNCTION(not_repeatable, "xchg %eax, %edx; xchg %eax, %edx", ""));
 
-#define EACH(it) it(long_first) it(short_first) it(one_byte_first) it(far_from_padding) it(loops_to_start) it(not_repeatable)
+#define EACH(it) it(long_first) it(short_first) it(one_byte_first) it(far_from_padding) it(has_static_probe) \
+    it(loops_to_start) it(not_repeatable)
 #define DECLARE(name) char *name(long);
 #define DESCRIBE(name) {#name, name},
 EACH(DECLARE)
@@ -47,7 +56,7 @@ static void call_all(int unused) {
 }
 
 static void *keep_calling(void *unused) {
-    while (!stop) call_all(0);
+    while (!stop) call_all(getppid());
     return unused;
 }
 
@@ -70,9 +79,42 @@ static void check_mappings(void) {
     CHECK(executable < 16);
 }
 
+static char *page_of(void *code) { return (char *)((uintptr_t)code & ~4095ul); }
+
+// As programs do that want their code in huge pages.
+static void move_code_to_anonymous_memory(void) {
+    extern char _init[], etext[];
+    size_t size = page_of(etext + 4095) - page_of(_init);
+    char *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memcpy(copy, page_of(_init), size);
+    CHECK(mprotect(copy, size, PROT_READ | PROT_EXEC) == 0);
+    CHECK(mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, page_of(_init)) == page_of(_init));
+}
+
+static int keeps_code_writable(void) {
+    volatile char *page = page_of(long_first);
+    CHECK(mprotect((void *)page, 4096, PROT_READ | PROT_WRITE | PROT_EXEC) == 0);
+    CHECK(XRAY(patch)() == SUCCESS && !runs_original(0) && XRAY(unpatch)() == SUCCESS);
+    *page = *page;
+    return 0;
+}
+
+static int says_when_it_cannot_wake(void) {
+    int32_t id = id_of(0);
+    if (fork() == 0) _exit(XRAY(patch_function)(id) != SUCCESS || runs_original(0));
+    int status;
+    CHECK(wait(&status) > 0 && status == 0 && runs_original(0));
+    CHECK(setrlimit(RLIMIT_AS, &(struct rlimit){0, 0}) == 0);
+    return XRAY(patch_function)(id) != FAILED || !runs_original(0);
+}
+
 int main(int count, char **arguments) {
+    const char *way = count > 1 ? arguments[1] : "";
     for (int i = 0; i < COUNT; i++) if (runs_original(i)) puts(functions[i].name);
-    if (count > 1) return 0;
+    if (!strcmp(way, "only-list")) return 0;
+    if (!strcmp(way, "writable")) return keeps_code_writable();
+    if (!strcmp(way, "no-memory")) return fflush(stdout) || says_when_it_cannot_wake();
+    if (!strcmp(way, "anonymous")) move_code_to_anonymous_memory();
     CHECK(XRAY(set_handler)(on_exit_) && XRAY(set_handler_arg1)(on_entry));
     pthread_t thread;
     CHECK(pthread_create(&thread, NULL, keep_calling, NULL) == 0);
@@ -92,6 +134,6 @@ int main(int count, char **arguments) {
     }
     stop = 1;
     pthread_join(thread, NULL);
-    check_mappings();
+    if (!*way) check_mappings();
     CHECK(runs_original(0));
 }
