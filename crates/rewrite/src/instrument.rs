@@ -164,6 +164,7 @@ impl Instrument<'_> {
 
         let linker = Linker { image, program, environment: plan.environment, layout: &layout, tables_address };
         let mut witness = linker.take_witness(&mut copies);
+        witness.fini_slot = hooks.fini_slot().map(|slot| slot.0);
         witness.runtime = layout.code_end..runtime.image_address.0 + runtime.image_size();
         let jump_tables = linker.link::<I>(&mut copies, &mut out, |target| match target {
             Target::Counter(counter) => runtime.counter(counter).0,

@@ -47,7 +47,7 @@ fn verify_for<C: Cpu>(files: &Files<'_>, witness: &Witness) -> Result<(), Fault>
     let units = (0..witness.unit_count()).into_par_iter().with_min_len(32);
     let checker = || Checker::<C>::new(files, &entries, &unwinding, witness.runtime.clone());
     first_fault(units.map_init(checker, |checker, unit| checker.check(witness.unit(unit))))?;
-    untouched::check::<C>(files, &entries, &witness.retargeted)?;
+    untouched::check::<C>(files, &entries, witness)?;
     unwinding.check_original_code::<C>(&entries)
 }
 

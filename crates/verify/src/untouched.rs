@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use crate::cpu::{Cpu, Flow};
 use crate::entries::Entries;
 use crate::files::Files;
-use crate::{Fault, Problem, first_fault};
+use crate::{Fault, Problem, Witness, first_fault};
 
 const CHUNK: usize = 1 << 20;
 
@@ -24,9 +24,16 @@ const RELOCATIONS: [(DynamicTag, DynamicTag); 7] = [
     (abi::DT_ANDROID_RELR, abi::DT_ANDROID_RELRSZ),
 ];
 
-pub fn check<C: Cpu>(files: &Files<'_>, entries: &Entries, retargeted: &[u64]) -> Result<(), Fault> {
+pub fn check<C: Cpu>(files: &Files<'_>, entries: &Entries, witness: &Witness) -> Result<(), Fault> {
     let mut changeable = loader_tables(files.old.elf, files.new.elf);
-    for &address in retargeted {
+    // A slot that the file does not list may change only from a function of its own to one of the runtime.
+    let is_hooked = |&slot: &u64| {
+        let [old, new] = [files.old.elf, files.new.elf].map(|elf| elf.word_at(Address(slot)));
+        old.is_some_and(|old| files.old.elf.can_call(Address(old)))
+            && new.is_some_and(|new| witness.runtime.contains(&new))
+    };
+    changeable.extend(witness.fini_slot.filter(is_hooked).map(|slot| slot..slot.saturating_add(8)));
+    for &address in &witness.retargeted {
         changeable.push(check_retargeted::<C>(files, entries, address).map_err(|it| it.at(address, address))?);
     }
     changeable.extend(entries.hops.iter().map(|hop| hop.range()));

@@ -18,6 +18,8 @@ pub struct Witness {
     pub runtime: Range<u64>,
     /// The direct calls and jumps in the original code that now go to a copy.
     pub retargeted: Vec<u64>,
+    /// The slot of the fini array that a hook took. Without section headers, nothing else may say where that is.
+    pub fini_slot: Option<u64>,
     /// How many entries, parts, dispatches and bytes of spans there are, up to the end of each unit.
     ends: Vec<[u32; 4]>,
     entries: Vec<Entry>,

@@ -60,14 +60,26 @@ fn libraries_finish_through_each_hook() {
 
 #[test]
 fn a_file_with_no_section_headers_and_appended_data() {
+    for compiler in ["gcc", "musl-gcc -static"] {
+        let sandbox = sandbox!();
+        sandbox.run(&format!(
+            "{compiler} -w {FIXTURES}/user.c {FIXTURES}/library.c -o twin; llvm-strip-19 --strip-sections twin -o old
+             printf 'a payload' >>old; bolt-web-cli instrument old -o new; bolt-web-cli check new"
+        ));
+        assert_eq!(sandbox.run("./new; tail -c 9 new"), "work\na payload");
+        let report = sandbox.report("twin");
+        assert_eq!((calls(&report, "work"), &report["finished"]), (Some(1), &1.into()));
+    }
+}
+
+#[test]
+fn a_static_riscv_program_stays_above_the_lowest_address_that_linux_allows() {
     let sandbox = sandbox!();
     sandbox.run(&format!(
-        "gcc -w {FIXTURES}/user.c {FIXTURES}/library.c -o twin; llvm-strip-19 --strip-sections twin -o old
-         printf 'a payload' >>old; bolt-web-cli instrument old -o new; bolt-web-cli check new"
+        "riscv64-linux-gnu-gcc -static -w -DARRAYS=static {FIXTURES}/user.c {FIXTURES}/library.c -o old; cp old new"
     ));
-    assert_eq!(sandbox.run("./new; tail -c 9 new"), "work\na payload");
-    let report = sandbox.report("twin");
-    assert_eq!((calls(&report, "work"), &report["finished"]), (Some(1), &1.into()));
+    check_hook(&sandbox, Cpu::RiscV64, "./new", "exit function", Some("leave"));
+    assert_eq!(Elf::parse(&sandbox.read("new")).unwrap().loads().next().unwrap().address.0, 0x10000);
 }
 
 #[test]

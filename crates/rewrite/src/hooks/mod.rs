@@ -128,6 +128,10 @@ impl Hooks {
         }
     }
 
+    pub fn fini_slot(&self) -> Option<Address> {
+        if let Hook::Slot(slot) = self.fini { Some(slot) } else { None }
+    }
+
     /// What the user should know if there is no fini hook.
     pub fn fini_warning(&self) -> Option<&'static str> {
         (self.fini == Hook::None && !self.takes_exit_function).then_some(
