@@ -64,7 +64,7 @@ pub(crate) fn compute(program: &mut Program, abi: &Abi) {
     find_survivors(program, &mut units, &callees, &mut needs, abi);
     units.par_iter_mut().enumerate().for_each(|(index, unit)| {
         let passes_on = unit.has_indirect_call && unit.written.has_any(abi.temporaries);
-        if passes_on || unit.jumps.iter().any(|jump| !matches!(jump.1, IndirectJump::Table(_))) {
+        if passes_on || unit.jumps.iter().any(|jump| !jump.1.is_closed()) {
             solve(unit, &callees[index], needs.at_return[index], abi.temporaries, &needs, abi);
         }
         unit.effects = Vec::new();
@@ -190,6 +190,11 @@ fn solve(unit: &mut Unit, callees: &[(u32, u32)], at_return: Registers, unseen: 
         unit.successors(index).for_each(|onward| match onward {
             Onward::Block(successor) => predecessors.add(successor, index),
             Onward::Outside(_) => live |= conventional | at_return & !abi.linker_scratch,
+            // A table's entry that is thought impossible leads to the original code, which needs what it always did.
+            Onward::Unexpected(address) if block.flow == Flow::IndirectJump => match unit.block_at(address) {
+                Some(successor) => predecessors.add(successor, index),
+                None => live |= conventional | unit.written & unseen,
+            },
             Onward::Unexpected(_) => live |= conventional,
         });
         outside.push(live);

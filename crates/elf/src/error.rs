@@ -16,6 +16,8 @@ pub enum Error {
     Limit(String),
     #[error("the file is damaged: {0}")]
     Damaged(String),
+    #[error("it needs a longer {0}, for which its RELRO pages have no room")]
+    NoProtectedRoom(&'static str),
     /// The file is sound, but what was asked cannot be done to it.
     #[error("{0}")]
     Refused(String),

@@ -49,12 +49,19 @@ pub struct Instrumented {
 }
 
 pub fn instrument(elf: &Elf<'_>, options: &Options<'_>, progress: Progress<'_>) -> Result<Instrumented, Error> {
-    with_analysis(elf, progress, Instrument { options, progress })
+    match with_analysis(elf, progress, Instrument { options, progress, adds_tags: true }) {
+        Err(Error::Elf(bolt_web_elf::Error::NoProtectedRoom(_))) => {
+            with_analysis(elf, progress, Instrument { options, progress, adds_tags: false })
+        }
+        outcome => outcome,
+    }
 }
 
 struct Instrument<'a> {
     options: &'a Options<'a>,
     progress: Progress<'a>,
+    /// The dynamic table may grow. If not, the file does without the hooks and relocations that would need a new tag.
+    adds_tags: bool,
 }
 
 impl Job for Instrument<'_> {
@@ -62,13 +69,19 @@ impl Job for Instrument<'_> {
 
     fn run<I: Isa>(self, image: &Image<'_>, mut program: Program) -> Result<Instrumented, Error> {
         let (elf, options) = (image.elf, self.options);
-        let hooks = Hooks::plan(elf, image.relocations)?;
+        let mut hooks = Hooks::plan(elf, image.relocations)?;
+        if !self.adds_tags {
+            hooks.forgo_new_tags();
+        }
         let hazards = CodeHazards {
             uses_gs: program.units.iter().any(|unit| unit.traits.has(Traits::COUNTER_SEGMENT)),
             makes_clone_call: program.units.iter().any(|unit| unit.makes_clone_call),
         };
-        let scheme =
-            if options.atomic { CounterScheme::Atomic } else { choose_scheme(elf, &hooks, options.mode, hazards) };
+        let scheme = if options.atomic || !self.adds_tags {
+            CounterScheme::Atomic
+        } else {
+            choose_scheme(elf, &hooks, options.mode, hazards)
+        };
         select(&mut program, options)?;
         annotate::spare_probe_arguments(&mut program, elf, &I::ABI);
 

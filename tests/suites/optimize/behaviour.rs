@@ -38,6 +38,8 @@ fn stock_programs_do_much_that_their_profile_never_saw() {
                   trap 'echo caught' USR1; kill -USR1 $$; f; echo $((7 ** 9)); ( echo ${unset?} ) 2>&- || echo failed";
     let runs = [
         ("bash", "-c :", "script"),
+        ("perl", "-e 1", r#"-ne 'print join ",", sort map { s/(\w)(\w*)/\U$1\E$2/r } split' script"#),
+        ("zstd", "--version", "-19 -c script | ./zstd -d"),
         ("busybox", "true", "awk '{ for (i = 1; i <= NF; i++) n += length($i) } END { print n / NR }' script"),
     ];
     for (name, training, work) in runs {

@@ -116,11 +116,19 @@ fn tables_stay_read_only_without_section_headers() {
 }
 
 #[test]
-fn a_library_whose_relro_is_full_is_refused() {
+fn a_library_whose_relro_is_full_counts_without_hooks() {
     let sandbox = sandbox!();
     sandbox.write("full.c", r#"char fill[3900] __attribute__((section(".data.rel.ro"))) = {1}; void work() {}"#);
     sandbox.run(&format!("{LLD} -shared -fPIC -nostartfiles -Wl,-z,separate-code full.c -o old.so"));
-    assert!(sandbox.refusal("bolt-web-cli instrument old.so -o new.so").contains("RELRO pages have no room"));
+    sandbox.write("user.c", "void work(void); int main(void) { work(); work(); }");
+    for mode in ["edges", "trace"] {
+        let said = sandbox.run(&format!(
+            "rm -rf profiles; bolt-web-cli instrument old.so -o new.so --mode {mode} 2>&1; gcc user.c ./new.so; ./a.out"
+        ));
+        assert!(said.contains("never marked finished"), "{said}");
+        assert!(!sandbox.run("bolt-web-cli check new.so").contains("outside-relro"));
+        assert_eq!(bolt_web_tests::calls(&sandbox.report("old.so"), "work"), Some(2));
+    }
 }
 
 #[test]

@@ -170,7 +170,7 @@ pub struct Table {
     /// How an entry is extended, and how far it is shifted, before it is added to the base.
     pub signed: bool,
     pub shift: u8,
-    /// One for each entry. The table may in truth be longer, so its reader must check the index.
+    /// One for each entry. Unless it is bounded the table may in truth be longer, and its reader must check the index.
     pub targets: Vec<Onward>,
     /// The original code keeps the index within `targets`, which makes that check needless.
     pub is_bounded: bool,
@@ -188,7 +188,7 @@ pub struct Table {
 
 impl IndirectJump {
     /// Whether its copy can never go on in the original code.
-    fn is_closed(&self) -> bool {
+    pub(crate) fn is_closed(&self) -> bool {
         let is_block = |onward: &Onward| onward.block().is_some();
         matches!(self, Self::Table(table) if table.is_bounded && table.targets.iter().all(is_block))
     }

@@ -11,7 +11,8 @@
 //!
 //! We run the jump's block, and the range check before it, on symbols. The table's address and the arithmetic from
 //! entry to target must be proven. Its length need not be, and often cannot, as a compiler that knows the range leaves
-//! the check out. So the copy checks the index itself, and past the entries found here goes on in the original code.
+//! the check out. So unless `bounds.rs` proves it, the copy checks the index itself, and past the entries found here
+//! goes on in the original code.
 
 use bolt_web_isa::{Memory, Operation, Register, Registers, TableIndex, Traits};
 

@@ -30,7 +30,7 @@ impl Extension<'_> {
     }
 
     /// Puts `bytes` in RELRO, or in a new writable segment if the file has no such protection.
-    pub(super) fn protect(&mut self, what: &str, label: Label, bytes: Vec<u8>) -> Result<Address, Error> {
+    pub(super) fn protect(&mut self, what: &'static str, label: Label, bytes: Vec<u8>) -> Result<Address, Error> {
         let (elf, word) = (self.elf, self.elf.format.word_size() as u64);
         let Some(range) = elf.relro() else { return self.append(WRITABLE, label, word, 0, bytes) };
         let size = bytes.len() as u64;
@@ -39,12 +39,7 @@ impl Extension<'_> {
             let below = || self.room_below(load, size).filter(|_| load.address == range.start);
             Some((load.address, below().or_else(|| self.room_above(load, size, range.end))?))
         });
-        let Some((load, address)) = found else {
-            return Err(Error::Refused(format!(
-                "it needs a longer {what}, for which its RELRO pages have no room; \
-                 link it with the C library's start files, which bring the entries that it lacks"
-            )));
-        };
+        let (load, address) = found.ok_or(Error::NoProtectedRoom(what))?;
         self.inserted.push((load, Part::new(label, address, vec![bytes])));
         Ok(address)
     }

@@ -307,7 +307,11 @@ impl Emit for X86_64 {
             wide(code, LOAD_SIGNED_32, register.0, Operand::Memory(entry));
             (register, base, load.clone)
         };
-        wide(code, ADD_TO_REGISTER, register.0, Operand::Register(base));
+        if load.free.dead.has_all(FLAGS) {
+            wide(code, ADD_TO_REGISTER, register.0, Operand::Register(base));
+        } else {
+            wide(code, LEA, register.0, Operand::Memory(indexed(Some(base), register, 0)));
+        }
         Some(TableRead { register: Some(register), format: EntryFormat::Relative(origin) })
     }
 

@@ -119,6 +119,15 @@ impl Hooks {
         Ok(Self { start, takes_exit_function: is_static && glibc, displaced_init, displaced_fini, glibc, init, fini })
     }
 
+    /// Keeps only the hooks that displace a pointer. Probes start the run by themselves.
+    pub fn forgo_new_tags(&mut self) {
+        for (hook, displaced) in [(&mut self.init, self.displaced_init), (&mut self.fini, self.displaced_fini)] {
+            if *hook == Hook::NewArray || *hook == Hook::Tag && displaced.is_none() {
+                *hook = Hook::None;
+            }
+        }
+    }
+
     pub fn fini_name(&self) -> &'static str {
         match self.fini {
             Hook::Tag => "DT_FINI",
@@ -135,7 +144,7 @@ impl Hooks {
     /// What the user should know if there is no fini hook.
     pub fn fini_warning(&self) -> Option<&'static str> {
         (self.fini == Hook::None && !self.takes_exit_function).then_some(
-            "this static program is not glibc's, and no fini array with a usable slot can be found in it: \
+            "the file has no fini function or usable fini-array slot, and none can be added: \
              its runs will be counted, but never marked finished",
         )
     }

@@ -160,7 +160,9 @@ impl Optimize<'_> {
         let alignment = |copy: usize| moved[copy].alignment;
         let layout = Layout::new(&copies.units, function_order(program, &copies, &moved), start, alignment);
         // The kernel uses a huge page only where the segment fills it.
-        let hot_end = start + copies.units.iter().map(|copy| copy.size(Section::Main)).sum::<u64>();
+        let hot_ends =
+            copies.units.iter().zip(&layout.placements).map(|(copy, it)| it.sections[0] + copy.size(Section::Main));
+        let hot_end = hot_ends.fold(start, u64::max);
         let code_end =
             if huge_pages { layout.code_end.max(hot_end.next_multiple_of(HUGE_PAGE)) } else { layout.code_end };
         let tables_address = code_end.next_multiple_of(out.page_size());
