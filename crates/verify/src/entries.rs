@@ -70,7 +70,7 @@ impl Entries {
             self.hops_from(place).first().is_some_and(|hop| hop.address <= place)
                 && !self.copies.contains_key(&place)
                 // Compilers point branches that cannot be taken at the padding after a function.
-                && !files.old.decode::<C>(place).is_none_or(|padding| matches!(padding.flow, Flow::Idle | Flow::Trap))
+                && !files.old.decode::<C>(place).is_none_or(|padding| matches!(padding.flow(), Flow::Idle | Flow::Trap))
         };
         Problem::Overwritten.unless(place != new || !is_sure || !is_overwritten())
     }
@@ -80,8 +80,8 @@ impl Entries {
 #[inline]
 pub fn same_places<C: Cpu>(files: &Files<'_>, address: u64) -> impl Iterator<Item = u64> {
     let step = |&address: &u64| match files.old.decode::<C>(address)? {
-        idle if idle.flow == Flow::Idle => Some(idle.end(address)),
-        jump => (jump.flow == Flow::Jump).then_some(jump.target),
+        idle if idle.flow() == Flow::Idle => Some(idle.end(address)),
+        jump => (jump.flow() == Flow::Jump).then_some(jump.target),
     };
     // `successors` looks one ahead, and the first place is nearly always the one.
     let later = std::iter::once(address).flat_map(move |first| successors(step(&first), step));
@@ -97,9 +97,9 @@ pub fn leave<C: Cpu>(files: &Files<'_>, entry: u64, mut visit: impl FnMut(Hop)) 
     let (mut address, mut depth) = (first, 0_i16);
     for _ in 0..MOST_HOPS {
         let Some(hop) = C::decode_added(files.new.code(address), usize::MAX, address) else { break };
-        visit(Hop { address, first, length: hop.length, depth });
-        depth = depth.wrapping_add(hop.growth);
-        address = match hop.flow {
+        visit(Hop { address, first, length: hop.length(), depth });
+        depth = depth.wrapping_add(hop.growth());
+        address = match hop.flow() {
             Flow::Jump if files.old.elf.load_at(Address(hop.target)).is_none() => {
                 return Ok((hop.target, depth.wrapping_add(pushed)));
             }
@@ -117,11 +117,11 @@ fn skip_repeated<C: Cpu>(files: &Files<'_>, entry: u64) -> (u64, i16) {
     let (mut address, mut pushed) = (entry, 0_i16);
     while let (old, new) = (files.old.code(address), files.new.code(address))
         && let Some(instruction) = C::decode_added(old, usize::MAX, address)
-        && let bytes = &old[..instruction.length.into()]
+        && let bytes = &old[..instruction.length().into()]
         && new.starts_with(bytes)
         && C::may_repeat(bytes)
     {
-        (address, pushed) = (instruction.end(address), pushed.wrapping_add(instruction.growth));
+        (address, pushed) = (instruction.end(address), pushed.wrapping_add(instruction.growth()));
     }
     (address, pushed)
 }

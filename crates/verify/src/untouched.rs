@@ -46,8 +46,9 @@ pub fn check<C: Cpu>(files: &Files<'_>, entries: &Entries, witness: &Witness) ->
 fn check_retargeted<C: Cpu>(files: &Files<'_>, entries: &Entries, address: u64) -> Result<Range<u64>, Problem> {
     let old = files.old.decode::<C>(address).ok_or(Problem::Transfer)?;
     let new = files.new.decode::<C>(address).ok_or(Problem::Transfer)?;
-    let is_direct = matches!(old.flow, Flow::Call | Flow::Jump | Flow::Branch);
-    Problem::Transfer.unless(is_direct && (old.flow, old.length, old.detail) == (new.flow, new.length, new.detail))?;
+    let is_direct = matches!(old.flow(), Flow::Call | Flow::Jump | Flow::Branch);
+    Problem::Transfer
+        .unless(is_direct && (old.flow(), old.length(), old.detail()) == (new.flow(), new.length(), new.detail()))?;
     entries.check_exit::<C>(files, old.target, new.target, true).map_err(|_| Problem::Transfer)?;
     Ok(address..old.end(address))
 }

@@ -39,13 +39,13 @@ impl Transfer {
             Some((address, files.old.decode::<C>(address)?))
         };
         let (first, instruction) = next(old)?;
-        let is_call = matches!(instruction.flow, Flow::Call | Flow::IndirectCall);
-        let start = if instruction.flow == Flow::Call { next(instruction.target)?.0 } else { first };
+        let is_call = matches!(instruction.flow(), Flow::Call | Flow::IndirectCall);
+        let start = if instruction.flow() == Flow::Call { next(instruction.target)?.0 } else { first };
         let address = start + C::stub_number_length(files.old.code(start));
         let indirect = files.old.decode::<C>(address)?;
-        let bytes = &files.old.code(address)[..indirect.length.into()];
+        let bytes = &files.old.code(address)[..indirect.length().into()];
         let operand = C::operand(Located { address, bytes })?;
-        let is_transfer = match (indirect.flow, operand) {
+        let is_transfer = match (indirect.flow(), operand) {
             (Flow::IndirectJump, Operand::Slot(_)) => true,
             (flow, _) => matches!(flow, Flow::IndirectJump | Flow::IndirectCall) && address == first,
         };

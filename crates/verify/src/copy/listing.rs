@@ -13,6 +13,8 @@ pub struct Listing {
     /// In address order within a part.
     pub nodes: Vec<Node>,
     pub parts: Vec<Part>,
+    /// For each byte of each part, the node that starts there. Where none does, it holds anything.
+    node_at: Vec<u32>,
 }
 
 pub struct Part {
@@ -20,6 +22,8 @@ pub struct Part {
     pub original: u64,
     pub addresses: Range<u64>,
     pub nodes: Range<usize>,
+    /// Where its bytes start in `node_at`.
+    first_byte: usize,
 }
 
 /// A run of copied instructions, or one instruction of any other kind.
@@ -29,8 +33,8 @@ pub struct Node {
     pub origin: u64,
     pub size: u32,
     pub role: Role,
-    /// How far added code has lowered the stack pointer before it, once a walk has come here.
-    pub depth: Cell<Option<i16>>,
+    /// How far added code has lowered the stack pointer before it.
+    pub depth: Cell<i16>,
     pub instruction: Instruction,
 }
 
@@ -47,6 +51,9 @@ pub enum Role {
 }
 
 impl Node {
+    /// The depth of a node that no walk has come to.
+    pub const UNREACHED: i16 = i16::MIN;
+
     pub fn end(&self) -> u64 {
         self.address + u64::from(self.size)
     }
@@ -62,7 +69,7 @@ impl Listing {
     pub fn read<C: Cpu>(&mut self, files: &Files<'_>, unit: Unit<'_>) -> Result<(), Fault> {
         self.nodes.clear();
         self.parts.clear();
-        let mut spans = unit.span_reader();
+        let (mut spans, mut first_byte) = (unit.span_reader(), 0);
         for &start in unit.parts {
             let (first, mut original) = (self.nodes.len(), None);
             let mut new = Located { address: start, bytes: files.new.code(start) };
@@ -71,8 +78,19 @@ impl Listing {
                 self.read_span::<C>(files, span, new).map_err(|problem| problem.at(original, new.address))?;
                 new = skip(new, span.size as usize);
             }
-            let part = |original| Part { original, addresses: start..new.address, nodes: first..self.nodes.len() };
-            self.parts.extend(original.map(part));
+            let Some(original) = original else { continue };
+            self.parts.push(Part {
+                original,
+                addresses: start..new.address,
+                nodes: first..self.nodes.len(),
+                first_byte,
+            });
+            let end = first_byte + (new.address - start) as usize;
+            self.node_at.resize(self.node_at.len().max(end), 0);
+            for (node, index) in self.nodes[first..].iter().zip(first as u32..) {
+                self.node_at[first_byte + (node.address - start) as usize] = index;
+            }
+            first_byte = end;
         }
         self.parts.sort_unstable_by_key(|part| part.addresses.start);
         Ok(())
@@ -82,35 +100,33 @@ impl Listing {
     #[inline]
     pub fn find(&self, address: u64) -> Option<usize> {
         let part = self.parts.get(self.parts.partition_point(|part| part.addresses.end <= address))?;
-        let nodes = &self.nodes[part.nodes.clone()];
-        let found =
-            part.addresses.contains(&address).then(|| nodes.binary_search_by_key(&address, |node| node.address));
-        Some(part.nodes.start + found?.ok()?)
+        let index = self.node_at[part.first_byte + address.checked_sub(part.addresses.start)? as usize] as usize;
+        self.nodes.get(index).is_some_and(|node| node.address == address).then_some(index)
     }
 
     #[inline]
     fn read_span<C: Cpu>(&mut self, files: &Files<'_>, span: Span, new: Located<'_>) -> Result<(), Problem> {
         let size = span.size as usize;
         let bytes = new.bytes.get(..size).ok_or(Problem::Undecodable)?;
-        let mut add = |address, size: usize, role, instruction| {
-            let depth = Cell::new((role != Role::Added).then_some(0));
-            self.nodes.push(Node { address, origin: span.original, size: size as u32, role, depth, instruction });
+        let node = |address, size: usize, role, instruction| {
+            let depth = Cell::new(if role == Role::Added { Node::UNREACHED } else { 0 });
+            Node { address, origin: span.original, size: size as u32, role, depth, instruction }
         };
         let (mut offset, mut role) = (0, Role::Added);
         if span.kind != SpanKind::Inserted {
             let old = Located { address: span.original, bytes: files.old.code(span.original) };
             if span.kind == SpanKind::Copied {
                 let last = check_copied::<C>(old, Located { bytes, ..new }).ok_or(Problem::Instruction)?;
-                add(new.address, size, Role::Copied, last);
+                self.nodes.push(node(new.address, size, Role::Copied, last));
                 return Ok(());
             }
             let original = C::decode(old.bytes, old.address).ok_or(Problem::Undecodable)?;
             // A call to the next instruction is made for the sake of its return address.
-            if original.flow == Flow::Relative
-                || (original.flow, original.target) == (Flow::Call, original.end(old.address))
+            if original.flow() == Flow::Relative
+                || (original.flow(), original.target) == (Flow::Call, original.end(old.address))
             {
                 offset = C::restates(old, Located { bytes, ..new }).ok_or(Problem::Instruction)?;
-                add(new.address, offset, Role::Restated, original);
+                self.nodes.push(node(new.address, offset, Role::Restated, original));
             } else {
                 role = Role::StandIn;
             }
@@ -118,8 +134,8 @@ impl Listing {
         while offset < size {
             let Located { address, bytes } = skip(new, offset);
             let instruction = C::decode_added(bytes, size - offset, address).ok_or(Problem::Undecodable)?;
-            add(address, instruction.length.into(), role, instruction);
-            (offset, role) = (offset + usize::from(instruction.length), Role::Added);
+            self.nodes.push(node(address, instruction.length().into(), role, instruction));
+            (offset, role) = (offset + usize::from(instruction.length()), Role::Added);
         }
         Problem::Undecodable.unless(offset == size)
     }
@@ -138,11 +154,11 @@ fn check_copied<C: Cpu>(old: Located<'_>, new: Located<'_>) -> Option<Instructio
     let mut offset = 0;
     loop {
         let instruction = C::decode(&old.bytes[offset..], old.address + offset as u64)?;
-        let end = offset + usize::from(instruction.length);
-        if !matches!(instruction.flow, Flow::Next | Flow::Idle | Flow::Trap) {
+        let end = offset + usize::from(instruction.length());
+        if !matches!(instruction.flow(), Flow::Next | Flow::Idle | Flow::Trap) {
             let bytes = new.bytes.get(offset..end)?;
             let operand = |code: Located<'_>| C::operand(Located { address: code.address + offset as u64, bytes });
-            if !matches!(instruction.flow, Flow::IndirectJump | Flow::IndirectCall) || operand(old) != operand(new) {
+            if !matches!(instruction.flow(), Flow::IndirectJump | Flow::IndirectCall) || operand(old) != operand(new) {
                 return None;
             }
         }

@@ -47,7 +47,7 @@ impl<'a, C: Cpu> Walk<'a, C> {
         let distance = (table.address.wrapping_sub(table.base) as u32).to_le_bytes();
         self.listing.nodes[first..].iter().take_while(|node| code.contains(&node.address)).any(|node| {
             if table.base == table.address {
-                (node.instruction.flow, node.instruction.target) == (Flow::Relative, table.address)
+                (node.instruction.flow(), node.instruction.target) == (Flow::Relative, table.address)
             } else {
                 self.code_of(node).bytes.ends_with(&distance)
             }

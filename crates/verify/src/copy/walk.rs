@@ -90,11 +90,11 @@ impl<'a, C: Cpu> Walk<'a, C> {
     #[inline]
     pub fn check_ways_out(&mut self, index: usize) -> Result<(), Problem> {
         let node = &self.listing.nodes[index];
-        let (size, flow) = match (node.role, node.instruction.flow) {
+        let (size, flow) = match (node.role, node.instruction.flow()) {
             (Role::Added, _) | (Role::Copied, Flow::IndirectJump) => return Ok(()),
             (Role::StandIn, _) => return self.check_stand_in(index),
             (Role::Copied, flow) => (node.size, flow),
-            (Role::Restated, _) => (node.instruction.length.into(), Flow::Next),
+            (Role::Restated, _) => (node.instruction.length().into(), Flow::Next),
         };
         let may_not_return = matches!(flow, Flow::Trap | Flow::IndirectCall);
         let state = State { old: node.origin + u64::from(size), may_not_return, ..State::default() };
@@ -126,12 +126,12 @@ impl<'a, C: Cpu> Walk<'a, C> {
         let node = &self.listing.nodes[index];
         let (old, new) = (self.files.old.decode::<C>(node.origin).ok_or(Problem::Undecodable)?, node.instruction);
         let at = |old| State { old, ..State::default() };
-        match old.flow {
+        match old.flow() {
             Flow::Branch => {
                 let (taken, passed) = match () {
-                    () if new.flow != Flow::Branch => return Err(Problem::Condition),
-                    () if new.detail == old.detail => (old.target, old.end(node.origin)),
-                    () if Some(new.detail) == C::opposite(old.detail) => (old.end(node.origin), old.target),
+                    () if new.flow() != Flow::Branch => return Err(Problem::Condition),
+                    () if new.detail() == old.detail() => (old.target, old.end(node.origin)),
+                    () if Some(new.detail()) == C::opposite(old.detail()) => (old.end(node.origin), old.target),
                     () => return Err(Problem::Condition),
                 };
                 self.walk(Start::At(new.target, index), at(taken))?;
@@ -152,10 +152,10 @@ impl<'a, C: Cpu> Walk<'a, C> {
         let effect = C::effect(self.code_of(test));
         let is_compared = matches!(effect, Effect::Compare(Operand::Register(_), Operand::Number(it)) if it == case);
         let leaves_unless_equal =
-            branch.instruction.flow == Flow::Branch && C::opposite(branch.instruction.detail) == C::EQUAL;
+            branch.instruction.flow() == Flow::Branch && C::opposite(branch.instruction.detail()) == C::EQUAL;
         Problem::Table
             .unless(is_compared && leaves_unless_equal && self.case_at(branch.instruction.target).is_none())?;
-        branch.depth.set(Some(0));
+        branch.depth.set(0);
         let state = State { old: test.origin, ..State::default() };
         self.walk(Start::At(branch.instruction.target, index), state)?;
         self.walk_on(index + 1, state)
@@ -203,7 +203,7 @@ impl<'a, C: Cpu> Walk<'a, C> {
         let mut taken = 0;
         while let Some(&(index, state)) = self.paths.forks.get(taken) {
             let branch = self.listing.nodes[index].instruction;
-            let state = State { guard: state.guard.given::<C>(Some(branch.detail)), ..state };
+            let state = State { guard: state.guard.given::<C>(Some(branch.detail())), ..state };
             has_ended |= match self.go_to(branch.target, index, &state, idle_at)? {
                 Some(next) => self.follow(next, state, idle_at, &mut steps)?,
                 None => true,
@@ -229,21 +229,21 @@ impl<'a, C: Cpu> Walk<'a, C> {
             *steps += 1;
             Problem::Destination.unless(*steps < MOST_STEPS)?;
             let node = &self.listing.nodes[index];
-            Problem::Stack.unless(node.depth.replace(Some(state.depth)).is_none_or(|depth| depth == state.depth))?;
+            Problem::Stack.unless([Node::UNREACHED, state.depth].contains(&node.depth.replace(state.depth)))?;
             let (instruction, mut next) = (node.instruction, node.end());
-            match instruction.flow {
+            match instruction.flow() {
                 Flow::Next | Flow::Idle | Flow::Relative => {
                     if let Some(transfer) = self.watched {
                         let effect = C::effect(self.code_of(node));
                         state.guard.note(effect, transfer, state.depth, self.files.has_fixed_address());
                     }
-                    state.depth = state.depth.wrapping_add(instruction.growth);
+                    state.depth = state.depth.wrapping_add(instruction.growth());
                 }
                 Flow::Jump => next = instruction.target,
                 Flow::Branch if self.paths.forks.contains(&(index, state)) => return Ok(false),
                 Flow::Branch => {
                     self.paths.forks.push((index, state));
-                    state.guard = state.guard.given::<C>(C::opposite(instruction.detail));
+                    state.guard = state.guard.given::<C>(C::opposite(instruction.detail()));
                 }
                 Flow::Call if self.runtime.contains(&instruction.target) => {}
                 Flow::Call | Flow::IndirectCall => state = self.call(node, &state)?,
@@ -298,12 +298,12 @@ impl<'a, C: Cpu> Walk<'a, C> {
     fn call(&self, node: &Node, state: &State) -> Result<State, Problem> {
         Problem::Stack.unless(state.depth == 0)?;
         let (old, new) = (self.files.old.decode::<C>(state.old).ok_or(Problem::Transfer)?, node.instruction);
-        let is_call = matches!(old.flow, Flow::Call | Flow::IndirectCall);
-        Problem::Transfer.unless(is_call && node.origin == state.old && old.detail == new.detail)?;
-        if new.flow == Flow::IndirectCall {
+        let is_call = matches!(old.flow(), Flow::Call | Flow::IndirectCall);
+        Problem::Transfer.unless(is_call && node.origin == state.old && old.detail() == new.detail())?;
+        if new.flow() == Flow::IndirectCall {
             self.match_operand(node, state, true)?;
         } else {
-            let callee = self.known_target(state, true).or((old.flow == Flow::Call).then_some(old.target));
+            let callee = self.known_target(state, true).or((old.flow() == Flow::Call).then_some(old.target));
             let reached = self.entries.check_exit::<C>(self.files, callee.ok_or(Problem::Transfer)?, new.target, true);
             reached.map_err(|problem| problem.or_if_astray(Problem::Transfer))?;
         }

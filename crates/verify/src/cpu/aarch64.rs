@@ -44,12 +44,11 @@ impl Cpu for AArch64 {
         let word = word_at(bytes, 0)?;
         // Where indirect calls need a landing pad, a long call sets the link register by hand, and jumps.
         if word == 0x1000_0080 | LINK
-            && let Some(jump) = long_form(&bytes[4..], address + 4).filter(|jump| jump.flow == Flow::Jump)
+            && let Some(jump) = long_form(&bytes[4..], address + 4).filter(|jump| jump.flow() == Flow::Jump)
         {
             return Some(Instruction::new(16, Flow::Call).to(jump.target).with(LINK));
         }
-        long_form(bytes, address)
-            .or_else(|| Some(Instruction { growth: growth(word), ..Self::decode(bytes, address)? }))
+        long_form(bytes, address).or_else(|| Some(Self::decode(bytes, address)?.growing(growth(word))))
     }
 
     fn restates(old: Located<'_>, new: Located<'_>) -> Option<usize> {
@@ -57,7 +56,7 @@ impl Cpu for AArch64 {
         if word & 0x3b00_0000 == 0x1800_0000 {
             return restates_literal(word, original.target, new);
         }
-        let to = if original.flow == Flow::Call { LINK } else { register(word) };
+        let to = if original.flow() == Flow::Call { LINK } else { register(word) };
         let (register, value, length) = put_together(new.bytes, new.address)?;
         ((register, value) == (to, original.target)).then_some(length)
     }

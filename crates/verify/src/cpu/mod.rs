@@ -6,6 +6,8 @@ mod riscv64;
 mod tests;
 mod x86_64;
 
+use std::num::NonZeroU64;
+
 pub use aarch64::AArch64;
 pub use riscv64::RiscV64;
 pub use x86_64::X86_64;
@@ -64,16 +66,12 @@ pub struct Located<'a> {
     pub bytes: &'a [u8],
 }
 
+/// Is two words, so that it stays in registers. With a field for each fact, copying it took a third of all the time.
 #[derive(Clone, Copy, Debug)]
 pub struct Instruction {
     /// Where a direct branch goes, or what [`Flow::Relative`] refers to.
     pub target: u64,
-    /// What a branch tests, or a call's link register.
-    pub detail: u32,
-    /// How far it lowers the stack pointer, if it is added code.
-    pub growth: i16,
-    pub length: u8,
-    pub flow: Flow,
+    facts: NonZeroU64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,20 +92,62 @@ pub enum Flow {
 }
 
 impl Instruction {
-    const fn new(length: u8, flow: Flow) -> Self {
-        Self { target: 0, detail: 0, growth: 0, length, flow }
+    #[inline]
+    fn new(length: u8, flow: Flow) -> Self {
+        Self { target: 0, facts: NonZeroU64::MIN | (flow as u64) << 4 | u64::from(length) << 8 }
     }
 
-    const fn to(self, target: u64) -> Self {
+    #[inline]
+    fn to(self, target: u64) -> Self {
         Self { target, ..self }
     }
 
-    const fn with(self, detail: u32) -> Self {
-        Self { detail, ..self }
+    #[inline]
+    fn growing(self, growth: i16) -> Self {
+        Self { facts: self.facts | u64::from(growth.cast_unsigned()) << 16, ..self }
     }
 
-    pub fn end(&self, address: u64) -> u64 {
-        address.wrapping_add(self.length.into())
+    #[inline]
+    fn with(self, detail: u32) -> Self {
+        Self { facts: self.facts | u64::from(detail) << 32, ..self }
+    }
+
+    #[inline]
+    pub fn flow(self) -> Flow {
+        use Flow::*;
+        match self.facts.get() as u8 >> 4 {
+            0 => Next,
+            1 => Idle,
+            2 => Trap,
+            3 => Relative,
+            4 => Jump,
+            5 => Branch,
+            6 => Call,
+            7 => IndirectJump,
+            _ => IndirectCall,
+        }
+    }
+
+    #[inline]
+    pub fn length(self) -> u8 {
+        (self.facts.get() >> 8) as u8
+    }
+
+    /// How far it lowers the stack pointer, if it is added code.
+    #[inline]
+    pub fn growth(self) -> i16 {
+        (self.facts.get() >> 16) as i16
+    }
+
+    /// What a branch tests, or a call's link register.
+    #[inline]
+    pub fn detail(self) -> u32 {
+        (self.facts.get() >> 32) as u32
+    }
+
+    #[inline]
+    pub fn end(self, address: u64) -> u64 {
+        address.wrapping_add(self.length().into())
     }
 }
 

@@ -48,14 +48,14 @@ impl Cpu for RiscV64 {
         if let Some((_, target)) = completed(bytes, address, ADDI) {
             return Some(Instruction::new(8, Flow::Relative).to(target));
         }
-        Some(Instruction { growth: -stack_change(bytes) as i16, ..Self::decode(bytes, address)? })
+        Some(Self::decode(bytes, address)?.growing(-stack_change(bytes) as i16))
     }
 
     /// Each register that the original sets gets its value from an `auipc` and an `addi`.
     fn restates(old: Located<'_>, new: Located<'_>) -> Option<usize> {
         let (word, original) = (word_at(old.bytes, 0)?, Self::decode(old.bytes, old.address)?);
         let first = (word & 0x7f == AUIPC).then(|| (rd(word), upper(word, old.address)));
-        let link = (original.flow == Flow::Call).then_some((original.detail, original.target));
+        let link = (original.flow() == Flow::Call).then_some((original.detail(), original.target));
         first.into_iter().chain(link).try_fold(0, |offset, expected| {
             let bytes = new.bytes.get(offset..)?;
             let is_same = completed(bytes, new.address + offset as u64, ADDI)? == expected;

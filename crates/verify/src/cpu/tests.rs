@@ -12,21 +12,21 @@ fn compare<C: Cpu, D: Decode>(bytes: &[u8]) -> bool {
     let shown = &bytes[..theirs.length.into()];
     let ours = C::decode(bytes, ADDRESS).unwrap_or_else(|| panic!("{shown:02x?} is not decoded"));
     let is_same = match (theirs.flow, theirs.reference) {
-        (isa::Flow::Jump(target), _) => (ours.flow, ours.target) == (Flow::Jump, target),
-        (isa::Flow::Branch(target), _) => (ours.flow, ours.target) == (Flow::Branch, target),
-        (isa::Flow::Call(target), _) => (ours.flow, ours.target) == (Flow::Call, target),
-        (isa::Flow::IndirectCall, _) => ours.flow == Flow::IndirectCall,
-        (isa::Flow::IndirectJump | isa::Flow::Return, _) => ours.flow == Flow::IndirectJump,
-        (isa::Flow::SystemCall | isa::Flow::Trap, _) => ours.flow == Flow::Trap,
+        (isa::Flow::Jump(target), _) => (ours.flow(), ours.target) == (Flow::Jump, target),
+        (isa::Flow::Branch(target), _) => (ours.flow(), ours.target) == (Flow::Branch, target),
+        (isa::Flow::Call(target), _) => (ours.flow(), ours.target) == (Flow::Call, target),
+        (isa::Flow::IndirectCall, _) => ours.flow() == Flow::IndirectCall,
+        (isa::Flow::IndirectJump | isa::Flow::Return, _) => ours.flow() == Flow::IndirectJump,
+        (isa::Flow::SystemCall | isa::Flow::Trap, _) => ours.flow() == Flow::Trap,
         (_, Reference::Address(target) | Reference::Access(target) | Reference::Upper(target))
             if theirs.traits.has(Traits::POSITION_DEPENDENT) =>
         {
-            matches!(ours.flow, Flow::Relative | Flow::Call) && ours.target == target
+            matches!(ours.flow(), Flow::Relative | Flow::Call) && ours.target == target
         }
-        _ if theirs.traits.has(Traits::PADDING) => ours.flow == Flow::Idle,
-        _ => matches!(ours.flow, Flow::Next | Flow::Idle | Flow::Trap),
+        _ if theirs.traits.has(Traits::PADDING) => ours.flow() == Flow::Idle,
+        _ => matches!(ours.flow(), Flow::Next | Flow::Idle | Flow::Trap),
     };
-    assert!(is_same && ours.length == theirs.length, "{shown:02x?}: {ours:x?}, but {theirs:x?}");
+    assert!(is_same && ours.length() == theirs.length, "{shown:02x?}: {ours:x?}, but {theirs:x?}");
     assert!(!theirs.traits.has(Traits::LANDING_PAD) || C::landing_pad(bytes) != 0, "{shown:02x?}");
     true
 }

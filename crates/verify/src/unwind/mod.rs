@@ -117,16 +117,15 @@ impl<'a> Comparer<'a> {
         let Some(new) = &records.new else { return Ok(()) };
         self.run(records.old.as_ref(), new).map_err(|problem| (problem, new.range.start))?;
         let described = records.old.as_ref().map_or(0..0, |old| old.range.clone());
-        for node in nodes {
-            let Some(depth) = node.depth.get() else { continue };
-            let size = described_size(node, &described);
+        for node in nodes.iter().filter(|node| node.depth.get() != Node::UNREACHED) {
+            let (size, depth) = (described_size(node, &described), node.depth.get());
             self.compare::<C>((node.origin, node.address), size, depth).map_err(|problem| (problem, node.address))?;
             // An unwinder stops in code that its FDE does not cover, and must in the copy of that.
             if node.role == Role::Copied && size < node.size.into() {
                 let (rest, stops) = (u64::from(node.size) - size, |_: &Row, new: &Row| {
                     if new.stops_unwinding() { Ok(()) } else { Err((Problem::UnwindRow, node.address)) }
                 });
-                self.rows.compare((node.origin + size, node.address + size), rest, i16::MIN, stops)?;
+                self.rows.compare((node.origin + size, node.address + size), rest, Node::UNREACHED, stops)?;
             }
         }
         Ok(())
@@ -155,11 +154,11 @@ impl<'a> Comparer<'a> {
         for node in nodes {
             let mut addresses = (node.origin, node.address);
             // A call is looked up by the byte before its return address.
-            if node.role != Role::Copied && matches!(node.instruction.flow, Flow::Call | Flow::IndirectCall) {
+            if node.role != Role::Copied && matches!(node.instruction.flow(), Flow::Call | Flow::IndirectCall) {
                 let call = original
                     .memory
                     .decode::<C>(node.origin)
-                    .filter(|it| matches!(it.flow, Flow::Call | Flow::IndirectCall));
+                    .filter(|it| matches!(it.flow(), Flow::Call | Flow::IndirectCall));
                 addresses = (call.map_or(node.origin, |call| call.end(node.origin) - 1), node.end() - 1);
             }
             let compared = sites.compare(addresses, described_size(node, &old.range), 0, &mut compare);

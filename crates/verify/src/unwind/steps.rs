@@ -1,5 +1,7 @@
 //! A value for each address, which changes in steps.
 
+use std::ops::Range;
+
 pub struct Steps<T> {
     /// Each value with the address from which it holds, in order. The first also holds before its address.
     pub steps: Vec<(u64, T)>,
@@ -25,17 +27,18 @@ impl<T> Steps<T> {
         self.steps.push((address, value));
     }
 
-    /// The number of the step at `address`, and where the next starts. There must be one.
+    /// The step at `address`, and the addresses for which it holds. There must be one.
     #[inline]
-    fn seek(&mut self, address: u64) -> (usize, u64) {
-        let end_of = |position: usize| self.steps.get(position + 1).map_or(u64::MAX, |next| next.0);
-        if address >= end_of(self.position) {
-            self.position += 1;
-        }
-        if address >= end_of(self.position.min(self.steps.len() - 1)) || address < self.steps[self.position].0 {
+    fn seek(&mut self, address: u64) -> (&T, Range<u64>) {
+        let range_of = |position: usize| {
+            let start = if position == 0 { 0 } else { self.steps[position].0 };
+            start..self.steps.get(position + 1).map_or(u64::MAX, |next| next.0)
+        };
+        self.position += usize::from(self.steps.get(self.position + 1).is_some_and(|next| next.0 <= address));
+        if !range_of(self.position).contains(&address) {
             self.position = self.steps.partition_point(|step| step.0 <= address).saturating_sub(1);
         }
-        (self.position, end_of(self.position))
+        (&self.steps[self.position].1, range_of(self.position))
     }
 }
 
@@ -43,13 +46,13 @@ impl<T> Steps<T> {
 pub struct Pair<T> {
     pub old: Steps<T>,
     pub new: Steps<T>,
-    /// The two steps that were compared last, and how.
-    last: Option<(usize, usize, i16)>,
+    /// The addresses of the two steps that were compared last, and at what depth.
+    last: (Range<u64>, Range<u64>, i16),
 }
 
 impl<T> Default for Pair<T> {
     fn default() -> Self {
-        Self { old: Steps::default(), new: Steps::default(), last: None }
+        Self { old: Steps::default(), new: Steps::default(), last: Default::default() }
     }
 }
 
@@ -57,13 +60,27 @@ impl<T> Pair<T> {
     pub fn clear(&mut self) {
         self.old.clear();
         self.new.clear();
-        self.last = None;
+        self.last = Default::default();
     }
 
     /// Gives `compare` the two values for each of `size` bytes from `old` and `new`, unless it has just had them at
     /// the same `depth`.
-    #[inline]
+    #[inline(always)]
     pub fn compare<E>(
+        &mut self,
+        (old, new): (u64, u64),
+        size: u64,
+        depth: i16,
+        compare: impl FnMut(&T, &T) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let holds = |range: &Range<u64>, start: u64| (range.start <= start) & (start + size <= range.end);
+        if holds(&self.last.0, old) & holds(&self.last.1, new) & (self.last.2 == depth) {
+            return Ok(());
+        }
+        self.compare_steps((old, new), size, depth, compare)
+    }
+
+    fn compare_steps<E>(
         &mut self,
         (old, new): (u64, u64),
         size: u64,
@@ -72,11 +89,11 @@ impl<T> Pair<T> {
     ) -> Result<(), E> {
         let mut offset = 0;
         while offset < size {
-            let ((old_step, old_end), (new_step, new_end)) = (self.old.seek(old + offset), self.new.seek(new + offset));
-            if self.last.replace((old_step, new_step, depth)) != Some((old_step, new_step, depth)) {
-                compare(&self.old.steps[old_step].1, &self.new.steps[new_step].1)?;
-            }
-            offset = (old_end - old).min(new_end - new);
+            let ((old_value, old_range), (new_value, new_range)) =
+                (self.old.seek(old + offset), self.new.seek(new + offset));
+            compare(old_value, new_value)?;
+            offset = (old_range.end - old).min(new_range.end - new);
+            self.last = (old_range, new_range, depth);
         }
         Ok(())
     }

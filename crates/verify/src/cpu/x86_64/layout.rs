@@ -7,6 +7,8 @@
 //! Every moved instruction comes through here, and which fields it has cannot be predicted. So the usual ones are
 //! measured by table and arithmetic, with no branch.
 
+use std::num::NonZeroU64;
+
 pub const OPERAND_SIZE: u8 = 1;
 pub const ADDRESS_SIZE: u8 = 2;
 pub const FS: u8 = 4;
@@ -26,7 +28,7 @@ const WINDOW: usize = 32;
 /// What an opcode's entry holds: the kind of immediate in its low bits, and these.
 const MODRM: u8 = 0x10;
 const IRREGULAR: u8 = 0x20;
-const NOTABLE: u8 = 0x40;
+const NOTABLE: u8 = 0x80;
 const BYTE: u8 = 1;
 const WORD: u8 = 2;
 const THREE_BYTES: u8 = 3;
@@ -37,20 +39,16 @@ const BY_OPERAND: u8 = 5;
 const WHOLE_OPERAND: u8 = 6;
 const BY_ADDRESS: u8 = 7;
 
+/// One word, with a byte for each of its methods, so that it stays in a register.
 #[derive(Clone, Copy)]
-pub struct Layout {
-    pub prefixes: u8,
-    pub rex: u8,
-    /// Has 0x100 added if it follows 0x0f.
-    pub opcode: u16,
-    /// Is 0xc0, a register, if there is none.
-    pub modrm: u8,
-    /// Where the ModRM byte is, or would be.
-    pub modrm_at: u8,
-    pub immediate_at: u8,
-    pub length: u8,
-    /// It may be a branch, a trap or a no-op.
-    pub is_notable: bool,
+pub struct Layout(NonZeroU64);
+
+/// What comes before the operands.
+#[derive(Clone, Copy)]
+struct Head {
+    prefixes: u8,
+    rex: u8,
+    opcode: u16,
 }
 
 macro_rules! table {
@@ -143,7 +141,7 @@ impl Layout {
     fn near_end(bytes: &[u8]) -> Option<Self> {
         let mut window = [0; WINDOW];
         window[..bytes.len()].copy_from_slice(bytes);
-        Self::in_window(&window, 0, 0).filter(|layout| usize::from(layout.length) <= bytes.len())
+        Self::in_window(&window, 0, 0).filter(|layout| usize::from(layout.length()) <= bytes.len())
     }
 
     #[inline(always)]
@@ -161,29 +159,91 @@ impl Layout {
         let is_escaped = byte(at) == 0x0f;
         at += usize::from(is_escaped);
         let opcode = u16::from(is_escaped) << 8 | u16::from(byte(at));
-        let head = Self { prefixes, rex, opcode, modrm: 0, modrm_at: 0, immediate_at: 0, length: 0, is_notable: false };
+        let head = Head { prefixes, rex, opcode };
         match OPCODES[usize::from(opcode)] {
             IRREGULAR => head.irregular(window, at),
             form => head.completed(window, at + 1, form),
         }
     }
 
+    #[inline]
+    fn byte(self, index: u32) -> u8 {
+        (self.0.get() >> (8 * index)) as u8
+    }
+
+    #[inline]
+    pub fn length(self) -> u8 {
+        self.byte(0)
+    }
+
+    #[inline]
+    pub fn prefixes(self) -> u8 {
+        self.byte(1)
+    }
+
+    /// Whether it may be a branch, a trap or a no-op.
+    #[inline]
+    pub fn is_notable(self) -> bool {
+        self.byte(1) & NOTABLE != 0
+    }
+
+    /// Has 0x100 added if it follows 0x0f.
+    #[inline]
+    pub fn opcode(self) -> u16 {
+        (self.0.get() >> 16) as u16
+    }
+
+    #[inline]
+    pub fn rex(self) -> u8 {
+        self.byte(4)
+    }
+
+    /// Is 0xc0, a register, if there is none.
+    #[inline]
+    pub fn modrm(self) -> u8 {
+        self.byte(5)
+    }
+
+    /// Where the ModRM byte is, or would be.
+    #[inline]
+    pub fn modrm_at(self) -> u8 {
+        self.byte(6)
+    }
+
+    #[inline]
+    pub fn immediate_at(self) -> u8 {
+        self.byte(7)
+    }
+
+    #[inline]
+    pub fn is_relative(self) -> bool {
+        self.modrm() & 0xc7 == 5
+    }
+
+    /// The middle field of the ModRM byte, which may extend the opcode.
+    #[inline]
+    pub fn extension(self) -> u8 {
+        self.modrm() >> 3 & 7
+    }
+}
+
+impl Head {
     /// `at` is just past the opcode.
     #[inline(always)]
-    fn completed(self, window: &[u8; WINDOW], at: usize, form: u8) -> Option<Self> {
+    fn completed(self, window: &[u8; WINDOW], at: usize, form: u8) -> Option<Layout> {
         let (has_modrm, next, sib) = (form & MODRM != 0, window[at % WINDOW], window[(at + 1) % WINDOW]);
         let has_no_base = (next & 0xc7 == 4) & (sib & 7 == 5);
         let operand = (OPERANDS[usize::from(next)] + 4 * u8::from(has_no_base)) * u8::from(has_modrm);
         let immediate = IMMEDIATES[usize::from((form & 7) << 3 | (self.rex & REX_W) >> 1 | self.prefixes & 3)];
-        let (modrm, modrm_at) = (if has_modrm { next } else { 0xc0 }, at as u8);
-        let (immediate_at, is_notable) = (modrm_at + operand, form & NOTABLE != 0);
-        let length = immediate_at + immediate;
-        (usize::from(length) <= LONGEST).then_some(Self { modrm, modrm_at, immediate_at, length, is_notable, ..self })
+        let (modrm, immediate_at) = (if has_modrm { next } else { 0xc0 }, at as u8 + operand);
+        let (length, [low, high]) = (immediate_at + immediate, self.opcode.to_le_bytes());
+        let fields = [length, self.prefixes | form & NOTABLE, low, high, self.rex, modrm, at as u8, immediate_at];
+        NonZeroU64::new(if usize::from(length) <= LONGEST { u64::from_le_bytes(fields) } else { 0 }).map(Layout)
     }
 
     /// `at` is that of the opcode.
     #[inline(never)]
-    fn irregular(self, window: &[u8; WINDOW], at: usize) -> Option<Self> {
+    fn irregular(self, window: &[u8; WINDOW], at: usize) -> Option<Layout> {
         let next = *window.get(at + 1).filter(|_| at < LONGEST)?;
         let vector = |map: u8, size: usize| {
             let form = match (map, window[at + size]) {
@@ -212,19 +272,10 @@ impl Layout {
             0x8f | 0xf6 | 0xf7 | 0x178 => MODRM,
             // A REX byte counts only just before the opcode.
             byte @ ..0x100 if byte & 0xf0 == 0x40 || PREFIXES[usize::from(byte)] != 0 => {
-                return Self::in_window(window, at, self.prefixes);
+                return Layout::in_window(window, at, self.prefixes);
             }
             _ => return None,
         };
         self.completed(window, at + 1, form)
-    }
-
-    pub fn is_relative(self) -> bool {
-        self.modrm & 0xc7 == 5
-    }
-
-    /// The middle field of the ModRM byte, which may extend the opcode.
-    pub fn extension(self) -> u8 {
-        self.modrm >> 3 & 7
     }
 }

@@ -24,16 +24,16 @@ impl Cpu for X86_64 {
     #[inline]
     fn decode_added(bytes: &[u8], _: usize, address: u64) -> Option<Instruction> {
         let layout = Layout::of(bytes)?;
-        Some(Instruction { growth: growth(layout, bytes)?, ..describe(layout, bytes, address)? })
+        Some(describe(layout, bytes, address)?.growing(growth(layout, bytes)?))
     }
 
     fn restates(old: Located<'_>, new: Located<'_>) -> Option<usize> {
         let layout = Layout::of(old.bytes)?;
-        let length = usize::from(layout.length);
-        if layout.opcode == 0xe8 {
+        let length = usize::from(layout.length());
+        if layout.opcode() == 0xe8 {
             return pushes_address(new, old.address + length as u64);
         }
-        let (field, moved) = (usize::from(layout.modrm_at) + 1, new.bytes.get(..length)?);
+        let (field, moved) = (usize::from(layout.modrm_at()) + 1, new.bytes.get(..length)?);
         let is_same = old.bytes[..field] == moved[..field] && old.bytes[field + 4..length] == moved[field + 4..];
         let target = |code: Located<'_>| relative_target(layout, code.bytes, code.address);
         (is_same && target(old) == target(new)).then_some(length)
@@ -49,7 +49,7 @@ impl Cpu for X86_64 {
 
     fn operand(code: Located<'_>) -> Option<Operand> {
         let layout = Layout::of(code.bytes)?;
-        match layout.opcode {
+        match layout.opcode() {
             0xc3 => Some(Operand::Encoded(0)),
             0xc2 => Some(Operand::Encoded(immediate(layout, code.bytes)? as u32)),
             _ => named_by_modrm(layout, code),
@@ -57,13 +57,13 @@ impl Cpu for X86_64 {
     }
 
     fn is_unchecked(bytes: &[u8]) -> bool {
-        Layout::of(bytes).is_some_and(|layout| layout.prefixes & DS != 0)
+        Layout::of(bytes).is_some_and(|layout| layout.prefixes() & DS != 0)
     }
 
     fn may_repeat(bytes: &[u8]) -> bool {
-        Layout::of(bytes).is_some_and(|layout| match layout.opcode {
+        Layout::of(bytes).is_some_and(|layout| match layout.opcode() {
             0x50..=0x57 | LEA => true,
-            0x31 | 0x38..=0x3b | 0x63 | 0x83..=0x85 | 0x89 | 0x8b => layout.modrm >= 0xc0,
+            0x31 | 0x38..=0x3b | 0x63 | 0x83..=0x85 | 0x89 | 0x8b => layout.modrm() >= 0xc0,
             _ => bytes == ENDBR64,
         })
     }
@@ -75,9 +75,9 @@ impl Cpu for X86_64 {
 
     fn effect(code: Located<'_>) -> Effect {
         let effect = |layout: Layout| {
-            let (register, other) = (layout.extension() | (layout.rex & 4) << 1, named_by_modrm(layout, code)?);
+            let (register, other) = (layout.extension() | (layout.rex() & 4) << 1, named_by_modrm(layout, code)?);
             let number = || Some(Operand::Number(immediate(layout, code.bytes)?.cast_unsigned()));
-            Some(match (layout.opcode, layout.rex & REX_W != 0, other) {
+            Some(match (layout.opcode(), layout.rex() & REX_W != 0, other) {
                 (0x8b, true, from) => Effect::Load { to: register, from },
                 (0x89, true, Operand::Register(to)) => Effect::Load { to, from: Operand::Register(register) },
                 (LEA, true, Operand::Slot(address)) => Effect::Address { to: register, address },
@@ -94,32 +94,32 @@ impl Cpu for X86_64 {
 
 #[inline(always)]
 fn describe(layout: Layout, bytes: &[u8], address: u64) -> Option<Instruction> {
-    let of = |flow| Some(Instruction::new(layout.length, flow));
-    if !(layout.is_notable | layout.is_relative()) {
+    let of = |flow| Some(Instruction::new(layout.length(), flow));
+    if !(layout.is_notable() | layout.is_relative()) {
         return of(Flow::Next);
     }
     // Vendors disagree on what an operand-size prefix does to a branch.
-    let is_narrow = layout.prefixes & OPERAND_SIZE != 0 && layout.rex & REX_W == 0;
+    let is_narrow = layout.prefixes() & OPERAND_SIZE != 0 && layout.rex() & REX_W == 0;
     let transfer = |flow| of(flow).filter(|_| !is_narrow);
     let direct = |flow, detail: u16| {
-        let target = address.wrapping_add(layout.length.into()).wrapping_add_signed(immediate(layout, bytes)?);
+        let target = address.wrapping_add(layout.length().into()).wrapping_add_signed(immediate(layout, bytes)?);
         Some(transfer(flow)?.to(target).with(detail.into()))
     };
-    match layout.opcode {
-        0x70..=0x7f | 0x180..=0x18f => direct(Flow::Branch, 0x70 | layout.opcode & 0xf),
+    match layout.opcode() {
+        0x70..=0x7f | 0x180..=0x18f => direct(Flow::Branch, 0x70 | layout.opcode() & 0xf),
         0xe8 => direct(Flow::Call, 0),
         0xe9 | 0xeb => direct(Flow::Jump, 0),
-        0xe0..=0xe3 => direct(Flow::Branch, layout.opcode | u16::from(layout.prefixes & ADDRESS_SIZE) << 8),
+        0xe0..=0xe3 => direct(Flow::Branch, layout.opcode() | u16::from(layout.prefixes() & ADDRESS_SIZE) << 8),
         // `xbegin`
-        0xc7 if layout.modrm == 0xf8 => direct(Flow::Branch, 0xc7),
+        0xc7 if layout.modrm() == 0xf8 => direct(Flow::Branch, 0xc7),
         0xc2 | 0xc3 => transfer(Flow::IndirectJump),
         0xff if layout.extension() == 2 => transfer(Flow::IndirectCall),
         0xff if layout.extension() == 4 => transfer(Flow::IndirectJump),
         0xff if matches!(layout.extension(), 3 | 5) => None,
         0xcc | 0xcd | 0xf1 | 0xf4 | 0x105 | 0x10b | 0x1b9 | 0x1ff => of(Flow::Trap),
-        _ if layout.is_relative() && layout.prefixes & ADDRESS_SIZE != 0 => None,
+        _ if layout.is_relative() && layout.prefixes() & ADDRESS_SIZE != 0 => None,
         _ if layout.is_relative() => Some(of(Flow::Relative)?.to(relative_target(layout, bytes, address)?)),
-        0x90 if layout.rex & 1 == 0 && layout.prefixes & REPEAT == 0 => of(Flow::Idle),
+        0x90 if layout.rex() & 1 == 0 && layout.prefixes() & REPEAT == 0 => of(Flow::Idle),
         0x11f => of(Flow::Idle),
         0x11e if bytes.starts_with(ENDBR64) => of(Flow::Idle),
         _ => of(Flow::Next),
@@ -138,21 +138,21 @@ fn number(bytes: &[u8], start: u8, end: u8) -> Option<i64> {
 
 #[inline]
 fn immediate(layout: Layout, bytes: &[u8]) -> Option<i64> {
-    number(bytes, layout.immediate_at, layout.length)
+    number(bytes, layout.immediate_at(), layout.length())
 }
 
 #[inline]
 fn relative_target(layout: Layout, bytes: &[u8], address: u64) -> Option<u64> {
-    let displacement = number(bytes, layout.modrm_at + 1, layout.modrm_at + 5)?;
-    Some(address.wrapping_add(layout.length.into()).wrapping_add_signed(displacement))
+    let displacement = number(bytes, layout.modrm_at() + 1, layout.modrm_at() + 5)?;
+    Some(address.wrapping_add(layout.length().into()).wrapping_add_signed(displacement))
 }
 
 /// Gives the same for all encodings of one operand.
 fn named_by_modrm(layout: Layout, code: Located<'_>) -> Option<Operand> {
     const NONE: u8 = 16;
-    let (mode, low) = (layout.modrm >> 6, layout.modrm & 7);
-    let extended = |low: u8, bit: u8| low | (layout.rex >> bit & 1) << 3;
-    let prefixes = layout.prefixes & (FS | GS | ADDRESS_SIZE);
+    let (mode, low) = (layout.modrm() >> 6, layout.modrm() & 7);
+    let extended = |low: u8, bit: u8| low | (layout.rex() >> bit & 1) << 3;
+    let prefixes = layout.prefixes() & (FS | GS | ADDRESS_SIZE);
     if mode == 3 {
         return Some(Operand::Register(extended(low, 0)));
     }
@@ -163,31 +163,32 @@ fn named_by_modrm(layout: Layout, code: Located<'_>) -> Option<Operand> {
     }
     let (mut base, mut index, mut scale) = (extended(low, 0), NONE, 0);
     if low == 4 {
-        let sib = *code.bytes.get(usize::from(layout.modrm_at) + 1)?;
+        let sib = *code.bytes.get(usize::from(layout.modrm_at()) + 1)?;
         base = if mode == 0 && sib & 7 == 5 { NONE } else { extended(sib & 7, 0) };
         if extended(sib >> 3 & 7, 1) != RSP {
             (index, scale) = (extended(sib >> 3 & 7, 1), sib >> 6);
         }
     }
-    let displacement = number(code.bytes, layout.modrm_at + 1 + u8::from(low == 4), layout.immediate_at)?;
+    let displacement = number(code.bytes, layout.modrm_at() + 1 + u8::from(low == 4), layout.immediate_at())?;
     let form = u32::from_le_bytes([base, index, scale, prefixes]);
     Some(if base == RSP { Operand::Stack { form, displacement } } else { Operand::Memory { form, displacement } })
 }
 
 #[inline]
 fn growth(layout: Layout, bytes: &[u8]) -> Option<i16> {
-    let is_wide_and_low = layout.rex == 0x40 | REX_W;
-    let growth = match layout.opcode {
+    let is_wide_and_low = layout.rex() == 0x40 | REX_W;
+    let growth = match layout.opcode() {
         0xff if layout.extension() == 6 => 8,
         0x50..=0x57 | 0x68 | 0x6a | 0x9c => 8,
         0x58..=0x5f | 0x8f | 0x9d => -8,
         // `lea displacement(%rsp), %rsp`
         LEA if is_wide_and_low && layout.extension() == RSP => {
-            let is_from_itself = layout.modrm & 7 == RSP && bytes.get(usize::from(layout.modrm_at) + 1) == Some(&0x24);
-            -number(bytes, layout.modrm_at + 2, layout.length).filter(|_| is_from_itself)?
+            let is_from_itself =
+                layout.modrm() & 7 == RSP && bytes.get(usize::from(layout.modrm_at()) + 1) == Some(&0x24);
+            -number(bytes, layout.modrm_at() + 2, layout.length()).filter(|_| is_from_itself)?
         }
-        0x81 | 0x83 if is_wide_and_low && layout.modrm == 0xc4 => -immediate(layout, bytes)?,
-        0x81 | 0x83 if is_wide_and_low && layout.modrm == 0xec => immediate(layout, bytes)?,
+        0x81 | 0x83 if is_wide_and_low && layout.modrm() == 0xc4 => -immediate(layout, bytes)?,
+        0x81 | 0x83 if is_wide_and_low && layout.modrm() == 0xec => immediate(layout, bytes)?,
         _ => 0,
     };
     growth.try_into().ok()
