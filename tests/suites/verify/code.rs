@@ -1,10 +1,11 @@
 //! Moved instructions, branches, calls and added code.
 
-use bolt_web_isa::{Flow, Traits};
+use bolt_web_isa::{Flow, Reference, Traits};
+use bolt_web_tests::Cpu;
 use bolt_web_verify::Problem;
 use bolt_web_verify::witness::SpanKind;
 
-use crate::specimen::{COUNTED, OPTIMISED, Placed, Specimen};
+use crate::specimen::{COUNTED, EDGES, OPTIMISED, Placed, Specimen};
 
 const FUNCTIONS: [&str; 8] = ["arithmetic", "loop", "calls", "indirect", "cases", "constant_labels", "catcher", "main"];
 
@@ -151,5 +152,18 @@ fn a_probe_that_leaves_the_stack_pointer_changed() {
             instructions.iter().rfind(|it| it.kind != SpanKind::Copied && moves_stack(&it.text.replace(", ", ",")));
         let step = step.unwrap();
         specimen.assert_refused(specimen.no_ops(step.address, step.instruction.length), "indirect", Problem::Stack);
+    }
+}
+
+#[test]
+fn a_call_to_an_export_whose_test_does_not_fit_it() {
+    for linker in ["bfd", "mold"] {
+        let library = Specimen::new(Cpu::X86_64, &format!("-shared -fPIC -fuse-ld={linker}"), EDGES);
+        let callee = Reference::Address(library.address("arithmetic"));
+        let expected = library.find("calls", |it| it.instruction.reference == callee);
+        let comparison = library.find("calls", |it| it.address > expected.address && it.text.starts_with("cmp"));
+        for operand in [expected.address + 3, comparison.address + 3] {
+            library.assert_refused(library.flipped(operand, 8), "calls", Problem::Transfer);
+        }
     }
 }

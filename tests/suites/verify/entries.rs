@@ -1,12 +1,13 @@
 //! Entry jumps, slots, landing pads, and the original's other bytes.
 
 use bolt_web_elf::abi;
+use bolt_web_format::Mode;
 use bolt_web_isa::{Flow, Traits};
 use bolt_web_tests::Cpu;
 use bolt_web_verify::Problem;
 use bolt_web_verify::witness::SpanKind;
 
-use crate::specimen::{COUNTED, OPTIMISED, Specimen};
+use crate::specimen::{COUNTED, EDGES, OPTIMISED, Specimen};
 
 fn jump_target(specimen: &Specimen, address: u64) -> u64 {
     let Flow::Jump(target) = specimen.decode(specimen.bytes(address), address).unwrap().flow else { panic!() };
@@ -47,7 +48,7 @@ fn a_slot_in_a_function_that_is_still_called() {
 #[test]
 fn a_lost_landing_pad() {
     for (cpu, flags) in [(Cpu::X86_64, "-fcf-protection"), (Cpu::AArch64, "-mbranch-protection=standard")] {
-        let specimen = Specimen::new(cpu, flags, false);
+        let specimen = Specimen::new(cpu, flags, EDGES);
         for function in ["other", "calls"] {
             specimen.assert_refused(specimen.no_ops(specimen.address(function), 4), function, Problem::LandingPad);
         }
@@ -86,4 +87,14 @@ fn code_that_has_become_writable() {
         let flags = output.address_of(output.header.segments_offset).unwrap().0 + 56 * index as u64 + 4;
         specimen.assert_refused(specimen.flipped(flags, 2), "", Problem::Changed);
     }
+}
+
+#[test]
+fn a_late_entry_jump_whose_copy_keeps_what_was_pushed_before_it() {
+    let specimen = Specimen::new(Cpu::X86_64, "-falign-functions=2048", Some(Mode::Trace));
+    let entry = specimen.address("imports");
+    assert_eq!(specimen.bytes(entry)[0], specimen.old_bytes(entry)[0]);
+    let first = &specimen.instructions("imports")[0];
+    specimen.assert_refused(specimen.no_ops(first.address, first.instruction.length), "imports", Problem::Stack);
+    specimen.assert_refused(specimen.flipped(entry + 3, 0x10), "imports", Problem::Entry);
 }

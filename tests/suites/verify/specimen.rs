@@ -15,9 +15,11 @@ use bolt_web_tests::{Cpu, sandbox};
 use bolt_web_verify::Problem;
 use bolt_web_verify::witness::{Span, SpanKind, Unit};
 
+pub const EDGES: Option<Mode> = Some(Mode::Edges);
+
 /// Each has x86-64 first, then AArch64.
-pub static COUNTED: LazyLock<[Specimen; 3]> = LazyLock::new(|| Cpu::ALL.map(|cpu| Specimen::new(cpu, "", false)));
-pub static OPTIMISED: LazyLock<[Specimen; 3]> = LazyLock::new(|| Cpu::ALL.map(|cpu| Specimen::new(cpu, "", true)));
+pub static COUNTED: LazyLock<[Specimen; 3]> = LazyLock::new(|| Cpu::ALL.map(|cpu| Specimen::new(cpu, "", EDGES)));
+pub static OPTIMISED: LazyLock<[Specimen; 3]> = LazyLock::new(|| Cpu::ALL.map(|cpu| Specimen::new(cpu, "", None)));
 
 pub struct Specimen {
     pub cpu: Cpu,
@@ -51,24 +53,24 @@ macro_rules! on_cpu {
 }
 
 impl Specimen {
-    /// Instruments all but the function `stays`, or optimises.
-    pub fn new(cpu: Cpu, flags: &str, is_optimised: bool) -> Self {
+    /// Instruments all but the function `stays` in `mode`, or else optimises.
+    pub fn new(cpu: Cpu, flags: &str, mode: Option<Mode>) -> Self {
         let (sandbox, compiler) = (sandbox!(), cpu.tool("g++"));
         let layout = "-fno-align-functions -fno-toplevel-reorder -fno-reorder-blocks-and-partition";
         sandbox.run(&format!("{compiler} -O2 {layout} {flags} $TESTS/suites/verify/specimen.cpp -o old"));
         let (original, symbols) = (sandbox.read("old"), sandbox.symbols("old"));
         let elf = Elf::parse(&original).unwrap();
-        let outcome = if is_optimised {
+        let outcome = if let Some(mode) = mode {
+            let select = &|address, _| if address == symbols["stays"] { Selection::Refused } else { Selection::Asked };
+            let options = Options { mode, atomic: false, name: "old", select };
+            bolt_web_rewrite::instrument(&elf, &options, &|_, _, _| ()).unwrap().outcome
+        } else {
             sandbox
                 .run(&format!("bolt-web-cli instrument old -o new; {} ./new; mv profiles/* profile", cpu.emulator()));
             let (mut sum, mut weights) = (Sum::default(), Weights::default());
             sum.add(&sandbox.read("profile")).unwrap();
             weights.add_profile(&sum.profile());
             bolt_web_rewrite::optimize(&elf, &weights, &|_, _, _| ()).unwrap().outcome
-        } else {
-            let select = &|address, _| if address == symbols["stays"] { Selection::Refused } else { Selection::Asked };
-            let options = Options { mode: Mode::Edges, atomic: false, name: "old", select };
-            bolt_web_rewrite::instrument(&elf, &options, &|_, _, _| ()).unwrap().outcome
         };
         Self { cpu, original, outcome, symbols }
     }

@@ -5,7 +5,7 @@ use bolt_web_tests::Cpu;
 use bolt_web_verify::Problem;
 use bolt_web_verify::witness::{Dispatch, Meaning};
 
-use crate::specimen::{COUNTED, OPTIMISED, Specimen};
+use crate::specimen::{COUNTED, EDGES, OPTIMISED, Specimen};
 
 /// Each entry, with its address.
 fn entries(specimen: &Specimen, Dispatch { table, entries, .. }: &Dispatch) -> Vec<(u64, Vec<u8>)> {
@@ -20,7 +20,7 @@ fn clone_of<'a>(specimen: &'a Specimen, function: &str) -> &'a Dispatch {
 
 #[test]
 fn an_entry_of_a_clone_that_leads_to_another_case() {
-    let fixed = Specimen::new(Cpu::X86_64, "-fno-pie -no-pie", false);
+    let fixed = Specimen::new(Cpu::X86_64, "-fno-pie -no-pie", EDGES);
     for specimen in COUNTED.iter().chain(&*OPTIMISED).chain([&fixed]) {
         for function in ["cases", "constant_labels"] {
             let entries = entries(specimen, clone_of(specimen, function));

@@ -298,6 +298,8 @@ fn describe_flow(
         (SYSCALL, _) => Flow::SystemCall,
         (INT, _) if operands.immediate == Some(-0x80) || operands.immediate == Some(0x80) => Flow::SystemCall,
         (INT | UD0 | UD1 | UD2 | HLT, _) => Flow::Trap,
+        // yaxpeax takes six invalid encodings for this one.
+        (XBEGIN, _) if bytes[modrm_position(bytes)] != 0xf8 => return None,
         (JRCXZ | JECXZ | LOOP | LOOPZ | LOOPNZ | XBEGIN, Some(target)) => Flow::Branch(target),
         (opcode, Some(target)) if opcode.is_jcc() => Flow::Branch(target),
         (CALLF | JMPF | RETF | IRET | IRETD | IRETQ | SYSRET | SYSEXIT | SYSENTER | UIRET | Invalid, _) => return None,

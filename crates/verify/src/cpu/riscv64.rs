@@ -102,7 +102,8 @@ fn compressed(parcel: u32, address: u64) -> Instruction {
     let away = |pieces: &[_]| address.wrapping_add_signed(gather(parcel, 12, pieces));
     match parcel & 0xe003 {
         _ if parcel == 0 || parcel == 0x9002 => of(Flow::Trap),
-        _ if parcel == 1 => of(Flow::Idle),
+        // `c.nop`, `c.li zero, 0`
+        _ if parcel == 1 || parcel == 0x4001 => of(Flow::Idle),
         0xa001 => of(Flow::Jump).to(away(&[(8, 1), (9, 2), (6, 1), (7, 1), (2, 1), (11, 1), (3, 3)])),
         // `c.beqz` and `c.bnez` get the condition of their long forms.
         0xc001 | 0xe001 => {

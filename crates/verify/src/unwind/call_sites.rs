@@ -1,12 +1,11 @@
 //! Reads what an LSDA says to do with an exception, for each address of its function.
 
+use rustc_hash::FxHashMap;
+
 use super::records::Record;
 use super::steps::{Steps, stir};
 use crate::cursor::{Cursor, INDIRECT, OMITTED, width_of};
 use crate::files::Memory;
-
-/// A chain of actions that is longer than this goes round in circles.
-const MOST_ACTIONS: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub struct CallSite {
@@ -27,13 +26,15 @@ struct Header {
 struct Tables<'a> {
     memory: &'a Memory<'a>,
     header: Header,
+    /// For the address of each action that has been read, the digest of the chain from there on.
+    chains: FxHashMap<u64, u64>,
 }
 
 /// An address with no call site ends the program, which one with no landing pad does not.
 pub fn read(memory: &Memory<'_>, record: &Record<'_>, sites: &mut Steps<Option<CallSite>>) -> Option<()> {
     let ((header, mut table), start) = (Header::read(memory.cursor(record.lsda?))?, record.range.start);
-    let (tables, encoding, pad_base) =
-        (Tables { memory, header }, header.site_encoding, header.pad_base.unwrap_or(start));
+    let (encoding, pad_base) = (header.site_encoding, header.pad_base.unwrap_or(start));
+    let mut tables = Tables { memory, header, chains: FxHashMap::default() };
     let mut covered = start;
     sites.push(start, None);
     while !table.bytes.is_empty() && !header.recurs(table) {
@@ -70,22 +71,26 @@ impl Header {
 }
 
 impl Tables<'_> {
-    fn digest(&self, action: u64) -> Option<u64> {
-        let (mut next, mut digest) = (action.checked_sub(1).map(|offset| self.header.actions.wrapping_add(offset)), 0);
-        for _ in 0..MOST_ACTIONS {
-            let Some(mut action) = next.map(|address| self.memory.cursor(address)) else { break };
-            let filter = action.sleb()?;
-            digest = stir(digest, filter.cast_unsigned());
-            match filter {
-                0 => {}
-                1.. => digest = stir(digest, self.type_at(filter.cast_unsigned())?),
-                _ => {
-                    digest =
-                        self.with_list(digest, self.memory.cursor(self.header.type_base.wrapping_add(!filter as u64)))?
-                }
-            }
-            let (field, step) = (action.address(), action.sleb()?);
+    fn digest(&mut self, action: u64) -> Option<u64> {
+        let mut next = action.checked_sub(1).map(|offset| self.header.actions.wrapping_add(offset));
+        let mut unread = Vec::new();
+        while let Some(address) = next.filter(|address| !self.chains.contains_key(address)) {
+            // This ends a chain that goes round in circles.
+            self.chains.insert(address, 0);
+            let mut action = self.memory.cursor(address);
+            let (filter, field, step) = (action.sleb()?, action.address(), action.sleb()?);
+            unread.push((address, filter));
             next = (step != 0).then(|| field.wrapping_add_signed(step));
+        }
+        let mut digest = next.map_or(0, |address| self.chains[&address]);
+        for (address, filter) in unread.into_iter().rev() {
+            digest = stir(digest, filter.cast_unsigned());
+            digest = match filter {
+                0 => digest,
+                1.. => stir(digest, self.type_at(filter.cast_unsigned())?),
+                _ => self.with_list(digest, self.memory.cursor(self.header.type_base.wrapping_add(!filter as u64)))?,
+            };
+            self.chains.insert(address, digest);
         }
         Some(digest)
     }

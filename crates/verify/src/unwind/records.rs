@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use bolt_web_elf::abi;
+use rustc_hash::FxHashSet;
 
 use crate::cursor::{Cursor, INDIRECT, OMITTED};
 use crate::files::Memory;
@@ -65,8 +66,8 @@ impl<'a> Index<'a> {
         let (elf, mut index) = (memory.elf, Self { memory, table: Vec::new() });
         match (header(memory), elf.section_named(".eh_frame")) {
             (Some((_, table)), _) if !table.is_empty() => index.table = table,
-            (_, Some(section)) => index.add_run(Cursor::new(elf.section_bytes(section), section.address.0)),
-            (Some((start, _)), None) => index.add_run(memory.cursor(start)),
+            (_, Some(section)) => index.add_run(Cursor::new(elf.section_bytes(section), section.address.0), |_| true),
+            (Some((start, _)), None) => index.add_run(memory.cursor(start), |_| true),
             (None, None) if elf.sections.is_empty() => index.add_unnamed_runs(),
             (None, None) => {}
         }
@@ -82,13 +83,13 @@ impl<'a> Index<'a> {
         index
     }
 
-    /// Adds FDEs for as long as each refers to a CIE of the same run.
-    fn add_run(&mut self, mut run: Cursor<'_>) {
+    /// Adds FDEs for as long as each refers to a CIE of the same run, and each CIE `is_new`.
+    fn add_run(&mut self, mut run: Cursor<'_>, mut is_new: impl FnMut(u64) -> bool) {
         let start = run.address();
         while let (address, Some(mut body)) = (run.address(), body(&mut run)) {
             match body.fixed(4, false) {
-                Some(0) => {}
-                Some(back) if back <= address + 4 - start => self.table.push((0, address)),
+                Some(0) if is_new(address) => {}
+                Some(back @ 1..) if back <= address + 4 - start => self.table.push((0, address)),
                 _ => break,
             }
         }
@@ -96,13 +97,14 @@ impl<'a> Index<'a> {
 
     /// A static program with no section headers names its `.eh_frame` only in code.
     fn add_unnamed_runs(&mut self) {
+        let mut seen = FxHashSet::default();
         for load in self.memory.elf.loads() {
             let bytes = self.memory.elf.segment_bytes(load);
             for z in memchr::memchr_iter(b'z', bytes) {
                 let [.., _, _, _, _, 0, 0, 0, 0, 1 | 3] = bytes[..z] else { continue };
                 let address = load.address.0 + z as u64 - 9;
                 if self.table.last().is_none_or(|last| last.1 < address) {
-                    self.add_run(self.memory.cursor(address));
+                    self.add_run(self.memory.cursor(address), |cie| seen.insert(cie));
                 }
             }
         }

@@ -15,7 +15,7 @@ pub const FS: u8 = 4;
 pub const GS: u8 = 8;
 /// On an indirect branch it means `notrack`.
 pub const DS: u8 = 16;
-pub const REPEAT: u8 = 32;
+const REPEAT: u8 = 32;
 const OTHER_PREFIX: u8 = 64;
 
 pub const REX_W: u8 = 8;
@@ -76,8 +76,8 @@ const fn prefix(byte: usize) -> u8 {
         0x64 => FS,
         0x65 => GS,
         0x3e => DS,
-        0xf3 => REPEAT,
-        0x26 | 0x2e | 0x36 | 0xf0 | 0xf2 => OTHER_PREFIX,
+        0xf2 | 0xf3 => REPEAT,
+        0x26 | 0x2e | 0x36 | 0xf0 => OTHER_PREFIX,
         _ => 0,
     }
 }
@@ -268,7 +268,7 @@ impl Head {
             // Control and debug registers ignore the mode bits of their ModRM byte.
             0x120..=0x123 => BYTE,
             // `extrq`, `insertq`
-            0x178 if self.prefixes & (OPERAND_SIZE | OTHER_PREFIX) != 0 => MODRM | WORD,
+            0x178 if self.prefixes & (OPERAND_SIZE | REPEAT) != 0 => MODRM | WORD,
             0x8f | 0xf6 | 0xf7 | 0x178 => MODRM,
             // A REX byte counts only just before the opcode.
             byte @ ..0x100 if byte & 0xf0 == 0x40 || PREFIXES[usize::from(byte)] != 0 => {

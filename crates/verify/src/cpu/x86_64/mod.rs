@@ -2,11 +2,12 @@
 
 mod layout;
 
-use self::layout::{ADDRESS_SIZE, DS, FS, GS, Layout, OPERAND_SIZE, REPEAT, REX_W};
+use self::layout::{ADDRESS_SIZE, DS, FS, GS, Layout, OPERAND_SIZE, REX_W};
 use super::{Cpu, Effect, Flow, Instruction, Located, Operand};
 use crate::cursor::Cursor;
 
 const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
+const PAUSE: &[u8] = &[0xf3, 0x90];
 const RSP: u8 = 4;
 const LEA: u16 = 0x8d;
 
@@ -119,7 +120,7 @@ fn describe(layout: Layout, bytes: &[u8], address: u64) -> Option<Instruction> {
         0xcc | 0xcd | 0xf1 | 0xf4 | 0x105 | 0x10b | 0x1b9 | 0x1ff => of(Flow::Trap),
         _ if layout.is_relative() && layout.prefixes() & ADDRESS_SIZE != 0 => None,
         _ if layout.is_relative() => Some(of(Flow::Relative)?.to(relative_target(layout, bytes, address)?)),
-        0x90 if layout.rex() & 1 == 0 && layout.prefixes() & REPEAT == 0 => of(Flow::Idle),
+        0x90 if layout.rex() & 1 == 0 && !bytes.starts_with(PAUSE) => of(Flow::Idle),
         0x11f => of(Flow::Idle),
         0x11e if bytes.starts_with(ENDBR64) => of(Flow::Idle),
         _ => of(Flow::Next),
