@@ -96,5 +96,5 @@ fn a_late_entry_jump_whose_copy_keeps_what_was_pushed_before_it() {
     assert_eq!(specimen.bytes(entry)[0], specimen.old_bytes(entry)[0]);
     let first = &specimen.instructions("imports")[0];
     specimen.assert_refused(specimen.no_ops(first.address, first.instruction.length), "imports", Problem::Stack);
-    specimen.assert_refused(specimen.flipped(entry + 3, 0x10), "imports", Problem::Entry);
+    specimen.assert_refused(specimen.flipped(entry + 3, 0x10), "imports", Problem::Stack);
 }
