@@ -41,7 +41,8 @@ def absolute(path: str) -> Path:
 def run(command: Command, cpu_seconds: int = 600, wall_seconds: int = 3600, cwd: Path | None = None, env: Mapping[str, str] = {}) -> Outcome:
     """Runs a command with no input or terminal, and then ends whatever it left behind. The limit that matters is on CPU
     time, so that a busy machine changes no result."""
-    limited = ["prlimit", f"--cpu={cpu_seconds}", "--core=0", "--", *command]
+    # A shell starts its background jobs with SIGINT ignored.
+    limited = ["env", "--default-signal", "prlimit", f"--cpu={cpu_seconds}", "--core=0", "--", *command]
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         process = subprocess.Popen(limited, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, cwd=cwd, env=os.environ | dict(env), process_group=0)
         try:
@@ -71,7 +72,8 @@ def in_parallel(jobs: int, work: Callable[[Item], Result], items: Iterable[Item]
 
 def offline(command: Command) -> Command:
     """The command in a network namespace that has only a loopback interface of its own."""
-    return ["unshare", "--map-root-user", "--net", "sh", "-c", 'PATH=$PATH:/usr/sbin ip link set lo up && exec "$@"', "sh", *command]
+    become_root = ["--map-root-user"] if os.geteuid() else []
+    return ["unshare", *become_root, "--net", "sh", "-c", 'PATH=$PATH:/usr/sbin ip link set lo up && exec "$@"', "sh", *command]
 
 
 def is_elf(path: Path) -> bool:
