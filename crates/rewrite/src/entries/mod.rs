@@ -48,6 +48,11 @@ impl EntryJump {
         self.address + self.site.map_or(0, |site| site.offset.into())
     }
 
+    /// Where it first differs from the original, whose own landing pad may stay.
+    pub fn first_change(&self, image: &Image<'_>) -> u64 {
+        if image.code_at(self.start()).starts_with(self.landing_pad) { self.after_landing_pad() } else { self.start() }
+    }
+
     fn after_landing_pad(&self) -> u64 {
         self.start() + self.landing_pad.len() as u64
     }

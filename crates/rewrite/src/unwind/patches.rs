@@ -31,11 +31,12 @@ pub(crate) fn old_frames<'a, I: Isa>(
     let mut patches = Vec::new();
     for jump in jumps.iter().filter(|jump| !jump.is_plain()) {
         let Some(fde) = frames.covering(jump.address) else { continue };
+        let entry = jump.first_change(image);
         let mut add = |range: Range<u64>, stack| {
-            patches.extend((!range.is_empty()).then_some(Patch { range, entry: jump.start(), fde, stack }))
+            patches.extend((!range.is_empty()).then_some(Patch { range, entry, fde, stack }))
         };
         let long = jump.long();
-        add(jump.start()..if jump.slot.is_some() { jump.head::<I>().end } else { long.start }, Stack::default());
+        add(entry..if jump.slot.is_some() { jump.head::<I>().end } else { long.start }, Stack::default());
         if jump.spills {
             let spans = spill::<I>(&program.units[program.entries[jump.entry].unit as usize]).0.spans;
             let starts = || spans.iter().map(|span| long.start + u64::from(span.offset));

@@ -65,6 +65,10 @@ impl Cpu for AArch64 {
         Some(if condition >> 24 == 0x54 { condition ^ 1 } else { condition ^ 1 << 24 })
     }
 
+    fn may_repeat(bytes: &[u8]) -> bool {
+        word_at(bytes, 0).is_some_and(is_bti)
+    }
+
     fn landing_pad(bytes: &[u8]) -> u8 {
         match word_at(bytes, 0) {
             Some(word) if is_bti(word) => field(word, 6, 2) as u8,
