@@ -34,6 +34,8 @@ pub(crate) fn candidates<I: Decode>(
     // What follows a function with unwind tables, and has none, is far more often its table than code.
     let mut follows_code = context.territory_of(gap.start).is_none_or(|owner| owner.fde.is_none());
     let mut address = gap.start;
+    // Each pointer into one long run that is no function would have it decoded again.
+    let mut allowance = 4 * (gap.end - gap.start) + (1 << 16);
     loop {
         let start = context.image.skip_padding::<I>(address, gap.end);
         if start >= gap.end {
@@ -51,6 +53,8 @@ pub(crate) fn candidates<I: Decode>(
             None => {
                 let unproven = found.iter_mut().rev().take_while(|earlier| earlier.1 == Evidence::Flush);
                 unproven.for_each(|earlier| earlier.1 = Evidence::None);
+                let Some(left) = allowance.checked_sub(explorer.instruction_count() as u64) else { return found };
+                allowance = left;
                 let Some(next) = from(start + 1).iter().find(|it| it.kind == PointerKind::Sure) else { return found };
                 (address, follows_code) = (next.address, false);
             }

@@ -38,7 +38,8 @@ impl Weights {
     pub fn add_fdata(&mut self, file: &[u8], symbols: &Symbols) -> Result<Matches, Error> {
         let text = String::from_utf8_lossy(file);
         let mut reader = Reader { addresses: addresses(symbols), ..Reader::default() };
-        for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
+        let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
+        for (index, line) in lines.enumerate() {
             reader.line(&fields(line)).map_err(|problem| Error::Fdata { line: index + 1, problem })?;
         }
         if reader.found.is_empty() {
@@ -114,7 +115,7 @@ fn number(field: &str) -> Result<u64, &'static str> {
 
 /// Splits at spaces, but for those after a backslash. Stops at the first field too many.
 fn fields(line: &str) -> Vec<String> {
-    let is_space = |character: &char| matches!(character, ' ' | '\t' | '\r');
+    let is_space = |character: &char| matches!(character, ' ' | '\t');
     let mut characters = line.chars().peekable();
     let next_field = || {
         while characters.next_if(is_space).is_some() {}

@@ -87,8 +87,20 @@ fn text_as_editors_save_it_reads_the_same() {
     sandbox.run(r#"bolt-web-cli report program profile --format fdata > fdata; sed 's/,/,\n/' edits.json > edits"#);
     for (clean, command) in [("fdata", "optimize program file"), ("edits", "patch program file")] {
         sandbox.run(&format!("cp {clean} file; bolt-web-cli {command} -o expected"));
-        for change in [r"sed 's/$/\r/'", r"sed '1s/^/\xef\xbb\xbf/'", "head -c -1", r"sed 's/ /\t /; s/$/ \n/'"] {
+        for change in [
+            r"sed 's/$/\r/'",
+            r"sed '1s/^/\xef\xbb\xbf/'",
+            r"tr '\n' '\r' <",
+            "head -c -1",
+            r"sed 's/ /\t /; s/$/ \n/'",
+        ] {
             sandbox.run(&format!("{change} {clean} > file; bolt-web-cli {command} -o out; cmp out expected"));
         }
     }
+}
+
+#[test]
+fn a_stray_space_does_not_make_another_import() {
+    let list = r#"echo '[{"op": "add-import", "symbol": "getpid "}]' > file"#;
+    assert!(with_sound_files().refusal(&format!("{list}; bolt-web-cli {AS_EDITS}")).contains("spaces around it"));
 }

@@ -5,6 +5,8 @@ import type { WorkerApi } from "./worker";
 import InlineWorker from "./worker?worker&inline";
 
 const OUT_OF_MEMORY = "The browser ran out of memory for this file. bolt-web-cli does the same job without that limit.";
+/** Firefox calls an exhausted stack an InternalError. */
+const TRAPS = ["RuntimeError", "RangeError", "InternalError"];
 
 // Compiled once and shared, so that every worker starts at once and gains from the others' optimised code.
 const compiledCore = WebAssembly.compile(unpack(packedCore));
@@ -50,11 +52,17 @@ export class CoreWorker {
     this.#stopping.abort(reason);
   }
 
-  /** After a panic or a trap the core's state cannot be trusted. A trap without a panic is a failed allocation. */
+  /** After a panic or a trap the core's state cannot be trusted. */
   #stopIfCrashed(error: Error): void {
     if (error.name === "Panic") this.stop(error);
-    if (error.name === "RuntimeError" || error.name === "RangeError") this.stop(new Error(OUT_OF_MEMORY));
+    else if (TRAPS.includes(error.name)) this.stop(new Error(explainTrap(error)));
   }
+}
+
+/** A failed allocation ends in an `unreachable` instruction, or in JavaScript with a RangeError. */
+function explainTrap({ name, message }: Error): string {
+  const isOutOfMemory = name === "RangeError" ? !/call stack/i.test(message) : /unreachable/i.test(message);
+  return isOutOfMemory ? OUT_OF_MEMORY : `This is a fault in bolt-web, which crashed on this file: ${message}`;
 }
 
 /** Runs one long job in a worker of its own, so that the views stay live and `signal` can cancel it at any point. */

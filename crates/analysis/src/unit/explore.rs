@@ -82,6 +82,10 @@ impl Explorer {
         self.mark(address) & INSIDE != 0
     }
 
+    pub fn instruction_count(&self) -> usize {
+        self.instructions.len()
+    }
+
     pub(super) fn leader_count(&self) -> usize {
         self.leaders.len()
     }
@@ -112,6 +116,8 @@ impl Explorer {
     ) -> bool {
         let checkpoint = (self.instructions.len(), self.leaders.len());
         let kept = self.explore::<I>(context, start).is_ok()
+            // A start that failed to decode before is not tried again, and so gives no error now.
+            && self.index_at(start).is_some()
             && self.instructions[checkpoint.0..].iter().all(|decoded| self.is_plausible(context, decoded))
             && !self.is_inside_instruction(start)
             && accept(self, checkpoint.0);

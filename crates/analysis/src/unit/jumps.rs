@@ -34,7 +34,7 @@ impl Allowance {
     pub fn of(territories: &[Territory]) -> Self {
         let size: u64 = territories.iter().map(|territory| territory.limit - territory.start).sum();
         Self {
-            table_entries: size.saturating_mul(16).saturating_add(1 << 17),
+            table_entries: size.saturating_mul(2).saturating_add(1 << 17),
             trial_decodings: 64 + (1 << 22) / size.max(1),
         }
     }
@@ -245,7 +245,8 @@ impl<I: Decode> Builder<'_, I> {
     }
 
     pub fn is_data(&self, address: u64) -> bool {
-        self.request.pointers.iter().any(|pointer| pointer.address == address && pointer.kind == PointerKind::Access)
+        let from = &self.request.pointers[self.request.pointers.partition_point(|it| it.address < address)..];
+        from.iter().take_while(|it| it.address == address).any(|it| it.kind == PointerKind::Access)
     }
 
     fn try_target(&mut self, address: u64) -> bool {

@@ -6,16 +6,17 @@ use crate::draft::{Draft, words};
 const TOO_MANY: &str = "claims more entries than the file can have";
 
 #[track_caller]
-fn assert_left_unread(draft: Draft, cause: &str) {
+fn assert_left_unread(draft: Draft, cause: &str) -> Trial {
     let trial = Trial::new(draft.finish());
-    trial.refuses(INSTRUMENT, cause).refuses("check file", cause).succeeds("relocs file", cause);
+    trial.refuses("check file", cause).succeeds("relocs file", cause);
+    trial
 }
 
 #[test]
 fn relr_bitmaps_for_more_words_than_the_file_has() {
     let mut draft = Draft::new();
     draft.set_table(abi::DT_RELR, abi::DT_RELRSZ, &vec![0xff; 16 << 20]);
-    assert_left_unread(draft, TOO_MANY);
+    assert_left_unread(draft, TOO_MANY).refuses(INSTRUMENT, TOO_MANY);
 }
 
 #[test]
@@ -28,14 +29,15 @@ fn one_packed_group_of_millions() {
         &[b"APS2", &count[..], &[0], &count, &[3, 8, 8]].concat(),
     );
     draft.add(&vec![0; 16 << 20]);
-    assert_left_unread(draft, TOO_MANY);
+    assert_left_unread(draft, TOO_MANY).refuses(INSTRUMENT, TOO_MANY);
 }
 
 #[test]
 fn a_compact_table_that_claims_billions() {
     let mut draft = Draft::new();
     draft.add_sections(".comment", abi::SHT_CREL, &[0xf8, 0xff, 0xff, 0xff, 0xff, 0x7f], 1);
-    assert_left_unread(draft, TOO_MANY);
+    // A rewrite drops the linker's tables unread.
+    assert_left_unread(draft, TOO_MANY).succeeds(INSTRUMENT, "");
 }
 
 #[test]
@@ -45,7 +47,7 @@ fn many_entries_for_one_long_name() {
     let symbols = draft.replace_section(".symtab", &words([0, 0, 0, 1, 0, 0])).index;
     draft.add_sections(".comment", abi::SHT_RELA, &words([0, 1 << 32 | 1, 0]).repeat(200_000), 1);
     draft.sections.last_mut().unwrap().link = symbols;
-    assert_left_unread(draft, "the long names that relocations use");
+    assert_left_unread(draft, "the long names that relocations use").succeeds(INSTRUMENT, "");
 }
 
 #[test]

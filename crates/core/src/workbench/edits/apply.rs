@@ -180,8 +180,8 @@ impl<'a> Editor<'a> {
 
     fn add_import(&mut self, name: &str, weak: bool) -> Result<()> {
         let is_dynamic = !self.elf.is_object();
-        if name.is_empty() || name.contains(['\0', '@']) || name.starts_with('#') {
-            return Err(Error::new("an import needs a plain name, without a version"));
+        if name.is_empty() || name.contains(['\0', '@']) || name.starts_with('#') || name.trim() != name {
+            return Err(Error::new("an import needs a plain name, without a version or spaces around it"));
         }
         if self.names(is_dynamic).table.is_empty() || is_dynamic && self.elf.kind() == FileKind::StaticPie {
             return Err(Error::new("this file cannot import anything"));

@@ -8,6 +8,8 @@ use serde_json::value::RawValue;
 use crate::{Error, Hex, Result, SignedHex};
 
 pub(super) const VERSION: u32 = 1;
+const SHAPE: &str =
+    r#"an edit list is an array of edits, or {"version": 1, "edits": [...]}, with a whole number as its version"#;
 const LARGEST_LIST: usize = 32 << 20;
 const LARGEST_EDIT: usize = 1 << 20;
 
@@ -139,8 +141,7 @@ impl EditList {
             )));
         }
         let entries = edits.filter(|_| version > 0).and_then(|edits| Vec::<&RawValue>::deserialize(edits).ok());
-        let entries = entries
-            .ok_or_else(|| Error::new(r#"an edit list is an array of edits, or {"version": 1, "edits": [...]}"#))?;
+        let entries = entries.ok_or_else(|| Error::new(SHAPE))?;
         let parse = |(position, entry): (usize, &RawValue)| {
             Edit::parse(entry).map_err(|problem| Error::new(format!("edit {}: {problem}", position + 1)))
         };
