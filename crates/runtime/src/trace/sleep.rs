@@ -57,14 +57,15 @@ pub fn follow_switches(indices: Range<usize>, environment: &mut Environment) -> 
     }
     let segment = module::address(config().sleeping_segment);
     let changes = || indices.clone().filter_map(|index| change(segment, index));
-    let (mut span, mut wakes, mut outcome) = (usize::MAX..0, false, Ok(()));
+    let Some(first) = changes().next() else { return Ok(()) };
+    let (mut span, mut wakes, mut outcome) = (first.offset..first.offset, false, Ok(()));
     for change in changes() {
         span = span.start.min(change.offset)..change.offset + change.bytes.len();
         wakes |= change.wakes;
         outcome = outcome.and(if change.is_blocked { Err(sys::EEXIST) } else { Ok(()) });
     }
     // A debugger's breakpoints are in the copies.
-    if span.is_empty() || !wakes && environment.is_debugged() {
+    if !wakes && environment.is_debugged() {
         return Ok(());
     }
     let size = (config().sleeping_size as usize).next_multiple_of(PAGE);
