@@ -76,7 +76,8 @@ pub(crate) fn passes_own_address<I: Decode>(image: &Image<'_>, unit: &Unit) -> b
                 Operation::Load { to, from, width: 8, .. } => (Some(to), sum(from).and_then(|it| image.pointer_in(it))),
                 _ => (None, None),
             };
-            for register in instruction.writes.iter() {
+            // An address that the function uses itself, as by storing it, is no mere argument.
+            for register in (instruction.reads | instruction.writes).iter() {
                 values[usize::from(register.0)] = value.filter(|_| Some(register) == to);
             }
             address += u64::from(instruction.length);
