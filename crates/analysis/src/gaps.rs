@@ -5,6 +5,10 @@
 //! Then a candidate is proven in one of two ways: it calls a known function, which chance does once in millions of
 //! tries, or it sits flush between other code with no unwind tables and the program takes its address without
 //! reading from it.
+//!
+//! The vector routines of a codec call nothing, and follow compiled code. They show that they are code by their number:
+//! many in an unbroken row are long, return, and are pointed to at their first byte alone. Tables do not do that, and
+//! code that is there to be copied has its end marked too.
 
 use std::ops::Range;
 
@@ -12,6 +16,10 @@ use bolt_web_isa::Decode;
 
 use crate::image::{Pointer, PointerKind};
 use crate::unit::{Context, Explorer, Request, Territory, analyse};
+
+/// This many routines, each of this many instructions, make a row.
+const FEWEST_ROUTINES: usize = 8;
+const FEWEST_INSTRUCTIONS: u32 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Evidence {
@@ -31,6 +39,8 @@ pub(crate) fn candidates<I: Decode>(
 ) -> Vec<(u64, Evidence)> {
     let from = |address: u64| &pointers[pointers.partition_point(|pointer| pointer.address < address)..];
     let mut found: Vec<(u64, Evidence)> = Vec::new();
+    // Indices into `found`, since the last bytes that were no function.
+    let mut routines: Vec<usize> = Vec::new();
     // What follows a function with unwind tables, and has none, is far more often its table than code.
     let mut follows_code = context.territory_of(gap.start).is_none_or(|owner| owner.fde.is_none());
     let mut address = gap.start;
@@ -45,25 +55,54 @@ pub(crate) fn candidates<I: Decode>(
         let is_data =
             from(address).iter().take_while(|it| it.address <= start).any(|it| it.kind == PointerKind::Access);
         match candidate::<I>(context, start..gap.end, explorer).filter(|_| !is_data) {
-            Some((end, calls_known_function)) => {
+            Some(Candidate { end, calls_known_function, is_long_and_returns }) => {
                 let sits = if follows_code { Evidence::Flush } else { Evidence::None };
                 found.push((start, if calls_known_function { Evidence::Proven } else { sits }));
-                (address, follows_code) = (end, follows_code || calls_known_function);
+                let next = context.image.skip_padding::<I>(end, gap.end);
+                let is_pointed_to = from(start).iter().take_while(|it| it.address == start).any(is_sure)
+                    && from(start + 1).first().is_none_or(|it| it.address >= next);
+                if is_long_and_returns && is_pointed_to {
+                    routines.push(found.len() - 1);
+                    prove_row(&mut found, &routines);
+                }
+                let is_in_row = routines.len() >= FEWEST_ROUTINES;
+                (address, follows_code) = (end, follows_code || calls_known_function || is_in_row);
             }
             None => {
+                routines.clear();
                 let unproven = found.iter_mut().rev().take_while(|earlier| earlier.1 == Evidence::Flush);
                 unproven.for_each(|earlier| earlier.1 = Evidence::None);
                 let Some(left) = allowance.checked_sub(explorer.instruction_count() as u64) else { return found };
                 allowance = left;
-                let Some(next) = from(start + 1).iter().find(|it| it.kind == PointerKind::Sure) else { return found };
+                let Some(next) = from(start + 1).iter().find(|it| is_sure(it)) else { return found };
                 (address, follows_code) = (next.address, false);
             }
         }
     }
 }
 
-/// Where the function at the start of `room` ends, and whether it calls a known one, if it is a function.
-fn candidate<I: Decode>(context: &Context<'_>, room: Range<u64>, explorer: &mut Explorer) -> Option<(u64, bool)> {
+fn is_sure(pointer: &Pointer) -> bool {
+    pointer.kind == PointerKind::Sure
+}
+
+/// Follows the finding of the last of `routines`.
+fn prove_row(found: &mut [(u64, Evidence)], routines: &[usize]) {
+    if routines.len() == FEWEST_ROUTINES {
+        found[routines[0]..].iter_mut().for_each(|(_, evidence)| *evidence = Evidence::Flush.max(*evidence));
+    }
+    if routines.len() >= FEWEST_ROUTINES {
+        found[routines[routines.len() - 1]].1 = Evidence::Proven;
+    }
+}
+
+struct Candidate {
+    end: u64,
+    calls_known_function: bool,
+    is_long_and_returns: bool,
+}
+
+/// What starts `room`, if it is a function.
+fn candidate<I: Decode>(context: &Context<'_>, room: Range<u64>, explorer: &mut Explorer) -> Option<Candidate> {
     let territory = Territory { start: room.start, limit: room.end, ..Territory::default() };
     let (unit, findings) =
         analyse::<I>(context, &Request { territories: vec![territory], ..Request::default() }, explorer);
@@ -72,5 +111,10 @@ fn candidate<I: Decode>(context: &Context<'_>, room: Range<u64>, explorer: &mut 
         && matches!(last.next(), Some(crate::Onward::Outside(_)))
         && !context.is_function(room.end);
     let is_function = unit.stay.is_none() && !runs_out && explorer.found_plausible_code(context);
-    is_function.then(|| (findings.gaps.first().map_or(room.end, |gap| gap.start), findings.calls_known_function))
+    let instructions: u32 = unit.blocks.iter().map(|block| block.instructions).sum();
+    is_function.then(|| Candidate {
+        end: findings.gaps.first().map_or(room.end, |gap| gap.start),
+        calls_known_function: findings.calls_known_function,
+        is_long_and_returns: unit.has_return && instructions >= FEWEST_INSTRUCTIONS,
+    })
 }
