@@ -7,8 +7,8 @@
 //! reading from it.
 //!
 //! The vector routines of a codec call nothing, and follow compiled code. They show that they are code by their number:
-//! many in an unbroken row are long, return, and are pointed to at their first byte alone. Tables do not do that, and
-//! code that is there to be copied has its end marked too.
+//! many in an unbroken row are long and aligned, return, and are pointed to at their first byte alone. Tables are not
+//! like that, and code that is there to be copied is packed, or has its end marked too.
 
 use std::ops::Range;
 
@@ -20,6 +20,7 @@ use crate::unit::{Context, Explorer, Request, Territory, analyse};
 /// This many routines, each of this many instructions, make a row.
 const FEWEST_ROUTINES: usize = 8;
 const FEWEST_INSTRUCTIONS: u32 = 16;
+const ROUTINE_ALIGNMENT: u64 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Evidence {
@@ -61,7 +62,9 @@ pub(crate) fn candidates<I: Decode>(
                 let next = context.image.skip_padding::<I>(end, gap.end);
                 let is_pointed_to = from(start).iter().take_while(|it| it.address == start).any(is_sure)
                     && from(start + 1).first().is_none_or(|it| it.address >= next);
-                if is_long_and_returns && is_pointed_to {
+                if is_pointed_to && !start.is_multiple_of(ROUTINE_ALIGNMENT) {
+                    routines.clear();
+                } else if is_pointed_to && is_long_and_returns {
                     routines.push(found.len() - 1);
                     prove_row(&mut found, &routines);
                 }
