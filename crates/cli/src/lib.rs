@@ -4,6 +4,7 @@ mod commands;
 mod debug_files;
 pub mod files;
 mod members;
+mod memory;
 pub mod profiles;
 pub mod progress;
 pub mod table;
@@ -13,10 +14,6 @@ use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
 use clap::Parser;
-
-/// A large rewrite would spend a fifth of its time in glibc's allocator, and in the page faults that it causes.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Inspects, edits, instruments and optimises Linux ELF files, with no rebuild or relink
 #[derive(Parser)]
@@ -34,6 +31,7 @@ Exit status:
   0 done; 1 refused, or `check` found an error; 2 wrong usage";
 
 pub fn main() -> ExitCode {
+    memory::share_one_libc_arena();
     match Cli::parse().command.run() {
         Ok(status) => status,
         // Whoever reads our output, such as `head`, has seen enough.

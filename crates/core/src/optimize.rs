@@ -6,12 +6,14 @@ use bolt_web_profile::{Sum, Weights};
 use bolt_web_rewrite::{self as rewrite, Forecast, Strip};
 use serde::Serialize;
 
-use crate::rewrite::relay;
+use crate::rewrite::{relay, selector};
 use crate::{Error, Hex, Progress, Result, Rewritten, profile};
 
 /// What the profiles of one program say, whether they are ours or `.fdata`.
 #[derive(Clone, Default)]
 pub struct OptimizerInput {
+    /// Patterns, as for instrumenting, of functions that must stay.
+    pub skip: Vec<String>,
     weights: Weights,
     warnings: Vec<String>,
 }
@@ -92,7 +94,9 @@ impl OptimizerInput {
 }
 
 pub fn optimize(file: &[u8], input: &OptimizerInput, progress: &dyn Fn(Progress)) -> Result<Optimized> {
-    let mut done = rewrite::optimize(&Elf::parse(file)?, &input.weights, &relay(progress)).map_err(Error::new)?;
+    let elf = Elf::parse(file)?;
+    let select = selector(&elf, &[], &input.skip, 0);
+    let mut done = rewrite::optimize(&elf, &input.weights, &select, &relay(progress)).map_err(Error::new)?;
     done.outcome.warnings.extend(input.warnings.iter().cloned());
     let functions = &done.outcome.functions;
     let left = functions.iter().filter(|it| {

@@ -105,19 +105,7 @@ pub struct Instrumented {
 
 pub fn instrument(file: &[u8], options: &InstrumentOptions, progress: &dyn Fn(Progress)) -> Result<Instrumented> {
     let elf = Elf::parse(file)?;
-    let patterns = |patterns: &[String]| patterns.iter().map(|pattern| WildMatch::new(pattern)).collect::<Vec<_>>();
-    let (only, skip) = (patterns(&options.only), patterns(&options.skip));
-    let symbols = (!only.is_empty() || !skip.is_empty()).then(|| function_symbols(&elf));
-    let select = &|address, size| {
-        let names = symbols.as_ref().map(|symbols| names_of(symbols, address)).unwrap_or_default();
-        let matches =
-            |patterns: &[WildMatch]| patterns.iter().any(|pattern| names.iter().any(|name| pattern.matches(name)));
-        match () {
-            () if matches(&skip) => Selection::Refused,
-            () if (only.is_empty() || matches(&only)) && size >= u64::from(options.min_size) => Selection::Asked,
-            () => Selection::Unasked,
-        }
-    };
+    let select = &selector(&elf, &options.only, &options.skip, options.min_size);
     let mode = match options.mode {
         InstrumentMode::Edges => bolt_web_format::Mode::Edges,
         InstrumentMode::Calls => bolt_web_format::Mode::Calls,
@@ -136,6 +124,28 @@ pub fn instrument(file: &[u8], options: &InstrumentOptions, progress: &dyn Fn(Pr
 /// Says why a file cannot be rewritten, as far as its headers show.
 pub fn refuse_unfit(file: &[u8]) -> Result<()> {
     rewrite::refuse_unfit(&Elf::parse(file)?).map_err(Error::new)
+}
+
+/// Says, given a function's address and size, whether the user asked for it.
+pub(crate) fn selector(
+    elf: &Elf<'_>,
+    only: &[String],
+    skip: &[String],
+    min_size: u32,
+) -> impl Fn(u64, u64) -> Selection {
+    let patterns = |patterns: &[String]| patterns.iter().map(|pattern| WildMatch::new(pattern)).collect::<Vec<_>>();
+    let (only, skip) = (patterns(only), patterns(skip));
+    let symbols = (!only.is_empty() || !skip.is_empty()).then(|| function_symbols(elf));
+    move |address, size| {
+        let names = symbols.as_ref().map(|symbols| names_of(symbols, address)).unwrap_or_default();
+        let matches =
+            |patterns: &[WildMatch]| patterns.iter().any(|pattern| names.iter().any(|name| pattern.matches(name)));
+        match () {
+            () if matches(&skip) => Selection::Refused,
+            () if (only.is_empty() || matches(&only)) && size >= u64::from(min_size) => Selection::Asked,
+            () => Selection::Unasked,
+        }
+    }
 }
 
 pub(crate) fn relay(progress: &dyn Fn(Progress)) -> impl Fn(Stage, u64, u64) {

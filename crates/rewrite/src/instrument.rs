@@ -1,7 +1,7 @@
 //! The counting and tracing passes: every function is copied as it is, with probes, and the runtime is added.
 
 use bolt_web_analysis::unwind::Frames;
-use bolt_web_analysis::{Image, Program, Stay};
+use bolt_web_analysis::{Image, Program};
 use bolt_web_elf::extend::{Extension, NewSection};
 use bolt_web_elf::{Address, Elf};
 use bolt_web_format::Mode;
@@ -15,6 +15,7 @@ use crate::hooks::Hooks;
 use crate::link::{Layout, Linker, with_distances};
 use crate::outcome::{Outcome, finish, list_functions};
 use crate::runtime::{CodeHazards, Contents, IMAGE_ALIGNMENT, Needs, Runtime, TABLES_ALIGNMENT, choose_scheme};
+use crate::selection::{Selector, select};
 use crate::subject::{Job, Progress, Stage, environment, with_analysis};
 use crate::unwind::Description;
 use crate::{Error, FunctionOutcome, annotate, debug, entries};
@@ -28,16 +29,7 @@ pub struct Options<'a> {
     pub atomic: bool,
     /// The program's file name, after which its profile is named.
     pub name: &'a str,
-    /// Given a function's address and size, says whether it is asked for. A function and its fragments are instrumented
-    /// if one of them is, and none is refused.
-    pub select: &'a dyn Fn(u64, u64) -> Selection,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Selection {
-    Unasked,
-    Asked,
-    Refused,
+    pub select: Selector<'a>,
 }
 
 pub struct Instrumented {
@@ -82,7 +74,7 @@ impl Job for Instrument<'_> {
         } else {
             choose_scheme(elf, &hooks, options.mode, hazards)
         };
-        select(&mut program, options)?;
+        select(&mut program, options.select)?;
         annotate::spare_probe_arguments(&mut program, elf, &I::ABI);
 
         let arrange = &|_, unit: &_| Arrangement::original(unit);
@@ -131,20 +123,6 @@ pub fn survey(elf: &Elf<'_>, progress: Progress<'_>) -> Result<Vec<FunctionOutco
 fn expected_size(program: &Program) -> u64 {
     let moving = program.units.iter().filter(|unit| unit.stay.is_none()).flat_map(|unit| &unit.functions);
     GROWTH * moving.map(|function| function.end - function.start).sum::<u64>() + (64 << 10)
-}
-
-fn select(program: &mut Program, options: &Options<'_>) -> Result<(), Error> {
-    let mut is_any_asked = program.units.is_empty();
-    for unit in &mut program.units {
-        let selections =
-            unit.functions.iter().map(|function| (options.select)(function.start, function.end - function.start));
-        let selection = selections.max().unwrap_or(Selection::Unasked);
-        is_any_asked |= selection != Selection::Unasked;
-        if selection != Selection::Asked {
-            unit.stay = Some(Stay::Excluded);
-        }
-    }
-    if is_any_asked { Ok(()) } else { Err(Error::NothingSelected) }
 }
 
 impl Instrument<'_> {

@@ -14,6 +14,7 @@ mod instrument;
 mod link;
 mod optimize;
 mod outcome;
+mod selection;
 mod subject;
 mod unwind;
 mod witness;
@@ -25,7 +26,8 @@ pub mod runtime;
 
 pub use address_map::{AddressMap, Piece};
 pub use error::Error;
-pub use instrument::{Instrumented, Options, Selection, instrument, survey};
+pub use instrument::{Instrumented, Options, instrument, survey};
 pub use optimize::{Footprint, Forecast, Optimized, Strip, optimize};
 pub use outcome::{FunctionOutcome, Outcome};
+pub use selection::{Selection, Selector};
 pub use subject::{Progress, Stage, refuse_unfit};

@@ -54,6 +54,17 @@ fn stock_programs_do_much_that_their_profile_never_saw() {
 }
 
 #[test]
+fn a_skipped_function_stays() {
+    let sandbox = profiled(Cpu::X86_64, "g++ -O2", "edges");
+    let is_moved = |options: &str| {
+        let listing = sandbox.json(&format!("bolt-web-cli optimize old profiles -o new --json {options}"));
+        listing["functions"].as_array().unwrap().iter().any(|it| it["name"] == "main" && it["skipped"].is_null())
+    };
+    assert!(is_moved("") && !is_moved("--skip 'mai*'"));
+    assert_eq!(sandbox.run("./new 5 0"), sandbox.run("./old 5 0"));
+}
+
+#[test]
 fn the_output_has_no_runtime_and_does_not_depend_on_the_number_of_threads() {
     let sandbox = profiled(Cpu::X86_64, "g++ -O2", "edges");
     sandbox.run(

@@ -70,7 +70,9 @@ impl Specimen {
             let (mut sum, mut weights) = (Sum::default(), Weights::default());
             sum.add(&sandbox.read("profile")).unwrap();
             weights.add_profile(&sum.profile());
-            bolt_web_rewrite::optimize(&elf, &weights, &|_, _, _| ()).unwrap().outcome
+            bolt_web_rewrite::optimize(&elf, &weights, &|_, _| bolt_web_rewrite::Selection::Asked, &|_, _, _| ())
+                .unwrap()
+                .outcome
         };
         Self { cpu, original, outcome, symbols }
     }

@@ -72,8 +72,7 @@ impl Choices {
         let done = bolt_web_core::instrument(input, &options, &|step| {
             bar.update(step.stage, step.done, step.total);
             if step.stage == bolt_web_core::Progress::WRITING {
-                // The output would otherwise come on top of what the earlier stages have freed.
-                mimalloc::collect(true);
+                crate::memory::release_free_memory();
             }
         });
         drop(bar);

@@ -29,6 +29,9 @@ pub struct Arguments {
     /// The file to write
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    /// Leave functions whose name or address matches where they are; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    skip: Vec<String>,
     /// Give the figures as JSON, and list every function with the reason for each that stayed
     #[arg(long)]
     json: bool,
@@ -48,7 +51,8 @@ struct Listing<'a> {
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     files::refuse_to_overwrite(&arguments.output, [&arguments.file])?;
     let program = Input::open(&arguments.file)?;
-    let input = read_profiles(&program, &arguments)?;
+    let mut input = read_profiles(&program, &arguments)?;
+    input.skip.clone_from(&arguments.skip);
     let bar = Progress::default();
     let done = bolt_web_core::optimize(&program, &input, &|step| bar.update(step.stage, step.done, step.total));
     drop(bar);

@@ -36,6 +36,7 @@ use crate::copies::{Copies, Plan, copy_all};
 use crate::copy::Arrangement;
 use crate::link::{Layout, Linker, with_distances};
 use crate::outcome::{Outcome, finish, list_functions};
+use crate::selection::{Selector, select};
 use crate::subject::{Job, Progress, Stage, environment, with_analysis};
 use crate::{AddressMap, Error, annotate, debug};
 
@@ -51,12 +52,18 @@ pub struct Optimized {
     pub huge_pages: bool,
 }
 
-pub fn optimize(elf: &Elf<'_>, weights: &Weights, progress: Progress<'_>) -> Result<Optimized, Error> {
-    with_analysis(elf, progress, Optimize { weights, progress })
+pub fn optimize(
+    elf: &Elf<'_>,
+    weights: &Weights,
+    selector: Selector<'_>,
+    progress: Progress<'_>,
+) -> Result<Optimized, Error> {
+    with_analysis(elf, progress, Optimize { weights, selector, progress })
 }
 
 struct Optimize<'a> {
     weights: &'a Weights,
+    selector: Selector<'a>,
     progress: Progress<'a>,
 }
 
@@ -73,6 +80,7 @@ impl Job for Optimize<'_> {
 
     fn run<I: Isa>(self, image: &Image<'_>, mut program: Program) -> Result<Optimized, Error> {
         (self.progress)(Stage::Arranging, 0, 1);
+        select(&mut program, self.selector)?;
         let mut hot = arrange_all::<I>(image, &program, self.weights);
         for unit in detours::not_worth_moving(&program, &hot, self.weights) {
             program.units[unit].stay = Some(Stay::NoGain);

@@ -67,3 +67,11 @@ impl Trial {
         self
     }
 }
+
+#[test]
+fn many_threads_fit_under_the_cap_and_too_little_memory_is_a_refusal() {
+    let (sandbox, command) = (sandbox!(), "bolt-web-cli instrument /usr/bin/perl -o out");
+    sandbox.run(&format!("ulimit -v 1000000; RAYON_NUM_THREADS=64 {command}; rm out"));
+    let said = sandbox.refusal(&format!("ulimit -v 90000; RAYON_NUM_THREADS=1 {command}"));
+    assert!(said.contains("not enough memory") && !sandbox.path("out").exists(), "{said}");
+}
