@@ -4,7 +4,6 @@
 //! long jump takes it out of the original's addresses. Each such instruction is a *hop*. Before the
 //! first may come some of the function's own instructions, which the copy then takes back and runs again.
 
-use std::iter::successors;
 use std::ops::Range;
 
 use bolt_web_elf::Address;
@@ -13,11 +12,11 @@ use rustc_hash::FxHashMap;
 
 use crate::cpu::{Cpu, Flow};
 use crate::files::Files;
+use crate::idle::{self, Goal};
 use crate::{Fault, Problem, Witness};
 
+/// The rewriter writes fewer for an entry, whatever the input.
 const MOST_HOPS: usize = 8;
-/// More no-ops than any padding has, and more jumps than lead to one another.
-const MOST_IDLE_STEPS: usize = 512;
 
 pub struct Entries {
     /// For each entry, where direct calls go in its place.
@@ -64,8 +63,8 @@ impl Entries {
     /// If it may be that control never gets to `old`, it may have been overwritten.
     #[inline]
     pub fn check_exit<C: Cpu>(&self, files: &Files<'_>, old: u64, new: u64, is_sure: bool) -> Result<(), Problem> {
-        let is_same = |place: &u64| *place == new || self.copies.get(place) == Some(&new);
-        let place = same_places::<C>(files, old).find(is_same).ok_or(Problem::Destination)?;
+        let is_same = |place: u64| place == new || self.copies.get(&place) == Some(&new);
+        let place = idle::find::<C>(files, old, Goal::Exit(new), is_same).ok_or(Problem::Destination)?;
         let is_overwritten = || {
             self.hops_from(place).first().is_some_and(|hop| hop.address <= place)
                 && !self.copies.contains_key(&place)
@@ -74,18 +73,6 @@ impl Entries {
         };
         Problem::Overwritten.unless(place != new || !is_sure || !is_overwritten())
     }
-}
-
-/// `address`, and each that the original gets to from there by no-ops and jumps alone.
-#[inline]
-pub fn same_places<C: Cpu>(files: &Files<'_>, address: u64) -> impl Iterator<Item = u64> {
-    let step = |&address: &u64| match files.old.decode::<C>(address)? {
-        idle if idle.flow() == Flow::Idle => Some(idle.end(address)),
-        jump => (jump.flow() == Flow::Jump).then_some(jump.target),
-    };
-    // `successors` looks one ahead, and the first place is nearly always the one.
-    let later = std::iter::once(address).flat_map(move |first| successors(step(&first), step));
-    std::iter::once(address).chain(later.take(MOST_IDLE_STEPS))
 }
 
 /// Gives the first address in new code that `entry` leads to, and how far the stack has grown by then.

@@ -6,10 +6,12 @@ use bolt_web_elf::{Address, Elf, RelocationMap, Slot};
 
 use crate::cpu::{Cpu, Instruction};
 use crate::cursor::Cursor;
+use crate::idle::Searches;
 
 pub struct Files<'a> {
     pub old: Memory<'a>,
     pub new: Memory<'a>,
+    pub searches: Searches,
     /// The original's, which few files need.
     relocations: OnceLock<RelocationMap>,
 }
@@ -22,7 +24,12 @@ pub struct Memory<'a> {
 
 impl<'a> Files<'a> {
     pub fn new(original: &'a Elf<'a>, output: &'a Elf<'a>) -> Self {
-        Self { old: Memory::new(original), new: Memory::new(output), relocations: OnceLock::new() }
+        Self {
+            old: Memory::new(original),
+            new: Memory::new(output),
+            searches: Searches::default(),
+            relocations: OnceLock::new(),
+        }
     }
 
     pub fn has_fixed_address(&self) -> bool {

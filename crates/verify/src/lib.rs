@@ -13,6 +13,7 @@ mod cursor;
 mod entries;
 mod fault;
 mod files;
+mod idle;
 mod untouched;
 mod unwind;
 pub mod witness;

@@ -8,10 +8,10 @@
 //! ```
 
 use crate::cpu::{Cpu, Effect, Flow, Located, Operand};
-use crate::entries::same_places;
 use crate::files::Files;
+use crate::idle;
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Guard {
     holder: Option<u8>,
     address: Option<(u8, u64)>,
@@ -35,7 +35,7 @@ impl Transfer {
     /// The one that comes next at `old`. A call or jump to a PLT stub is one through the stub's slot.
     pub fn at<C: Cpu>(files: &Files<'_>, old: u64) -> Option<Self> {
         let next = |from: u64| {
-            let address = same_places::<C>(files, from).last()?;
+            let address = idle::end::<C>(files, from)?;
             Some((address, files.old.decode::<C>(address)?))
         };
         let (first, instruction) = next(old)?;

@@ -20,12 +20,10 @@ use super::guard::{Guard, Transfer};
 use super::listing::{Listing, Node, Role};
 use crate::Problem;
 use crate::cpu::{Cpu, Effect, Flow, Located, Operand};
-use crate::entries::{Entries, same_places};
+use crate::entries::Entries;
 use crate::files::Files;
+use crate::idle;
 use crate::witness::{Dispatch, Meaning, Table};
-
-/// Added code that takes longer to get anywhere goes round in circles.
-const MOST_STEPS: u32 = 1 << 16;
 
 pub struct Walk<'a, C> {
     pub(super) files: &'a Files<'a>,
@@ -43,13 +41,15 @@ pub struct Walk<'a, C> {
 pub struct Paths {
     /// The branches of added code that this walk has passed. Each is still to be taken until `taken` counts it.
     forks: Vec<(usize, State)>,
+    /// The same, to look up.
+    passed: FxHashSet<(usize, State)>,
     /// The jumps through tables that it has come to, each with its depth.
     pub(super) table_jumps: Vec<(u64, i16)>,
     /// The unit's tables that have been checked.
     pub(super) tables: FxHashSet<(Table, u32, Meaning, i16)>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 struct State {
     /// Where the original has got to.
     old: u64,
@@ -191,21 +191,25 @@ impl<'a, C: Cpu> Walk<'a, C> {
     }
 
     fn follow_paths(&mut self, start: Start, state: State) -> Result<(), Problem> {
-        self.paths.forks.clear();
-        let mut steps = 0;
+        if !self.paths.forks.is_empty() {
+            self.paths.passed.clear();
+            // Or one long walk would make it slow to clear ever after.
+            self.paths.passed.shrink_to(16);
+            self.paths.forks.clear();
+        }
         let (first, idle_at) = match start {
             Start::Before(index) => (Some(index), Some((index, state.old))),
             Start::Jumping(index) => (Some(index), None),
             Start::At(address, likely) => (self.go_to(address, likely, &state, None)?, None),
         };
         let Some(first) = first else { return Ok(()) };
-        let mut has_ended = self.follow(first, state, idle_at, &mut steps)?;
+        let mut has_ended = self.follow(first, state, idle_at)?;
         let mut taken = 0;
         while let Some(&(index, state)) = self.paths.forks.get(taken) {
             let branch = self.listing.nodes[index].instruction;
             let state = State { guard: state.guard.given::<C>(Some(branch.detail())), ..state };
             has_ended |= match self.go_to(branch.target, index, &state, idle_at)? {
-                Some(next) => self.follow(next, state, idle_at, &mut steps)?,
+                Some(next) => self.follow(next, state, idle_at)?,
                 None => true,
             };
             taken += 1;
@@ -218,16 +222,12 @@ impl<'a, C: Cpu> Walk<'a, C> {
     /// `idle_at` is the anchor where the walk began and its original's address, if to come back to both is to have
     /// done nothing.
     #[inline]
-    fn follow(
-        &mut self,
-        mut index: usize,
-        mut state: State,
-        idle_at: Option<(usize, u64)>,
-        steps: &mut u32,
-    ) -> Result<bool, Problem> {
+    fn follow(&mut self, mut index: usize, mut state: State, idle_at: Option<(usize, u64)>) -> Result<bool, Problem> {
+        let mut steps_since_fork = 0;
         loop {
-            *steps += 1;
-            Problem::Destination.unless(*steps < MOST_STEPS)?;
+            // A circle with a fork in it ends at that fork. One without takes more steps than there are nodes.
+            steps_since_fork += 1;
+            Problem::Destination.unless(steps_since_fork <= self.listing.nodes.len())?;
             let node = &self.listing.nodes[index];
             Problem::Stack.unless([Node::UNREACHED, state.depth].contains(&node.depth.replace(state.depth)))?;
             let (instruction, mut next) = (node.instruction, node.end());
@@ -240,9 +240,10 @@ impl<'a, C: Cpu> Walk<'a, C> {
                     state.depth = state.depth.wrapping_add(instruction.growth());
                 }
                 Flow::Jump => next = instruction.target,
-                Flow::Branch if self.paths.forks.contains(&(index, state)) => return Ok(false),
+                Flow::Branch if !self.paths.passed.insert((index, state)) => return Ok(false),
                 Flow::Branch => {
                     self.paths.forks.push((index, state));
+                    steps_since_fork = 0;
                     state.guard = state.guard.given::<C>(C::opposite(instruction.detail()));
                 }
                 Flow::Call if self.runtime.contains(&instruction.target) => {}
@@ -290,7 +291,7 @@ impl<'a, C: Cpu> Walk<'a, C> {
         let is_skipped_to =
             |dispatch: &Dispatch| dispatch.load <= old && (old..=dispatch.jump).contains(&anchor.origin);
         anchor.origin == old
-            || same_places::<C>(self.files, old).any(|place| place == anchor.origin)
+            || idle::leads_to::<C>(self.files, old, anchor.origin)
             || self.dispatches_at(anchor.address).first().is_some_and(is_skipped_to)
     }
 
