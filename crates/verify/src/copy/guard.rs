@@ -72,12 +72,14 @@ impl Guard {
 
     /// A number is an address only if the file has a `fixed_address`.
     pub fn note(&mut self, effect: Effect, transfer: Transfer, depth: i16, fixed_address: bool) {
+        // Inside a probe's frame, the holder may have been pushed, to be popped again.
+        let holder_despite = |written: u8| self.holder.filter(|&holder| holder != written || depth != 0);
         match effect {
             Effect::Load { to, from } => {
+                self.holder = if self.is_target(from, transfer, depth) { Some(to) } else { holder_despite(to) };
                 self.address = self.address.filter(|address| address.0 != to);
-                self.holder = if self.is_target(from, transfer, depth) { Some(to) } else { self.holder };
             }
-            Effect::Address { to, address } => self.address = Some((to, address)),
+            Effect::Address { to, address } => (self.holder, self.address) = (holder_despite(to), Some((to, address))),
             Effect::Compare(left, right) => {
                 let address_in = |operand| match (operand, self.address) {
                     (Operand::Register(register), Some((holder, address))) if register == holder => Some(address),
