@@ -135,6 +135,27 @@ fn an_indirect_call_through_something_else() {
 }
 
 #[test]
+fn an_indirect_call_through_a_register_that_was_loaded_again() {
+    let specimen = &COUNTED[0];
+    let comparison = specimen.find("indirect", |it| it.text.starts_with("cmp r11"));
+    // `cmp` of the target with the last one seen becomes `mov`, and then `lea`.
+    for opcode in [0x8b, 0x8d] {
+        specimen.assert_refused((comparison.address + 1, vec![opcode]), "indirect", Problem::Transfer);
+    }
+}
+
+/// Only RISC-V has a choice.
+#[test]
+fn a_call_with_another_link_register() {
+    for specimen in [&COUNTED[2], &OPTIMISED[2]] {
+        let call = specimen.find("calls", |it| it.instruction.flow == Flow::Call(specimen.copy_of("arithmetic")));
+        let last_word = call.address + u64::from(call.instruction.length) - 4;
+        let ra_to_t0 = specimen.flipped(last_word + 1, 2);
+        specimen.assert_refused(ra_to_t0, "calls", Problem::Transfer);
+    }
+}
+
+#[test]
 fn a_probe_that_calls_the_program() {
     for specimen in &*COUNTED {
         let runtime = &specimen.outcome.witness.runtime;

@@ -1,13 +1,13 @@
-//! Entry jumps, slots, landing pads, and the original's other bytes.
+//! Entry jumps, slots, and the original's other bytes.
 
 use bolt_web_elf::abi;
 use bolt_web_format::Mode;
-use bolt_web_isa::{Flow, Traits};
+use bolt_web_isa::Flow;
 use bolt_web_tests::Cpu;
 use bolt_web_verify::Problem;
 use bolt_web_verify::witness::SpanKind;
 
-use crate::specimen::{COUNTED, EDGES, OPTIMISED, Specimen};
+use crate::specimen::{COUNTED, OPTIMISED, Specimen};
 
 fn jump_target(specimen: &Specimen, address: u64) -> u64 {
     let Flow::Jump(target) = specimen.decode(specimen.bytes(address), address).unwrap().flow else { panic!() };
@@ -46,20 +46,35 @@ fn a_slot_in_a_function_that_is_still_called() {
 }
 
 #[test]
-fn a_lost_landing_pad() {
-    for (cpu, flags) in [(Cpu::X86_64, "-fcf-protection"), (Cpu::AArch64, "-mbranch-protection=standard")] {
-        let specimen = Specimen::new(cpu, flags, EDGES);
-        for function in ["other", "calls"] {
-            specimen.assert_refused(specimen.no_ops(specimen.address(function), 4), function, Problem::LandingPad);
-        }
-        // The unwinder comes to a handler by an indirect jump, and so does a computed goto to its label.
-        for function in ["catcher", "constant_labels"] {
-            let mut pads = specimen.instructions(function);
-            pads.retain(|it| it.kind == SpanKind::Inserted && it.instruction.traits.has(Traits::LANDING_PAD));
-            let Some(pad) = pads.last() else { panic!("{cpu:?}: {function} has no added landing pad") };
-            specimen.assert_refused(specimen.no_ops(pad.address, 4), function, Problem::LandingPad);
-        }
+fn a_slot_in_a_function_that_is_still_jumped_to() {
+    for specimen in &*COUNTED {
+        let (entry, slot) = (specimen.address("other"), specimen.address("stays_too"));
+        let patches = [specimen.redirected(entry, slot), specimen.jump(slot, jump_target(specimen, entry))];
+        assert_eq!(specimen.refusal(&patches, "tail_calls"), Problem::Overwritten);
     }
+}
+
+/// The same detour is harmless in a function without a frame.
+#[test]
+fn a_slot_that_unwinds_as_the_code_that_it_replaced() {
+    for specimen in &*COUNTED {
+        let detour = |function, distance| {
+            let entry = specimen.address(function);
+            let (slot, restored) = (entry + distance, (entry, specimen.old_bytes(entry)[..8].to_vec()));
+            [restored, specimen.jump(entry, slot), specimen.jump(slot, jump_target(specimen, entry))]
+        };
+        specimen.verify(&detour("writable_labels", 24)).unwrap();
+        assert_eq!(specimen.refusal(&detour("main", 64), "main"), Problem::UnwindRow);
+    }
+}
+
+#[test]
+fn an_entry_jump_that_unwinds_as_if_the_prologue_had_begun() {
+    let specimen = &COUNTED[0];
+    let entry = specimen.address("calls");
+    assert!(specimen.text(specimen.old_bytes(entry), entry).starts_with("push"));
+    let patches = [specimen.no_ops(entry, 2), specimen.jump(entry + 2, jump_target(specimen, entry))];
+    assert_eq!(specimen.refusal(&patches, "calls"), Problem::UnwindRow);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod code;
 mod entries;
+mod landing_pads;
 mod optimised;
 mod specimen;
 mod tables;

@@ -1,4 +1,5 @@
 // One function for each thing that the verifier checks.
+#include <csetjmp>
 #include <cstdio>
 #include <cstdlib>
 
@@ -70,6 +71,15 @@ KEPT int catcher(int x) {
         return caught;
     }
 }
+
+KEPT int stays_too(int x) { return x * 17 + (x >> 4) + total * 999; }
+KEPT int tail_calls(int x) { return stays_too(x + 1); }
+KEPT int returns_twice(jmp_buf place) { return setjmp(place) ? total : other(2) + 1; }
+
+#ifdef __CET__
+typedef int (*Untracked)(int) __attribute__((nocf_check));
+KEPT int untracked(Untracked *function, int x) { return function[1](x) + 1; }
+#endif
 
 int main(int count, char **) {
     static const unsigned char code[] = {0, 1, 0, 2};

@@ -53,7 +53,7 @@ macro_rules! on_cpu {
 }
 
 impl Specimen {
-    /// Instruments all but the function `stays` in `mode`, or else optimises.
+    /// Instruments all but `stays` and `stays_too` in `mode`, or else optimises.
     pub fn new(cpu: Cpu, flags: &str, mode: Option<Mode>) -> Self {
         let (sandbox, compiler) = (sandbox!(), cpu.tool("g++"));
         let layout = "-fno-align-functions -fno-toplevel-reorder -fno-reorder-blocks-and-partition";
@@ -61,7 +61,8 @@ impl Specimen {
         let (original, symbols) = (sandbox.read("old"), sandbox.symbols("old"));
         let elf = Elf::parse(&original).unwrap();
         let outcome = if let Some(mode) = mode {
-            let select = &|address, _| if address == symbols["stays"] { Selection::Refused } else { Selection::Asked };
+            let staying = [symbols["stays"], symbols["stays_too"]];
+            let select = &|address, _| if staying.contains(&address) { Selection::Refused } else { Selection::Asked };
             let options = Options { mode, atomic: false, name: "old", select };
             bolt_web_rewrite::instrument(&elf, &options, &|_, _, _| ()).unwrap().outcome
         } else {

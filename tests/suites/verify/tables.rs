@@ -8,12 +8,12 @@ use bolt_web_verify::witness::{Dispatch, Meaning};
 use crate::specimen::{COUNTED, EDGES, OPTIMISED, Specimen};
 
 /// Each entry, with its address.
-fn entries(specimen: &Specimen, Dispatch { table, entries, .. }: &Dispatch) -> Vec<(u64, Vec<u8>)> {
+pub fn entries(specimen: &Specimen, Dispatch { table, entries, .. }: &Dispatch) -> Vec<(u64, Vec<u8>)> {
     let addresses = (table.address..).step_by(table.width.into()).take(*entries as usize);
     addresses.map(|address| (address, specimen.bytes(address)[..table.width.into()].to_vec())).collect()
 }
 
-fn clone_of<'a>(specimen: &'a Specimen, function: &str) -> &'a Dispatch {
+pub fn clone_of<'a>(specimen: &'a Specimen, function: &str) -> &'a Dispatch {
     let found = specimen.unit(function).dispatches.iter().find(|it| matches!(it.meaning, Meaning::Clone(_)));
     found.unwrap_or_else(|| panic!("{:?}: {function} has no clone", specimen.cpu))
 }
