@@ -71,9 +71,11 @@ def in_parallel(jobs: int, work: Callable[[Item], Result], items: Iterable[Item]
 
 
 def offline(command: Command) -> Command:
-    """The command in a network namespace that has only a loopback interface of its own."""
+    """The command in a network namespace that has only a loopback interface of its own. It may not set the clock, as
+    CPython's tests do when they can."""
     become_root = ["--map-root-user"] if os.geteuid() else []
-    return ["unshare", *become_root, "--net", "sh", "-c", 'PATH=$PATH:/usr/sbin ip link set lo up && exec "$@"', "sh", *command]
+    script = 'PATH=$PATH:/usr/sbin ip link set lo up && exec setpriv --bounding-set=-sys_time --inh-caps=-sys_time "$@"'
+    return ["unshare", *become_root, "--net", "sh", "-c", script, "sh", *command]
 
 
 def is_elf(path: Path) -> bool:
