@@ -80,7 +80,7 @@ fn foreign_and_truncated_profiles_are_refused_by_name() {
         ("report rebuilt profiles", "profiles holds no profile of rebuilt"),
         ("report prog cut.bwprof", "cut.bwprof: this profile is truncated"),
         ("report prog .", "cut.bwprof: this profile is truncated"),
-        ("report prog rebuilt", "rebuilt: this is not a bolt-web profile"),
+        ("report prog rebuilt", "rebuilt: this is an ELF file, not a bolt-web profile"),
         ("report prog empty", "empty holds no .bwprof file"),
         ("report counting profiles", "counting: this file was rewritten"),
         ("report prog profiles -o prog", "would replace the input prog"),
