@@ -58,7 +58,7 @@ pub struct Config {
     /// The first page of the segment that holds those jumps, and its size from there.
     pub sleeping_segment: i64,
     pub sleeping_size: u64,
-    /// Room for a mapping of that segment's second page.
+    /// Room for a mapping of that segment's first page.
     pub spare_page: i64,
 
     /// The code that the hooks displaced, or 0.

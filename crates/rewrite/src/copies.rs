@@ -202,6 +202,17 @@ fn may_leave(program: &Program) -> Vec<bool> {
     leaves
 }
 
+impl Copies {
+    /// By unit: whether the runtime can take its entry jump out.
+    pub fn may_sleep(&self, program: &Program) -> Vec<bool> {
+        let mut sleeps = vec![false; program.units.len()];
+        for jump in self.entry_jumps.iter().filter(|jump| jump.site.is_some()) {
+            sleeps[program.entries[jump.entry].unit as usize] = true;
+        }
+        sleeps
+    }
+}
+
 impl UnitCopy {
     pub fn size(&self, section: Section) -> u64 {
         self.code.bytes[section as usize].len() as u64

@@ -14,6 +14,7 @@ use crate::copy::{Arrangement, describe};
 use crate::hooks::Hooks;
 use crate::link::{Layout, Linker, with_distances};
 use crate::outcome::{Outcome, finish, list_functions};
+use crate::retarget::{Callers, retarget};
 use crate::runtime::{CodeHazards, Contents, IMAGE_ALIGNMENT, Needs, Runtime, TABLES_ALIGNMENT, choose_scheme};
 use crate::selection::{Selector, select};
 use crate::subject::{Job, Progress, Stage, environment, with_analysis};
@@ -138,7 +139,10 @@ impl Instrument<'_> {
         let mut out = Extension::new(image.elf)?;
         let mut copies = copy_all::<I>(image, program, plan, distances, self.progress);
         (self.progress)(Stage::Linking, 0, 1);
-        let layout = Layout::new(&copies.units, (0..copies.units.len()).collect(), out.free_address().0, |_| 1);
+        // The copies that run whether or not they are traced share as few pages as they can.
+        let (sleeps, mut order) = (copies.may_sleep(program), Vec::from_iter(0..copies.units.len()));
+        order.sort_by_key(|&index| sleeps[copies.units[index].unit]);
+        let layout = Layout::new(&copies.units, order, out.free_address().0, |_| 1);
         let needs = Needs {
             scheme: plan.environment.counters,
             mode: self.options.mode,
@@ -165,6 +169,11 @@ impl Instrument<'_> {
             Target::Runtime(symbol) => runtime.symbol(symbol).0,
             _ => unreachable!("the linker resolves targets in code"),
         })?;
+
+        if self.options.mode == Mode::Trace {
+            witness.retargeted =
+                retarget::<I>(image, program, (&copies, &layout), plan.environment, Callers::Sleeping, &mut out)?;
+        }
 
         let (name, (frames_address, frames)) = (self.options.name, runtime.eh_frame());
         let frames = Frames::parse(frames, frames_address.0)?;

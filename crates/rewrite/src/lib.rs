@@ -14,6 +14,7 @@ mod instrument;
 mod link;
 mod optimize;
 mod outcome;
+mod retarget;
 mod selection;
 mod subject;
 mod unwind;

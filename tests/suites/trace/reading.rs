@@ -68,7 +68,8 @@ fn check_nesting(cpu: Cpu) {
         ("fork", "run(fork()after()) | run(fork()leaf()after())"),
         ("thread", "run(after()) | thread(leaf())"),
         ("crash", "run(raise())"),
-        ("patch", "run(call()after())"),
+        // On x86-64 the two calls that were under way ran their original code, which reports no exit.
+        ("patch", if matches!(cpu, Cpu::X86_64) { "after()" } else { "run(call()after())" }),
         ("unpatch", "run(call()after())"),
     ] {
         let setting = if hazard == "patch" { "off" } else { "on" };

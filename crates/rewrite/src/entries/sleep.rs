@@ -61,8 +61,6 @@ pub(crate) fn make_removable<I: Isa>(image: &Image<'_>, program: &Program, jumps
     };
     // Its note names only the copy.
     let has_static_probe = has_static_probe(image.elf);
-    // The runtime changes a page at a time, and never the first.
-    let usable = segment.start + SMALLEST_PAGE..segment.end;
     let mut taken: Vec<Range<u64>> = jumps.iter().flat_map(|jump| [jump.head::<I>(), jump.long()]).collect();
     taken.sort_by_key(|range| range.start);
     let mut spare = Spare::of(program, |_| false, taken.iter().cloned());
@@ -82,7 +80,8 @@ pub(crate) fn make_removable<I: Isa>(image: &Image<'_>, program: &Program, jumps
         let is_usable = |(site, _): &(Site, _)| {
             let first = jump.address + u64::from(site.offset);
             let last = first + u64::from(site.length) - 1;
-            usable.contains(&first) && usable.contains(&last) && first / SMALLEST_PAGE == last / SMALLEST_PAGE
+            // The runtime changes a page at a time.
+            segment.contains(&first) && segment.contains(&last) && first / SMALLEST_PAGE == last / SMALLEST_PAGE
         };
         if let Some((site, slot)) =
             may_sleep.then(|| choose_site::<I>(image, program, jump, &spare)).flatten().filter(is_usable)

@@ -16,7 +16,6 @@ mod expect;
 mod ext_tsp;
 mod forecast;
 mod heat;
-mod retarget;
 
 use std::ops::Range;
 
@@ -36,6 +35,7 @@ use crate::copies::{Copies, Plan, copy_all};
 use crate::copy::Arrangement;
 use crate::link::{Layout, Linker, with_distances};
 use crate::outcome::{Outcome, finish, list_functions};
+use crate::retarget::{Callers, retarget};
 use crate::selection::{Selector, select};
 use crate::subject::{Job, Progress, Stage, environment, with_analysis};
 use crate::{AddressMap, Error, annotate, debug};
@@ -178,7 +178,7 @@ impl Optimize<'_> {
         let linker = Linker { image, program, environment, layout: &layout, tables_address };
         let mut witness = linker.take_witness(&mut copies);
         let jump_tables = linker.link::<I>(&mut copies, &mut out, |_| unreachable!("only probes use the runtime"))?;
-        let retargeted = retarget::retarget::<I>(image, program, (&copies, &layout), environment, &mut out)?;
+        let retargeted = retarget::<I>(image, program, (&copies, &layout), environment, Callers::Staying, &mut out)?;
         let unwind = linker.unwind_sections::<I>(&copies, tables_address + layout.tables_size, Vec::new())?;
         let (weights, layout, copies_ref, retargeted) = (self.weights, &layout, &copies, &retargeted);
         let subject = forecast::Subject { image, program, weights, hot, copies: copies_ref, layout, retargeted };

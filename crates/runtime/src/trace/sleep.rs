@@ -21,8 +21,8 @@ const PROT_READ: usize = 1;
 /// Each changed piece may become a mapping of its own, and a process may have only 65,530.
 const MOST_PIECES: usize = 2048;
 
-/// Keeps a mapping of the segment's second page, from which a mapping of the rest can be grown with no descriptor.
-/// Getting it takes the first page away for a moment, which shows the file's bytes meanwhile. So this is done before the
+/// Keeps a mapping of the segment's first page, from which a mapping of all of it can be grown with no descriptor.
+/// Getting it takes that page away for a moment, which shows the file's bytes meanwhile. So this is done before the
 /// program can have changed or remapped its code.
 #[inline(never)]
 pub fn prepare() {
@@ -35,9 +35,10 @@ pub fn prepare() {
     let kept = unsafe {
         let move_page = |from, to| sys::call(number::MREMAP, [from, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, to]);
         take_page(segment).and_then(|page| {
-            let pair = sys::call(number::MREMAP, [page, PAGE, 2 * PAGE, MREMAP_MAYMOVE]);
-            move_page(pair.unwrap_or(page), segment)?;
-            move_page(pair? + PAGE, spare)?;
+            // What the process has changed in the page goes along with each move.
+            let contents = take_page(page);
+            move_page(contents.unwrap_or(page), segment)?;
+            contents.and_then(|_| move_page(page, spare))?;
             sys::call(number::MPROTECT, [spare, PAGE, PROT_READ])
         })
     };
@@ -70,7 +71,7 @@ pub fn follow_switches(indices: Range<usize>, environment: &mut Environment) -> 
     }
     let size = (config().sleeping_size as usize).next_multiple_of(PAGE);
     let piece = (size / MOST_PIECES).next_power_of_two().max(PAGE);
-    let (mut start, end) = ((span.start / piece * piece).max(PAGE), span.end.next_multiple_of(piece).min(size));
+    let (mut start, end) = (span.start / piece * piece, span.end.next_multiple_of(piece).min(size));
     while start < end {
         let stays_writable = is_writable(segment + start);
         let mut pages = (start + PAGE..end).step_by(PAGE);
@@ -122,14 +123,14 @@ fn populate(address: usize, size: usize) -> Result<usize> {
     unsafe { sys::call(number::MADVISE, [address, size, MADV_POPULATE_WRITE]) }
 }
 
-/// Applies `edit` to these pages of the segment in one step. They do not include its first.
+/// Applies `edit` to these pages of the segment in one step.
 fn replace(segment: usize, span: Range<usize>, stays_writable: bool, edit: impl FnOnce(&mut [u8])) -> Result {
     // SAFETY: nothing else knows of the second mapping, and it behaves as the first does.
     unsafe {
         let page = take_page(module::address(config().spare_page))?;
-        let second = sys::call(number::MREMAP, [page, PAGE, span.end - PAGE, MREMAP_MAYMOVE])
+        let second = sys::call(number::MREMAP, [page, PAGE, span.end, MREMAP_MAYMOVE])
             .inspect_err(|_| sys::unmap(page, PAGE as u64))?;
-        let (address, size) = (second + span.start - PAGE, span.len());
+        let (address, size) = (second + span.start, span.len());
         let outcome = sys::call(number::MPROTECT, [address, size, sys::PROT_READ_WRITE]).and_then(|_| {
             let _ = populate(address, size);
             let code = slice::from_raw_parts_mut(address as *mut u8, size);
@@ -138,7 +139,7 @@ fn replace(segment: usize, span: Range<usize>, stays_writable: bool, edit: impl 
             sys::put_code(address, size, segment + span.start, stays_writable)
         });
         let rest = if outcome.is_ok() { span.start } else { span.end };
-        sys::unmap(second, (rest - PAGE) as u64);
+        sys::unmap(second, rest as u64);
         outcome
     }
 }

@@ -22,7 +22,7 @@
     ".asciz \"abc\", \"de\", \"\"; .popsection"
 #define LONG ".rept 40; nopl (%rax); .endr;"
 
-// The first page of the code never sleeps. Each function returns the address that its call came back to.
+// The filler keeps them off the page of the PLT. Each function returns the address that its call came back to.
 asm(".text; .rept 4096; int3; .endr;"
     ".type whereabouts,@function; whereabouts: .cfi_startproc; mov (%rsp), %rax; ret; .cfi_endproc;"
     FUNCTION(long_first, "mov $1, %eax", "")

@@ -1,4 +1,4 @@
-//! Sends the direct calls of code that stays behind straight to the copies, which saves them the jump at the old entry.
+//! Sends the direct calls of code that stays behind, or may sleep, straight to the copies, which saves them the jump at the old entry.
 //!
 //! This is never needed, so any doubt leaves a call alone. It is changed only in place, to an instruction of the same
 //! size, so that return addresses and unwind tables stay true.
@@ -16,16 +16,24 @@ use crate::Error;
 use crate::copies::Copies;
 use crate::link::Layout;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Callers {
+    Staying,
+    /// Such code runs only once the runtime is attached, so it needs no thunk.
+    Sleeping,
+}
+
 /// Returns the addresses of the instructions that it changed, in order.
-pub(super) fn retarget<I: Isa>(
+pub(crate) fn retarget<I: Isa>(
     image: &Image<'_>,
     program: &Program,
     (copies, layout): (&Copies, &Layout),
     environment: Environment,
+    callers: Callers,
     out: &mut Extension<'_>,
 ) -> Result<Vec<u64>, Error> {
-    let mut moved = FxHashMap::default();
-    for (copy, placement) in copies.units.iter().zip(&layout.placements) {
+    let (mut moved, sleeps) = (FxHashMap::default(), copies.may_sleep(program));
+    for (copy, placement) in copies.units.iter().zip(&layout.placements).filter(|(copy, _)| !sleeps[copy.unit]) {
         let unit = &program.units[copy.unit];
         let entries = unit.entries.iter().zip(&copy.entries);
         moved.extend(entries.map(|(&block, entry)| (unit.block(block).address, placement.address(entry.0))));
@@ -49,7 +57,10 @@ pub(super) fn retarget<I: Isa>(
         });
         patches.collect()
     };
-    let staying = program.units.par_iter().with_min_len(32).filter(|unit| unit.stay.is_some_and(is_understood));
+    let units = program.units.par_iter().zip(sleeps).with_min_len(32);
+    let staying = units
+        .filter(|(unit, sleeps)| if callers == Callers::Sleeping { *sleeps } else { is_understood(unit) })
+        .map(|(unit, _)| unit);
     let patches: Vec<_> = staying.map_init(|| Code::new(environment), patches_of).collect();
     let mut addresses = Vec::new();
     for (address, bytes) in patches.into_iter().flatten() {
@@ -60,8 +71,9 @@ pub(super) fn retarget<I: Isa>(
     Ok(addresses)
 }
 
-/// Whether a unit that stays for this reason is still known to be plain code, which nothing reads or writes.
-fn is_understood(reason: Stay) -> bool {
+/// Whether a unit stays, and is still known to be plain code, which nothing reads or writes.
+fn is_understood(unit: &Unit) -> bool {
+    let Some(reason) = unit.stay else { return false };
     matches!(reason, Stay::NeverRan | Stay::NoGain | Stay::UnknownTargets(_) | Stay::NoRoom(_) | Stay::NoScratch)
 }
 
