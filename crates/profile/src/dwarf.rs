@@ -66,6 +66,10 @@ impl Dwarf {
     /// Innermost first.
     pub fn frames(&self, address: u64) -> Vec<Frame<'_>> {
         let mut frames = Vec::new();
+        // addr2line adds one to the address.
+        if address == u64::MAX {
+            return frames;
+        }
         if let Ok(mut found) = self.context.find_frames(address).skip_all_loads() {
             while let (Ok(Some(frame)), true) = (found.next(), frames.len() < DEEPEST_INLINING) {
                 frames.push(Frame {

@@ -204,3 +204,10 @@ fn version_1_still_reads() {
     }
     assert!(profiles[0].blocks.iter().any(|block| block.count == Count::new(1305)));
 }
+
+#[test]
+fn the_last_address_has_no_source_line() {
+    let file = std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../../web/samples/calculator-x86_64")).unwrap();
+    let dwarf = Dwarf::load(&bolt_web_elf::Elf::parse(&file).unwrap(), None).unwrap().unwrap();
+    assert!(dwarf.frames(u64::MAX).is_empty());
+}
