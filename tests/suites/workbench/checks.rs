@@ -114,3 +114,15 @@ fn every_linkers_layout_passes_and_only_llds_default_is_skewed() {
     sandbox.run("objcopy --only-keep-debug program debug");
     assert_eq!(findings(&sandbox, &sandbox.read("debug")), ["note debug-file"]);
 }
+
+#[test]
+fn an_error_fails_the_check_though_nobody_reads_it() {
+    let sandbox = sandbox!();
+    let bytes = build(&sandbox, "");
+    sandbox.write("cut", &bytes[..bytes.len() / 2]);
+    sandbox.run(
+        "mkfifo pipe; exec 4<>pipe 5>pipe 4<&-
+         for file in program cut; do bolt-web-cli check $file >&5 && echo passed || echo failed; done > verdicts 2>&1",
+    );
+    assert_eq!(sandbox.read("verdicts"), b"passed\nfailed\n");
+}

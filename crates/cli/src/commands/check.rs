@@ -30,18 +30,22 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         );
     }
     let errors = findings.iter().filter(|(_, finding)| finding.severity == Severity::Error).count();
-    if arguments.json {
+    let printed = if arguments.json {
         let findings: Vec<_> = findings.iter().map(|(member, finding)| member.tag(finding)).collect();
-        terminal::print_json(&json!({ "errors": errors, "findings": findings }))?;
+        terminal::print_json(&json!({ "errors": errors, "findings": findings }))
     } else {
         terminal::print(|out| {
             for (member, finding) in &findings {
                 writeln!(out, "{}: {}", safe(&member.title), safe(&line(finding)))?;
             }
             if errors == 0 { writeln!(out, "{}: no errors", safe(&input.name())) } else { Ok(()) }
-        })?;
+        })
+    };
+    match printed {
+        Err(error) if !terminal::is_closed_pipe(&error) => Err(error),
+        // The verdict stands, however little of it was read.
+        _ => Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
     }
-    Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn line(Finding { severity, code, message, count, .. }: &Finding) -> String {
