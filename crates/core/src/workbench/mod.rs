@@ -12,6 +12,7 @@ mod formula;
 mod index;
 mod layout;
 mod llvm;
+mod locate;
 mod names;
 mod overview;
 mod rows;
@@ -30,8 +31,9 @@ pub use self::detail::{RelocationDetail, RelocationTypeInfo};
 pub use self::edits::{Edit, EditList, EditOutcome, Selector};
 pub use self::findings::{Finding, Severity, check};
 pub use self::formula::FormulaTerm;
-pub use self::layout::{HexWindow, Layout, LocateRequest, Location, LocationKind, SectionRow, SegmentRow};
+pub use self::layout::{HexWindow, Layout, SectionRow, SegmentRow};
 pub use self::llvm::{AddressSignificance, CallGraph, CallGraphEdge, CallGraphForm, LlvmSections, XraySled};
+pub use self::locate::{LocateRequest, Location, LocationKind};
 pub use self::names::Spot;
 pub use self::overview::{Density, NamedCount, RelocationOverview, SectionFlow};
 pub use self::rows::{

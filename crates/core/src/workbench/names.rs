@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::HashMap;
 
-use bolt_web_elf::{Address, Elf, Place, Relocation, Symbol, abi};
+use bolt_web_elf::{Address, Elf, Offset, Place, Relocation, Symbol, abi};
 use bolt_web_profile::demangle;
 use serde::Serialize;
 
@@ -124,6 +124,14 @@ pub(super) fn canonical(elf: &Elf<'_>, place: Place) -> Place {
 
 pub(super) fn symbol_place(elf: &Elf<'_>, symbol: &Symbol<'_>) -> Option<Place> {
     Some(canonical(elf, Place { section: Some(symbol.section?), offset: symbol.value }))
+}
+
+/// The place of a byte of the file, within the section that stores it.
+pub(super) fn section_place(elf: &Elf<'_>, offset: Offset) -> Option<Place> {
+    elf.sections.iter().find_map(|section| {
+        let within = offset.0.checked_sub(section.offset.0).filter(|&within| within < section.file_size())?;
+        Some(Place { section: Some(section.index), offset: within })
+    })
 }
 
 /// A section's symbol goes by the section's name.

@@ -9,13 +9,13 @@ use std::cell::OnceCell;
 
 use bolt_web_analysis::unwind::Frames;
 use bolt_web_analysis::{Stay, plt_stubs};
-use bolt_web_elf::{Address, Elf, Place};
+use bolt_web_elf::{Address, Elf, Offset, Place};
 use bolt_web_profile::{Symbols, demangle};
 use serde::Serialize;
 
 pub use self::copy::CopyRequest;
 pub use self::listing::{CodeLine, CodeTarget, Disassembly};
-use super::names::{search_key, symbol_place};
+use super::names::{search_key, section_place, symbol_place};
 use super::{LARGEST_WINDOW, Workbench};
 use crate::Hex;
 
@@ -139,13 +139,7 @@ impl Workbench<'_> {
     /// The reverse of [`Workbench::position`].
     fn place_at(&self, position: u64) -> Option<Place> {
         let elf = self.elf();
-        if !elf.is_object() {
-            return Some(Place::loaded(Address(position)));
-        }
-        elf.sections.iter().find_map(|section| {
-            let offset = position.checked_sub(section.offset.0).filter(|&offset| offset < section.file_size())?;
-            Some(Place { section: Some(section.index), offset })
-        })
+        if elf.is_object() { section_place(elf, Offset(position)) } else { Some(Place::loaded(Address(position))) }
     }
 
     fn list_functions(&self, most_code: u64) -> Functions {
