@@ -8,7 +8,7 @@ use bolt_web_core::profile::{
 use tsify::{Ts, Tsify};
 use wasm_bindgen::prelude::*;
 
-use crate::{Binary, Bytes};
+use crate::{Binary, Bytes, Replies, Reply, replies};
 
 #[wasm_bindgen]
 impl Binary {
@@ -32,17 +32,12 @@ impl Binary {
     }
 
     #[wasm_bindgen(js_name = profileSummary)]
-    pub fn profile_summary(&mut self) -> Result<Ts<ProfileSummary>, JsError> {
+    pub fn profile_summary(&mut self) -> Reply<ProfileSummary> {
         Ok(self.report()?.summary().into_ts()?)
     }
 
     #[wasm_bindgen(js_name = profiledFunctions)]
-    pub fn profiled_functions(
-        &mut self,
-        query: Ts<FunctionQuery>,
-        start: usize,
-        count: usize,
-    ) -> Result<Ts<FunctionRows>, JsError> {
+    pub fn profiled_functions(&mut self, query: Ts<FunctionQuery>, start: usize, count: usize) -> Reply<FunctionRows> {
         Ok(self.report()?.functions(&query.to_rust()?, start, count).into_ts()?)
     }
 
@@ -58,23 +53,23 @@ impl Binary {
     }
 
     #[wasm_bindgen(js_name = profiledCalls)]
-    pub fn profiled_calls(&mut self, function: Ts<Hex>) -> Result<Ts<FunctionCalls>, JsError> {
+    pub fn profiled_calls(&mut self, function: Ts<Hex>) -> Reply<FunctionCalls> {
         Ok(self.report()?.calls(function.to_rust()?)?.into_ts()?)
     }
 
     #[wasm_bindgen(js_name = profiledCode)]
-    pub fn profiled_code(&mut self, function: Ts<Hex>) -> Result<Ts<CountedCode>, JsError> {
+    pub fn profiled_code(&mut self, function: Ts<Hex>) -> Reply<CountedCode> {
         let (profiles, program) = self.profiles();
         Ok(profiles.report(program)?.code(program, function.to_rust()?)?.into_ts()?)
     }
 
     #[wasm_bindgen(js_name = profiledSource)]
-    pub fn profiled_source(&mut self, function: Ts<Hex>) -> Result<Vec<Ts<CountedFile>>, JsError> {
-        self.report()?.source(function.to_rust()?)?.iter().map(|file| Ok(file.into_ts()?)).collect()
+    pub fn profiled_source(&mut self, function: Ts<Hex>) -> Replies<CountedFile> {
+        replies(self.report()?.source(function.to_rust()?)?)
     }
 
     #[wasm_bindgen(js_name = profiledTreemap)]
-    pub fn profiled_treemap(&mut self, query: Ts<TreemapQuery>) -> Result<Ts<CodeTile>, JsError> {
+    pub fn profiled_treemap(&mut self, query: Ts<TreemapQuery>) -> Reply<CodeTile> {
         Ok(self.report()?.treemap(&query.to_rust()?).into_ts()?)
     }
 
@@ -84,7 +79,7 @@ impl Binary {
         query: Ts<DifferenceQuery>,
         start: usize,
         count: usize,
-    ) -> Result<Ts<DifferenceRows>, JsError> {
+    ) -> Reply<DifferenceRows> {
         Ok(self.report()?.differences(&query.to_rust()?, start, count)?.into_ts()?)
     }
 

@@ -6,37 +6,32 @@ use bolt_web_core::trace::{
 use tsify::{Ts, Tsify};
 use wasm_bindgen::prelude::*;
 
-use crate::{Binary, Bytes};
+use crate::{Binary, Bytes, Replies, Reply, replies};
 
 #[wasm_bindgen]
 impl Binary {
     #[wasm_bindgen(js_name = traceSummary)]
-    pub fn trace_summary(&mut self) -> Result<Ts<TraceSummary>, JsError> {
+    pub fn trace_summary(&mut self) -> Reply<TraceSummary> {
         Ok(self.trace()?.summary().into_ts()?)
     }
 
     #[wasm_bindgen(js_name = timedFunctions)]
-    pub fn timed_functions(
-        &mut self,
-        query: Ts<TimeQuery>,
-        start: usize,
-        count: usize,
-    ) -> Result<Ts<TimedRows>, JsError> {
+    pub fn timed_functions(&mut self, query: Ts<TimeQuery>, start: usize, count: usize) -> Reply<TimedRows> {
         Ok(self.trace()?.functions(&query.to_rust()?, start, count).into_ts()?)
     }
 
     #[wasm_bindgen(js_name = chartTracks)]
-    pub fn chart_tracks(&mut self, chart: Ts<Chart>) -> Result<Vec<Ts<ChartTrack>>, JsError> {
-        self.trace()?.tracks(chart.to_rust()?)?.iter().map(|track| Ok(track.into_ts()?)).collect()
+    pub fn chart_tracks(&mut self, chart: Ts<Chart>) -> Replies<ChartTrack> {
+        replies(self.trace()?.tracks(chart.to_rust()?)?)
     }
 
     #[wasm_bindgen(js_name = chartBars)]
-    pub fn chart_bars(&mut self, chart: Ts<Chart>, query: Ts<ChartQuery>) -> Result<Ts<ChartBars>, JsError> {
+    pub fn chart_bars(&mut self, chart: Ts<Chart>, query: Ts<ChartQuery>) -> Reply<ChartBars> {
         Ok(self.trace()?.bars(chart.to_rust()?, &query.to_rust()?)?.into_ts()?)
     }
 
     #[wasm_bindgen(js_name = chartBar)]
-    pub fn chart_bar(&mut self, chart: Ts<Chart>, track: usize, span: usize) -> Result<Ts<BarDetail>, JsError> {
+    pub fn chart_bar(&mut self, chart: Ts<Chart>, track: usize, span: usize) -> Reply<BarDetail> {
         Ok(self.trace()?.bar(chart.to_rust()?, track, span)?.into_ts()?)
     }
 

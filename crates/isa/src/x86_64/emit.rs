@@ -3,7 +3,7 @@
 use super::branch::{self, EQUAL, NOT_CARRY, NOT_EQUAL};
 use super::counting::{self, call_runtime, close_and_rarely, compare_byte_with_zero};
 use super::decode::ENDBR64;
-use super::encoding::{self, Operand, at, encode, fixup, transfer_operand, wide};
+use super::encoding::{self, Operand, at, compare_with, encode, fixup, transfer_operand, wide};
 use super::frame::{Frame, move_stack};
 use super::{ABI, FLAGS, R10, RAX, RDI, RSP, X86_64, expect};
 use crate::{
@@ -274,11 +274,7 @@ impl Emit for X86_64 {
         };
         let guard = |code: &mut Code| {
             let Some(miss) = load.miss else { return };
-            let limit = load.entries * u32::from(stride);
-            match i8::try_from(limit) {
-                Ok(small) => encode(code, 0x48, 0x83, 7, Operand::Register(load.index.variable), &small.to_le_bytes()),
-                Err(_) => encode(code, 0x48, 0x81, 7, Operand::Register(load.index.variable), &limit.to_le_bytes()),
-            }
+            compare_with(code, load.index.variable, (load.entries * u32::from(stride)).cast_signed());
             code.jump_if(NOT_CARRY, miss);
         };
         let spare = load.spare;

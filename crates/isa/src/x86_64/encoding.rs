@@ -105,6 +105,14 @@ pub(super) fn wide(code: &mut Code, opcode: u8, field: u8, operand: Operand) {
     encode(code, 0x48, opcode, field, operand, &[]);
 }
 
+/// `cmp $value, register`, in its shorter form if `value` allows.
+pub(super) fn compare_with(code: &mut Code, register: Register, value: i32) {
+    match i8::try_from(value) {
+        Ok(small) => encode(code, 0x48, 0x83, 7, Operand::Register(register), &small.to_le_bytes()),
+        Err(_) => encode(code, 0x48, 0x81, 7, Operand::Register(register), &value.to_le_bytes()),
+    }
+}
+
 /// Writes an instruction with a one-byte opcode. `rex` is 0x48 for 64-bit operands, and else 0.
 pub(super) fn encode(code: &mut Code, rex: u8, opcode: u8, field: u8, operand: Operand, immediate: &[u8]) {
     let mut bytes = [0; 16];

@@ -3,7 +3,7 @@
 use super::branch::{EQUAL, NOT_EQUAL};
 use super::decode::ENDBR64;
 use super::emit::{CALL_FIELD, COMPARE, GROUP_FF, JUMP_FIELD, LEA, LOAD, STORE, use_target};
-use super::encoding::{self, Operand, at, encode, transfer_operand, wide};
+use super::encoding::{self, Operand, at, compare_with, encode, transfer_operand, wide};
 use super::frame::Frame;
 use super::{ABI, FLAGS, R11, RSP, X86_64};
 use crate::{BranchKind, Code, Decode, Emit, Free, Label, Original, Register, Registers, Target};
@@ -60,10 +60,7 @@ pub(super) fn transfer(code: &mut Code, original: Original, expected: &[(u64, Ta
 
 pub(super) fn jump_unless_equal(code: &mut Code, register: Register, value: u32, label: Label, free: Free) -> bool {
     let Some(value) = i32::try_from(value).ok().filter(|_| free.dead.has_all(FLAGS)) else { return false };
-    match i8::try_from(value) {
-        Ok(small) => encode(code, 0x48, 0x83, 7, Operand::Register(register), &small.to_le_bytes()),
-        Err(_) => encode(code, 0x48, 0x81, 7, Operand::Register(register), &value.to_le_bytes()),
-    }
+    compare_with(code, register, value);
     code.jump_if(NOT_EQUAL, label);
     true
 }

@@ -7,6 +7,7 @@
 //! `.note.gnu.property` (CET, BTI) and a `.note.GNU-stack`, without which GNU ld makes the stack executable.
 
 use bolt_web_elf::abi::{self, SectionFlags, SectionType};
+use bolt_web_elf::llvm::SHT_LLVM_CALL_GRAPH_PROFILE;
 use bolt_web_elf::{Header, Section, Symbol};
 use rustc_hash::FxHashMap;
 
@@ -15,7 +16,6 @@ use super::object::{FORMAT, add_string, assemble, section};
 use super::order::named_arcs;
 use crate::{Profile, Program};
 
-const SHT_LLVM_CALL_GRAPH_PROFILE: SectionType = SectionType(0x6fff_4c09);
 const STRINGS: u32 = 1;
 const SYMBOLS: u32 = 2;
 const WEIGHTS: u32 = 3;
