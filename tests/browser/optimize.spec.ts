@@ -5,9 +5,9 @@ import type { Page } from "@playwright/test";
 import { download, drop, expect, expectAccessible, open, run, showView, test } from "./support/page";
 import { CLI, samplePath } from "./support/paths";
 
-function optimizedByCli(program: string, profile: string) {
+function optimizedByCli(program: string, profile: string, ...options: string[]) {
   const output = test.info().outputPath("by-cli");
-  const figures = JSON.parse(run(CLI, "optimize", program, profile, "-o", output, "--json")) as Record<
+  const figures = JSON.parse(run(CLI, "optimize", program, profile, "-o", output, "--json", ...options)) as Record<
     "before" | "after",
     { taken_branches: number }
   >;
@@ -58,6 +58,22 @@ for (const cpu of ["x86_64", "aarch64", "riscv64"] as const) {
     expect(bytes.equals(optimizedByCli(program, fdata).bytes)).toBe(true);
   });
 }
+
+test("a stripped program is optimised from an .fdata file and its debug file", async ({ page }) => {
+  const [program, stripped] = [samplePath("x86_64"), test.info().outputPath("calculator")];
+  const [fdata, debugFile] = [`${stripped}.fdata`, `${stripped}.debug`];
+  run(CLI, "report", program, `${program}.bwprof`, "--format", "fdata", "-o", fdata);
+  run("objcopy", "--only-keep-debug", program, debugFile);
+  run("strip", program, "-o", stripped);
+  await open(page, stripped);
+  await drop(page, fdata);
+  await expect(page.getByRole("button", { name: "Remove calculator.fdata" })).toBeVisible();
+  await drop(page, debugFile);
+  await expect(page.getByRole("button", { name: "Remove calculator.debug" })).toBeVisible();
+  await optimize(page);
+  const { bytes } = await download(page, "Download");
+  expect(bytes.equals(optimizedByCli(stripped, fdata, "--debug-file", debugFile).bytes)).toBe(true);
+});
 
 test("a bad line of an .fdata file is named, and a profile that promises nothing says so", async ({ page }) => {
   const [bad, thin] = [test.info().outputPath("bad.fdata"), test.info().outputPath("thin.fdata")];

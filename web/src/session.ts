@@ -51,8 +51,9 @@ export function useShownFile(): OpenFile | undefined {
 export async function takeFiles(files: File[], firstView?: string): Promise<void> {
   useSession.setState({ problem: undefined });
   try {
-    const { original, profiles: earlier } = useSession.getState();
-    const { program, profiles, debugFiles, sources, fdata } = await sortOut(files, original?.name, earlier.length > 0);
+    const { original, profiles: earlier, fdataFiles: earlierFdata } = useSession.getState();
+    const hasProfiles = earlier.length + earlierFdata.length > 0;
+    const { program, profiles, debugFiles, sources, fdata } = await sortOut(files, original?.name, hasProfiles);
     if (program) await openProgramOrArchive(program);
     if (profiles.length > 0)
       useSession.setState({ profiles: await withProfiles(useSession.getState().profiles, profiles) });

@@ -21,7 +21,7 @@ export async function sortOut(dropped: File[], openName: string | undefined, has
   const profiles = files.filter((_, index) => startsLikeProfile(starts[index] ?? ""));
   const elves = files.filter((_, index) => starts[index]?.startsWith(ELF_MAGIC));
   // Names, lines and text are of use only beside a profile. Without one, a debug file is opened as any other.
-  const profiling = profiles.length > 0 || (openName !== undefined && hasProfiles);
+  const profiling = profiles.length + fdata.length > 0 || (openName !== undefined && hasProfiles);
   const named = (among: File[], pattern: RegExp) => among.filter(({ name }) => profiling && pattern.test(name));
   const [debugFiles, sources] = [named(elves, DEBUG_FILE_NAME), named(files, SOURCE_FILE_NAME)];
 

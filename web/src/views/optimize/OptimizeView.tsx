@@ -38,12 +38,17 @@ export function OptimizeView({ file }: { file: OpenFile }) {
 
 function Profiles({ file, busy }: { file: OpenFile; busy: boolean }) {
   const loaded = useLoadedProfiles(file);
-  const { fdataFiles } = useSession();
+  const { fdataFiles, debugFiles } = useSession();
   const profiles = (loaded ? summed(loaded, "current") : []).map(
     ({ contents, origin }) => new File([contents], origin.name),
   );
   const isEmpty = profiles.length + fdataFiles.length === 0;
-  const remove = (removed: File) => useSession.setState({ fdataFiles: fdataFiles.filter((it) => it !== removed) });
+  function remove(removed: File): void {
+    const without = (files: File[]) => files.filter((it) => it !== removed);
+    useSession.setState(
+      fdataFiles.includes(removed) ? { fdataFiles: without(fdataFiles) } : { debugFiles: without(debugFiles) },
+    );
+  }
   return (
     <div className="stack padded scrolls" aria-busy={!loaded}>
       {isEmpty && loaded && (
@@ -58,12 +63,12 @@ function Profiles({ file, busy }: { file: OpenFile; busy: boolean }) {
           program
         </p>
       )}
-      {fdataFiles.map((fdata, index) => (
+      {[...fdataFiles, ...debugFiles].map((added, index) => (
         <div key={index} className="row">
           <span className="grow clipped">
-            <Name>{fdata.name}</Name>
+            <Name>{added.name}</Name>
           </span>
-          <button className="quiet" aria-label={`Remove ${printable(fdata.name)}`} onClick={() => remove(fdata)}>
+          <button className="quiet" aria-label={`Remove ${printable(added.name)}`} onClick={() => remove(added)}>
             <X size={16} />
           </button>
         </div>
