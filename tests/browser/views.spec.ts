@@ -3,6 +3,7 @@
 import { readFileSync } from "node:fs";
 import { basename } from "node:path";
 import type { Page } from "@playwright/test";
+import { formatSize } from "../../web/src/format";
 import {
   compile,
   download,
@@ -176,4 +177,8 @@ test("each member of an archive opens", async ({ page }) => {
   await page.getByLabel("Member of the archive").selectOption(basename(members[1] ?? ""));
   await expect(page.getByRole("heading", { name: /^AArch64 .*object/ })).toBeVisible();
   await expect(page.getByText(`${readFileSync(members[1] ?? "").length.toLocaleString("en")} bytes`)).toBeVisible();
+});
+
+test("a size that rounds up to a thousand takes the next unit", () => {
+  expect([0, 999, 999_499, 999_500].map(formatSize)).toEqual(["0 B", "999 B", "999 kB", "1 MB"]);
 });

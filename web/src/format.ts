@@ -11,7 +11,7 @@ export function formatCount(count: number | bigint | null | undefined): string {
 }
 
 export function formatSize(bytes: number): string {
-  const step = Math.floor(Math.log10(Math.max(bytes, 1)) / 3);
+  const step = Math.floor(Math.log10(Math.max(Number(bytes.toPrecision(3)), 1)) / 3);
   return `${THREE_DIGITS.format(bytes / 1000 ** step)} ${SIZE_UNITS[step] ?? ""}`;
 }
 

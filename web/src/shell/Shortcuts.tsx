@@ -7,7 +7,7 @@ import { Facts } from "../components/Facts";
 const KEYS = {
   "Open a file": "O",
   "Go to a symbol, section or address": "G",
-  "Change view": "1 … 9",
+  "Change view": "1 … 9, 0",
   "Filter the table": "/",
   "Move through a table": "↑ ↓ PgUp PgDn Home End",
   "Follow the selected row": "Enter",
