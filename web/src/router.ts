@@ -37,6 +37,12 @@ export function useRoute(): Route {
   return useSyncExternalStore(subscribe, () => route);
 }
 
+/** The route's parameter `name` if it is one of `options`, or else the first of them. */
+export function useOption<Value extends string>(name: string, options: Record<Value, string>): Value {
+  const value = useRoute().params[name] ?? "";
+  return (Object.hasOwn(options, value) ? value : Object.keys(options)[0]) as Value;
+}
+
 export function currentView(): string {
   return route.view;
 }

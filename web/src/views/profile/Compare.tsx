@@ -5,9 +5,9 @@ import { SearchBox } from "../../components/SearchBox";
 import { type Column, VirtualTable } from "../../components/VirtualTable";
 import type { OpenFile } from "../../engine/OpenFile";
 import { formatCount, formatPercent, plural } from "../../format";
-import { linkWith, navigate, useRoute } from "../../router";
+import { linkWith, navigate, useOption, useRoute } from "../../router";
 import { Count } from "./counts";
-import { functionLink, FunctionName, useOption } from "./links";
+import { functionLink, FunctionName } from "./links";
 import type { LoadedProfiles } from "./loading";
 import { ProfileFiles } from "./ProfileFiles";
 

@@ -6,11 +6,10 @@ import { Name } from "../../components/Name";
 import { Panel } from "../../components/Panel";
 import type { OpenFile } from "../../engine/OpenFile";
 import { useAnswer } from "../../engine/useAnswer";
-import { linkWith, navigate, selection } from "../../router";
+import { linkWith, navigate, selection, useOption } from "../../router";
 import { Calls } from "./Calls";
 import { Disassembly } from "./Disassembly";
 import { FlowGraph } from "./FlowGraph";
-import { useOption } from "./links";
 import { Source } from "./Source";
 
 const DETAILS = { calls: "Calls", graph: "Graph", code: "Disassembly", source: "Source" };

@@ -6,10 +6,9 @@ import { type Column, VirtualTable } from "../../components/VirtualTable";
 import type { OpenFile } from "../../engine/OpenFile";
 import { useAnswer } from "../../engine/useAnswer";
 import { formatSize } from "../../format";
-import { linkWith, navigate, selection, useRoute } from "../../router";
+import { linkWith, navigate, selection, useOption, useRoute } from "../../router";
 import { CountBar, coverageText } from "./counts";
 import { FunctionDetail } from "./FunctionDetail";
-import { useOption } from "./links";
 
 const SETS: Record<FunctionSet, string> = { all: "All", run: "Ran", "not-run": "Never ran", unknown: "Not counted" };
 const ASCENDING: FunctionOrder[] = ["name", "address"];

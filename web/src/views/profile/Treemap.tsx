@@ -10,9 +10,9 @@ import { useSize } from "../../components/useSize";
 import type { OpenFile } from "../../engine/OpenFile";
 import { useAnswer } from "../../engine/useAnswer";
 import { formatSize, plural, printable } from "../../format";
-import { linkWith, navigate, useRoute } from "../../router";
+import { linkWith, navigate, useOption, useRoute } from "../../router";
 import { countText, coverageOf, coverageText, heat } from "./counts";
-import { functionLink, useOption } from "./links";
+import { functionLink } from "./links";
 
 const AREAS: Record<TileArea, string> = { size: "Size", instructions: "Instructions", calls: "Calls" };
 const COLOURS = { heat: "Heat", coverage: "Coverage" };

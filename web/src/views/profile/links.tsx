@@ -16,9 +16,3 @@ export function FunctionName({ name, address }: { name: string; address?: string
     </a>
   );
 }
-
-/** The route's parameter `name` if it is one of `options`, or else the first of them. */
-export function useOption<Value extends string>(name: string, options: Record<Value, string>): Value {
-  const value = useRoute().params[name] ?? "";
-  return (Object.hasOwn(options, value) ? value : Object.keys(options)[0]) as Value;
-}
