@@ -5,9 +5,10 @@
 #include <signal.h>
 #include <ucontext.h>
 
+// It is too long to be taken for a stub whose traps are followed by data.
 long skipper(long);
 COUNTED long after(long x) { return x * 3; }
-ASM_TEXT(ASM_BEGIN(skipper) "add $1, %rdi; ud2; add $2, %rdi; int3; add $4, %rdi; jmp after\n" ASM_END(skipper));
+ASM_TEXT(ASM_BEGIN(skipper) ".rept 32; add $1, %rdi; .endr; ud2; add $2, %rdi; int3; add $4, %rdi; jmp after\n" ASM_END(skipper));
 
 static void step(int number, siginfo_t *info, void *context) {
     (void)info;

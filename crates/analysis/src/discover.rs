@@ -15,7 +15,7 @@ use crate::gaps::{self, Evidence};
 use crate::image::{Pointer, PointerKind};
 use crate::seeds::{self, Start};
 use crate::unit::{self, Context, Explorer, Findings, Request, Territory};
-use crate::{Error, Image, IndirectJump, Stay, Unit, hazards, liveness, stubs};
+use crate::{Error, Image, IndirectJump, Stay, Unit, hazards, liveness, stubs, v8};
 
 /// Each round follows calls one level deeper, in code that nothing declares.
 const MOST_ROUNDS: usize = 2000;
@@ -46,18 +46,28 @@ pub(crate) struct Discovery<'a> {
     searched: FxHashSet<(u64, u64, usize)>,
 }
 
-/// Returns the units in address order, and all pointers into code.
-pub(crate) fn discover<I: Isa>(
-    image: &Image<'_>,
-    progress: &dyn Fn(u64, u64),
-) -> Result<(Vec<Unit>, Vec<Pointer>), Error> {
+pub(crate) struct Discovered {
+    /// In address order.
+    pub units: Vec<Unit>,
+    pub pointers: Vec<Pointer>,
+    pub unknown_bytes: u64,
+}
+
+pub(crate) fn discover<I: Isa>(image: &Image<'_>, progress: &dyn Fn(u64, u64)) -> Result<Discovered, Error> {
     let survey = || {
         hazards::refuse_foreign_runtimes(image)?;
         let pointers = image.stored_pointers();
-        Ok::<_, Error>((hazards::fixed_code::<I>(image, &pointers), !hazards::embeds_v8(image), pointers))
+        let builtins = if hazards::embeds_v8(image) { v8::builtins(image) } else { Some(Vec::new()) };
+        Ok::<_, Error>((hazards::fixed_code::<I>(image, &pointers), builtins, pointers))
     };
     let (mut discovery, surveyed) = rayon::join(|| Discovery::new::<I>(image), survey);
-    let (fixed, may_search_gaps, pointers) = surveyed?;
+    let (mut fixed, builtins, pointers) = surveyed?;
+    // V8's code may lie in any gap, if its place is not known.
+    let may_search_gaps = builtins.is_some();
+    for builtin in builtins.into_iter().flatten() {
+        discovery.add_start(builtin.start, Some(builtin.end), false);
+        fixed.push((builtin.start, Stay::Runtime("V8")));
+    }
     discovery.pointers.extend(pointers);
     discovery.sort_pointers();
     let mut knows_returns = false;
@@ -74,19 +84,10 @@ pub(crate) fn discover<I: Isa>(
         }
     }
 
-    let by_start = |(address, reason)| Some((discovery.territories[discovery.territory_index(address)?].start, reason));
-    let fixed: FxHashMap<u64, Stay> = fixed.into_iter().filter_map(by_start).collect();
-    let hides_backtraces = hazards::hides_rust_backtraces(image);
-    for Analysed { unit, .. } in discovery.analysed.values_mut() {
-        unit.stay = unit.functions.iter().find_map(|function| fixed.get(&function.start).copied()).or(unit.stay);
-        if hides_backtraces
-            && discovery.pointers.binary_search_by_key(&unit.start(), |pointer| pointer.address).is_ok()
-            && hazards::passes_own_address::<I>(image, unit)
-        {
-            unit.stay = Some(Stay::Runtime("Rust's backtrace"));
-        }
-    }
-    Ok((discovery.analysed.into_values().map(|analysed| analysed.unit).collect(), discovery.pointers))
+    let unknown_bytes = discovery.gaps().map(|gap| gap.end - image.skip_padding::<I>(gap.start, gap.end)).sum();
+    let mut units: Vec<Unit> = std::mem::take(&mut discovery.analysed).into_values().map(|it| it.unit).collect();
+    discovery.keep_hazards_in_place::<I>(&mut units, fixed);
+    Ok(Discovered { units, pointers: discovery.pointers, unknown_bytes })
 }
 
 impl<'a> Discovery<'a> {
@@ -109,7 +110,7 @@ impl<'a> Discovery<'a> {
                 && image.is_code(symbol.value)
             {
                 let kind = if is_data { PointerKind::Access } else { PointerKind::Sure };
-                pointers.push(Pointer { address: symbol.value, kind, slot: 0 });
+                pointers.push(Pointer::new(symbol.value, kind));
             }
         }
         let mut discovery = Self {
@@ -264,10 +265,11 @@ impl<'a> Discovery<'a> {
         let source = request.territories[0];
         if source.unproven {
             let targets = findings.calls.into_iter().chain(findings.jumps.into_iter().map(|jump| jump.0));
-            self.pointers.extend(targets.map(|address| Pointer { address, kind: PointerKind::Possible, slot: 0 }));
+            self.pointers.extend(targets.map(|address| Pointer::new(address, PointerKind::Possible)));
             return;
         }
-        self.pointers.extend(findings.pointers);
+        let is_own = |address| Territory::holding(&request.territories, address).is_some();
+        self.pointers.extend(findings.pointers.into_iter().map(|it| Pointer { is_foreign: !is_own(it.address), ..it }));
         self.links.extend(findings.pads.into_iter().map(|pad| (source.start, pad)));
         for address in findings.calls.into_iter().chain(findings.splits) {
             self.add_start(address, None, false);
@@ -282,18 +284,35 @@ impl<'a> Discovery<'a> {
         }
     }
 
-    /// Says whether that found anything.
-    fn search_gaps<I: Isa>(&mut self) -> bool {
+    fn keep_hazards_in_place<I: Isa>(&self, units: &mut [Unit], fixed: Vec<(u64, Stay)>) {
+        let context = self.context();
+        let by_start = |(address, reason)| Some((context.territory_of(address)?.start, reason));
+        let fixed: FxHashMap<u64, Stay> = fixed.into_iter().filter_map(by_start).collect();
+        let hides_backtraces = hazards::hides_rust_backtraces(self.image);
+        for unit in units {
+            let captures_backtrace = hides_backtraces
+                && !self.pointers_in(unit.start()..unit.start() + 1).is_empty()
+                && hazards::passes_own_address::<I>(self.image, unit);
+            unit.stay = (captures_backtrace.then_some(Stay::Runtime("Rust's backtrace")))
+                .or_else(|| unit.functions.iter().find_map(|function| fixed.get(&function.start).copied()))
+                .or(unit.stay)
+                .or_else(|| unit::trap_with_data::<I>(&context, unit).map(Stay::TrapWithData));
+        }
+    }
+
+    fn gaps(&self) -> impl Iterator<Item = Range<u64>> {
         let heads = self.image.code.iter().map(|&(start, bytes)| {
             let first = self.starts.range(start..).next().map_or(u64::MAX, |(&first, _)| first);
             start..first.min(start + bytes.len() as u64)
         });
-        let mut gaps: Vec<Range<u64>> =
-            heads.chain(self.analysed.values().flat_map(|analysed| analysed.gaps.clone())).collect();
+        heads.chain(self.analysed.values().flat_map(|analysed| analysed.gaps.clone())).filter(|gap| !gap.is_empty())
+    }
+
+    /// Says whether that found anything.
+    fn search_gaps<I: Isa>(&mut self) -> bool {
+        let mut gaps: Vec<Range<u64>> = self.gaps().collect();
         let mut searched = std::mem::take(&mut self.searched);
-        gaps.retain(|gap| {
-            !gap.is_empty() && searched.insert((gap.start, gap.end, self.pointers_in(gap.clone()).len()))
-        });
+        gaps.retain(|gap| searched.insert((gap.start, gap.end, self.pointers_in(gap.clone()).len())));
         self.searched = searched;
         let context = self.context();
         let search = |explorer: &mut Explorer, gap: Range<u64>| {

@@ -12,7 +12,7 @@
 
 use std::ops::Range;
 
-use bolt_web_isa::Decode;
+use bolt_web_isa::{Decode, Flow};
 
 use crate::image::{Pointer, PointerKind};
 use crate::unit::{Context, Explorer, Request, Territory, analyse};
@@ -48,7 +48,7 @@ pub(crate) fn candidates<I: Decode>(
     // Each pointer into one long run that is no function would have it decoded again.
     let mut allowance = 4 * (gap.end - gap.start) + (1 << 16);
     loop {
-        let start = context.image.skip_padding::<I>(address, gap.end);
+        let start = skip_filler::<I>(context, address..gap.end);
         if start >= gap.end {
             return found;
         }
@@ -56,10 +56,16 @@ pub(crate) fn candidates<I: Decode>(
         let is_data =
             from(address).iter().take_while(|it| it.address <= start).any(|it| it.kind == PointerKind::Access);
         match candidate::<I>(context, start..gap.end, explorer).filter(|_| !is_data) {
-            Some(Candidate { end, calls_known_function, is_long_and_returns }) => {
+            // Such traps belong to the function before them.
+            Some(Candidate { end, only_traps: true, .. })
+                if from(address).first().is_none_or(|it| it.address >= end) =>
+            {
+                address = end;
+            }
+            Some(Candidate { end, calls_known_function, is_long_and_returns, .. }) => {
                 let sits = if follows_code { Evidence::Flush } else { Evidence::None };
                 found.push((start, if calls_known_function { Evidence::Proven } else { sits }));
-                let next = context.image.skip_padding::<I>(end, gap.end);
+                let next = skip_filler::<I>(context, end..gap.end);
                 let is_pointed_to = from(start).iter().take_while(|it| it.address == start).any(is_sure)
                     && from(start + 1).first().is_none_or(|it| it.address >= next);
                 if is_pointed_to && !start.is_multiple_of(ROUTINE_ALIGNMENT) {
@@ -84,6 +90,14 @@ pub(crate) fn candidates<I: Decode>(
     }
 }
 
+/// Free Pascal aligns its functions with zeros.
+fn skip_filler<I: Decode>(context: &Context<'_>, room: Range<u64>) -> u64 {
+    let start = context.image.skip_padding::<I>(room.start, room.end);
+    let aligned = start.next_multiple_of(ROUTINE_ALIGNMENT).min(room.end).max(start);
+    let is_zero = context.image.code_at(start).iter().take((aligned - start) as usize).all(|&byte| byte == 0);
+    if is_zero { aligned } else { start }
+}
+
 fn is_sure(pointer: &Pointer) -> bool {
     pointer.kind == PointerKind::Sure
 }
@@ -102,6 +116,7 @@ struct Candidate {
     end: u64,
     calls_known_function: bool,
     is_long_and_returns: bool,
+    only_traps: bool,
 }
 
 /// What starts `room`, if it is a function.
@@ -119,5 +134,6 @@ fn candidate<I: Decode>(context: &Context<'_>, room: Range<u64>, explorer: &mut 
         end: findings.gaps.first().map_or(room.end, |gap| gap.start),
         calls_known_function: findings.calls_known_function,
         is_long_and_returns: unit.has_return && instructions >= FEWEST_INSTRUCTIONS,
+        only_traps: unit.blocks.iter().all(|block| block.flow == Flow::Trap && block.instructions == 1),
     })
 }

@@ -1,6 +1,6 @@
 //! Code that something else knows by its address, so that a copy would not do.
 
-use bolt_web_elf::{Address, Elf};
+use bolt_web_elf::Address;
 use bolt_web_isa::{Decode, Flow, Memory, Operation};
 use memchr::memmem;
 
@@ -47,7 +47,6 @@ pub(crate) fn refuse_foreign_runtimes(image: &Image<'_>) -> Result<(), Error> {
     RUNTIMES.iter().find(|(_, marker)| holds(image, marker)).map_or(Ok(()), |&(name, _)| Err(Error::Runtime(name)))
 }
 
-/// V8's built-in functions are a blob with no unwind tables, which it checksums, copies and searches by address.
 pub(crate) fn embeds_v8(image: &Image<'_>) -> bool {
     holds(image, b"enilopmarTyrtnEreterpretnI")
 }
@@ -114,21 +113,10 @@ pub(crate) fn fixed_code<I: Decode>(image: &Image<'_>, stored: &[Pointer]) -> Ve
             FIXED_FUNCTIONS.iter().find(|(_, part)| symbol.name.starts_with(part) || symbol.name.ends_with(part));
         fixed.extend(owner.map(|&(name, _)| (symbol.value, Stay::Runtime(name))));
     }
-    fixed.extend(xray_sleds(elf).map(|sled| (sled, Stay::XRaySled)));
+    fixed.extend(elf.xray_sleds(image.relocations).iter().map(|sled| (sled.address.0, Stay::XRaySled)));
     let sequences = stored.iter().filter_map(|pointer| restartable_sequence(image, pointer));
     fixed.extend(sequences.flatten().map(|address| (address, Stay::RestartableSequence)));
     fixed
-}
-
-fn xray_sleds(elf: &Elf<'_>) -> impl Iterator<Item = u64> {
-    let map = elf.section_named("xray_instr_map");
-    let (start, entries) =
-        map.map(|map| (map.address.0, elf.section_bytes(map).as_chunks::<32>().0)).unwrap_or_default();
-    entries.iter().enumerate().map(move |(index, entry)| {
-        let is_relative = entry[18] >= 2;
-        let base = if is_relative { start.wrapping_add(32 * index as u64) } else { 0 };
-        base.wrapping_add(u64::from_le_bytes(entry.as_chunks().0[0]))
-    })
 }
 
 /// The first instruction and the abort handler, if `pointer` is the `start_ip` of a `struct rseq_cs`: 32 aligned bytes

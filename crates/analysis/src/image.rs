@@ -24,6 +24,8 @@ pub(crate) struct Pointer {
     pub kind: PointerKind,
     /// Where it is stored, or 0 if code computes it.
     pub slot: u64,
+    /// Code of another unit computes it.
+    pub is_foreign: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,6 +41,10 @@ pub(crate) enum PointerKind {
 }
 
 impl Pointer {
+    pub(crate) fn new(address: u64, kind: PointerKind) -> Self {
+        Self { address, kind, slot: 0, is_foreign: false }
+    }
+
     /// Those of `pointers`, which are in order, that point into `range`.
     pub(crate) fn within(pointers: &[Self], range: Range<u64>) -> &[Self] {
         let first = |address| pointers.partition_point(|pointer| pointer.address < address);
@@ -125,11 +131,9 @@ impl<'a> Image<'a> {
                 slot => slot.address(elf),
             };
             let target = target.filter(|target| self.is_code(target.0));
-            pointers.extend(target.map(|target| Pointer {
-                address: target.0,
-                kind: PointerKind::Sure,
-                slot: entry.offset,
-            }));
+            pointers.extend(
+                target.map(|target| Pointer { slot: entry.offset, ..Pointer::new(target.0, PointerKind::Sure) }),
+            );
         }
         if self.fixed_address {
             let span = self.code_span();
@@ -139,7 +143,7 @@ impl<'a> Image<'a> {
                 for (index, address) in words.iter().map(|&word| u64::from_le_bytes(word)).enumerate() {
                     if span.contains(&address) && self.is_code(address) {
                         let slot = start.wrapping_add(skipped + 8 * index as u64);
-                        pointers.push(Pointer { address, kind: PointerKind::Possible, slot });
+                        pointers.push(Pointer { slot, ..Pointer::new(address, PointerKind::Possible) });
                     }
                 }
             }

@@ -13,6 +13,7 @@ mod stay;
 mod stubs;
 mod unit;
 pub mod unwind;
+mod v8;
 
 use std::ops::Range;
 
@@ -20,6 +21,7 @@ use bolt_web_isa::Isa;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use self::discover::Discovered;
 pub use self::image::Image;
 use self::image::{Pointer, PointerKind};
 pub use self::stay::Stay;
@@ -44,6 +46,8 @@ pub struct Program {
     pub units: Vec<Unit>,
     /// Those of all units, in address order.
     pub entries: Vec<Entry>,
+    /// How many bytes of code are neither padding nor in a unit: data, or functions that were not found.
+    pub unknown_bytes: u64,
     by_address: FxHashMap<u64, u32>,
     pointers: Vec<Pointer>,
 }
@@ -61,8 +65,9 @@ pub struct Entry {
 impl Program {
     /// `progress` is told how many of how many steps are done.
     pub fn analyse<I: Isa>(image: &Image<'_>, progress: &dyn Fn(u64, u64)) -> Result<Self, Error> {
-        let (units, pointers) = discover::discover::<I>(image, progress)?;
-        let mut program = Self { units, entries: Vec::new(), by_address: FxHashMap::default(), pointers };
+        let Discovered { units, pointers, unknown_bytes } = discover::discover::<I>(image, progress)?;
+        let mut program =
+            Self { units, unknown_bytes, entries: Vec::new(), by_address: FxHashMap::default(), pointers };
         let entries = program.units.par_iter().enumerate().flat_map_iter(|(number, unit)| {
             let program = &program;
             unit.entries.iter().map(move |&block| {

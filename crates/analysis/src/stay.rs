@@ -12,6 +12,8 @@ pub enum Stay {
     AddressTaken(u64),
     #[error("its bytes at {0:#x} are read as data")]
     ReadAsData(u64),
+    #[error("a signal handler may read the bytes after its trap at {0:#x}")]
+    TrapWithData(u64),
     #[error("nothing proves that it is code")]
     Unproven,
     #[error("it is part of a function that was not found")]

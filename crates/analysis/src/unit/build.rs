@@ -35,6 +35,12 @@ pub(crate) struct Territory {
 }
 
 impl Territory {
+    /// The one of `territories`, which are in order, that holds `address`.
+    pub fn holding(territories: &[Self], address: u64) -> Option<&Self> {
+        let index = territories.partition_point(|territory| territory.start <= address).checked_sub(1)?;
+        Some(&territories[index]).filter(|territory| address < territory.limit)
+    }
+
     pub fn declares(&self, address: u64) -> bool {
         self.declared_end.is_some_and(|end| address < end)
     }
@@ -57,8 +63,7 @@ impl Context<'_> {
     }
 
     pub fn territory_of(&self, address: u64) -> Option<&Territory> {
-        let index = self.territories.partition_point(|territory| territory.start <= address).checked_sub(1)?;
-        Some(&self.territories[index]).filter(|territory| address < territory.limit)
+        Territory::holding(self.territories, address)
     }
 
     /// Whether `address` is known as the start of something that can be called.
@@ -264,6 +269,7 @@ impl<I: Decode> Builder<'_, I> {
             let rest = self.context.image.skip_padding::<I>(hole.start, hole.end);
             match (self.is_declared(hole.start), rest < hole.end) {
                 (true, is_code) => has_unreached_code |= is_code,
+                (false, true) if self.holds_only_dead_traps(hole.clone()) => {}
                 (false, true) => self.findings.gaps.push(hole),
                 (false, false) => {
                     let is_last =
@@ -370,7 +376,7 @@ impl<I: Decode> Builder<'_, I> {
                 Reference::Constant(_) | Reference::None => continue,
             };
             if image.is_code(address) {
-                self.findings.pointers.push(Pointer { address, kind, slot: 0 });
+                self.findings.pointers.push(Pointer::new(address, kind));
                 needs_values |= !self.context.is_function(address);
             }
         }

@@ -47,7 +47,7 @@ impl<I: Decode> Builder<'_, I> {
             }
         }
         let is_leaf = !self.unit.blocks.iter().any(|block| matches!(block.flow, Flow::Call(_) | Flow::IndirectCall));
-        for Pointer { address, kind, slot } in pointers {
+        for Pointer { address, kind, slot, is_foreign } in pointers {
             let (is_declared, block) = (self.is_declared(address), self.unit.block_at(address));
             let before = block.and_then(|block| block.checked_sub(1)).map(|before| self.unit.block(before));
             let resumes = before.filter(|before| before.next() == block.map(Onward::Block)).map(|before| before.flow);
@@ -55,6 +55,7 @@ impl<I: Decode> Builder<'_, I> {
             // round one anywhere.
             let is_meant = kind == PointerKind::Sure
                 || is_leaf && !address.is_multiple_of(4096) && (slot == 0 || self.explorer.instructions.len() < 32);
+            let is_label = kind == PointerKind::Sure || !address.is_multiple_of(256);
             match block {
                 // Speculative load hardening checks each return address against the one it expects.
                 Some(_)
@@ -69,6 +70,10 @@ impl<I: Decode> Builder<'_, I> {
                 // That is how a C library marks the end of a call that can be cancelled.
                 Some(_) if resumes == Some(Flow::SystemCall) => self.stay(Stay::AddressTaken(address)),
                 Some(_) if !is_declared && !is_joined(&self.unit, address) => self.findings.splits.push(address),
+                // Our lookups explain only our own labels. An unwinder or generated code may come in at any other.
+                Some(_) if self.has_lookups() && is_foreign && !self.is_data(address) && is_label => {
+                    self.entries.insert(address);
+                }
                 _ if self.has_lookups() || self.is_data(address) => {}
                 Some(_) if is_declared && is_meant => self.stay(Stay::AddressTaken(address)),
                 Some(_) => drop(self.entries.insert(address)),

@@ -171,7 +171,7 @@ impl<'a> Values<'a> {
                     _ => None,
                 };
                 let found = found.filter(|&(address, _)| image.is_code(address));
-                pointers.extend(found.map(|(address, kind)| Pointer { address, kind, slot: 0 }));
+                pointers.extend(found.map(|(address, kind)| Pointer::new(address, kind)));
                 self.step(&mut state, index);
             }
         }

@@ -196,8 +196,11 @@ fn absolute(opcode: Opcode, displacement: i64) -> Reference {
     if opcode == Opcode::LEA { Reference::Constant(displacement as u64) } else { Reference::None }
 }
 
-/// What yaxpeax rejects but we can still move: newer vector instructions.
+/// What yaxpeax rejects but we can still move: `serialize`, and newer vector instructions.
 fn describe_unknown(bytes: &[u8], address: u64) -> Option<Instruction> {
+    if bytes.starts_with(&[0x0f, 0x01, 0xe8]) {
+        return Some(Instruction::plain(3));
+    }
     let length = vector_length(bytes)?;
     let mut instruction = Instruction { reads: GENERAL, writes: GENERAL | FLAGS, ..Instruction::plain(length as u8) };
     let modrm = modrm_position(bytes);
