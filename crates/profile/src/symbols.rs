@@ -35,6 +35,11 @@ pub struct Symbols {
 }
 
 impl Symbols {
+    /// Those of the program's own tables alone.
+    pub fn of(program: &Elf<'_>) -> Self {
+        Self::new(program, None, std::iter::empty::<(u64, &[u8])>())
+    }
+
     /// Takes `.symtab` from the debug file or else the program, or failing that `.dynsym`. `stubs` are the program's
     /// PLT stubs, each with the name that it calls.
     pub fn new(
@@ -100,6 +105,11 @@ impl Symbols {
     /// The raw name of the function or PLT stub at `address`.
     pub fn name(&self, address: u64) -> Option<&str> {
         self.aliases(address).next()
+    }
+
+    /// The name, or else one made from the address.
+    pub fn name_or_address(&self, address: u64) -> Cow<'_, str> {
+        self.name(address).map_or_else(|| format!("sub_{address:x}").into(), Cow::Borrowed)
     }
 
     /// Every raw name at `address`, the best first.

@@ -19,6 +19,8 @@ pub(crate) struct Plan<'a> {
     pub environment: Environment,
     /// What the probes record, if there are any.
     pub mode: Option<Mode>,
+    /// Make entry jumps that the runtime can take out.
+    pub lets_sleep: bool,
     /// Keep the record of which original instruction each byte stands for.
     pub keeps_spans: bool,
     /// Given a unit's index.
@@ -54,6 +56,8 @@ pub(crate) struct Copies {
     /// In the order of their units.
     pub units: Vec<UnitCopy>,
     pub entry_jumps: Vec<EntryJump>,
+    /// For each of the program's units, whether the runtime can take its entry jump out.
+    pub may_sleep: Vec<bool>,
     /// The addresses of the traced functions, in order. An id is one more than an index.
     pub traced: Vec<u64>,
 }
@@ -72,8 +76,10 @@ pub(crate) fn copy_all<I: Isa>(
         let mut entry_jumps = entries::plan::<I>(image, program, distances.to_old);
         let mut traced = Vec::new();
         if plan.mode == Some(Mode::Trace) {
-            entries::make_removable::<I>(image, program, &mut entry_jumps);
             traced = moved_functions(program);
+        }
+        if plan.lets_sleep {
+            entries::make_removable::<I>(image, program, &mut entry_jumps);
         }
         let may_leave = may_leave(program);
         let setting = Setting {
@@ -99,7 +105,11 @@ pub(crate) fn copy_all<I: Isa>(
                 .for_each(|result| result.map_or_else(|failure| failures.push(failure), |copy| units.push(copy)));
         }
         if failures.is_empty() {
-            return Copies { units, entry_jumps, traced };
+            let mut may_sleep = vec![false; program.units.len()];
+            for jump in entry_jumps.iter().filter(|jump| jump.site.is_some()) {
+                may_sleep[program.entries[jump.entry].unit as usize] = true;
+            }
+            return Copies { units, entry_jumps, may_sleep, traced };
         }
         failures.into_iter().for_each(|(unit, reason)| program.units[unit].stay = Some(reason));
     }
@@ -200,17 +210,6 @@ fn may_leave(program: &Program) -> Vec<bool> {
         }
     }
     leaves
-}
-
-impl Copies {
-    /// By unit: whether the runtime can take its entry jump out.
-    pub fn may_sleep(&self, program: &Program) -> Vec<bool> {
-        let mut sleeps = vec![false; program.units.len()];
-        for jump in self.entry_jumps.iter().filter(|jump| jump.site.is_some()) {
-            sleeps[program.entries[jump.entry].unit as usize] = true;
-        }
-        sleeps
-    }
 }
 
 impl UnitCopy {

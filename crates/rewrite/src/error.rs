@@ -14,7 +14,7 @@ pub enum Error {
     AlreadyRewritten,
     #[error("the file would span more than 2 GB of addresses, so the new code could not reach the old")]
     OutOfReach,
-    #[error("no function matches the names to instrument")]
+    #[error("no function matches the options")]
     NothingSelected,
     #[error(
         "the rewritten {} failed verification at {:#x}, which is a fault in bolt-web: {}",

@@ -5,7 +5,7 @@ use bolt_web_analysis::{Image, Program};
 use bolt_web_elf::extend::{Extension, NewSection};
 use bolt_web_elf::{Address, Elf};
 use bolt_web_format::Mode;
-use bolt_web_isa::{CounterScheme, Distances, Isa, Target, Traits};
+use bolt_web_isa::{CounterScheme, Distances, Isa, Target};
 use bolt_web_verify::Witness;
 use rayon::prelude::*;
 
@@ -15,7 +15,7 @@ use crate::hooks::Hooks;
 use crate::link::{Layout, Linker, with_distances};
 use crate::outcome::{Outcome, finish, list_functions};
 use crate::retarget::{Callers, retarget};
-use crate::runtime::{CodeHazards, Contents, IMAGE_ALIGNMENT, Needs, Runtime, TABLES_ALIGNMENT, choose_scheme};
+use crate::runtime::{Contents, Hazards, IMAGE_ALIGNMENT, Needs, Runtime, TABLES_ALIGNMENT, choose_scheme};
 use crate::selection::{Selector, select};
 use crate::subject::{Job, Progress, Stage, environment, with_analysis};
 use crate::unwind::Description;
@@ -37,6 +37,8 @@ pub struct Instrumented {
     pub outcome: Outcome,
     pub fini_hook: &'static str,
     pub counters: CounterScheme,
+    /// As in [`Program`].
+    pub unknown_bytes: u64,
     /// The addresses of the traced functions, in the order of their ids.
     pub traced: Vec<u64>,
 }
@@ -66,10 +68,7 @@ impl Job for Instrument<'_> {
         if !self.adds_tags {
             hooks.forgo_new_tags();
         }
-        let hazards = CodeHazards {
-            uses_gs: program.units.iter().any(|unit| unit.traits.has(Traits::COUNTER_SEGMENT)),
-            makes_clone_call: program.units.iter().any(|unit| unit.makes_clone_call),
-        };
+        let hazards = Hazards::find(elf, &program);
         let scheme = if options.atomic || !self.adds_tags {
             CounterScheme::Atomic
         } else {
@@ -82,13 +81,14 @@ impl Job for Instrument<'_> {
         let plan = Plan {
             environment: environment(image, scheme),
             mode: Some(options.mode),
+            lets_sleep: options.mode == Mode::Trace && !hazards.may_be_sandboxed,
             keeps_spans: debug::is_wanted(elf),
             arrange,
         };
         let start = Extension::new(elf)?.free_address().0;
-        let (out, witness, mut warnings, traced) =
+        let Extended { out, witness, mut warnings, traced } =
             with_distances(image, start, expected_size(&program), |distances| {
-                self.extend::<I>(image, &mut program, &plan, &hooks, distances)
+                self.extend::<I>(image, &mut program, &plan, &hooks, hazards, distances)
             })?;
         warnings.extend(hooks.fini_warning().map(str::to_owned));
         let functions = list_functions(&program);
@@ -97,6 +97,7 @@ impl Job for Instrument<'_> {
             outcome: finish(out, witness, functions, warnings, self.progress)?,
             fini_hook: hooks.fini_name(),
             counters: scheme,
+            unknown_bytes: program.unknown_bytes,
             traced,
         })
     }
@@ -126,26 +127,35 @@ fn expected_size(program: &Program) -> u64 {
     GROWTH * moving.map(|function| function.end - function.start).sum::<u64>() + (64 << 10)
 }
 
+/// An output that is ready to be written.
+struct Extended<'a> {
+    out: Extension<'a>,
+    witness: Witness,
+    warnings: Vec<String>,
+    traced: Vec<u64>,
+}
+
 impl Instrument<'_> {
-    /// Returns the output, its witness, warnings, and the traced functions.
     fn extend<'a, I: Isa>(
         &self,
         image: &Image<'a>,
         program: &mut Program,
         plan: &Plan<'_>,
         hooks: &Hooks,
+        hazards: Hazards,
         distances: Distances,
-    ) -> Result<(Extension<'a>, Witness, Vec<String>, Vec<u64>), Error> {
+    ) -> Result<Extended<'a>, Error> {
         let mut out = Extension::new(image.elf)?;
         let mut copies = copy_all::<I>(image, program, plan, distances, self.progress);
         (self.progress)(Stage::Linking, 0, 1);
         // The copies that run whether or not they are traced share as few pages as they can.
-        let (sleeps, mut order) = (copies.may_sleep(program), Vec::from_iter(0..copies.units.len()));
-        order.sort_by_key(|&index| sleeps[copies.units[index].unit]);
+        let mut order = Vec::from_iter(0..copies.units.len());
+        order.sort_by_key(|&index| copies.may_sleep[copies.units[index].unit]);
         let layout = Layout::new(&copies.units, order, out.free_address().0, |_| 1);
         let needs = Needs {
             scheme: plan.environment.counters,
             mode: self.options.mode,
+            may_be_sandboxed: hazards.may_be_sandboxed,
             edges: layout.counters,
             sites: layout.sites,
             functions: program.entries.len() as u32,
@@ -195,9 +205,7 @@ impl Instrument<'_> {
             },
         );
         let unwind = unwind?;
-        let unwind_end = unwind.last().map_or(tables_address + layout.tables_size, |last| {
-            last.address.0 + last.chunks.iter().map(Vec::len).sum::<usize>() as u64
-        });
+        let unwind_end = unwind.last().map_or(tables_address + layout.tables_size, |last| last.end().0);
         let profile_address = Address(unwind_end.next_multiple_of(TABLES_ALIGNMENT));
         let runtime_image = NewSection {
             name: ".bolt.runtime",
@@ -221,7 +229,7 @@ impl Instrument<'_> {
         runtime.install(&mut out, &mut relocations, hooks)?;
         out.set_relocations(&relocations)?;
         let warnings = map.and_then(|map| debug::translate(map, &mut out)).into_iter().collect();
-        Ok((out, witness, warnings, copies.traced))
+        Ok(Extended { out, witness, warnings, traced: copies.traced })
     }
 }
 

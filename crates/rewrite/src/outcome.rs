@@ -27,9 +27,7 @@ impl Outcome {
 
     fn name_at(&self, original: &Elf<'_>, address: u64) -> Option<String> {
         let function = self.functions.iter().rfind(|it| (it.address..it.address + it.size).contains(&address))?;
-        let symbols = Symbols::new(original, None, std::iter::empty::<(u64, &[u8])>());
-        let name = symbols.name(function.address).map(|name| demangle(name).into_owned());
-        Some(name.unwrap_or_else(|| format!("sub_{:x}", function.address)))
+        Some(demangle(&Symbols::of(original).name_or_address(function.address)).into_owned())
     }
 }
 

@@ -32,7 +32,7 @@ pub(crate) fn retarget<I: Isa>(
     callers: Callers,
     out: &mut Extension<'_>,
 ) -> Result<Vec<u64>, Error> {
-    let (mut moved, sleeps) = (FxHashMap::default(), copies.may_sleep(program));
+    let (mut moved, sleeps) = (FxHashMap::default(), &copies.may_sleep);
     for (copy, placement) in copies.units.iter().zip(&layout.placements).filter(|(copy, _)| !sleeps[copy.unit]) {
         let unit = &program.units[copy.unit];
         let entries = unit.entries.iter().zip(&copy.entries);
@@ -59,7 +59,7 @@ pub(crate) fn retarget<I: Isa>(
     };
     let units = program.units.par_iter().zip(sleeps).with_min_len(32);
     let staying = units
-        .filter(|(unit, sleeps)| if callers == Callers::Sleeping { *sleeps } else { is_understood(unit) })
+        .filter(|(unit, sleeps)| if callers == Callers::Sleeping { **sleeps } else { is_understood(unit) })
         .map(|(unit, _)| unit);
     let patches: Vec<_> = staying.map_init(|| Code::new(environment), patches_of).collect();
     let mut addresses = Vec::new();

@@ -73,13 +73,34 @@ pub fn refuse_unfit(elf: &Elf<'_>) -> Result<(), Error> {
 }
 
 pub(crate) fn environment(image: &Image<'_>, counters: CounterScheme) -> Environment {
+    let notes = image.elf.notes();
+    let mut lists = notes.iter().filter(|note| note.name == b"GNU" && note.kind == abi::NT_GNU_PROPERTY_TYPE_0);
+    let guarded = lists.any(|note| asks_for_landing_pads(note.contents));
+    Environment { counters, guarded, fixed_address: image.fixed_address }
+}
+
+/// Each property is a type, a size, and that many bytes, padded to a multiple of 8.
+fn asks_for_landing_pads(mut properties: &[u8]) -> bool {
     // The first bit of the x86 and of the AArch64 feature property asks for checked indirect branches.
     const FEATURE_PROPERTIES: [u32; 2] = [0xc000_0002, 0xc000_0000];
-    let notes = image.elf.notes();
-    let properties = notes.iter().filter(|note| note.name == b"GNU" && note.kind == abi::NT_GNU_PROPERTY_TYPE_0);
-    let guarded = properties.flat_map(|note| note.contents.as_chunks::<16>().0).any(|property| {
-        let words = property.as_chunks::<4>().0.iter().map(|&word| u32::from_le_bytes(word)).collect::<Vec<_>>();
-        FEATURE_PROPERTIES.contains(&words[0]) && words[2] & 1 != 0
-    });
-    Environment { counters, guarded, fixed_address: image.fixed_address }
+    while let Some(words) = properties.as_chunks().0.first_chunk() {
+        let [kind, size, bits] = words.map(u32::from_le_bytes);
+        if FEATURE_PROPERTIES.contains(&kind) && bits & 1 != 0 {
+            return true;
+        }
+        properties = properties.get((size.div_ceil(8) as usize + 1).saturating_mul(8)..).unwrap_or_default();
+    }
+    false
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_feature_property_is_found_after_an_empty_one() {
+        let asks =
+            |words: &[u32]| super::asks_for_landing_pads(&Vec::from_iter(words.iter().flat_map(|it| it.to_le_bytes())));
+        assert!(asks(&[2, 0, 0xc000_0002, 4, 3, 0]));
+        assert!(!asks(&[2, 0, 0xc000_0002, 4, 2, 0]));
+        assert!(!asks(&[1, 16, 0xc000_0002, 4, 3, 0]));
+    }
 }

@@ -8,6 +8,7 @@
 #![no_main]
 
 mod arch;
+mod descriptors;
 mod environment;
 mod hooks;
 mod indirect;

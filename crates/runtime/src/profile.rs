@@ -5,12 +5,13 @@
 //! Blocks are reserved before they are mapped: touching a hole on a full disk would raise `SIGBUS`.
 
 use core::ops::Range;
-use core::slice;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use bolt_web_format::file::{EXTENSION, HEADER_SIZE, Header, TALLY_OFFSET};
 
 use crate::arch;
+use crate::descriptors::privately;
 use crate::environment::Environment;
 use crate::module::{self, config, header};
 use crate::sys::{self, Errno, File, Locking, MAP_ANONYMOUS, MAP_FIXED, MAP_SHARED, Result};
@@ -32,7 +33,11 @@ pub struct Profile {
     has_complained: bool,
     scratch: Text,
     zeros: [u8; 4096],
+    buffer: Buffer,
 }
+
+#[repr(align(8))]
+struct Buffer([u8; 0x8000]);
 
 /// Each part of the file that is mapped into the zero-filled segment, with its address.
 fn parts() -> [(usize, Range<u64>); 3] {
@@ -59,7 +64,9 @@ impl Profile {
     #[inline(never)]
     pub fn open(&mut self, environment: &Environment) {
         self.secure = environment.secure;
-        let opened = self.choose_folder(environment.settings.folder.as_bytes()).and_then(|()| self.map_first_usable());
+        let opened = self
+            .choose_folder(environment.settings.folder.as_bytes())
+            .and_then(|()| privately(|| self.map_first_usable()));
         self.is_mapped = opened.is_ok();
         if let Err(error) = opened {
             self.complain(b"cannot keep a profile in ", error, b"; trying again at exit");
@@ -112,8 +119,8 @@ impl Profile {
                     self.reserve(&file, 0..header().file_size())?;
                     return map_parts(Some(&file));
                 }
-                Ok(_) | Err(sys::ELOOP | sys::EISDIR) => {}
-                Err(sys::EACCES) if variant + 1 < NAMES => {}
+                Ok(_) | Err(sys::ELOOP | sys::EISDIR | sys::ENXIO) => {}
+                Err(sys::EACCES | sys::EPERM) if variant + 1 < NAMES => {}
                 Err(error) => return Err(error),
             }
         }
@@ -163,16 +170,27 @@ impl Profile {
             return Ok(false);
         }
         self.identity = status.identity;
-        let ours = module::preamble();
-        let view = unsafe { sys::map(0, ours.len() as u64, MAP_SHARED, Some(file), 0) }?;
-        let theirs =
-            |range: Range<usize>| unsafe { slice::from_raw_parts((view + range.start) as *const u8, range.len()) };
-        let same = are_equal(theirs(0..TALLY_OFFSET), &ours[..TALLY_OFFSET])
-            && are_equal(theirs(HEADER_SIZE..ours.len()), &ours[HEADER_SIZE..]);
+        let (fixed, rest) = (0..TALLY_OFFSET, HEADER_SIZE..module::preamble().len());
+        if !self.has_our_bytes(file, fixed)? || !self.has_our_bytes(file, rest)? {
+            return Ok(false);
+        }
         // Others grow the file before they say so in the header, so its size is read last.
-        let found = unsafe { (view as *const Header).read() };
-        unsafe { sys::unmap(view, ours.len() as u64) };
-        Ok(same && found.check(file.status()?.size).is_ok())
+        file.read_at(0, &mut self.buffer.0[..HEADER_SIZE])?;
+        // SAFETY: any bytes are a header, and these are aligned.
+        let found = unsafe { &*self.buffer.0.as_ptr().cast::<Header>() };
+        Ok(found.check(file.status()?.size).is_ok())
+    }
+
+    #[inline(never)]
+    fn has_our_bytes(&mut self, file: &File, range: Range<usize>) -> Result<bool> {
+        for (index, ours) in module::preamble()[range.clone()].chunks(size_of::<Buffer>()).enumerate() {
+            let theirs = &mut self.buffer.0[..ours.len()];
+            let offset = range.start + index * size_of::<Buffer>();
+            if file.read_at(offset as u64, theirs)? < ours.len() || !are_equal(theirs, ours) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Opens the mapped file again, to add to it.
@@ -207,13 +225,23 @@ impl Profile {
         if self.is_mapped || self.folder_length == 0 {
             return;
         }
-        let _ = self.write_temporary().and_then(|file| {
-            for (address, range) in parts() {
-                file.write_at(range.start, address as *const u8, range.end - range.start)?;
-            }
-            sys::rename(self.scratch.as_c_str(), self.path.as_c_str())
-        });
-        sys::unlink(self.scratch.as_c_str());
+        // SAFETY: the header's page is memory that only this run's forks share.
+        let exits = unsafe { module::at::<AtomicU64>(config().header + HEADER_SIZE as i64, 0) };
+        exits.fetch_add(1, SeqCst);
+        // Another fork may have saved later counts meanwhile, which these have replaced.
+        let mut seen = 0;
+        while core::mem::replace(&mut seen, exits.load(SeqCst)) != seen {
+            let _ = privately(|| self.save());
+            sys::unlink(self.scratch.as_c_str());
+        }
+    }
+
+    fn save(&mut self) -> Result {
+        let file = self.write_temporary()?;
+        for (address, range) in parts() {
+            file.write_at(range.start, address as *const u8, range.end - range.start)?;
+        }
+        sys::rename(self.scratch.as_c_str(), self.path.as_c_str())
     }
 
     /// Makes every count unknown.

@@ -10,9 +10,11 @@ pub struct Errno(pub u32);
 
 pub type Result<T = ()> = core::result::Result<T, Errno>;
 
+pub const EPERM: Errno = Errno(1);
 pub const ENOENT: Errno = Errno(2);
 pub const ESRCH: Errno = Errno(3);
 pub const EIO: Errno = Errno(5);
+pub const ENXIO: Errno = Errno(6);
 pub const EAGAIN: Errno = Errno(11);
 pub const EACCES: Errno = Errno(13);
 #[cfg(target_arch = "x86_64")]
@@ -205,7 +207,29 @@ pub struct Status {
     pub identity: (u64, u64),
     pub is_regular: bool,
     pub owner: u32,
+    pub links: u32,
     pub size: u64,
+}
+
+impl Status {
+    #[inline(always)]
+    fn read(fill: impl FnOnce(usize) -> Result<usize>) -> Result<Self> {
+        let mut stat = [0u32; 36];
+        fill(&raw mut stat as usize)?;
+        let wide = |offset: usize| u64::from(stat[offset / 4]) | u64::from(stat[offset / 4 + 1]) << 32;
+        Ok(Self {
+            identity: (wide(0), wide(8)),
+            is_regular: stat[arch::STAT_MODE / 4] & 0o170000 == 0o100000,
+            owner: stat[arch::STAT_OWNER / 4],
+            links: stat[arch::STAT_LINKS / 4],
+            size: wide(48),
+        })
+    }
+}
+
+#[inline(never)]
+pub fn status_of(path: &CStr) -> Result<Status> {
+    Status::read(|stat| unsafe { call(number::NEWFSTATAT, [AT_FDCWD, path.as_ptr() as usize, stat]) })
 }
 
 #[derive(Clone, Copy)]
@@ -227,15 +251,7 @@ impl File {
 
     #[inline(never)]
     pub fn status(&self) -> Result<Status> {
-        let mut stat = [0u32; 36];
-        unsafe { call(number::FSTAT, [self.0, &raw mut stat as usize]) }?;
-        let wide = |offset: usize| u64::from(stat[offset / 4]) | u64::from(stat[offset / 4 + 1]) << 32;
-        Ok(Status {
-            identity: (wide(0), wide(8)),
-            is_regular: stat[arch::STAT_MODE / 4] & 0o170000 == 0o100000,
-            owner: stat[arch::STAT_OWNER / 4],
-            size: wide(48),
-        })
+        Status::read(|stat| unsafe { call(number::FSTAT, [self.0, stat]) })
     }
 
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {

@@ -20,7 +20,8 @@ const NOTHING: &str = "/";
 #[track_caller]
 fn touching_only<T>(sandbox: &Sandbox, allowed: &str, work: impl FnOnce() -> T) -> T {
     let list = || -> BTreeSet<String> {
-        let listing = sandbox.run(r"find . ! -type d ! -type p -printf '%P %i %s %m %T@\n' -exec md5sum --tag {} +");
+        let listing =
+            sandbox.run(r"find . ! -type d ! -type p ! -type s -printf '%P %i %s %m %T@\n' -exec md5sum --tag {} +");
         let lines = listing.lines().map(|line| line.trim_start_matches("MD5 (./"));
         lines.filter(|line| !line.starts_with(allowed)).map(str::to_owned).collect()
     };
@@ -121,6 +122,55 @@ fn the_profile_may_get_the_number_of_a_closed_standard_descriptor() {
     let script = "./stress threads 2>&-; BOLT_WEB_PROFILE_DIR=stress/below ./stress 2>&-";
     assert_eq!(touching_only(&sandbox, THE_PROFILE, || run_quietly(&sandbox, script)), THREADED_RUN + PLAIN_RUN);
     assert_eq!(hits(&sandbox), Some(THREADED_RUN));
+}
+
+#[test]
+fn other_threads_never_meet_the_runtimes_descriptors() {
+    let sandbox = bolt_web_tests::sandbox!();
+    for (cpu, mode) in Cpu::ALL.map(|cpu| (cpu, "trace")).into_iter().chain([(Cpu::X86_64, "edges")]) {
+        let (gcc, emulator) = (cpu.tool("gcc"), cpu.emulator());
+        sandbox.run(&format!("rm -rf profiles; {gcc} {COMPILE} {PROGRAMS}/descriptors.c -o old"));
+        sandbox.run(&format!("bolt-web-cli instrument old -o new --mode {mode}"));
+        let total = run_quietly(&sandbox, &format!("{emulator} ./new"));
+        assert_eq!(calls(&sandbox.report("old"), "hit"), Some(total), "{cpu:?} {mode}");
+    }
+}
+
+#[test]
+fn a_kernel_that_gives_no_private_descriptors_costs_no_count() {
+    let sandbox = stress("gcc", "");
+    launcher(&sandbox, "deny");
+    // glibc makes its own threads with clone3.
+    let total = run_quietly(&sandbox, "./deny 436 38 -- ./stress threads; ./deny 56 11 -- ./stress threads");
+    assert_eq!((hits(&sandbox), total), (Some(total), 2 * THREADED_RUN));
+    assert!(profile(&sandbox, "").0.tally.slabs > 2);
+}
+
+/// Runs `script` with a tmpfs of `size` as the profile folder, and then keeps the profiles that are in it.
+fn on_small_disk(size: &str, script: &str) -> String {
+    let mount =
+        format!("mount -t tmpfs -o size={size} none profiles; fill() {{ cat /dev/zero >profiles/filler 2>&- || :; }}");
+    format!(
+        "rm -rf profiles; mkdir profiles kept
+        unshare --map-root-user --mount bash -ec '{mount}; {script}; rm -f profiles/filler; cp -r profiles/. kept'
+        rmdir profiles; mv kept profiles"
+    )
+}
+
+#[test]
+fn a_disk_that_is_really_full_raises_no_signal() {
+    for options in ["", "--counters atomic", "--mode trace"] {
+        let sandbox = stress("gcc", options);
+        let script = on_small_disk("1m", "fill; ./stress threads");
+        let full = || run_with_complaint(&sandbox, &script, "no space left");
+        assert_eq!(touching_only(&sandbox, NOTHING, full), THREADED_RUN);
+
+        let total = run_quietly(&sandbox, &on_small_disk("1m", "./stress; fill; ./stress threads"));
+        assert_eq!((hits(&sandbox), total), (Some(total), PLAIN_RUN + THREADED_RUN), "{options}");
+
+        let holes = "./stress; truncate -s 0 profiles/*; truncate -s 1M profiles/*; fill; ./stress";
+        assert_eq!(run_with_complaint(&sandbox, &on_small_disk("1m", holes), "no space left"), 2 * PLAIN_RUN);
+    }
 }
 
 #[test]
@@ -252,7 +302,8 @@ fn no_link_or_special_file_in_the_profiles_place_is_used() {
         let (sandbox, emulator) = (stress_for(cpu), cpu.emulator());
         run_quietly(&sandbox, &format!("{emulator} ./stress; cp profiles/* victim"));
         let path = profiles(&sandbox, "").remove(0).display().to_string();
-        for make in ["ln -s ../victim", "ln -s ../absent", "mkfifo", "mkdir"] {
+        let socket = r#"perl -MIO::Socket -e 'IO::Socket::UNIX->new(Local => "s") and rename "s", shift or die'"#;
+        for make in ["ln -s ../victim", "ln -s ../absent", "mkfifo", "mkdir", socket] {
             let script = format!("rm -r profiles/*; {make} {path}; {emulator} ./stress; rm -r {path}");
             assert_eq!(touching_only(&sandbox, THE_PROFILE, || run_quietly(&sandbox, &script)), PLAIN_RUN);
             assert_eq!(hits(&sandbox), Some(PLAIN_RUN), "{cpu:?} {make}");

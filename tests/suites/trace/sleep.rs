@@ -25,7 +25,7 @@ fn functions_wake_and_sleep_while_others_call_them() {
 #[test]
 fn patching_suits_a_program_that_changes_its_own_mappings() {
     let sandbox = build("");
-    for way in ["anonymous", "writable", "no-memory"] {
+    for way in ["anonymous", "writable", "unreadable", "no-memory"] {
         assert_eq!(sandbox.run(&format!("BOLT_WEB_TRACE=off ./new {way}")), SLEEPERS, "{way}");
     }
 }

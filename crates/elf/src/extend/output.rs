@@ -147,18 +147,16 @@ fn add_chunks<'a>(
     }
 }
 
-/// Copies pieces that are in order, and frees each at once. Touching new memory is most of the work, so all threads do.
+/// Copies pieces that are in order and apart, and frees each at once. Touching new memory is most of the work, so all threads do.
 fn put_pieces(mut file: &mut [u8], pieces: Vec<Piece<'_>>) {
     const SHARE: usize = 1 << 20;
-    let jobs = pieces.into_iter().rev().map(|(offset, bytes)| {
-        let offset = offset.min(file.len());
+    let jobs = pieces.into_iter().rev().filter(|(_, bytes)| !bytes.is_empty()).map(|(offset, bytes)| {
         let (before, place) = std::mem::take(&mut file).split_at_mut(offset);
         file = before;
-        (place, bytes)
+        (&mut place[..bytes.len()], bytes)
     });
     jobs.collect::<Vec<_>>().into_par_iter().for_each(|(place, bytes)| {
-        let size = bytes.len().min(place.len());
-        let shares = place[..size].par_chunks_mut(SHARE).zip(bytes[..size].par_chunks(SHARE));
+        let shares = place.par_chunks_mut(SHARE).zip(bytes.par_chunks(SHARE));
         shares.for_each(|(to, from)| to.copy_from_slice(from));
     });
 }

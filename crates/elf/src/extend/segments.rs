@@ -25,6 +25,16 @@ pub struct NewSection {
     pub chunks: Vec<Vec<u8>>,
 }
 
+impl NewSection {
+    pub fn end(&self) -> Address {
+        Address(self.address.0 + size_of_all(&self.chunks))
+    }
+}
+
+fn size_of_all(chunks: &[Vec<u8>]) -> u64 {
+    chunks.iter().map(|chunk| chunk.len() as u64).sum()
+}
+
 /// What the section headers say of a [`Part`].
 #[derive(Clone, Copy)]
 pub(super) enum Label {
@@ -55,7 +65,7 @@ pub(super) struct Part {
 
 impl Part {
     pub fn new(label: Label, address: Address, chunks: Vec<Vec<u8>>) -> Self {
-        Self { label, address, size: chunks.iter().map(|chunk| chunk.len() as u64).sum(), chunks }
+        Self { label, address, size: size_of_all(&chunks), chunks }
     }
 
     pub fn is_named(&self, wanted: &str) -> bool {

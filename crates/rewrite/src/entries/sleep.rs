@@ -23,7 +23,6 @@ use bolt_web_isa::Isa;
 
 use super::{EntryJump, Spare, jump_forms, reach};
 use crate::annotate::has_static_probe;
-use crate::runtime::mentions_seccomp;
 
 /// The instruction that a removable jump replaces.
 #[derive(Clone, Copy, Default)]
@@ -56,7 +55,7 @@ pub(crate) fn sleeping_segment(elf: &Elf<'_>) -> Option<Range<u64>> {
 
 /// Makes as many of `jumps` removable as it can.
 pub(crate) fn make_removable<I: Isa>(image: &Image<'_>, program: &Program, jumps: &mut [EntryJump]) {
-    let Some(segment) = sleeping_segment(image.elf).filter(|_| I::SLEEPS && !mentions_seccomp(image.elf)) else {
+    let Some(segment) = sleeping_segment(image.elf).filter(|_| I::SLEEPS) else {
         return;
     };
     // Its note names only the copy.

@@ -135,7 +135,8 @@ impl Optimize<'_> {
             let arrange =
                 &|unit: usize, _: &_| hot[unit].as_ref().map(|hot| hot.arrangement.clone()).unwrap_or_default();
             let environment = environment(image, CounterScheme::Atomic);
-            let plan = Plan { environment, mode: None, keeps_spans: debug::is_wanted(image.elf), arrange };
+            let plan =
+                Plan { environment, mode: None, lets_sleep: false, keeps_spans: debug::is_wanted(image.elf), arrange };
             let copies = copy_all::<I>(image, program, &plan, distances, self.progress);
 
             // Where no register is free for the jump to a distant cold part, that part goes behind the hot one.

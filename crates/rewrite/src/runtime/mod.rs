@@ -17,8 +17,7 @@ use bolt_web_format::config::{self, Config, PAIR_PROBES, RemovableJump, Scheme};
 use bolt_web_format::file::{HEADER_SIZE, Header, Shape};
 use bolt_web_format::trace::MAX_FUNCTION_ID;
 use bolt_web_isa::{Counter, CounterScheme, RuntimeSymbol};
-pub(crate) use scheme::mentions_seccomp;
-pub use scheme::{CodeHazards, choose_scheme};
+pub(crate) use scheme::{Hazards, choose_scheme};
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::blob::Blob;
@@ -39,6 +38,7 @@ const MOST_PAIRS: u64 = 1 << 22;
 pub struct Needs {
     pub scheme: CounterScheme,
     pub mode: Mode,
+    pub may_be_sandboxed: bool,
     pub edges: u32,
     pub sites: u32,
     /// All functions of the file, each of which may be an indirect call's target.
@@ -74,6 +74,7 @@ pub struct Runtime {
     /// The offsets of `attach`, `indirect` and `event`, which every probe asks for.
     entries: [u64; 3],
     scheme: CounterScheme,
+    may_be_sandboxed: bool,
     header: Header,
     code_size: u64,
     sleeping_segment: Range<u64>,
@@ -110,6 +111,7 @@ impl Runtime {
             blob,
             entries,
             scheme: needs.scheme,
+            may_be_sandboxed: needs.may_be_sandboxed,
             header,
             code_size,
             sleeping_segment,
@@ -260,6 +262,7 @@ impl Runtime {
             } as u8,
             glibc: hooks.glibc.into(),
             takes_exit_function: hooks.takes_exit_function.into(),
+            may_be_sandboxed: self.may_be_sandboxed.into(),
             ..Config::default()
         }
     }

@@ -1,10 +1,12 @@
 //! Choosing how threads count. A slab for each thread is several times faster than atomic counters, but rests on
 //! things that some programs break. Wherever the file shows a sign of that, counters are atomic.
 
+use bolt_web_analysis::Program;
 use bolt_web_elf::extend::is_dynamic_loader;
 use bolt_web_elf::{Elf, FileKind, Segment, abi};
 use bolt_web_format::Mode;
-use bolt_web_isa::CounterScheme;
+use bolt_web_isa::{CounterScheme, Traits};
+use memchr::memmem;
 
 use crate::hooks::Hooks;
 
@@ -13,38 +15,44 @@ const RISKY_IMPORTS: [&[u8]; 5] = [b"clone", b"__clone", b"clone3", b"_Fork", b"
 const MOST_TLS_BYTES: u64 = 256;
 const MOST_TLS_ALIGNMENT: u64 = 64;
 
-/// What only the file's instructions tell.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct CodeHazards {
-    pub uses_gs: bool,
-    pub makes_clone_call: bool,
+/// What a program may do that the runtime has to allow for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Hazards {
+    uses_gs: bool,
+    makes_own_threads: bool,
+    /// A seccomp filter may kill the process for a system call that the program itself never makes.
+    pub may_be_sandboxed: bool,
 }
 
-pub fn choose_scheme(elf: &Elf<'_>, hooks: &Hooks, mode: Mode, code: CodeHazards) -> CounterScheme {
+impl Hazards {
+    pub fn find(elf: &Elf<'_>, program: &Program) -> Self {
+        let mentions = |word: &[u8]| elf.loads().any(|load| memmem::find(elf.segment_bytes(load), word).is_some());
+        Self {
+            uses_gs: program.units.iter().any(|unit| unit.traits.has(Traits::COUNTER_SEGMENT)),
+            makes_own_threads: program.units.iter().any(|unit| unit.makes_clone_call)
+                || elf.dynamic_symbols.iter().any(|symbol| RISKY_IMPORTS.contains(&symbol.name)),
+            may_be_sandboxed: mentions(b"seccomp") || mentions(b"SECCOMP"),
+        }
+    }
+}
+
+pub(crate) fn choose_scheme(elf: &Elf<'_>, hooks: &Hooks, mode: Mode, hazards: Hazards) -> CounterScheme {
     let is_marked_pie = elf.dynamic_value(abi::DT_FLAGS_1).is_some_and(|flags| flags & abi::DF_1_PIE.0 != 0);
-    if elf.header.machine != abi::EM_X86_64 || mode == Mode::Trace || code.makes_clone_call || is_risky(elf) {
+    // A new thread opens the profile to claim a slab, which a sandbox may forbid.
+    if elf.header.machine != abi::EM_X86_64
+        || mode == Mode::Trace
+        || hazards.makes_own_threads
+        || hazards.may_be_sandboxed
+    {
         CounterScheme::Atomic
     } else if elf.kind() == FileKind::Library {
         if hooks.glibc && can_add_tls(elf) { CounterScheme::ThreadLocal } else { CounterScheme::Atomic }
-    } else if code.uses_gs || elf.kind().is_position_independent() && !is_marked_pie {
+    } else if hazards.uses_gs || elf.kind().is_position_independent() && !is_marked_pie {
         // An unmarked PIE can be loaded as a library, beside a program that has %gs already.
         CounterScheme::Atomic
     } else {
         CounterScheme::Segment
     }
-}
-
-fn is_risky(elf: &Elf<'_>) -> bool {
-    // A new thread opens the profile to claim a slab.
-    elf.dynamic_symbols.iter().any(|symbol| RISKY_IMPORTS.contains(&symbol.name)) || mentions_seccomp(elf)
-}
-
-/// A sandbox may kill the process for a system call that the program itself never makes.
-pub(crate) fn mentions_seccomp(elf: &Elf<'_>) -> bool {
-    [b"seccomp", b"SECCOMP"].iter().any(|word| {
-        let finder = memchr::memmem::Finder::new(word);
-        elf.loads().any(|segment| finder.find(elf.segment_bytes(segment)).is_some())
-    })
 }
 
 fn can_add_tls(elf: &Elf<'_>) -> bool {

@@ -10,6 +10,7 @@ use bolt_web_format::trace::{self, CHUNK_SIZE, EventKind, RECORDS_PER_CHUNK};
 
 use super::clock::Clock;
 use super::threads::{self, Thread};
+use crate::descriptors::privately;
 use crate::lock::lock;
 use crate::module::{self, header};
 use crate::profile::Profile;
@@ -76,6 +77,8 @@ impl Log {
     #[inline(never)]
     fn replace_chunk(&self, thread: &Thread, full: *mut Chunk) -> Option<()> {
         let chunk = self.take_chunk()?;
+        // Whatever lay past the end of the log is not ours.
+        chunk.taken.store(0, Relaxed);
         chunk.pid.store(thread.pid.load(Relaxed), Relaxed);
         chunk.tid.store(thread.tid.load(Relaxed), Relaxed);
         chunk.thread.store(thread.number(), Relaxed);
@@ -93,7 +96,8 @@ impl Log {
             }
             if index >= self.reserved.load(Acquire) {
                 super::making_system_calls(|| {
-                    if self.grow(&mut lock().profile, index).is_err() {
+                    let profile = &mut lock().profile;
+                    if privately(|| self.grow(profile, index)).is_err() {
                         self.limit.store(0, Relaxed);
                     }
                 });

@@ -42,7 +42,7 @@ pub fn prepare() {
             sys::call(number::MPROTECT, [spare, PAGE, PROT_READ])
         })
     };
-    state().may_sleep.store(kept.is_ok(), Relaxed);
+    state().may_sleep.store(kept.and_then(|_| make_readable(segment, PAGE)).is_ok(), Relaxed);
 }
 
 /// Moves a page to a new address, and leaves the old one mapped to the same part of the file.
@@ -57,6 +57,15 @@ pub fn follow_switches(indices: Range<usize>, environment: &mut Environment) -> 
         return Ok(());
     }
     let segment = module::address(config().sleeping_segment);
+    let size = (config().sleeping_size as usize).next_multiple_of(PAGE);
+    let piece = (size / MOST_PIECES).next_power_of_two().max(PAGE);
+    let pieces = |span: Range<usize>| span.start / piece * piece..span.end.next_multiple_of(piece).min(size);
+    let mut offsets = indices.clone().map(jump_of).filter(|jump| jump.length != 0).map(|jump| jump.offset as usize);
+    let Some(lowest) = offsets.next() else { return Ok(()) };
+    let to_read = pieces(lowest..offsets.next_back().unwrap_or(lowest) + 1);
+    if let Err(error) = make_readable(segment + to_read.start, to_read.len()) {
+        return if switches()[indices.start].load(Relaxed) == UNPATCHED { Ok(()) } else { Err(error) };
+    }
     let changes = || indices.clone().filter_map(|index| change(segment, index));
     let Some(first) = changes().next() else { return Ok(()) };
     let (mut span, mut wakes, mut outcome) = (first.offset..first.offset, false, Ok(()));
@@ -69,9 +78,7 @@ pub fn follow_switches(indices: Range<usize>, environment: &mut Environment) -> 
     if !wakes && environment.is_debugged() {
         return Ok(());
     }
-    let size = (config().sleeping_size as usize).next_multiple_of(PAGE);
-    let piece = (size / MOST_PIECES).next_power_of_two().max(PAGE);
-    let (mut start, end) = (span.start / piece * piece, span.end.next_multiple_of(piece).min(size));
+    let Range { mut start, end } = pieces(span);
     while start < end {
         let stays_writable = is_writable(segment + start);
         let mut pages = (start + PAGE..end).step_by(PAGE);
@@ -101,15 +108,26 @@ struct Change {
     is_blocked: bool,
 }
 
+fn jump_of(index: usize) -> &'static RemovableJump {
+    // SAFETY: the rewriter wrote one for each function, in order of address.
+    unsafe { module::at(config().removable_jumps, index) }
+}
+
 fn change(segment: usize, index: usize) -> Option<Change> {
-    // SAFETY: the rewriter wrote one for each function, and each lies in the segment.
-    let jump: &RemovableJump = unsafe { module::at(config().removable_jumps, index) };
+    let jump = jump_of(index);
     let (offset, length) = (jump.offset as usize, usize::from(jump.length));
     let present = unsafe { slice::from_raw_parts((segment + offset) as *const u8, length) };
     let wakes = switches()[index].load(Relaxed) != UNPATCHED;
     let (from, to) = if wakes { (&jump.asleep, &jump.awake) } else { (&jump.awake, &jump.asleep) };
     let holds = |bytes: &[u8; 5]| present.iter().eq(&bytes[..length]);
     (!holds(to)).then(|| Change { offset, bytes: &to[..length], wakes, is_blocked: !holds(from) })
+}
+
+/// Fails if the program has unmapped or protected some of these pages.
+fn make_readable(address: usize, size: usize) -> Result<usize> {
+    const MADV_POPULATE_READ: usize = 22;
+    // SAFETY: it changes no byte.
+    unsafe { sys::call(number::MADVISE, [address, size, MADV_POPULATE_READ]) }
 }
 
 /// Whether the program has made a page of its code writable.

@@ -91,12 +91,20 @@ static void move_code_to_anonymous_memory(void) {
     CHECK(mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, page_of(_init)) == page_of(_init));
 }
 
+__asm__(".text; .balign 4096;" ASM_BEGIN(hidden) "mov $1, %eax; ret;" ASM_END(hidden) ".balign 4096");
+void hidden(void);
+
 static int keeps_code_writable(void) {
     volatile char *page = page_of(long_first);
     CHECK(mprotect((void *)page, 4096, PROT_READ | PROT_WRITE | PROT_EXEC) == 0);
     CHECK(XRAY(patch)() == SUCCESS && !runs_original(0) && XRAY(unpatch)() == SUCCESS);
     *page = *page;
     return 0;
+}
+
+static int survives_unreadable_code(void) {
+    CHECK(XRAY(patch)() == SUCCESS && mprotect(page_of(hidden), 4096, PROT_NONE) == 0);
+    return XRAY(unpatch)() != SUCCESS;
 }
 
 static int says_when_it_cannot_wake(void) {
@@ -113,6 +121,7 @@ int main(int count, char **arguments) {
     for (int i = 0; i < COUNT; i++) if (runs_original(i)) puts(functions[i].name);
     if (!strcmp(way, "only-list")) return 0;
     if (!strcmp(way, "writable")) return keeps_code_writable();
+    if (!strcmp(way, "unreadable")) return survives_unreadable_code();
     if (!strcmp(way, "no-memory")) return fflush(stdout) || says_when_it_cannot_wake();
     if (!strcmp(way, "anonymous")) move_code_to_anonymous_memory();
     CHECK(XRAY(set_handler)(on_exit_) && XRAY(set_handler_arg1)(on_entry));

@@ -1,0 +1,41 @@
+// Uses descriptors as only their sole owner may, while threads start and count. Prints how often it called `hit`.
+#include "case.h"
+#include <fcntl.h>
+#include <pthread.h>
+#include <unistd.h>
+
+enum { THREADS = 100, CALLS = 2000 };
+static pthread_barrier_t all_running;
+static volatile int done;
+
+COUNTED long hit(long x) { return x + 1; }
+
+static void *work(void *unused) {
+    for (long calls = 0; calls < CALLS;) calls = hit(calls);
+    pthread_barrier_wait(&all_running);
+    return unused;
+}
+
+static void *start_threads(void *unused) {
+    pthread_t threads[THREADS];
+    pthread_barrier_init(&all_running, NULL, THREADS);
+    for (int i = 0; i < THREADS; i++) CHECK(pthread_create(&threads[i], NULL, work, NULL) == 0);
+    for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
+    done = 1;
+    return unused;
+}
+
+int main(void) {
+    pthread_t starter;
+    long surprises = 0;
+    close(0);
+    CHECK(pthread_create(&starter, NULL, start_threads, NULL) == 0);
+    while (!done) {
+        surprises += write(0, "to nowhere", 10) >= 0;
+        surprises += open("/dev/null", O_RDONLY) != 0;
+        close(0);
+    }
+    pthread_join(starter, NULL);
+    CHECK(surprises == 0);
+    printf("%d\n", THREADS * CALLS);
+}
