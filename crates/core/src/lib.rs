@@ -1,5 +1,6 @@
 //! The operations of bolt-web, as typed requests and replies.
 
+mod choice;
 mod error;
 mod hex;
 mod optimize;
@@ -13,5 +14,5 @@ pub use hex::{Hex, SignedHex, hex_digits};
 pub use optimize::{Footprint, HeatMap, HeatStrip, OptimizeSummary, Optimized, OptimizerInput, optimize};
 pub use rewrite::{
     Counters, InstrumentMode, InstrumentOptions, Instrumented, Progress, RewriteTotals, Rewritten, RewrittenFunction,
-    instrument, refuse_unfit,
+    code_size, instrument, refuse_unfit,
 };

@@ -6,7 +6,8 @@ use bolt_web_profile::{Sum, Weights};
 use bolt_web_rewrite::{self as rewrite, Forecast, Strip};
 use serde::Serialize;
 
-use crate::rewrite::{relay, selector};
+use crate::choice::Choice;
+use crate::rewrite::relay;
 use crate::{Error, Hex, Progress, Result, Rewritten, profile};
 
 /// What the profiles of one program say, whether they are ours or `.fdata`.
@@ -95,12 +96,14 @@ impl OptimizerInput {
 
 pub fn optimize(file: &[u8], input: &OptimizerInput, progress: &dyn Fn(Progress)) -> Result<Optimized> {
     let elf = Elf::parse(file)?;
-    let select = selector(&elf, &[], &input.skip, 0);
+    let choice = Choice::new(&elf, &[], &input.skip, 0);
+    let select = |address, size| choice.select(address, size);
     let mut done = rewrite::optimize(&elf, &input.weights, &select, &relay(progress)).map_err(Error::new)?;
-    done.outcome.warnings.extend(input.warnings.iter().cloned());
+    done.outcome.warnings.extend(input.warnings.iter().cloned().chain(choice.warnings()));
     let functions = &done.outcome.functions;
     let left = functions.iter().filter(|it| {
-        it.stay.is_some_and(|stay| stay != Stay::NoGain) && input.weights.ran(it.address..it.address + it.size)
+        it.stay.is_some_and(|stay| !matches!(stay, Stay::NoGain | Stay::Excluded))
+            && input.weights.ran(it.address..it.address + it.size)
     });
     let no_gain = match () {
         () if functions.iter().all(|function| function.stay.is_some()) => {

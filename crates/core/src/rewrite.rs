@@ -1,14 +1,12 @@
 //! Instrumenting a file.
 
-use std::borrow::Cow;
-
 use bolt_web_elf::Elf;
 use bolt_web_isa::CounterScheme;
 use bolt_web_profile::{Symbols, demangle};
-use bolt_web_rewrite::{self as rewrite, FunctionOutcome, Outcome, Selection, Stage};
+use bolt_web_rewrite::{self as rewrite, FunctionOutcome, Outcome, Stage};
 use serde::{Deserialize, Serialize};
-use wildmatch::WildMatch;
 
+use crate::choice::Choice;
 use crate::{Error, Hex, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,24 +99,33 @@ pub struct Instrumented {
     pub fini_hook: &'static str,
     /// "per thread" or "atomic".
     pub counters: &'static str,
+    /// Bytes of executable sections that are in no function: data, or code that was not found.
+    pub unknown_bytes: u64,
 }
 
 pub fn instrument(file: &[u8], options: &InstrumentOptions, progress: &dyn Fn(Progress)) -> Result<Instrumented> {
     let elf = Elf::parse(file)?;
-    let select = &selector(&elf, &options.only, &options.skip, options.min_size);
+    let choice = Choice::new(&elf, &options.only, &options.skip, options.min_size);
+    let select = &|address, size| choice.select(address, size);
     let mode = match options.mode {
         InstrumentMode::Edges => bolt_web_format::Mode::Edges,
         InstrumentMode::Calls => bolt_web_format::Mode::Calls,
         InstrumentMode::Trace => bolt_web_format::Mode::Trace,
     };
     let options = rewrite::Options { mode, atomic: options.counters == Counters::Atomic, name: &options.name, select };
-    let done = rewrite::instrument(&elf, &options, &relay(progress)).map_err(Error::new)?;
+    let mut done = rewrite::instrument(&elf, &options, &relay(progress)).map_err(Error::new)?;
+    done.outcome.warnings.extend(choice.warnings());
     let counters = if done.counters == CounterScheme::Atomic { "atomic" } else { "per thread" };
-    Ok(Instrumented {
-        file: Rewritten { traced: done.traced, ..Rewritten::new(done.outcome) },
-        fini_hook: done.fini_hook,
-        counters,
-    })
+    let mut file = Rewritten { traced: done.traced, ..Rewritten::new(done.outcome) };
+    let (totals, unknown_bytes) = (&mut file.totals, done.unknown_bytes);
+    // A few tables among the code are usual.
+    if unknown_bytes > 4096 && unknown_bytes > (totals.moved_bytes + totals.skipped_bytes) / 10 {
+        totals.warnings.push(format!(
+            "no function was found in {} kB of the code: if that is not data, it runs uncounted",
+            unknown_bytes / 1000
+        ));
+    }
+    Ok(Instrumented { file, fini_hook: done.fini_hook, counters, unknown_bytes })
 }
 
 /// Says why a file cannot be rewritten, as far as its headers show.
@@ -126,26 +133,12 @@ pub fn refuse_unfit(file: &[u8]) -> Result<()> {
     rewrite::refuse_unfit(&Elf::parse(file)?).map_err(Error::new)
 }
 
-/// Says, given a function's address and size, whether the user asked for it.
-pub(crate) fn selector(
-    elf: &Elf<'_>,
-    only: &[String],
-    skip: &[String],
-    min_size: u32,
-) -> impl Fn(u64, u64) -> Selection {
-    let patterns = |patterns: &[String]| patterns.iter().map(|pattern| WildMatch::new(pattern)).collect::<Vec<_>>();
-    let (only, skip) = (patterns(only), patterns(skip));
-    let symbols = (!only.is_empty() || !skip.is_empty()).then(|| function_symbols(elf));
-    move |address, size| {
-        let names = symbols.as_ref().map(|symbols| names_of(symbols, address)).unwrap_or_default();
-        let matches =
-            |patterns: &[WildMatch]| patterns.iter().any(|pattern| names.iter().any(|name| pattern.matches(name)));
-        match () {
-            () if matches(&skip) => Selection::Refused,
-            () if (only.is_empty() || matches(&only)) && size >= u64::from(min_size) => Selection::Asked,
-            () => Selection::Unasked,
-        }
-    }
+/// The size of a file's executable sections, or without sections of its executable segments.
+pub fn code_size(file: &[u8]) -> Result<u64> {
+    let elf = Elf::parse(file)?;
+    let in_sections = elf.sections.iter().filter(|section| section.is_executable()).map(|section| section.file_size());
+    let in_segments = || elf.loads().filter(|load| load.is_executable()).map(|load| load.file_size).sum();
+    Ok(in_sections.reduce(u64::saturating_add).unwrap_or_else(in_segments))
 }
 
 pub(crate) fn relay(progress: &dyn Fn(Progress)) -> impl Fn(Stage, u64, u64) {
@@ -160,25 +153,6 @@ pub(crate) fn relay(progress: &dyn Fn(Progress)) -> impl Fn(Stage, u64, u64) {
         };
         progress(Progress { stage, done, total });
     }
-}
-
-fn function_symbols(elf: &Elf<'_>) -> Symbols {
-    Symbols::new(elf, None, std::iter::empty::<(u64, &[u8])>())
-}
-
-fn raw_name(symbols: &Symbols, address: u64) -> Cow<'_, str> {
-    symbols.name(address).map_or_else(|| format!("sub_{address:x}").into(), Cow::Borrowed)
-}
-
-/// Every way in which a user might name the function at `address`.
-fn names_of(symbols: &Symbols, address: u64) -> Vec<String> {
-    let mut names = vec![raw_name(symbols, address).into_owned(), format!("{address:#x}")];
-    for alias in symbols.aliases(address) {
-        let readable = demangle(alias);
-        names.extend(readable.split_once('(').map(|(without_parameters, _)| without_parameters.to_owned()));
-        names.extend([readable.into_owned(), alias.to_owned()]);
-    }
-    names
 }
 
 impl Rewritten {
@@ -196,9 +170,9 @@ impl Rewritten {
 
     /// Every function, by address. `original` is the file that was rewritten.
     pub fn functions(&self, original: &[u8]) -> Result<Vec<RewrittenFunction>> {
-        let symbols = function_symbols(&Elf::parse(original)?);
+        let symbols = Symbols::of(&Elf::parse(original)?);
         let functions = self.functions.iter().map(|function| RewrittenFunction {
-            name: demangle(&raw_name(&symbols, function.address)).into_owned(),
+            name: demangle(&symbols.name_or_address(function.address)).into_owned(),
             address: Hex(function.address),
             size: function.size,
             skipped: function.stay.map(|reason| reason.to_string()),

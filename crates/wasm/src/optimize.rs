@@ -7,7 +7,7 @@ use serde::Serialize;
 use tsify::Tsify;
 use wasm_bindgen::prelude::*;
 
-use crate::rewrite::relay;
+use crate::rewrite::{refuse_too_much_code, relay};
 use crate::{Bytes, Reply};
 
 #[derive(Serialize, Tsify)]
@@ -39,6 +39,7 @@ impl Optimizer {
     pub fn new(program: Bytes) -> Result<Optimizer, JsError> {
         let program = program.0;
         bolt_web_core::refuse_unfit(&program)?;
+        refuse_too_much_code(&program)?;
         let sum = Sum::of(profile::identity(&program)?);
         Ok(Optimizer { program, debug_file: None, sum, input: OptimizerInput::default() })
     }

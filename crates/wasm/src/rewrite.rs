@@ -44,12 +44,26 @@ pub fn instrument(
     options: Ts<InstrumentOptions>,
     #[wasm_bindgen(unchecked_optional_param_type = "(progress: Progress) => void")] on_progress: Option<Function>,
 ) -> Result<Instrumented, JsError> {
+    refuse_too_much_code(&file.0)?;
     let done = bolt_web_core::instrument(&file.0, &options.to_rust()?, &relay(on_progress))?;
     let mut skipped = done.file.functions(&file.0)?;
     skipped.retain(|function| function.skipped.is_some());
     let summary =
         InstrumentSummary { totals: done.file.totals, skipped, fini_hook: done.fini_hook, counters: done.counters };
     Ok(Instrumented { summary, output: done.file.bytes })
+}
+
+/// Refuses a file that would only run out of memory after a long wait.
+pub(crate) fn refuse_too_much_code(file: &[u8]) -> Result<(), JsError> {
+    /// A rewrite takes some 20 bytes for each byte of code, and wasm has 4 GB.
+    const MOST_MEGABYTES: u64 = 150;
+    match bolt_web_core::code_size(file)?.div_ceil(1_000_000) {
+        ..=MOST_MEGABYTES => Ok(()),
+        size => Err(JsError::new(&format!(
+            "this file has {size} MB of code, and WebAssembly has the memory to rewrite {MOST_MEGABYTES} MB: \
+             use bolt-web-cli, which has no such limit"
+        ))),
+    }
 }
 
 /// Passes progress on to JavaScript. It is only news, so a listener that throws does not stop the work.

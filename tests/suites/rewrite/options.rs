@@ -36,6 +36,13 @@ fn a_pattern_that_matches_nothing_is_refused() {
 }
 
 #[test]
+fn a_name_among_others_that_matches_nothing_gets_a_warning() {
+    let script = "bolt-web-cli instrument prog -o new --only main --only 'ma*' --only mian --skip 'non?such' --json";
+    let warnings = &built("longjmp.c", "").json(script)["warnings"];
+    assert_eq!(warnings, &serde_json::json!(["no function matches mian", "no function matches non?such"]));
+}
+
+#[test]
 fn a_skipped_function_has_its_reason() {
     assert!(skipped(&built("x86_rseq.c", "-xc"), "", "spin_until_aborted").unwrap().contains("restartable sequence"));
     assert!(skipped(&built("fault_address.c", "-xc"), "", "safe_fetch").unwrap().contains("program counter"));

@@ -55,6 +55,7 @@ struct Listing<'a> {
     counters: &'a str,
     #[serde(flatten)]
     totals: &'a RewriteTotals,
+    unknown_bytes: u64,
     functions: Vec<RewrittenFunction>,
 }
 
@@ -85,13 +86,14 @@ impl Choices {
 pub fn run(Arguments { file, output, choices, json }: Arguments) -> Result<ExitCode> {
     files::refuse_to_overwrite(&output, [&file])?;
     let input = Input::open(&file)?;
-    let Instrumented { file, fini_hook, counters } = choices.instrument(&input)?;
+    let Instrumented { file, fini_hook, counters, unknown_bytes } = choices.instrument(&input)?;
     input.write_copy(&output, &file.bytes)?;
     if json {
         terminal::print_json(&Listing {
             fini_hook,
             counters,
             totals: &file.totals,
+            unknown_bytes,
             functions: file.functions(&input)?,
         })?;
     } else {
