@@ -131,7 +131,8 @@ fn other_threads_never_meet_the_runtimes_descriptors() {
         let (gcc, emulator) = (cpu.tool("gcc"), cpu.emulator());
         sandbox.run(&format!("rm -rf profiles; {gcc} {COMPILE} {PROGRAMS}/descriptors.c -o old"));
         sandbox.run(&format!("bolt-web-cli instrument old -o new --mode {mode}"));
-        let total = run_quietly(&sandbox, &format!("{emulator} ./new"));
+        let runs = if emulator.is_empty() { 10 } else { 1 };
+        let total = run_quietly(&sandbox, &format!("for i in $(seq {runs}); do {emulator} ./new; done"));
         assert_eq!(calls(&sandbox.report("old"), "hit"), Some(total), "{cpu:?} {mode}");
     }
 }
