@@ -1,7 +1,7 @@
 // The main job: drop a stock program, download it instrumented, run it, and drop its profile back.
 
 import { execFileSync } from "node:child_process";
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Page } from "@playwright/test";
 import {
@@ -104,4 +104,21 @@ test("long work shows progress, leaves the other views live, and can be cancelle
   await expect(page.getByRole("button", { name: "Instrument" })).toBeEnabled();
   await expect(page.getByRole("button", { name: "Download" })).toHaveCount(0);
   await expect.poll(() => page.workers().length).toBe(1);
+});
+
+test("too much code for wasm is refused, naming the limit and the CLI", async ({ page }) => {
+  const sample = readFileSync(samplePath("x86_64"));
+  const code = Buffer.alloc(64);
+  code.writeUInt32LE(1, 4);
+  code.writeBigUInt64LE(4n, 8);
+  code.writeBigUInt64LE(150_000_000n, 32);
+  // The section headers end the file, so one more can follow.
+  sample.writeUInt16LE(sample.readUInt16LE(60) + 1, 60);
+  const path = test.info().outputPath("huge");
+  writeFileSync(path, Buffer.concat([sample, code]));
+  truncateSync(path, 150_000_000);
+  await open(page, path);
+  await showView(page, "Instrument");
+  await page.getByRole("button", { name: "Instrument" }).click();
+  await expect(page.getByRole("alert")).toContainText(/151 MB of code.*150 MB.*bolt-web-cli/);
 });
