@@ -369,8 +369,9 @@ impl<I: Decode> Builder<'_, I> {
                 Reference::Access(address) => (address, PointerKind::Access),
                 Reference::Constant(address) if image.fixed_address => (address, PointerKind::Possible),
                 Reference::Upper(address) => {
+                    let code = image.code_span();
                     needs_values |=
-                        [0, 2047, 4095, -2048].iter().any(|&low| image.is_code(address.wrapping_add_signed(low)));
+                        code.start < address.saturating_add(4096) && address.saturating_sub(2048) < code.end;
                     continue;
                 }
                 Reference::Constant(_) | Reference::None => continue,

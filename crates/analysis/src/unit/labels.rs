@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 
 use super::build::Builder;
 use super::jumps::Resolution;
-use super::{Onward, Unit};
+use super::{Block, Onward, Unit};
 use crate::Stay;
 use crate::image::{Pointer, PointerKind};
 
@@ -77,11 +77,21 @@ impl<I: Decode> Builder<'_, I> {
                 _ if self.has_lookups() || self.is_data(address) => {}
                 Some(_) if is_declared && is_meant => self.stay(Stay::AddressTaken(address)),
                 Some(_) => drop(self.entries.insert(address)),
+                None if is_leaf && is_meant && self.marks_end(address) => self.stay(Stay::AddressTaken(address)),
                 None if is_declared && self.could_be_code(address, kind) => self.stay(Stay::AddressTaken(address)),
                 None => {}
             }
         }
         self.entries.len() != entries
+    }
+
+    /// Whether only padding lies at `address`, where a function ends. So it bounds a range of program counters.
+    fn marks_end(&self, address: u64) -> bool {
+        let is_last = |block: &Block| block.end() == address;
+        self.explorer.territory_of(address).is_some_and(|territory| {
+            territory.declared_end.map_or_else(|| self.unit.blocks.last().is_some_and(is_last), |end| end == address)
+                && self.context.image.skip_padding::<I>(address, territory.limit) == territory.limit
+        })
     }
 
     fn could_be_code(&mut self, address: u64, kind: PointerKind) -> bool {
