@@ -112,3 +112,14 @@ fn no_protection_is_lost() {
         assert!(sandbox.run("readelf -n new").contains(property));
     }
 }
+
+#[test]
+fn valgrind_names_the_copies() {
+    let sandbox = bolt_web_tests::sandbox!();
+    sandbox.write(
+        "main.c",
+        "void *malloc(unsigned long); int overrun(int *p) { return p[1]; } int main() { overrun(malloc(4)); }",
+    );
+    let printed = sandbox.run("gcc main.c -o old; bolt-web-cli instrument old -o new; valgrind -q ./new 2>&1");
+    assert!(printed.contains(": overrun (in ") && printed.contains(": main (in "), "{printed}");
+}

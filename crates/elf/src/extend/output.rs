@@ -40,9 +40,7 @@ impl Extension<'_> {
 
         let mut pieces: Vec<Piece<'_>> = Vec::new();
         self.segments.sort_by_key(|segment| segment.header.offset);
-        for mut segment in std::mem::take(&mut self.segments)
-            .into_iter()
-            .filter(|segment| segment.is_stored && segment.header.offset.0 > 0)
+        for mut segment in std::mem::take(&mut self.segments).into_iter().filter(|segment| segment.header.offset.0 > 0)
         {
             for part in std::mem::take(&mut segment.parts) {
                 add_chunks(&mut pieces, segment.offset_of(part.address), part.chunks);

@@ -107,7 +107,7 @@ impl Extension<'_> {
         let physical_address = first.physical_address.wrapping_add(gap.start.0 - first.address.0);
         let mut header = Segment { address: gap.start, physical_address, file_size: 0, memory_size: 0, ..*first };
         parts.iter().for_each(|part| cover(&mut header, part));
-        Some(NewSegment { header, parts, is_stored: true })
+        Some(NewSegment { header, parts })
     }
 
     fn in_new_first_page(&self, size: u64) -> Option<Room> {

@@ -180,10 +180,6 @@ impl<'a> Extension<'a> {
             let size = layout.filler.end.0 - layout.filler.start.0;
             cover(".bolt.pad", abi::SHT_PROGBITS, section_flags(first), layout.filler.start, size);
         }
-        // eu-elflint takes a writable segment with nothing but NOBITS for a mistake.
-        for segment in self.segments.iter().filter(|segment| !segment.is_stored) {
-            cover(".bolt.data", abi::SHT_PROGBITS, section_flags(&segment.header), segment.header.address, 0);
-        }
         if let Some(old) = layout.moved_tags.and(elf.section_of_kind(abi::SHT_DYNAMIC)) {
             cover(".bolt.org.dynamic", abi::SHT_PROGBITS, old.flags, old.address, old.size);
         }

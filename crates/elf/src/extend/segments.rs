@@ -77,8 +77,6 @@ pub(super) struct NewSegment {
     /// Its offset is set last, by the layout.
     pub header: Segment,
     pub parts: Vec<Part>,
-    /// False if it takes no file bytes.
-    pub is_stored: bool,
 }
 
 impl NewSegment {
@@ -88,7 +86,9 @@ impl NewSegment {
 
     fn push(&mut self, part: Part) {
         self.header.memory_size = part.address.0 + part.size - self.header.address.0;
-        self.header.file_size = if self.is_stored { self.header.memory_size } else { 0 };
+        if !matches!(part.label, Label::New { kind: abi::SHT_NOBITS, .. }) {
+            self.header.file_size = self.header.memory_size;
+        }
         self.parts.push(part);
     }
 }
@@ -110,30 +110,27 @@ impl Extension<'_> {
         self.add_sections(READ_ONLY, self.page_size, sections)
     }
 
-    /// Adds a writable segment of zeroes.
+    /// Adds a writable segment of zeroes. The first few are stored: Valgrind reads no symbol of a file that has a
+    /// segment with no bytes, and eu-elflint takes that for a mistake.
     pub fn add_zeroes(&mut self, name: &'static str, address: Address, size: u64) -> Result<(), Error> {
         let kind = if self.is_loader { abi::SHT_PROGBITS } else { abi::SHT_NOBITS };
-        let part = Part { label: Label::plain(name, kind), address, size, chunks: Vec::new() };
-        self.add_segment(WRITABLE, self.page_size, self.is_loader, vec![part])
+        let first = Part { label: Label::plain(".bolt.data", abi::SHT_PROGBITS), ..pad(address) };
+        let (address, size) = (Address(address.0 + PAD_SIZE), size.saturating_sub(PAD_SIZE));
+        let rest = Part { label: Label::plain(name, kind), address, size, chunks: Vec::new() };
+        self.add_segment(WRITABLE, self.page_size, vec![first, rest])
     }
 
     fn add_sections(&mut self, flags: ProgramFlags, align: u64, sections: Vec<NewSection>) -> Result<(), Error> {
         let part =
             |NewSection { name, address, chunks }| Part::new(Label::plain(name, abi::SHT_PROGBITS), address, chunks);
-        self.add_segment(flags, align, true, sections.into_iter().map(part).collect())
+        self.add_segment(flags, align, sections.into_iter().map(part).collect())
     }
 
-    fn add_segment(
-        &mut self,
-        flags: ProgramFlags,
-        align: u64,
-        is_stored: bool,
-        mut parts: Vec<Part>,
-    ) -> Result<(), Error> {
+    fn add_segment(&mut self, flags: ProgramFlags, align: u64, mut parts: Vec<Part>) -> Result<(), Error> {
         parts.retain(|part| part.size > 0);
         let Some(address) = parts.first().map(|part| part.address) else { return Ok(()) };
         let header = Segment { flags, align, ..segment_at(abi::PT_LOAD, address, Offset(0), 0) };
-        let mut segment = NewSegment { header, parts: Vec::new(), is_stored };
+        let mut segment = NewSegment { header, parts: Vec::new() };
         let mut free = self.free_address();
         for part in parts {
             if part.address < free {
@@ -151,12 +148,14 @@ impl Extension<'_> {
         let start = self.free_address();
         let anchor = Address(start.0 + SMALLEST_PAGE - PAD_SIZE);
         let parts = vec![Part { size: anchor.0 - start.0, ..Part::new(Label::None, start, Vec::new()) }, pad(anchor)];
-        self.add_segment(READ_ONLY, self.page_size, true, parts)
+        self.add_segment(READ_ONLY, self.page_size, parts)
     }
 
     /// Whether [`Extension::append`] needs no further segment for these permissions.
     pub(super) fn ends_with(&self, flags: ProgramFlags) -> bool {
-        self.segments.last().is_some_and(|last| last.header.flags == flags && last.is_stored)
+        self.segments
+            .last()
+            .is_some_and(|last| last.header.flags == flags && last.header.file_size == last.header.memory_size)
     }
 
     /// Puts `bytes` above all else, at an address that is `remainder` past a multiple of `align`.
@@ -171,7 +170,7 @@ impl Extension<'_> {
         if !self.ends_with(flags) {
             // A table with a program header of its own must not come first: llvm-strip would take it for the
             // segment that holds the PT_LOAD, and misalign both.
-            self.add_segment(flags, self.page_size, true, vec![pad(self.free_address())])?;
+            self.add_segment(flags, self.page_size, vec![pad(self.free_address())])?;
         }
         let last = self.segments.len() - 1;
         let address = Address(self.segments[last].header.end().0.next_multiple_of(align) + remainder);

@@ -133,7 +133,7 @@ impl Extension<'_> {
         let mut taken = Vec::new();
         for (index, old) in elf.segments.iter().enumerate().rev().filter(|(_, old)| is_stored_with(old, first, elf)) {
             let bytes = self.patched(old.offset, old.file_size).into_owned();
-            let mut segment = NewSegment { header: layout.headers.remove(index), parts: Vec::new(), is_stored: true };
+            let mut segment = NewSegment { header: layout.headers.remove(index), parts: Vec::new() };
             segment.parts.push(Part::new(Label::None, old.address, vec![bytes]));
             taken.push((old, segment));
         }
