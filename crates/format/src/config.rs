@@ -17,7 +17,7 @@ pub enum Scheme {
 }
 
 /// The room for the runtime's state, which starts with the words below.
-pub const STATE_SIZE: u64 = 0x1_7000;
+pub const STATE_SIZE: u64 = 0x1_6000;
 /// A byte that is not zero once every thread may count with no more ado.
 pub const ATTACHED: u64 = 0;
 /// The loader writes here the thread-pointer offset of two thread-local words: the slab's address, then a key.
@@ -92,9 +92,7 @@ pub struct Config {
     pub glibc: u8,
     /// Not zero if the start hook passes the fini hook to libc, as its exit function.
     pub takes_exit_function: u8,
-    /// Not zero if a seccomp filter may kill the process for a system call that it does not expect.
-    pub may_be_sandboxed: u8,
-    pub unused: [u8; 4],
+    pub unused: [u8; 5],
 }
 
 impl Config {

@@ -88,7 +88,7 @@ impl Job for Instrument<'_> {
         let start = Extension::new(elf)?.free_address().0;
         let Extended { out, witness, mut warnings, traced } =
             with_distances(image, start, expected_size(&program), |distances| {
-                self.extend::<I>(image, &mut program, &plan, &hooks, hazards, distances)
+                self.extend::<I>(image, &mut program, &plan, &hooks, distances)
             })?;
         warnings.extend(hooks.fini_warning().map(str::to_owned));
         let functions = list_functions(&program);
@@ -142,7 +142,6 @@ impl Instrument<'_> {
         program: &mut Program,
         plan: &Plan<'_>,
         hooks: &Hooks,
-        hazards: Hazards,
         distances: Distances,
     ) -> Result<Extended<'a>, Error> {
         let mut out = Extension::new(image.elf)?;
@@ -155,7 +154,6 @@ impl Instrument<'_> {
         let needs = Needs {
             scheme: plan.environment.counters,
             mode: self.options.mode,
-            may_be_sandboxed: hazards.may_be_sandboxed,
             edges: layout.counters,
             sites: layout.sites,
             functions: program.entries.len() as u32,

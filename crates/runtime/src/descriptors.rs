@@ -1,83 +1,53 @@
-//! Keeping the runtime's descriptors out of the program's sight.
+//! Keeping the profile's descriptor out of the way of the program's threads.
 //!
-//! A descriptor takes the lowest free number, in a table that all threads share. However briefly it is open, another
-//! thread may write to it as its closed stderr, miss the number that it has just freed, or close it and open a file of
-//! its own in its place, which we would then count into. So where there are other threads, work with files is done by a
-//! short-lived thread that has a table to itself.
+//! A new descriptor takes the lowest free number, in a table that all threads share. Another thread may write to that
+//! number, as its closed stderr. Or it may close all descriptors and open a file of its own under that number, which we
+//! would then count into. So the standard numbers are plugged while the profile is opened, and it moves up at once.
+//!
+//! A thread with a table of its own would be no better: making one keeps the program's files open for a moment, so that
+//! `epoll` reports one that the program has closed.
 
-use core::cell::UnsafeCell;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU32, fence};
+use core::ffi::CStr;
 
 use crate::arch::{self, number};
-use crate::module::{self, config};
-use crate::sys;
+use crate::sys::{self, File, O_NONBLOCK, O_RDWR, Result};
 
-/// `CLONE_VM`, `FS`, `FILES`, `SIGHAND`, `THREAD`, `SYSVSEM` and `CHILD_CLEARTID`. Emulators know no other kind of thread.
-const THREAD_FLAGS: usize = 0x25_0f00;
-const CLOSE_RANGE_UNSHARE: usize = 2;
+/// The last number for which the kernel need not make a larger table.
+const HIGH_NUMBER: usize = 63;
+/// Reading or writing such a descriptor fails, as with a closed one.
+const O_PATH: usize = 0o10000000;
+const F_GETFL: usize = 3;
+const F_DUPFD_CLOEXEC: usize = 1030;
+const FLAGS: usize = O_RDWR | O_NONBLOCK | arch::O_NOFOLLOW;
 
-#[repr(C, align(16))]
-pub struct Helper {
-    stack: UnsafeCell<[u8; 2048]>,
-    /// The kernel clears it when the thread ends.
-    is_running: AtomicU32,
-}
-
-/// Runs `work`, which must close all that it opens and use no other descriptor. The caller holds the lock, so the thread
-/// starts with all signals blocked. If no thread can be had, the caller does the work.
-#[inline(always)]
-pub fn privately<T>(mut work: impl FnMut() -> sys::Result<T>) -> sys::Result<T> {
-    extern "C" fn call<F: FnMut()>(work: usize) {
-        // SAFETY: its owner waits.
-        unsafe { (*(work as *mut F))() }
-    }
-    fn run_closure<F: FnMut()>(mut work: F) {
-        run(&Task { function: call::<F>, argument: &raw mut work as usize });
-    }
-    let mut result = Err(sys::EIO);
-    run_closure(|| result = work());
-    result
-}
-
-/// A closure. One behind `dyn` would need a relocation.
-pub struct Task {
-    function: extern "C" fn(usize),
-    argument: usize,
-}
-
+/// Opens a file for reading and writing, but not through a symbolic link.
 #[inline(never)]
-fn run(task: &Task) {
-    let helper = &module::state().helper;
-    helper.is_running.store(1, Relaxed);
-    let top = helper.stack.get().wrapping_add(1) as usize;
-    // SAFETY: the lock keeps others from the stack.
-    let start = || unsafe { arch::start_thread(THREAD_FLAGS, top, helper.is_running.as_ptr() as usize, task) };
-    if config().may_be_sandboxed == 0 && has_other_threads() && start() > 0 {
-        const FUTEX_WAIT: usize = 0;
-        while helper.is_running.load(Acquire) != 0 {
-            let _ = unsafe { sys::call(number::FUTEX, [helper.is_running.as_ptr() as usize, FUTEX_WAIT, 1]) };
-        }
-    } else {
-        (task.function)(task.argument);
-    }
+pub fn open_aside(path: &CStr, creation: usize, mode: usize) -> Result<File> {
+    let plug = |_| File::open(c"/", O_PATH, 0).ok();
+    let plugs = [0, 1, 2].map(|standard| flags_of(standard).err().and_then(plug));
+    let open = || File::open(path, FLAGS | creation, mode).and_then(move_up);
+    let opened = open();
+    plugs.into_iter().flatten().for_each(|plug| drop(still_ours(plug, O_PATH)));
+    // The plugs may have taken the last free numbers.
+    if matches!(opened, Err(sys::EMFILE)) { open() } else { opened }
 }
 
-/// Where the thread starts.
-pub extern "C" fn help(task: &Task) -> ! {
-    // Unlike a copy of the table, an empty one is quick to make, and keeps none of the program's files open.
-    let _ = unsafe { sys::call(number::CLOSE_RANGE, [0, u32::MAX as usize, CLOSE_RANGE_UNSHARE]) };
-    (task.function)(task.argument);
-    fence(Release);
-    loop {
-        let _ = unsafe { sys::call(number::EXIT, [0]) };
-    }
+fn move_up(low: File) -> Result<File> {
+    let high = unsafe { sys::call(number::FCNTL, [low.0, F_DUPFD_CLOEXEC, HIGH_NUMBER]) }.map(File);
+    let low = still_ours(low, FLAGS)?;
+    Ok(high.unwrap_or(low))
 }
 
+/// Lets go of the number, without closing it, if the program has meanwhile put a file with other flags there.
 #[inline(never)]
-fn has_other_threads() -> bool {
-    // qemu-user, which takes any advice, lists its own threads there too.
-    let is_emulated = || unsafe { sys::call(number::MADVISE, [module::address(config().wiped), 1, 0xffff]).is_ok() };
-    // The folder has two links, and one for each thread.
-    sys::tid() != sys::pid() || sys::status_of(c"/proc/self/task").is_ok_and(|it| it.links > 3) && !is_emulated()
+fn still_ours(file: File, flags: usize) -> Result<File> {
+    if flags_of(file.0).is_ok_and(|found| found & flags == flags) {
+        return Ok(file);
+    }
+    core::mem::forget(file);
+    Err(sys::ESTALE)
+}
+
+fn flags_of(descriptor: usize) -> Result<usize> {
+    unsafe { sys::call(number::FCNTL, [descriptor, F_GETFL]) }
 }

@@ -3,7 +3,6 @@
 use core::ffi::{CStr, c_char};
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::descriptors::privately;
 use crate::module;
 use crate::sys::{self, File};
 use crate::text::{self, Text};
@@ -62,7 +61,7 @@ impl Environment {
             return;
         }
         if source.variables.is_null() {
-            let _ = privately(|| self.read_variables_from_proc());
+            let _ = self.read_variables_from_proc();
             return;
         }
         // SAFETY: the list ends with a null.
@@ -75,7 +74,8 @@ impl Environment {
     fn read_auxiliary(&mut self, mut pairs: *const [usize; 2]) {
         if pairs.is_null() {
             // The buffer's last pair stays zero, and ends the list.
-            let read = read_start(c"/proc/self/auxv", &mut self.buffer[..1008]);
+            let read = File::open(c"/proc/self/auxv", sys::O_RDONLY, 0)
+                .and_then(|file| file.read_at(0, &mut self.buffer[..1008]));
             self.secure = read.is_err() && sys::seems_privileged();
             pairs = self.buffer.as_ptr().cast();
         }
@@ -92,7 +92,8 @@ impl Environment {
 
     #[cfg(target_arch = "x86_64")]
     pub fn is_debugged(&mut self) -> bool {
-        let read = read_start(c"/proc/self/status", &mut self.buffer);
+        let read =
+            File::open(c"/proc/self/status", sys::O_RDONLY, 0).and_then(|file| file.read_at(0, &mut self.buffer));
         let mut lines = self.buffer[..read.unwrap_or(0)].split(|&byte| byte == b'\n');
         lines.any(|line| line.strip_prefix(b"TracerPid:\t").is_some_and(|pid| pid != b"0"))
     }
@@ -113,11 +114,6 @@ impl Environment {
         }
         Ok(())
     }
-}
-
-#[inline(never)]
-fn read_start(path: &CStr, buffer: &mut [u8]) -> sys::Result<usize> {
-    privately(|| File::open(path, sys::O_RDONLY, 0)?.read_at(0, buffer))
 }
 
 impl Settings {

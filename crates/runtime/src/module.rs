@@ -8,7 +8,6 @@ use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use bolt_web_format::config::{self, Config};
 use bolt_web_format::file::{self, Header};
 
-use crate::descriptors::Helper;
 use crate::environment::Environment;
 use crate::profile::Profile;
 use crate::{arch, trace};
@@ -31,7 +30,6 @@ pub struct State {
     #[cfg(target_arch = "x86_64")]
     pub stand_in: AtomicUsize,
     pub trace: trace::State,
-    pub helper: Helper,
     pub guarded: UnsafeCell<Guarded>,
 }
 

@@ -11,7 +11,7 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use bolt_web_format::file::{EXTENSION, HEADER_SIZE, Header, TALLY_OFFSET};
 
 use crate::arch;
-use crate::descriptors::privately;
+use crate::descriptors::open_aside;
 use crate::environment::Environment;
 use crate::module::{self, config, header};
 use crate::sys::{self, Errno, File, Locking, MAP_ANONYMOUS, MAP_FIXED, MAP_SHARED, Result};
@@ -64,9 +64,7 @@ impl Profile {
     #[inline(never)]
     pub fn open(&mut self, environment: &Environment) {
         self.secure = environment.secure;
-        let opened = self
-            .choose_folder(environment.settings.folder.as_bytes())
-            .and_then(|()| privately(|| self.map_first_usable()));
+        let opened = self.choose_folder(environment.settings.folder.as_bytes()).and_then(|()| self.map_first_usable());
         self.is_mapped = opened.is_ok();
         if let Err(error) = opened {
             self.complain(b"cannot keep a profile in ", error, b"; trying again at exit");
@@ -128,7 +126,7 @@ impl Profile {
     }
 
     fn open_path(&mut self) -> Result<File> {
-        File::open(self.path.as_c_str(), sys::O_RDWR | arch::O_NOFOLLOW, 0)
+        open_aside(self.path.as_c_str(), 0, 0)
     }
 
     /// Creates the profile, unless another process is quicker, and tries to open it.
@@ -156,7 +154,7 @@ impl Profile {
         }
         self.scratch.set(path).push(b".").push_number(arch::ticks() << 22 | u64::from(sys::tid()), 16, 1).push(b".tmp");
         let mode = if self.secure { 0o600 } else { 0o644 };
-        let file = File::open(self.scratch.as_c_str(), sys::O_RDWR | sys::O_CREAT_EXCL, mode)?;
+        let file = open_aside(self.scratch.as_c_str(), sys::O_CREAT_EXCL, mode)?;
         file.write_at(0, module::preamble().as_ptr(), module::preamble().len() as u64)?;
         self.reserve(&file, 0..header().file_size())?;
         Ok(file)
@@ -231,7 +229,7 @@ impl Profile {
         // Another fork may have saved later counts meanwhile, which these have replaced.
         let mut seen = 0;
         while core::mem::replace(&mut seen, exits.load(SeqCst)) != seen {
-            let _ = privately(|| self.save());
+            let _ = self.save();
             sys::unlink(self.scratch.as_c_str());
         }
     }

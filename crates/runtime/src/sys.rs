@@ -35,7 +35,8 @@ pub const ESTALE: Errno = Errno(116);
 pub const O_RDONLY: usize = 0;
 pub const O_RDWR: usize = 2;
 pub const O_CREAT_EXCL: usize = 0o300;
-const O_NOCTTY_NONBLOCK_CLOEXEC: usize = 0o400 | 0o4000 | 0o2000000;
+pub const O_NONBLOCK: usize = 0o4000;
+const O_NOCTTY_NONBLOCK_CLOEXEC: usize = 0o400 | O_NONBLOCK | 0o2000000;
 const AT_FDCWD: usize = -100isize as usize;
 
 pub const MAP_SHARED: usize = 1;
@@ -207,29 +208,7 @@ pub struct Status {
     pub identity: (u64, u64),
     pub is_regular: bool,
     pub owner: u32,
-    pub links: u32,
     pub size: u64,
-}
-
-impl Status {
-    #[inline(always)]
-    fn read(fill: impl FnOnce(usize) -> Result<usize>) -> Result<Self> {
-        let mut stat = [0u32; 36];
-        fill(&raw mut stat as usize)?;
-        let wide = |offset: usize| u64::from(stat[offset / 4]) | u64::from(stat[offset / 4 + 1]) << 32;
-        Ok(Self {
-            identity: (wide(0), wide(8)),
-            is_regular: stat[arch::STAT_MODE / 4] & 0o170000 == 0o100000,
-            owner: stat[arch::STAT_OWNER / 4],
-            links: stat[arch::STAT_LINKS / 4],
-            size: wide(48),
-        })
-    }
-}
-
-#[inline(never)]
-pub fn status_of(path: &CStr) -> Result<Status> {
-    Status::read(|stat| unsafe { call(number::NEWFSTATAT, [AT_FDCWD, path.as_ptr() as usize, stat]) })
 }
 
 #[derive(Clone, Copy)]
@@ -251,7 +230,15 @@ impl File {
 
     #[inline(never)]
     pub fn status(&self) -> Result<Status> {
-        Status::read(|stat| unsafe { call(number::FSTAT, [self.0, stat]) })
+        let mut stat = [0u32; 36];
+        unsafe { call(number::FSTAT, [self.0, &raw mut stat as usize]) }?;
+        let wide = |offset: usize| u64::from(stat[offset / 4]) | u64::from(stat[offset / 4 + 1]) << 32;
+        Ok(Status {
+            identity: (wide(0), wide(8)),
+            is_regular: stat[arch::STAT_MODE / 4] & 0o170000 == 0o100000,
+            owner: stat[arch::STAT_OWNER / 4],
+            size: wide(48),
+        })
     }
 
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {

@@ -125,26 +125,17 @@ fn the_profile_may_get_the_number_of_a_closed_standard_descriptor() {
 }
 
 #[test]
-fn other_threads_never_meet_the_runtimes_descriptors() {
+fn other_threads_neither_write_to_the_profile_nor_have_their_files_written_to() {
     let sandbox = bolt_web_tests::sandbox!();
     for (cpu, mode) in Cpu::ALL.map(|cpu| (cpu, "trace")).into_iter().chain([(Cpu::X86_64, "edges")]) {
         let (gcc, emulator) = (cpu.tool("gcc"), cpu.emulator());
         sandbox.run(&format!("rm -rf profiles; {gcc} {COMPILE} {PROGRAMS}/descriptors.c -o old"));
-        sandbox.run(&format!("bolt-web-cli instrument old -o new --mode {mode}"));
+        sandbox.run(&format!("bolt-web-cli instrument old -o new --mode {mode}; echo text >victim"));
         let runs = if emulator.is_empty() { 10 } else { 1 };
-        let total = run_quietly(&sandbox, &format!("for i in $(seq {runs}); do {emulator} ./new; done"));
+        let script = format!("for i in $(seq {runs}); do {emulator} ./new; {emulator} ./new victim; done");
+        let total = touching_only(&sandbox, "profiles/old.", || run_quietly(&sandbox, &script));
         assert_eq!(calls(&sandbox.report("old"), "hit"), Some(total), "{cpu:?} {mode}");
     }
-}
-
-#[test]
-fn a_kernel_that_gives_no_private_descriptors_costs_no_count() {
-    let sandbox = stress("gcc", "");
-    launcher(&sandbox, "deny");
-    // glibc makes its own threads with clone3.
-    let total = run_quietly(&sandbox, "./deny 436 38 -- ./stress threads; ./deny 56 11 -- ./stress threads");
-    assert_eq!((hits(&sandbox), total), (Some(total), 2 * THREADED_RUN));
-    assert!(profile(&sandbox, "").0.tally.slabs > 2);
 }
 
 /// Runs `script` with a tmpfs of `size` as the profile folder, and then keeps the profiles that are in it.

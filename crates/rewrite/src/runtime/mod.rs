@@ -38,7 +38,6 @@ const MOST_PAIRS: u64 = 1 << 22;
 pub struct Needs {
     pub scheme: CounterScheme,
     pub mode: Mode,
-    pub may_be_sandboxed: bool,
     pub edges: u32,
     pub sites: u32,
     /// All functions of the file, each of which may be an indirect call's target.
@@ -74,7 +73,6 @@ pub struct Runtime {
     /// The offsets of `attach`, `indirect` and `event`, which every probe asks for.
     entries: [u64; 3],
     scheme: CounterScheme,
-    may_be_sandboxed: bool,
     header: Header,
     code_size: u64,
     sleeping_segment: Range<u64>,
@@ -111,7 +109,6 @@ impl Runtime {
             blob,
             entries,
             scheme: needs.scheme,
-            may_be_sandboxed: needs.may_be_sandboxed,
             header,
             code_size,
             sleeping_segment,
@@ -262,7 +259,6 @@ impl Runtime {
             } as u8,
             glibc: hooks.glibc.into(),
             takes_exit_function: hooks.takes_exit_function.into(),
-            may_be_sandboxed: self.may_be_sandboxed.into(),
             ..Config::default()
         }
     }

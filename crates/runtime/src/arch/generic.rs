@@ -14,9 +14,7 @@ pub mod number {
     pub const WRITE: usize = 64;
     pub const PREAD64: usize = 67;
     pub const PWRITE64: usize = 68;
-    pub const NEWFSTATAT: usize = 79;
     pub const FSTAT: usize = 80;
-    pub const EXIT: usize = 93;
     pub const FUTEX: usize = 98;
     pub const CLOCK_GETTIME: usize = 113;
     pub const TGKILL: usize = 131;
@@ -30,16 +28,13 @@ pub mod number {
     pub const GETEGID: usize = 177;
     pub const GETTID: usize = 178;
     pub const MUNMAP: usize = 215;
-    pub const CLONE: usize = 220;
     pub const MMAP: usize = 222;
     pub const MADVISE: usize = 233;
     pub const RENAMEAT2: usize = 276;
-    pub const CLOSE_RANGE: usize = 436;
 }
 
 /// Offsets in `struct stat`.
 pub const STAT_MODE: usize = 16;
-pub const STAT_LINKS: usize = 20;
 pub const STAT_OWNER: usize = 24;
 /// libc's data on a thread lies below the thread pointer.
 pub const CONTROL_BLOCK_DIRECTION: isize = -1;

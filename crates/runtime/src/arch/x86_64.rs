@@ -2,12 +2,12 @@ use core::arch::asm;
 use core::arch::x86_64::{__cpuid, _rdtsc};
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::descriptors::{self, Task};
 use crate::{module, sys};
 
 pub mod number {
     pub const WRITE: usize = 1;
     pub const CLOSE: usize = 3;
+    pub const STAT: usize = 4;
     pub const FSTAT: usize = 5;
     pub const MMAP: usize = 9;
     pub const MPROTECT: usize = 10;
@@ -18,8 +18,6 @@ pub mod number {
     pub const MREMAP: usize = 25;
     pub const MADVISE: usize = 28;
     pub const GETPID: usize = 39;
-    pub const CLONE: usize = 56;
-    pub const EXIT: usize = 60;
     pub const KILL: usize = 62;
     pub const FCNTL: usize = 72;
     pub const GETCWD: usize = 79;
@@ -37,17 +35,14 @@ pub mod number {
     pub const TGKILL: usize = 234;
     pub const OPENAT: usize = 257;
     pub const MKDIRAT: usize = 258;
-    pub const NEWFSTATAT: usize = 262;
     pub const UNLINKAT: usize = 263;
     pub const LINKAT: usize = 265;
     pub const FALLOCATE: usize = 285;
     pub const RENAMEAT2: usize = 316;
-    pub const CLOSE_RANGE: usize = 436;
 }
 
 pub const O_NOFOLLOW: usize = 0o400000;
 /// Offsets in `struct stat`.
-pub const STAT_LINKS: usize = 16;
 pub const STAT_MODE: usize = 24;
 pub const STAT_OWNER: usize = 28;
 /// libc's data on a thread lies above the thread pointer.
@@ -65,21 +60,6 @@ pub unsafe fn system_call(number: usize, [a, b, c, d, e, f]: [usize; 6]) -> usiz
     unsafe {
         asm!("syscall", inlateout("rax") number => result, in("rdi") a, in("rsi") b, in("rdx") c, in("r10") d,
             in("r8") e, in("r9") f, lateout("rcx") _, lateout("r11") _, options(nostack));
-    }
-    result
-}
-
-/// Returns the id of a thread that runs `task` on the stack below `top`, or a negative error.
-///
-/// # Safety
-/// The stack, the word and the task must outlive the thread.
-#[inline(always)]
-pub unsafe fn start_thread(flags: usize, top: usize, word: usize, task: &Task) -> isize {
-    let result;
-    unsafe {
-        asm!("syscall", "test rax, rax", "jnz 2f", "mov rdi, r9", "call {}", "2:", sym descriptors::help,
-            inlateout("rax") number::CLONE => result, in("rdi") flags, in("rsi") top, in("r10") word, in("r9") task,
-            lateout("rcx") _, lateout("r11") _, options(nostack));
     }
     result
 }

@@ -50,7 +50,7 @@ impl Claimant {
         let file = profile.reopen()?;
         let needs_note = !mapping_keeps_lock(&file);
         if needs_note && self.namespace == 0 {
-            self.namespace = sys::status_of(c"/proc/self/ns/pid").map_or(0, |status| status.identity.1);
+            self.namespace = pid_namespace();
         }
         let index = self.lock_free_slab(&file, needs_note)?;
         let (start, size) = (header().slab(index).start, header().slab_size());
@@ -115,4 +115,11 @@ fn mapping_keeps_lock(file: &File) -> bool {
     let mut statfs = [0u64; 15];
     let _ = unsafe { sys::call(number::FSTATFS, [file.0, &raw mut statfs as usize]) };
     matches!(statfs[0], EXT4 | TMPFS | XFS | BTRFS)
+}
+
+#[inline(never)]
+fn pid_namespace() -> u64 {
+    let mut stat = [0u64; 18];
+    let _ = unsafe { sys::call(number::STAT, [c"/proc/self/ns/pid".as_ptr() as usize, &raw mut stat as usize]) };
+    stat[1]
 }

@@ -25,7 +25,6 @@ use bolt_web_format::Mode;
 use bolt_web_format::config::{OWNER_PAGE_SIZE, Scheme};
 
 use self::claim::Claimant;
-use crate::descriptors::privately;
 use crate::lock::Guard;
 use crate::module::{self, config, header, state};
 use crate::profile::Profile;
@@ -107,7 +106,7 @@ impl Lanes {
         let index = self.find_free(thread_pointer).map_or_else(|| self.add(), Ok)?;
         let lane = &mut self.lanes[index];
         if lane.generation != self.generation {
-            privately(|| self.claimant.claim(profile, lane.slab))?;
+            self.claimant.claim(profile, lane.slab)?;
             lane.generation = self.generation;
         }
         lane.thread_pointer = thread_pointer;

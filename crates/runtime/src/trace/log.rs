@@ -10,7 +10,6 @@ use bolt_web_format::trace::{self, CHUNK_SIZE, EventKind, RECORDS_PER_CHUNK};
 
 use super::clock::Clock;
 use super::threads::{self, Thread};
-use crate::descriptors::privately;
 use crate::lock::lock;
 use crate::module::{self, header};
 use crate::profile::Profile;
@@ -96,8 +95,7 @@ impl Log {
             }
             if index >= self.reserved.load(Acquire) {
                 super::making_system_calls(|| {
-                    let profile = &mut lock().profile;
-                    if privately(|| self.grow(profile, index)).is_err() {
+                    if self.grow(&mut lock().profile, index).is_err() {
                         self.limit.store(0, Relaxed);
                     }
                 });

@@ -1,4 +1,5 @@
-// Uses descriptors as only their sole owner may, while threads start and count. Prints how often it called `hit`.
+// While threads start and count, writes to its closed stderr, or with an argument keeps closing all descriptors and
+// opening that file. Prints how often it called `hit`.
 #include "case.h"
 #include <fcntl.h>
 #include <pthread.h>
@@ -25,17 +26,14 @@ static void *start_threads(void *unused) {
     return unused;
 }
 
-int main(void) {
+int main(int count, char **arguments) {
     pthread_t starter;
-    long surprises = 0;
-    close(0);
+    close(2);
     CHECK(pthread_create(&starter, NULL, start_threads, NULL) == 0);
     while (!done) {
-        surprises += write(0, "to nowhere", 10) >= 0;
-        surprises += open("/dev/null", O_RDONLY) != 0;
-        close(0);
+        if (count == 1) CHECK(write(2, "to nowhere", 10) < 0);
+        else closefrom(2), open(arguments[1], O_RDWR), open(arguments[1], O_RDWR);
     }
     pthread_join(starter, NULL);
-    CHECK(surprises == 0);
     printf("%d\n", THREADS * CALLS);
 }
