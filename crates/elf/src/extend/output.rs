@@ -34,7 +34,7 @@ impl Extension<'_> {
 
         let head = Cow::Borrowed(crate::format::clamped(elf.data, 0, layout.copied_size));
         let head_end = layout.shift as usize + head.len();
-        put_pieces(&mut file, vec![(layout.shift as usize, head)]);
+        put_pieces(&mut file, vec![(layout.shift as usize, head)])?;
         self.apply_patches(Offset(0), &mut file[layout.shift as usize..head_end]);
         self.put_headers(&mut file, header, layout, &sections);
 
@@ -54,7 +54,7 @@ impl Extension<'_> {
             }
         }
         add_chunks(&mut pieces, Offset(image_end - section_headers.len() as u64), [&section_headers, appended]);
-        put_pieces(&mut file, pieces);
+        put_pieces(&mut file, pieces)?;
         if self.is_rewritten {
             marker::renew_build_id(&mut file)?;
         }
@@ -145,16 +145,19 @@ fn add_chunks<'a>(
     }
 }
 
-/// Copies pieces that are in order and apart, and frees each at once. Touching new memory is most of the work, so all threads do.
-fn put_pieces(mut file: &mut [u8], pieces: Vec<Piece<'_>>) {
+/// Copies pieces that are in order, and frees each at once. Touching new memory is most of the work, so all threads do.
+fn put_pieces(mut file: &mut [u8], pieces: Vec<Piece<'_>>) -> Result<(), Error> {
     const SHARE: usize = 1 << 20;
     let jobs = pieces.into_iter().rev().filter(|(_, bytes)| !bytes.is_empty()).map(|(offset, bytes)| {
-        let (before, place) = std::mem::take(&mut file).split_at_mut(offset);
+        let (before, place) = std::mem::take(&mut file).split_at_mut_checked(offset)?;
         file = before;
-        (&mut place[..bytes.len()], bytes)
+        Some((place.get_mut(..bytes.len())?, bytes))
     });
-    jobs.collect::<Vec<_>>().into_par_iter().for_each(|(place, bytes)| {
+    let jobs: Option<Vec<_>> = jobs.collect();
+    let jobs = jobs.ok_or_else(|| Error::Refused("the file's sections would overlap in the output".into()))?;
+    jobs.into_par_iter().for_each(|(place, bytes)| {
         let shares = place.par_chunks_mut(SHARE).zip(bytes.par_chunks(SHARE));
         shares.for_each(|(to, from)| to.copy_from_slice(from));
     });
+    Ok(())
 }

@@ -63,6 +63,9 @@ impl<'a> OutputSection<'a> {
     }
 
     pub fn set_contents(&mut self, bytes: Cow<'a, [u8]>) {
+        if matches!(self.header.kind, abi::SHT_NULL | abi::SHT_NOBITS) {
+            self.header.kind = abi::SHT_PROGBITS;
+        }
         self.header.size = bytes.len() as u64;
         self.chunks = Some(vec![bytes]);
     }
