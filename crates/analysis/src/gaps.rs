@@ -12,10 +12,10 @@
 
 use std::ops::Range;
 
-use bolt_web_isa::{Decode, Flow};
+use bolt_web_isa::Decode;
 
 use crate::image::{Pointer, PointerKind};
-use crate::unit::{Context, Explorer, Request, Territory, analyse};
+use crate::unit::{Context, Explorer, Request, Territory, analyse, skip_traps};
 
 /// This many routines, each of this many instructions, make a row.
 const FEWEST_ROUTINES: usize = 8;
@@ -48,7 +48,14 @@ pub(crate) fn candidates<I: Decode>(
     // Each pointer into one long run that is no function would have it decoded again.
     let mut allowance = 4 * (gap.end - gap.start) + (1 << 16);
     loop {
-        let start = skip_filler::<I>(context, address..gap.end);
+        // Traps that nothing points to belong to the function before them.
+        let unreferenced = address..from(address).first().map_or(gap.end, |it| it.address.min(gap.end));
+        let after_padding = context.image.skip_padding::<I>(skip_traps::<I>(context.image, unreferenced), gap.end);
+        let start = skip_zeros(context, after_padding);
+        if start != after_padding && after_padding < gap.end {
+            forget_flush(&mut found, &mut routines);
+            follows_code = false;
+        }
         if start >= gap.end {
             return found;
         }
@@ -56,16 +63,10 @@ pub(crate) fn candidates<I: Decode>(
         let is_data =
             from(address).iter().take_while(|it| it.address <= start).any(|it| it.kind == PointerKind::Access);
         match candidate::<I>(context, start..gap.end, explorer).filter(|_| !is_data) {
-            // Such traps belong to the function before them.
-            Some(Candidate { end, only_traps: true, .. })
-                if from(address).first().is_none_or(|it| it.address >= end) =>
-            {
-                address = end;
-            }
-            Some(Candidate { end, calls_known_function, is_long_and_returns, .. }) => {
+            Some(Candidate { end, calls_known_function, is_long_and_returns }) => {
                 let sits = if follows_code { Evidence::Flush } else { Evidence::None };
                 found.push((start, if calls_known_function { Evidence::Proven } else { sits }));
-                let next = skip_filler::<I>(context, end..gap.end);
+                let next = context.image.skip_padding::<I>(end, gap.end);
                 let is_pointed_to = from(start).iter().take_while(|it| it.address == start).any(is_sure)
                     && from(start + 1).first().is_none_or(|it| it.address >= next);
                 if is_pointed_to && !start.is_multiple_of(ROUTINE_ALIGNMENT) {
@@ -78,9 +79,7 @@ pub(crate) fn candidates<I: Decode>(
                 (address, follows_code) = (end, follows_code || calls_known_function || is_in_row);
             }
             None => {
-                routines.clear();
-                let unproven = found.iter_mut().rev().take_while(|earlier| earlier.1 == Evidence::Flush);
-                unproven.for_each(|earlier| earlier.1 = Evidence::None);
+                forget_flush(&mut found, &mut routines);
                 let Some(left) = allowance.checked_sub(explorer.instruction_count() as u64) else { return found };
                 allowance = left;
                 let Some(next) = from(start + 1).iter().find(|it| is_sure(it)) else { return found };
@@ -90,12 +89,18 @@ pub(crate) fn candidates<I: Decode>(
     }
 }
 
-/// Free Pascal aligns its functions with zeros.
-fn skip_filler<I: Decode>(context: &Context<'_>, room: Range<u64>) -> u64 {
-    let start = context.image.skip_padding::<I>(room.start, room.end);
-    let aligned = start.next_multiple_of(ROUTINE_ALIGNMENT).min(room.end).max(start);
+/// Free Pascal aligns its functions with zeros. So do tables, so nothing lies flush across them.
+fn skip_zeros(context: &Context<'_>, start: u64) -> u64 {
+    let aligned = start.next_multiple_of(ROUTINE_ALIGNMENT);
     let is_zero = context.image.code_at(start).iter().take((aligned - start) as usize).all(|&byte| byte == 0);
     if is_zero { aligned } else { start }
+}
+
+/// What follows the last candidates may be data, and then so may they.
+fn forget_flush(found: &mut [(u64, Evidence)], routines: &mut Vec<usize>) {
+    routines.clear();
+    let unproven = found.iter_mut().rev().take_while(|earlier| earlier.1 == Evidence::Flush);
+    unproven.for_each(|earlier| earlier.1 = Evidence::None);
 }
 
 fn is_sure(pointer: &Pointer) -> bool {
@@ -116,7 +121,6 @@ struct Candidate {
     end: u64,
     calls_known_function: bool,
     is_long_and_returns: bool,
-    only_traps: bool,
 }
 
 /// What starts `room`, if it is a function.
@@ -134,6 +138,5 @@ fn candidate<I: Decode>(context: &Context<'_>, room: Range<u64>, explorer: &mut 
         end: findings.gaps.first().map_or(room.end, |gap| gap.start),
         calls_known_function: findings.calls_known_function,
         is_long_and_returns: unit.has_return && instructions >= FEWEST_INSTRUCTIONS,
-        only_traps: unit.blocks.iter().all(|block| block.flow == Flow::Trap && block.instructions == 1),
     })
 }

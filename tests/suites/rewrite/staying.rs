@@ -80,3 +80,10 @@ fn a_function_with_serialize_moves() {
     let listing = sandbox.json("gcc main.c -o old; bolt-web-cli instrument old -o new --json");
     assert_eq!(listing["skipped_functions"], 0);
 }
+
+#[test]
+fn a_long_run_of_traps_takes_no_longer_than_its_size() {
+    let sandbox = sandbox!();
+    sandbox.write("main.s", ".globl main; main: xor %eax, %eax; ret; .rept 100000; ud2; .endr; .byte 6\n");
+    sandbox.run("gcc -s -z noexecstack main.s -o old; ulimit -t 20; bolt-web-cli instrument old -o new; ./new");
+}

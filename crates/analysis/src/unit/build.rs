@@ -359,6 +359,9 @@ impl<I: Decode> Builder<'_, I> {
 
     fn list_pointers(&mut self) {
         let image = self.context.image;
+        // Instructions of a fixed size build an address in two halves, of which this may be the upper one.
+        let code = image.code_span();
+        let is_near_code = |half: u64| code.start < half.saturating_add(4096) && half.saturating_sub(2048) < code.end;
         let mut needs_values = false;
         for decoded in &self.explorer.instructions {
             let (address, kind) = match decoded.instruction.reference {
@@ -367,11 +370,12 @@ impl<I: Decode> Builder<'_, I> {
                 }
                 Reference::Address(address) => (address, PointerKind::Sure),
                 Reference::Access(address) => (address, PointerKind::Access),
-                Reference::Constant(address) if image.fixed_address => (address, PointerKind::Possible),
+                Reference::Constant(address) if image.fixed_address => {
+                    needs_values |= I::ABI.instruction_alignment > 1 && is_near_code(address);
+                    (address, PointerKind::Possible)
+                }
                 Reference::Upper(address) => {
-                    let code = image.code_span();
-                    needs_values |=
-                        code.start < address.saturating_add(4096) && address.saturating_sub(2048) < code.end;
+                    needs_values |= is_near_code(address);
                     continue;
                 }
                 Reference::Constant(_) | Reference::None => continue,

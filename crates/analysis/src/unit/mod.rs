@@ -21,7 +21,7 @@ use bolt_web_isa::{Flow, Registers, TableIndex, Traits};
 pub(crate) use self::build::{Context, Findings, Request, Territory, analyse};
 pub(crate) use self::explore::Explorer;
 pub(crate) use self::frame::is_frameless;
-pub(crate) use self::traps::trap_with_data;
+pub(crate) use self::traps::{skip_traps, trap_with_data};
 use crate::Stay;
 
 #[derive(Clone, Debug, Default)]

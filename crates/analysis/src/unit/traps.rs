@@ -6,22 +6,30 @@ use bolt_web_isa::{Decode, Flow, Traits};
 
 use super::build::Builder;
 use super::{Block, Context, Onward, Unit};
-use crate::image::Pointer;
+use crate::image::{Image, Pointer};
 
 /// A stub that only raises a signal is shorter than this.
 const MOST_STUB_INSTRUCTIONS: u32 = 32;
+const LONGEST_DEAD_TRAPS: u64 = 512;
+
+/// The first address in `room` that holds neither a trap nor padding, or its end.
+pub(crate) fn skip_traps<I: Decode>(image: &Image<'_>, room: Range<u64>) -> u64 {
+    let mut address = room.start;
+    while address < room.end {
+        match I::decode(image.code_at(address), address) {
+            Some(it) if it.flow == Flow::Trap || it.traits.has(Traits::PADDING) => address += u64::from(it.length),
+            _ => break,
+        }
+    }
+    address.min(room.end)
+}
 
 impl<I: Decode> Builder<'_, I> {
     /// Compilers leave traps behind, in the midst of a function, when they drop the checks that led to them.
     pub fn holds_only_dead_traps(&self, hole: Range<u64>) -> bool {
-        let mut address = hole.start;
-        while address < hole.end {
-            match I::decode(self.context.image.code_at(address), address) {
-                Some(it) if it.flow == Flow::Trap || it.traits.has(Traits::PADDING) => address += u64::from(it.length),
-                _ => return false,
-            }
-        }
-        Pointer::within(&self.request.pointers, hole).is_empty()
+        hole.end - hole.start <= LONGEST_DEAD_TRAPS
+            && Pointer::within(&self.request.pointers, hole.clone()).is_empty()
+            && skip_traps::<I>(self.context.image, hole.clone()) == hole.end
     }
 }
 
