@@ -19,6 +19,8 @@ use crate::{Error, Image, IndirectJump, Stay, Unit, hazards, liveness, stubs, v8
 
 /// Each round follows calls one level deeper, in code that nothing declares.
 const MOST_ROUNDS: usize = 2000;
+/// Later than this, candidates stay unproven.
+const MOST_PROVING_ROUNDS: usize = 500;
 /// Units are analysed this many at a time, between reports of progress.
 const BATCH: usize = 8192;
 
@@ -76,7 +78,10 @@ pub(crate) fn discover<I: Isa>(image: &Image<'_>, progress: &dyn Fn(u64, u64)) -
             return Err(Error::TooTangled);
         }
         let report = if round == 0 { progress } else { &|_, _| () };
-        if discovery.analyse_changed::<I>(report) || may_search_gaps && discovery.search_gaps::<I>() {
+        if discovery.analyse_changed::<I>(report)
+            || may_search_gaps && discovery.search_gaps::<I>()
+            || round < MOST_PROVING_ROUNDS && discovery.prove_callers()
+        {
             continue;
         }
         if std::mem::replace(&mut knows_returns, true) || !discovery.retry_lookups() {
@@ -324,6 +329,17 @@ impl<'a> Discovery<'a> {
             self.starts.entry(address).or_insert(Start { evidence, ..Start::UNDECLARED });
         }
         self.starts.len() != known
+    }
+
+    /// Proves the candidates that call a function which was not yet known when they were found, and says whether there
+    /// were any.
+    fn prove_callers(&mut self) -> bool {
+        let context = self.context();
+        let units = self.analysed.values().map(|analysed| &analysed.unit);
+        let callers = units.filter(|unit| unit.stay == Some(Stay::Unproven) && context.calls_known_function(unit));
+        let proven: Vec<u64> = callers.filter(|unit| unit.functions.len() == 1).map(Unit::start).collect();
+        proven.iter().for_each(|&start| self.add_start(start, None, false));
+        !proven.is_empty()
     }
 
     /// Code after a call that never returns can hide a table's address. Now that such functions are known, forgets the

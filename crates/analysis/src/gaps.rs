@@ -136,7 +136,7 @@ fn candidate<I: Decode>(context: &Context<'_>, room: Range<u64>, explorer: &mut 
     let instructions: u32 = unit.blocks.iter().map(|block| block.instructions).sum();
     is_function.then(|| Candidate {
         end: findings.gaps.first().map_or(room.end, |gap| gap.start),
-        calls_known_function: findings.calls_known_function,
+        calls_known_function: context.calls_known_function(&unit),
         is_long_and_returns: unit.has_return && instructions >= FEWEST_INSTRUCTIONS,
     })
 }

@@ -53,11 +53,12 @@ fn traps_that_nothing_leads_to_do_not_split_a_function() {
 #[test]
 fn functions_are_found_between_zeros_and_what_is_not_found_is_reported() {
     let sandbox = sandbox!();
-    let functions = ".rept 20; .balign 16, 0; 1: jmp getpid; .data; .quad 1b; .text; .endr";
+    let functions = ".rept 19; .balign 16, 0; 1: call 1f; ret; .endr; .balign 16, 0; 1: call getpid; ret";
     sandbox.write("main.s", format!(".globl main; main: xor %eax, %eax; ret; {functions}; .fill 9000, 1, 0x06; ret\n"));
     let listing = sandbox.json("gcc -s -z noexecstack main.s -o old; bolt-web-cli instrument old -o new --json");
-    let jumps = listing["functions"].as_array().unwrap().iter().filter(|it| it["size"] == 5 && it["skipped"].is_null());
-    assert_eq!((jumps.count(), &listing["unknown_bytes"]), (20, &9001.into()));
+    let callers =
+        listing["functions"].as_array().unwrap().iter().filter(|it| it["size"] == 6 && it["skipped"].is_null());
+    assert_eq!((callers.count(), &listing["unknown_bytes"]), (20, &9001.into()));
     assert!(listing["warnings"][0].as_str().unwrap().contains("no function was found in 9 kB"));
 }
 

@@ -70,6 +70,15 @@ impl Context<'_> {
     pub fn is_function(&self, address: u64) -> bool {
         self.functions.contains(&address) || self.is_stub(address)
     }
+
+    /// Or jumps to one. A short displacement can hit a function by chance, and does not count.
+    pub fn calls_known_function(&self, unit: &Unit) -> bool {
+        unit.exits.iter().any(|exit| {
+            let block = unit.block(exit.block);
+            let is_direct = exit.is_call || block.taken() == Some(Onward::Outside(exit.target));
+            is_direct && block.last_size >= 4 && self.is_function(exit.target)
+        })
+    }
 }
 
 /// All that the analysis of a unit depends on. Each list is in order.
@@ -87,7 +96,6 @@ pub(crate) struct Request {
 pub(crate) struct Findings {
     /// Targets that are not yet known as functions.
     pub calls: Vec<u64>,
-    pub calls_known_function: bool,
     /// Targets outside the unit that are not known as functions, each with whether the jump's source is a fragment.
     pub jumps: Vec<(u64, bool)>,
     /// Landing pads outside the unit.
@@ -340,10 +348,9 @@ impl<I: Decode> Builder<'_, I> {
         for exit in &exits {
             let block = unit.block(exit.block);
             if self.context.is_function(exit.target) {
-                // A short displacement can hit a function by chance.
-                let is_direct = exit.is_call || block.taken() == Some(Onward::Outside(exit.target));
-                self.findings.calls_known_function |= is_direct && block.last_size >= 4;
-            } else if exit.is_call {
+                continue;
+            }
+            if exit.is_call {
                 // Making the target a function of its own would hide that the call is local.
                 let is_local =
                     |territory| may_use_return_address::<I>(self.context, territory, exit.target, block.end());
