@@ -3,11 +3,12 @@
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, BufWriter, Read, Write};
 use std::ops::Deref;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use memmap2::Mmap;
+use memmap2::{Mmap, MmapMut, MmapOptions};
 
 /// The bytes of a file that the user named.
 pub struct Input {
@@ -24,17 +25,20 @@ impl Input {
     fn load(path: &Path) -> Result<Self> {
         let mut file = File::open(path)?;
         let metadata = file.metadata()?;
-        let bytes: Box<dyn Deref<Target = [u8]> + Send + Sync> = if metadata.is_file() {
-            // SAFETY: another process may change the bytes, as a running program does its counters. The readers
-            // check every value that they use.
-            Box::new(unsafe { Mmap::map(&file) }?)
-        } else if metadata.file_type().is_fifo() {
-            let mut bytes = Vec::new();
-            file.read_to_end(&mut bytes)?;
-            Box::new(bytes)
-        } else {
-            bail!(if metadata.is_dir() { "it is a folder" } else { "it is not a regular file" });
-        };
+        let bytes: Box<dyn Deref<Target = [u8]> + Send + Sync> =
+            if metadata.is_file() && has_holes_in_memory(&file, &metadata) {
+                Box::new(read_around_holes(&file, metadata.len())?)
+            } else if metadata.is_file() {
+                // SAFETY: another process may change the bytes, as a running program does its counters. The readers
+                // check every value that they use.
+                Box::new(unsafe { Mmap::map(&file) }?)
+            } else if metadata.file_type().is_fifo() {
+                let mut bytes = Vec::new();
+                file.read_to_end(&mut bytes)?;
+                Box::new(bytes)
+            } else {
+                bail!(if metadata.is_dir() { "it is a folder" } else { "it is not a regular file" });
+            };
         Ok(Self { path: path.to_owned(), metadata, bytes })
     }
 
@@ -63,6 +67,36 @@ impl Deref for Input {
     }
 }
 
+/// tmpfs, which may lie under an overlay, fills a hole that is read through a mapping. When full, it raises `SIGBUS`.
+fn has_holes_in_memory(file: &File, metadata: &Metadata) -> bool {
+    // SAFETY: the struct is integers, and the call writes nothing else.
+    let system = || unsafe {
+        let mut status: libc::statfs = std::mem::zeroed();
+        libc::fstatfs(file.as_raw_fd(), &mut status);
+        status.f_type as u64
+    };
+    metadata.blocks() < metadata.len().div_ceil(512)
+        && [libc::TMPFS_MAGIC as u64, libc::OVERLAYFS_SUPER_MAGIC as u64].contains(&system())
+}
+
+/// The holes take no memory.
+fn read_around_holes(file: &File, size: u64) -> io::Result<MmapMut> {
+    let mut bytes = MmapOptions::new().len(size as usize).no_reserve_swap().map_anon()?;
+    // SAFETY: it only moves the descriptor's position.
+    let seek = |from: u64, to| match unsafe { libc::lseek(file.as_raw_fd(), from as libc::off_t, to) } {
+        -1 if io::Error::last_os_error().raw_os_error() == Some(libc::ENXIO) => Ok(size),
+        -1 => Err(io::Error::last_os_error()),
+        found => Ok(size.min(found as u64)),
+    };
+    let mut start = seek(0, libc::SEEK_DATA)?;
+    while start < size {
+        let end = seek(start, libc::SEEK_HOLE)?;
+        file.read_exact_at(&mut bytes[start as usize..end as usize], start)?;
+        start = seek(end, libc::SEEK_DATA)?;
+    }
+    Ok(bytes)
+}
+
 /// Fails if `out` is one of `inputs`, under any name.
 pub fn refuse_to_overwrite(out: &Path, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<()> {
     if let Some(input) = inputs.into_iter().find(|input| same_file(out, input.as_ref())) {
@@ -72,8 +106,12 @@ pub fn refuse_to_overwrite(out: &Path, inputs: impl IntoIterator<Item = impl AsR
 }
 
 pub fn same_file(one: &Path, other: &Path) -> bool {
-    let identity = |path| fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()));
-    identity(one).is_some_and(|one| Some(one) == identity(other))
+    inode(one).is_some_and(|one| Some(one) == inode(other))
+}
+
+/// The device and inode, which all names of a file share.
+pub fn inode(path: &Path) -> Option<(u64, u64)> {
+    fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
 /// Writes a file that is not a program, such as a report.
