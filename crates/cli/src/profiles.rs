@@ -1,14 +1,13 @@
 //! Finds and adds up the profiles that a command line names.
 
 use std::fs;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use bolt_web_core::profile::{self, Identity, ProfileError, Sum};
 use bolt_web_core::trace::Trace;
 
-use crate::files::Input;
+use crate::files::{self, Input};
 use crate::progress::Progress;
 
 const EXTENSION: &str = "bwprof";
@@ -37,9 +36,9 @@ pub fn find(paths: &[PathBuf], program: Option<(&Input, Identity)>) -> Result<Ve
             _ => bail!("{} holds no .{EXTENSION} file: has the instrumented program run?", path.display()),
         }
     }
-    // A profile that is named twice, or by itself and with its folder, still holds each run once.
+    // A profile that is named twice, by a link, or by itself and with its folder, still holds each run once.
     let mut seen = std::collections::HashSet::new();
-    found.retain(|path| seen.insert(fs::canonicalize(path).unwrap_or_else(|_| path.clone())));
+    found.retain(|path| files::inode(path).is_none_or(|inode| seen.insert(inode)));
     if found.is_empty() {
         bail!(
             "none of the folders holds a profile{}",
@@ -57,9 +56,7 @@ fn in_folder(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
 }
 
 fn owner(file: &Path) -> Option<Identity> {
-    let mut start = Vec::new();
-    fs::File::open(file).ok()?.take(64).read_to_end(&mut start).ok()?;
-    profile::program_of(&start)
+    profile::program_of(&Input::open(file).ok()?)
 }
 
 /// The sum of the profiles of `program` among `paths`, and their files.

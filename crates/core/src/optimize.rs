@@ -1,8 +1,10 @@
 //! Optimising a file.
 
+use std::cell::LazyCell;
+
 use bolt_web_analysis::Stay;
 use bolt_web_elf::Elf;
-use bolt_web_profile::{Sum, Weights};
+use bolt_web_profile::{Doubts, Sum, Weights, demangle};
 use bolt_web_rewrite::{self as rewrite, Forecast, Strip};
 use serde::Serialize;
 
@@ -16,6 +18,7 @@ pub struct OptimizerInput {
     /// Patterns, as for instrumenting, of functions that must stay.
     pub skip: Vec<String>,
     weights: Weights,
+    doubts: Doubts,
     warnings: Vec<String>,
 }
 
@@ -70,7 +73,7 @@ pub struct HeatStrip {
 }
 
 impl OptimizerInput {
-    pub fn add_sum(&mut self, sum: Sum) -> Result<()> {
+    pub fn add_sum(&mut self, mut sum: Sum) -> Result<()> {
         if sum.has_traces() && !sum.has_counts() {
             return Err(Error::new(
                 "this profile is a trace, which has no counts of edges or calls: instrument the program in edges mode",
@@ -78,6 +81,7 @@ impl OptimizerInput {
         }
         if !sum.is_empty() {
             self.weights.add_profile(&sum.profile());
+            self.doubts.add(sum.take_doubts());
         }
         Ok(())
     }
@@ -100,6 +104,9 @@ pub fn optimize(file: &[u8], input: &OptimizerInput, progress: &dyn Fn(Progress)
     let select = |address, size| choice.select(address, size);
     let mut done = rewrite::optimize(&elf, &input.weights, &select, &relay(progress)).map_err(Error::new)?;
     done.outcome.warnings.extend(input.warnings.iter().cloned().chain(choice.warnings()));
+    let symbols = LazyCell::new(|| profile::symbols(&elf, None));
+    let name = |address| symbols.name(address).map_or_else(|| Hex(address).to_string(), |name| demangle(name).into());
+    done.outcome.warnings.extend(input.doubts.warnings(name));
     let functions = &done.outcome.functions;
     let left = functions.iter().filter(|it| {
         it.stay.is_some_and(|stay| !matches!(stay, Stay::NoGain | Stay::Excluded))

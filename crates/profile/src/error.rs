@@ -17,6 +17,8 @@ pub enum Error {
     OtherProgram { name: String },
     #[error("this is a trace, and its timed events cannot be summed: `report` reads several traces together")]
     Trace,
+    #[error("these profiles add up to counts that no program could reach")]
+    TooLarge,
     #[error("this trace has more than the 4 billion events that can be read")]
     LongTrace,
     #[error("line {line}: {problem}")]

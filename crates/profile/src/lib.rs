@@ -6,6 +6,7 @@
 
 mod count;
 mod coverage;
+mod damage;
 mod demangle;
 mod dwarf;
 mod error;
@@ -23,6 +24,8 @@ mod weights;
 
 pub use count::Count;
 pub use coverage::line_counts;
+pub use damage::Doubts;
+pub use damage::id::stamp_ids;
 pub use demangle::demangle;
 pub use dwarf::{Dwarf, Frame, Line};
 pub use error::Error;

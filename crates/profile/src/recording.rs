@@ -1,15 +1,22 @@
 //! The raw counters of one instrumented file, summed over slabs, runs and machines.
 
 use std::collections::BTreeMap;
+use std::hint::black_box;
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
 
 use bolt_web_format::description::Group;
 use bolt_web_format::file::{Header, Key, Shape, Tally};
 use bolt_web_format::trace::{Chunk, EventKind};
 
 use crate::Error;
+use crate::damage::{self, Doubts, flow, id};
 
-/// A profile file whose header and description have been checked.
+/// No program writes a file with this alignment.
+pub(crate) const MERGED_ALIGNMENT: u32 = 8;
+
+/// A profile file whose header, description and function table have been checked.
 pub(crate) struct Image<'a> {
     pub header: Header,
     bytes: &'a [u8],
@@ -17,7 +24,31 @@ pub(crate) struct Image<'a> {
 
 impl<'a> Image<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
-        Ok(Self { header: Header::parse(bytes).map_err(|error| Error::in_header(error, bytes))?, bytes })
+        let header = Header::parse(bytes).map_err(|error| Error::in_header(error, bytes))?;
+        if !id::is_right(&header, bytes) {
+            return Err(Error::Damaged("its header or its description of the program fails the checksum"));
+        }
+        Ok(Self { header, bytes })
+    }
+
+    /// The image without what follows it, and that.
+    pub fn split(self) -> (Self, &'a [u8]) {
+        (Self { bytes: self.part(0..self.header.file_size()), ..self }, self.beyond())
+    }
+
+    /// What follows the last slab or chunk.
+    pub fn beyond(&self) -> &'a [u8] {
+        &self.bytes[self.header.file_size() as usize..]
+    }
+
+    pub fn is_merged(&self) -> bool {
+        self.header.alignment == MERGED_ALIGNMENT
+    }
+
+    /// Whether a running program has taken a slab or a chunk since the header was read.
+    pub fn has_grown(&self) -> bool {
+        fence(Ordering::Acquire);
+        Header::parse(black_box(self.bytes)).map(|now| now.file_size()) != Ok(self.header.file_size())
     }
 
     pub fn name(&self) -> String {
@@ -41,9 +72,19 @@ impl<'a> Image<'a> {
     }
 
     /// A running program sets a key before it counts under it. So the keys are read last, and no count lacks its key.
-    fn counters_and_keys(&self) -> (Vec<u64>, Vec<Option<Key>>) {
-        (self.counters(), self.words(self.header.keys()).map(Key::decode).collect())
+    fn counters_and_keys(&self) -> (Vec<u64>, Vec<u64>) {
+        let counters = self.counters();
+        fence(Ordering::Acquire);
+        (counters, self.words(self.header.keys()).collect())
     }
+}
+
+/// Where a group starts in the description, and the numbers of its first counter and site.
+#[derive(Clone, Copy, Default)]
+struct GroupStart {
+    offset: usize,
+    edge: usize,
+    site: usize,
 }
 
 #[derive(Clone)]
@@ -51,6 +92,8 @@ pub(crate) struct Recording {
     /// As in a file with one slab, no pair table and no log.
     pub header: Header,
     pub description: Vec<u8>,
+    /// With one more for the end.
+    groups: Arc<[GroupStart]>,
     pub edges: Vec<u64>,
     /// For each indirect site, the transfers whose target was not recorded.
     pub unattributed: Vec<u64>,
@@ -60,18 +103,21 @@ pub(crate) struct Recording {
 }
 
 impl Recording {
-    pub fn read(image: &Image<'_>) -> Result<Self, Error> {
+    /// `known` is a recording with the same ID, if there is one. Also gives what is amiss, short of an error.
+    pub fn read(image: &Image<'_>, known: Option<&Self>) -> Result<(Self, Doubts), Error> {
         let Header { shape, tally, .. } = image.header;
         let (mut counters, keys) = image.counters_and_keys();
+        let is_complete = damage::is_complete(image, &counters, &keys)?;
         let (site_keys, pair_keys) = keys.split_at(shape.sites as usize);
         let mut recording = Self {
             header: Header {
-                alignment: 8,
+                alignment: MERGED_ALIGNMENT,
                 shape: Shape { pairs: 0, ..shape },
                 tally: Tally { slabs: 1, chunks: 0, threads: 0, ..tally },
                 ..image.header
             },
             description: image.part(image.header.description()).to_vec(),
+            groups: Arc::default(),
             edges: Vec::new(),
             unattributed: (0..shape.sites).map(|site| counters[shape.site_counter(site) as usize + 1]).collect(),
             pairs: BTreeMap::new(),
@@ -79,48 +125,75 @@ impl Recording {
         };
         for (site, key) in (0..).zip(site_keys) {
             let count = counters[shape.site_counter(site) as usize];
-            match key {
-                Some(key) => recording.add_pair(*key, count)?,
+            match Key::decode(*key) {
+                Some(key) => recording.add_pair(key, count),
                 None => add_all(&mut recording.unattributed[site as usize..], [count]),
             }
         }
         for (slot, key) in (0..).zip(pair_keys) {
-            if let Some(key) = key {
-                recording.add_pair(*key, counters[shape.pair_counter(slot) as usize])?;
+            if let Some(key) = Key::decode(*key) {
+                recording.add_pair(key, counters[shape.pair_counter(slot) as usize]);
             }
         }
         counters.truncate(shape.edges as usize);
         recording.edges = counters;
-        Ok(recording)
+        recording.groups = match known {
+            None => recording.find_groups()?,
+            Some(known) if known.counts_the_same_as(&recording) => known.groups.clone(),
+            Some(_) => return Err(Error::Damaged("it disagrees with another from the same instrumented file")),
+        };
+        let doubts = Doubts { incomplete: (!is_complete).into(), unbalanced: flow::unbalanced(&recording)? };
+        recording.header.tally.lost += doubts.incomplete;
+        Ok((recording, doubts))
     }
 
-    fn add_pair(&mut self, key: Key, count: u64) -> Result<(), Error> {
-        if key.site >= self.header.shape.sites {
-            return Err(Error::Damaged("it counts an indirect call that it does not describe"));
-        }
+    fn add_pair(&mut self, key: Key, count: u64) {
         if count > 0 {
             let sum = self.pairs.entry(key).or_default();
             *sum = sum.saturating_add(count);
         }
-        Ok(())
     }
 
-    /// Checks that the description accounts for every counter.
-    pub fn check(&self) -> Result<(), Error> {
+    /// Also checks that the description accounts for every counter.
+    fn find_groups(&self) -> Result<Arc<[GroupStart]>, Error> {
         let (mut group, mut rest) = (Group::default(), &self.description[..]);
-        let (mut edges, mut sites) = (0, 0);
+        let mut next = GroupStart::default();
+        let mut starts = vec![next];
         while !rest.is_empty() {
             group.decode(&mut rest).ok_or(Error::Damaged("its description of the program cannot be read"))?;
-            edges += group.edges.iter().filter(|edge| edge.counted).count();
-            sites += group.sites.len();
+            next.offset = self.description.len() - rest.len();
+            next.edge += group.edges.iter().filter(|edge| edge.counted).count();
+            next.site += group.sites.len();
+            starts.push(next);
         }
-        if (edges, sites) != (self.edges.len(), self.unattributed.len()) {
+        if (next.edge, next.site) != (self.edges.len(), self.unattributed.len()) {
             return Err(Error::Damaged("its counters do not match its description of the program"));
         }
-        Ok(())
+        Ok(starts.into())
     }
 
-    pub fn counts_the_same_as(&self, other: &Self) -> bool {
+    /// `visit` gets each group that has a count, its edges' counters and the number of its first site.
+    pub fn for_each_group_that_ran(&self, mut visit: impl FnMut(&Group, &[u64], u32)) {
+        let mut group = Group::default();
+        for (start, end) in self.groups.iter().zip(&self.groups[1..]) {
+            let counters = &self.edges[start.edge..end.edge];
+            let [first, last] = [start, end].map(|at| Key { site: at.site as u32, offset: None });
+            let has_run = counters.iter().chain(&self.unattributed[start.site..end.site]).any(|&count| count != 0)
+                || self.pairs.range(first..last).next().is_some();
+            if has_run && group.decode(&mut &self.description[start.offset..]).is_some() {
+                visit(&group, counters, first.site);
+            }
+        }
+    }
+
+    /// Whether a file of these sums would be refused as damaged.
+    pub fn is_too_large(&self) -> bool {
+        let Tally { runs, finished, lost, .. } = self.header.tally;
+        let counts = self.edges.iter().chain(&self.unattributed).chain(self.pairs.values()).copied();
+        damage::require_reachable(counts.chain([runs, finished, lost])).and_then(|()| flow::unbalanced(self)).is_err()
+    }
+
+    fn counts_the_same_as(&self, other: &Self) -> bool {
         let meaning = |header: &Header| (header.shape, header.mode, header.code_start);
         meaning(&self.header) == meaning(&other.header) && self.description == other.description
     }
@@ -136,10 +209,7 @@ impl Recording {
         self.header.name = self.header.name.min(other.header.name);
         add_all(&mut self.edges, other.edges);
         add_all(&mut self.unattributed, other.unattributed);
-        for (key, count) in other.pairs {
-            let sum = self.pairs.entry(key).or_default();
-            *sum = sum.saturating_add(count);
-        }
+        other.pairs.into_iter().for_each(|(key, count)| self.add_pair(key, count));
         for ((_, sum), (_, entries)) in self.traced.iter_mut().zip(other.traced) {
             *sum = sum.saturating_add(entries);
         }

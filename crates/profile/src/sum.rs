@@ -13,8 +13,9 @@ use std::collections::BTreeMap;
 use bolt_web_format::Mode;
 use bolt_web_format::file::{self, Header};
 
+use crate::damage::id;
 use crate::recording::{Image, Recording};
-use crate::{Error, Profile};
+use crate::{Doubts, Error, Profile};
 
 const SET_MAGIC: &[u8; 6] = b"BWPSET";
 const SET_VERSION: u16 = 1;
@@ -27,6 +28,7 @@ pub type Identity = [u8; 16];
 pub struct Sum {
     program: Option<Identity>,
     recordings: BTreeMap<u64, Recording>,
+    doubts: Doubts,
 }
 
 impl Sum {
@@ -46,15 +48,13 @@ impl Sum {
             if *added.program.get_or_insert(image.header.program) != image.header.program {
                 return Err(Error::OtherProgram { name: image.name() });
             }
-            let recording = Recording::read(&image)?;
-            match self.recordings.get(&image.header.id).or(added.recordings.get(&image.header.id)) {
-                None => recording.check()?,
-                Some(known) if known.counts_the_same_as(&recording) => {}
-                Some(_) => return Err(Error::Damaged("it disagrees with another from the same instrumented file")),
-            }
+            let known = self.recordings.get(&image.header.id).or(added.recordings.get(&image.header.id));
+            let (recording, doubts) = Recording::read(&image, known)?;
+            added.doubts.add(doubts);
             added.insert(recording);
         }
         self.program = added.program;
+        self.doubts.add(added.doubts);
         added.recordings.into_values().for_each(|recording| self.insert(recording));
         Ok(())
     }
@@ -64,6 +64,15 @@ impl Sum {
             Some(sum) => sum.add(recording),
             None => drop(self.recordings.insert(recording.header.id, recording)),
         }
+    }
+
+    pub fn doubts(&self) -> &Doubts {
+        &self.doubts
+    }
+
+    /// The doubts about the files added since the last call.
+    pub fn take_doubts(&mut self) -> Doubts {
+        std::mem::take(&mut self.doubts)
     }
 
     /// The file name that the program had when it was instrumented.
@@ -84,6 +93,9 @@ impl Sum {
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
         if self.has_traces() {
             return Err(Error::Trace);
+        }
+        if self.recordings.values().any(Recording::is_too_large) {
+            return Err(Error::TooLarge);
         }
         let mut out = Vec::new();
         if self.recordings.len() != 1 {
@@ -118,11 +130,20 @@ pub fn is_profile(file: &[u8]) -> bool {
     file.starts_with(&file::MAGIC) || file.starts_with(SET_MAGIC)
 }
 
-/// The program that a profile is of. This works on a truncated file too, if its header is whole.
+/// The program that a profile is of, unless damage puts that in doubt. This works on a truncated file too, if its header
+/// is whole.
 pub fn program_of(file: &[u8]) -> Option<Identity> {
-    let first = file.get(if file.starts_with(SET_MAGIC) { SET_HEADER_SIZE } else { 0 }..)?;
-    let known = first.strip_prefix(&file::MAGIC)?.starts_with(&file::VERSION.to_le_bytes());
-    first.get(std::mem::offset_of!(Header, program)..).filter(|_| known)?.first_chunk().copied()
+    let first = first_part(file);
+    // SAFETY: the struct is integers without padding, so any bytes are a value.
+    let header = unsafe { std::mem::transmute::<[u8; file::HEADER_SIZE], Header>(*first.first_chunk()?) };
+    let is_known = header.magic == file::MAGIC && header.check(u64::MAX).is_ok();
+    let is_cut = || header.functions().end > first.len() as u64;
+    (is_known && (is_cut() || id::is_right(&header, first))).then_some(header.program)
+}
+
+/// The file from its first header on.
+pub(crate) fn first_part(file: &[u8]) -> &[u8] {
+    if file.starts_with(SET_MAGIC) { file.get(SET_HEADER_SIZE..).unwrap_or_default() } else { file }
 }
 
 pub(crate) fn images(file: &[u8]) -> Result<Vec<Image<'_>>, Error> {
@@ -150,8 +171,9 @@ pub(crate) fn images(file: &[u8]) -> Result<Vec<Image<'_>>, Error> {
         if image.header.mode() == Mode::Trace {
             return Err(Error::Damaged("it is a sum, and yet holds a trace"));
         }
-        rest = &rest[image.header.file_size() as usize..];
-        images.push(image);
+        let (part, after) = image.split();
+        images.push(part);
+        rest = after;
     }
     if images.is_empty() || !rest.is_empty() {
         return Err(Error::Damaged("it does not hold as many parts as it says"));

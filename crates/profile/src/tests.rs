@@ -1,6 +1,7 @@
 //! The rules for reading and summing, on made-up profiles.
 
 use bolt_web_format::Mode;
+use bolt_web_format::config::PAIR_PROBES;
 use bolt_web_format::description::{self as described, Group};
 use bolt_web_format::file::{Header, Key, Shape};
 
@@ -44,17 +45,24 @@ fn file(groups: &[Group], targets: [u64; 2], slabs: &[&[u64]]) -> Vec<u8> {
     let mut description = Vec::new();
     groups.iter().for_each(|group| group.encode(&mut description));
     let edges = groups.iter().flat_map(|group| &group.edges).filter(|edge| edge.counted).count() as u32;
-    let mut header = Header::new(Mode::Edges, Shape { edges, sites: 1, pairs: 1, functions: 0 }, 64, "made-up");
-    (header.id, header.description_size) = (description.len() as u64, description.len() as u64);
+    let shape = Shape { edges, sites: 1, pairs: 1024 + PAIR_PROBES, functions: 0 };
+    let mut header = Header::new(Mode::Edges, shape, 4096, "made-up");
+    header.description_size = description.len() as u64;
     (header.tally.runs, header.tally.slabs) = (1, slabs.len() as u64);
     let mut file = [&header.to_bytes()[..], &description].concat();
-    file.resize(header.keys().start as usize, 0);
-    file.extend(targets.iter().flat_map(|&to| Key { site: 0, offset: Some(to as u32) }.encode().to_le_bytes()));
-    for (index, slab) in (0..).zip(slabs) {
-        file.resize(header.slab(index).start as usize, 0);
-        file.extend(slab.iter().flat_map(|count| count.to_le_bytes()));
-    }
     file.resize(header.file_size() as usize, 0);
+    let mut put = |start: u64, index: u64, word: u64| {
+        file[(start + 8 * index) as usize..][..8].copy_from_slice(&word.to_le_bytes());
+    };
+    let [own, pair] = targets.map(|to| Key { site: 0, offset: Some(to as u32) }.encode());
+    let slot = damage::keys::first_slot(pair, shape);
+    put(header.keys().start, 0, own);
+    put(header.keys().start, 1 + u64::from(slot), pair);
+    for (index, slab) in (0..).zip(slabs) {
+        let places = (0..shape.pair_counter(0)).chain([shape.pair_counter(slot)]);
+        places.zip(*slab).for_each(|(place, &count)| put(header.slab(index).start, place, count));
+    }
+    stamp_ids(&mut file);
     file
 }
 
@@ -161,23 +169,77 @@ fn every_truncation_is_noticed() {
 fn damage_never_panics() {
     let mut random = fastrand::Rng::with_seed(2);
     let files = [plain_file(), sum(&[&plain_file(), &file_without_leaf()]).to_bytes().unwrap()];
+    let is_used = |file: &[u8], at: usize| at < 512 || file[at & !7..][..8] != [0; 8];
+    let used = files.each_ref().map(|file| (0..file.len()).filter(|&at| is_used(file, at)).collect::<Vec<_>>());
     let mut accepted = 0;
     for round in 0..20_000 {
         let mut file = files[round % 2].clone();
         for _ in 0..random.usize(1..4) {
-            let position = random.usize(..file.len());
-            file[position] = [0, 0xff, random.u8(..)][random.usize(..3)];
+            file[*random.choice(&used[round % 2]).unwrap()] = [0, 0xff, random.u8(..)][random.usize(..3)];
         }
+        stamp_ids(&mut file);
         let mut sum = Sum::default();
         if sum.add(&file).is_ok() {
             let profile = sum.profile();
             Weights::default().add_profile(&profile);
             profile.call_graph();
-            let _ = sum.to_bytes();
+            sum.to_bytes().iter().for_each(|merged| Sum::default().add(merged).unwrap());
             accepted += 1;
         }
     }
     assert!((1..20_000).contains(&accepted));
+}
+
+fn doubts(groups: &[Group], counters: &[u64]) -> Result<Vec<u64>, Error> {
+    let mut sum = Sum::default();
+    sum.add(&file(groups, [LEAF; 2], &[counters]))?;
+    Ok(sum.take_doubts().unbalanced.into_iter().collect())
+}
+
+#[test]
+fn only_leaving_a_block_too_often_is_a_doubt() {
+    let with = |index: usize, count: u64| {
+        let mut counters = ONE_RUN;
+        counters[index] = count;
+        doubts(&groups(), &counters)
+    };
+    // Killed in the first block, and a call that returns twice.
+    assert_eq!([with(0, 1), with(0, 2), with(2, 1000)], [Ok(vec![]), Ok(vec![]), Ok(vec![])]);
+    for (index, count) in [(0, 0), (1, 6), (2, 4), (4, 6), (7, 4), (8, 1), (9, 3)] {
+        assert_eq!(with(index, count), Ok(vec![MAIN]), "{index}");
+    }
+    for index in [0, 1, 2, 3, 4, 5, 7, 8, 9] {
+        assert_eq!(with(index, 1 << 48), Err(Error::Damaged("its counts contradict each other")), "{index}");
+    }
+    let mut groups = groups();
+    groups[0].edges[4].counted = false;
+    assert_eq!(doubts(&groups, &[1, 5, 5, 5, 0, 7, 3, 0, 2]), Ok(vec![]));
+}
+
+#[test]
+fn a_sum_that_could_not_be_read_is_not_written() {
+    let mut counters = ONE_RUN;
+    counters[6] = 1 << 59;
+    let huge = file(&groups(), [LEAF; 2], &[&counters]);
+    assert_eq!(sum(&[&huge, &huge]).to_bytes(), Err(Error::TooLarge));
+    assert_eq!(sum(&[&huge[..]; 40]).profile().functions[1].calls.exact(), None);
+}
+
+#[test]
+fn every_flipped_bit_of_what_never_changes_is_refused() {
+    use std::mem::offset_of;
+    let stored = include_bytes!("../fixtures/version-1.bwprof").to_vec();
+    for mut file in [sum(&[&stored]).to_bytes().unwrap(), stored] {
+        let header = Header::parse(&file).unwrap();
+        for byte in (0..offset_of!(Header, name)).chain(size_of::<Header>()..header.functions().end as usize) {
+            for bit in 0..8 {
+                file[byte] ^= 1 << bit;
+                assert!(Sum::default().add(&file).is_err(), "{byte} {bit}");
+                assert!(program_of(&file).is_none_or(|program| program == header.program), "{byte} {bit}");
+                file[byte] ^= 1 << bit;
+            }
+        }
+    }
 }
 
 #[test]

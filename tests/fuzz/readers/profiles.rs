@@ -28,6 +28,13 @@ fn parts(file: &[u8]) -> Vec<Range<u64>> {
     parts
 }
 
+/// Few mutations would get past the checksum.
+fn stamped(file: &[u8]) -> Vec<u8> {
+    let mut file = file.to_vec();
+    bolt_web_profile::stamp_ids(&mut file);
+    file
+}
+
 /// With `copies` above one, counts are added up, and the sample joins them if it is of the same program.
 fn sum_of(file: &[u8], copies: usize) -> Option<Sum> {
     let mut sum = Sum::default();
@@ -44,7 +51,7 @@ fn report_on(sum: &Sum, lines: bool) -> Report {
 }
 
 fn read_profile(file: &[u8]) {
-    let (_, mut random) = (program_of(file), choices(file));
+    let (_, mut random, file) = (program_of(file), choices(file), &stamped(file));
     let Some(sum) = sum_of(file, random.usize(1..3)) else { return };
     if let Ok(merged) = sum.to_bytes() {
         assert_eq!(sum_of(&merged, 1).unwrap().to_bytes().unwrap(), merged);
@@ -89,7 +96,7 @@ fn read_fdata(file: &[u8]) {
 }
 
 fn read_trace(file: &[u8]) {
-    let copies = choices(file).usize(1..3);
+    let (copies, file) = (choices(file).usize(1..3), &stamped(file));
     let (Some(sum), mut trace) = (sum_of(file, copies), Trace::default()) else { return };
     if (0..copies).try_for_each(|_| trace.add(file)).is_err() {
         return;

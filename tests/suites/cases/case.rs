@@ -126,6 +126,9 @@ impl Case {
             .iter()
             .map(|module| sandbox.json(&format!("bolt-web-cli report old/{module} {mode} --format json")))
             .collect();
+        if let Some(report) = reports.iter().find(|report| report["warnings"].to_string().contains("damaged")) {
+            return Err(format!("a sound profile is doubted: {}", report["warnings"]));
+        }
         for (name, wanted) in self.get("calls").unwrap().split(' ').map(|pair| pair.split_once('=').unwrap()) {
             let counts = reports.iter().zip(symbols).filter_map(|(report, symbols)| {
                 let address = *symbols.get(name)?;

@@ -1,6 +1,7 @@
 //! Reading profiles of real runs, and handing them to the tools that people use.
 
 mod coverage;
+mod damage;
 mod link_order;
 mod llvm_bolt;
 mod names;

@@ -6,8 +6,8 @@ use bolt_web_core::profile::{ProfileError, Sum};
 use clap::Args;
 
 use crate::files::{self, Input};
-use crate::profiles;
 use crate::progress::Progress;
+use crate::{profiles, terminal};
 
 /// Add up many profiles of one program into one
 #[derive(Args)]
@@ -29,6 +29,9 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         progress.update("Merging", done, files.len() as u64);
         profiles::add(&mut sum, Input::open(file)?)?;
         ensure!(!sum.has_traces(), "{}: {}", file.display(), ProfileError::Trace);
+        for warning in sum.take_doubts().warnings(|address| format!("the function at {address:#x}")) {
+            terminal::note(format_args!("warning: {}: {warning}", file.display()));
+        }
     }
     let bytes = sum.to_bytes().context("cannot merge")?;
     files::write(&arguments.output, |out| out.write_all(&bytes))?;

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use bolt_web_profile::Count;
+use bolt_web_profile::{Count, Doubts};
 use serde::{Deserialize, Serialize};
 
 use super::{Counted, Report, Sum};
@@ -10,6 +10,7 @@ use crate::{Error, Hex, Result};
 
 pub(super) struct Baseline {
     pub runs: u64,
+    pub doubts: Doubts,
     /// Calls and instructions, for each of the report's functions.
     counts: Vec<[Count; 2]>,
 }
@@ -62,7 +63,8 @@ impl Report {
             let index = other.function_at(function.address);
             index.map_or([Count::UNKNOWN; 2], |index| [other.functions[index].calls, other.instructions(index)])
         });
-        self.baseline = Some(Baseline { runs: other.runs, counts: counts.collect() });
+        self.baseline =
+            Some(Baseline { runs: other.runs, doubts: baseline.doubts().clone(), counts: counts.collect() });
     }
 
     /// The functions whose counts differ, the greatest change first.

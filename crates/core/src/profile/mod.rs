@@ -13,7 +13,7 @@ mod treemap;
 use std::cell::OnceCell;
 
 use bolt_web_elf::{Allowance, Elf};
-use bolt_web_profile::{Call, Count, Dwarf, Profile, Program, Symbols};
+use bolt_web_profile::{Call, Count, Doubts, Dwarf, Profile, Program, Symbols};
 pub use bolt_web_profile::{Error as ProfileError, Identity, Matches, Sum, Weights, is_fdata, is_profile, program_of};
 pub use calls::{CallParty, CallRow, CallWay, FunctionCalls};
 pub use code::{BlockInstruction, CountedBlock, CountedCode, CountedEdge, CountedFile, CountedLine};
@@ -88,6 +88,7 @@ pub struct ProfileSummary {
 
 pub struct Report {
     pub(crate) profile: Profile,
+    doubts: Doubts,
     program: Program,
     /// One of each for every function.
     totals: Vec<Totals>,
@@ -130,6 +131,7 @@ impl Report {
         let (calls, listing, scopes, baseline) = Default::default();
         Ok(Self {
             profile,
+            doubts: sum.doubts().clone(),
             program,
             totals,
             names,
@@ -170,11 +172,14 @@ impl Report {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        let lost = "A process could not keep its counts exact, so every count is only a lower bound.";
+        let lost = "A process could not keep its counts exact, or a merged profile lacked some, so every count is only a lower bound.";
         let mixed =
             "These profiles come from differently instrumented files. What only some of them counted is a lower bound.";
-        let warnings = [(self.profile.lost > 0, lost), (self.profile.mixed, mixed)];
+        let warnings = [(self.profile.lost > self.doubts.incomplete, lost), (self.profile.mixed, mixed)];
         let warnings = warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.to_owned());
+        let doubts = |doubts: &Doubts| doubts.warnings(|address| self.program.name(address));
+        let of_baseline = self.baseline.iter().flat_map(|baseline| doubts(&baseline.doubts));
+        let warnings = warnings.chain(doubts(&self.doubts)).chain(of_baseline.map(|it| format!("Baseline: {it}")));
         warnings.chain(self.trace().iter().flat_map(|trace| trace.warnings())).collect()
     }
 

@@ -11,20 +11,22 @@ const PROGRAM: &[u8] = include_bytes!("../../../../web/samples/calculator-x86_64
 const FUNCTION: Function = Function { address: 0x11c9, size: 8, fragment: false };
 
 /// A profile of the sample, in which every counter is 1.
-fn profile(id: u64, group: &Group, log: &[u8]) -> Vec<u8> {
+fn profile(group: &Group, log: &[u8]) -> Vec<u8> {
     let mut description = Vec::new();
     group.encode(&mut description);
-    let (mode, functions) = if log.is_empty() { (Mode::Edges, 0) } else { (Mode::Trace, 1) };
+    let (mode, functions, alignment) = if log.is_empty() { (Mode::Edges, 0, 8) } else { (Mode::Trace, 1, 4096) };
     let shape = Shape { edges: group.edges.len() as u32, functions, ..Shape::default() };
-    let mut header = Header::new(mode, shape, 8, "program");
-    (header.program, header.id, header.description_size) = (identity(PROGRAM).unwrap(), id, description.len() as u64);
+    let mut header = Header::new(mode, shape, alignment, "program");
+    (header.program, header.description_size) = (identity(PROGRAM).unwrap(), description.len() as u64);
     header.tally.chunks = (log.len() / CHUNK_SIZE) as u64;
     let mut file = [&header.to_bytes()[..], &description].concat();
     file.resize(header.functions().start as usize, 0);
     file.extend(words([FUNCTION.address].repeat(functions as usize)));
     file.extend(words([1].repeat(group.edges.len())));
     file.resize(header.log().start as usize, 0);
-    [&file, log].concat()
+    file.extend(log);
+    bolt_web_profile::stamp_ids(&mut file);
+    file
 }
 
 fn with_blocks(addresses: impl Iterator<Item = u64>, size: u32) -> Group {
@@ -36,7 +38,7 @@ fn with_blocks(addresses: impl Iterator<Item = u64>, size: u32) -> Group {
 #[test]
 fn a_header_that_claims_billions_of_everything() {
     for field in [40, 44, 48, 52, 56, 216, 224] {
-        let mut file = profile(0, &with_blocks(0x11c9..0x11ca, 1), &[]);
+        let mut file = profile(&with_blocks(0x11c9..0x11ca, 1), &[]);
         file[field..][..4].fill(0xff);
         Trial::new(file)
             .refuses("report program file", "this profile is")
@@ -47,7 +49,7 @@ fn a_header_that_claims_billions_of_everything() {
 
 #[test]
 fn blocks_of_gigabytes() {
-    let trial = Trial::new(profile(0, &with_blocks(0x1000..0x10000, u32::MAX), &[]));
+    let trial = Trial::new(profile(&with_blocks(0x1000..0x10000, u32::MAX), &[]));
     for format in ["drcov", "lcov", "pprof"] {
         trial.refuses(&format!("report program file --format {format} -o out"), "far more code than the program has");
     }
@@ -56,7 +58,7 @@ fn blocks_of_gigabytes() {
 #[test]
 fn a_sum_of_very_many_parts() {
     let count = 20_000;
-    let parts = (0..count).flat_map(|id| profile(id, &with_blocks(8 * id..8 * id + 8, 1), &[]));
+    let parts = (0..count).flat_map(|id| profile(&with_blocks(8 * id..8 * id + 8, 1), &[]));
     let file: Vec<u8> = b"BWPSET\x01\0".iter().copied().chain(words([count])).chain(parts).collect();
     Trial::new(file).succeeds("report program file", "").succeeds("merge file -o out", "");
 }
@@ -73,7 +75,7 @@ fn calls_that_nest_deeply() {
         log.extend(half_words([chunk.len() as u64, 1, 1, 1]).into_iter().chain(words(chunk.concat())));
         log.resize(log.len().next_multiple_of(CHUNK_SIZE), 0);
     }
-    let trial = Trial::new(profile(0, &Group { moved: true, functions: vec![FUNCTION], ..Group::default() }, &log));
+    let trial = Trial::new(profile(&Group { moved: true, functions: vec![FUNCTION], ..Group::default() }, &log));
     for format in ["text", "json", "folded", "perfetto", "xray"] {
         trial.succeeds(&format!("report program file --format {format} -o out"), "");
     }

@@ -1,0 +1,121 @@
+//! Every edge has a counter of its own, so the counters check each other: no block is left more often than entered.
+//!
+//! The way back from a call is exempt, as `fork` and `setjmp` return twice. And a block may well be entered more often
+//! than it is left, as a thread may die in it, or a signal handler jump away.
+//!
+//! The counters of a running program are read at different moments, and a signal handler that forks makes two threads
+//! leave a block that one entered. So a small excess is only a doubt.
+
+use std::collections::BTreeSet;
+
+use bolt_web_format::Mode;
+use bolt_web_format::description::{Edge, EdgeKind, Group};
+use bolt_web_format::file::Key;
+use rustc_hash::FxHashMap;
+
+use crate::Error;
+use crate::recording::Recording;
+
+/// More than any race, or any number of signals, explains: 64 cores would need minutes in a loop of one cycle.
+const GROSS: u128 = 1 << 46;
+
+/// A block, or several that overlap.
+#[derive(Default)]
+struct Node {
+    start: u64,
+    end: u64,
+    entered: u128,
+    left: u128,
+    /// By edges that may be the way back from a call or system call.
+    resumed: u128,
+    has_exit: bool,
+    has_uncounted_edge: bool,
+}
+
+/// The functions with a block that was left more often than it was entered.
+pub fn unbalanced(recording: &Recording) -> Result<BTreeSet<u64>, Error> {
+    let mut functions = BTreeSet::new();
+    if recording.header.mode() != Mode::Edges || recording.header.tally.lost > 0 {
+        return Ok(functions);
+    }
+    let mut calls: FxHashMap<u64, u128> = FxHashMap::default();
+    recording.for_each_group_that_ran(|group, counters, _| {
+        for (edge, count) in counted(group, counters).filter(|(edge, count)| edge.kind.is_call() && *count > 0) {
+            *calls.entry(edge.to).or_default() += count;
+        }
+    });
+    let mut is_gross = false;
+    recording.for_each_group_that_ran(|group, counters, first_site| {
+        let mut nodes = nodes(group, &calls);
+        add_edges(&mut nodes, group, counters);
+        for (site, number) in group.sites.iter().zip(first_site..) {
+            if let Some(node) = node_at(&mut nodes, site.address) {
+                node.left += transfers(recording, number);
+                node.has_exit = true;
+            }
+        }
+        for node in nodes.iter().filter(|node| !node.has_uncounted_edge) {
+            is_gross |= node.left.max(node.resumed) >= node.entered + GROSS
+                || node.has_exit && node.entered >= node.left + node.resumed + GROSS;
+            if node.left > node.entered {
+                let after = group.functions.partition_point(|function| function.address <= node.start);
+                functions.insert(group.functions[..after].last().map_or(node.start, |function| function.address));
+            }
+        }
+    });
+    if is_gross { Err(Error::Damaged("its counts contradict each other")) } else { Ok(functions) }
+}
+
+fn counted<'a>(group: &'a Group, counters: &'a [u64]) -> impl Iterator<Item = (&'a Edge, u128)> {
+    group.edges.iter().filter(|edge| edge.counted).zip(counters.iter().map(|&count| count.into()))
+}
+
+/// Only calls lead from one group to another.
+fn nodes(group: &Group, calls: &FxHashMap<u64, u128>) -> Vec<Node> {
+    let mut nodes: Vec<Node> = Vec::with_capacity(group.blocks.len());
+    for block in &group.blocks {
+        let (start, end) = (block.address, block.address + u64::from(block.size));
+        let entered = calls.get(&start).copied().unwrap_or(0);
+        match nodes.last_mut().filter(|last| start < last.end) {
+            Some(last) => (last.end, last.entered) = (last.end.max(end), last.entered + entered),
+            None => nodes.push(Node { start, end, entered, ..Node::default() }),
+        }
+    }
+    nodes
+}
+
+fn node_at(nodes: &mut [Node], address: u64) -> Option<&mut Node> {
+    let after = nodes.partition_point(|node| node.start <= address);
+    nodes[..after].last_mut().filter(|node| address < node.end)
+}
+
+fn add_edges(nodes: &mut [Node], group: &Group, counters: &[u64]) {
+    for edge in group.edges.iter().filter(|edge| !edge.counted) {
+        for address in [edge.from, edge.to] {
+            node_at(nodes, address).into_iter().for_each(|node| node.has_uncounted_edge = true);
+        }
+    }
+    for (edge, count) in counted(group, counters) {
+        if edge.kind.has_source()
+            && let Some(node) = node_at(nodes, edge.from)
+        {
+            // A call that ends its function returns into the next one, or into the original code.
+            let may_resume = matches!(edge.kind, EdgeKind::Resume | EdgeKind::Escape)
+                || edge.kind == EdgeKind::TailCall && edge.to == node.end;
+            *(if may_resume { &mut node.resumed } else { &mut node.left }) += count;
+            node.has_exit = true;
+        }
+        if count > 0
+            && edge.kind.has_destination()
+            && !edge.kind.is_call()
+            && let Some(node) = node_at(nodes, edge.to)
+        {
+            node.entered += count;
+        }
+    }
+}
+
+fn transfers(recording: &Recording, site: u32) -> u128 {
+    let pairs = recording.pairs.range(Key { site, offset: None }..=Key { site, offset: Some(u32::MAX) });
+    pairs.map(|(_, count)| count).chain([&recording.unattributed[site as usize]]).map(|&count| u128::from(count)).sum()
+}
