@@ -19,9 +19,9 @@ pub(super) struct FrameFacts {
 impl FrameFacts {
     pub fn read(image: &Image<'_>, abi: &Abi, territories: &[Territory]) -> Self {
         let mut facts = Self::default();
-        let mut fdes: Vec<u32> = territories.iter().filter_map(|territory| territory.fde).collect();
-        fdes.dedup();
-        for fde in fdes.into_iter().map(|index| &image.frames.fdes[index as usize]) {
+        let fdes: Vec<u32> = territories.iter().filter_map(|territory| territory.fde).collect();
+        for sharers in fdes.chunk_by(PartialEq::eq) {
+            let fde = &image.frames.fdes[sharers[0] as usize];
             let cie = image.frames.cie(fde);
             let mut movable = u64::from(abi.instruction_alignment) % cie.code_alignment == 0;
             let mut rely_on = |number: u16| {
@@ -59,10 +59,10 @@ impl FrameFacts {
                 facts.stay = Some(Stay::UnwindRules);
             }
             match fde.lsda.map(|_| Lsda::read(image.elf, fde, image.fixed_address)) {
-                Some(Some(lsda)) => {
+                Some(Some(lsda)) if lsda.may_be_repeated(image.elf, fde, sharers.len()) => {
                     facts.call_sites.extend(lsda.call_sites.iter().filter(|site| site.landing_pad.is_some()))
                 }
-                Some(None) => facts.stay = Some(Stay::ExceptionTable),
+                Some(_) => facts.stay = Some(Stay::ExceptionTable),
                 None => {}
             }
         }

@@ -12,6 +12,8 @@ use super::cursor::{Cursor, encoding};
 /// Any number of functions may point to one area, so none of its tables may have more entries than this plus a few for
 /// each byte of the function.
 const SPARE_ENTRIES: u64 = 256;
+/// How many times that number of entries may be read, where they are read more than once.
+const REUSES: u64 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CallSite {
@@ -73,6 +75,10 @@ impl Header {
     }
 }
 
+fn most_entries(elf: &Elf<'_>, fde: &Fde<'_>) -> u64 {
+    SPARE_ENTRIES + 4 * (fde.end - fde.start).min(elf.data.len() as u64)
+}
+
 impl<'a> Lsda<'a> {
     /// Returns `None` for one that is damaged, or in another format, or that could not be written at another address.
     pub fn read(elf: &Elf<'a>, fde: &Fde<'_>, fixed_address: bool) -> Option<Self> {
@@ -82,7 +88,7 @@ impl<'a> Lsda<'a> {
         let Header { type_encoding, type_base, format, .. } = header;
         let pad_base = header.pad_base.unwrap_or(fde.start);
 
-        let most = SPARE_ENTRIES + 4 * (fde.end - fde.start).min(elf.data.len() as u64);
+        let most = most_entries(elf, fde);
         let mut lsda = Self { type_encoding, ..Self::default() };
         while !table.rest.is_empty() && !header.is_repeated_at(table, fixed_address) {
             let start = fde.start.checked_add(table.number(format)?)?;
@@ -98,6 +104,11 @@ impl<'a> Lsda<'a> {
         if filters.iter().any(|&filter| filter != 0) {
             let highest = lsda.read_specifications(&filters, at(type_base?).map(|lists| lists.at_most(most)));
             let highest = highest.filter(|&highest| highest <= most)?;
+            // Each negative filter has a list, and those may overlap.
+            let lists = filters.iter().filter(|&&filter| filter < 0).count() as u64;
+            if lists * lsda.specifications.len() as u64 > REUSES * most {
+                return None;
+            }
             let size = encoding::size(type_encoding)? as u64;
             for index in 1..=highest {
                 lsda.types.push(at(type_base?.checked_sub(index.checked_mul(size)?)?)?.pointer(type_encoding)?);
@@ -139,6 +150,12 @@ impl<'a> Lsda<'a> {
             self.specifications = &lists?.rest[..cursor.address as usize];
         }
         Some(highest)
+    }
+
+    /// Whether it is small enough for each of `functions`, which share `fde`, to get its own.
+    pub fn may_be_repeated(&self, elf: &Elf<'_>, fde: &Fde<'_>, functions: usize) -> bool {
+        let size = self.call_sites.len() + self.actions.len() + self.types.len() + self.specifications.len();
+        (functions as u64 - 1) * size as u64 <= REUSES * most_entries(elf, fde)
     }
 
     /// The call sites that overlap `start..end`.

@@ -6,6 +6,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::cursor::{Cursor, encoding};
 use crate::Error;
 
+/// There are seven letters, and each has its effect once.
+const LONGEST_AUGMENTATION: u64 = 16;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Cie<'a> {
     pub code_alignment: u64,
@@ -137,7 +140,7 @@ impl<'a> Frames<'a> {
 
     fn read_cie(&mut self, mut body: Cursor<'a>) -> Option<FdeFormat> {
         let (0, version @ (1 | 3)) = (body.unsigned(4)?, body.byte()?) else { return None };
-        let letters = body.take(memchr::memchr(0, body.rest)? as u64)?;
+        let letters = body.take(memchr::memchr(0, body.at_most(LONGEST_AUGMENTATION + 1).rest)? as u64)?;
         body.byte()?;
         let (code_alignment, data_alignment) = (body.uleb()?, body.sleb()?);
         let return_register = if version == 1 { body.byte()?.into() } else { body.uleb()?.try_into().ok()? };

@@ -6,6 +6,10 @@ use super::{Cie, Fde};
 /// Deeper nesting of remembered states, or more registers, than any compiler writes.
 const LIMIT: usize = 256;
 
+/// A copy may restate a row at each probe, and start from the CIE in each function, so both must be small.
+const HEAVIEST_ROW: usize = 512;
+const LONGEST_CIE_PROGRAM: usize = 1024;
+
 /// Each row repeats the rules of the one before, so a short program can describe a huge table. This is how much
 /// [`Row::weight`] the rows of a program may have together.
 fn heaviest_table(program: &[u8]) -> usize {
@@ -53,7 +57,7 @@ impl<'a> Row<'a> {
     }
 
     pub fn rule(&self, register: u16) -> Option<Rule<'a>> {
-        self.rules.iter().find(|rule| rule.0 == register).map(|rule| rule.1)
+        self.rules.binary_search_by_key(&register, |rule| rule.0).ok().map(|index| self.rules[index].1)
     }
 
     pub fn set(&mut self, register: u16, rule: Option<Rule<'a>>) {
@@ -71,7 +75,8 @@ impl<'a> Cie<'a> {
     pub fn initial_row(&self) -> Option<Row<'a>> {
         let empty = Row { cfa: Cfa::Offset(0, 0), rules: Vec::new(), arguments_size: 0, signed: false };
         let mut row = empty.clone();
-        self.run(self.instructions, &empty, &mut row, &mut |_, _| Some(()))?;
+        let program = Some(self.instructions).filter(|program| program.len() <= LONGEST_CIE_PROGRAM)?;
+        self.run(program, &empty, &mut row, &mut |_, _| Some(()))?;
         Some(row)
     }
 
@@ -80,14 +85,16 @@ impl<'a> Cie<'a> {
         let initial = self.initial_row()?;
         let (mut row, mut address) = (initial.clone(), fde.start);
         let mut allowance = heaviest_table(fde.instructions);
+        let weigh = |row: &Row<'a>| Some(row.weight()).filter(|&weight| weight <= HEAVIEST_ROW);
         self.run(fde.instructions, &initial, &mut row, &mut |units, row| {
             if units != 0 {
-                allowance = allowance.checked_sub(row.weight())?;
+                allowance = allowance.checked_sub(weigh(row)?)?;
                 visit(address, row);
                 address = address.saturating_add(units.saturating_mul(self.code_alignment));
             }
             Some(())
         })?;
+        weigh(&row)?;
         visit(address, &row);
         Some(())
     }

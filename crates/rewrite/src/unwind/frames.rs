@@ -31,31 +31,47 @@ pub(crate) fn frames_of_copy(
         let index = unit.landing_pads.binary_search(&unit.block_at(address)?).ok()?;
         Some(code.place(landing_pads[index]))
     };
-    let frames = arrangement.parts.iter().zip(&code.parts).filter_map(|(part, (start, size, spans))| {
-        let index = unit.functions[part.function].fde.filter(|_| *size != 0)?;
-        let fde = &image.frames.fdes[index as usize];
+    // Any number of parts may share an FDE, so they are taken by FDE, and each is read once.
+    let parts = arrangement.parts.iter().zip(&code.parts).enumerate().filter(|(_, (_, (_, size, _)))| *size != 0);
+    let mut parts: Vec<(u32, usize)> =
+        parts.filter_map(|(index, (part, _))| Some((unit.functions[part.function].fde?, index))).collect();
+    parts.sort_unstable();
+    let mut frames = Vec::with_capacity(parts.len());
+    for sharers in parts.chunk_by(|one, other| one.0 == other.0) {
+        let fde = &image.frames.fdes[sharers[0].0 as usize];
         let cie = image.frames.cie(fde);
-        let (rows, initial) = (Rows::of(cie, fde)?, cie.initial_row()?);
-        let spans = || sized(&code.spans[spans.clone()], start.offset, *size);
-
-        let mut program = ProgramWriter::new(cie, &initial, abi);
-        spans().for_each(|(offset, size, span)| program.span(offset.into(), size.into(), span.origin, &rows));
-        let mut call_sites: Vec<NewCallSite> = Vec::new();
-        if let Some(lsda) = Lsda::read(image.elf, fde, image.fixed_address) {
-            for (offset, size, Span { origin, .. }) in spans() {
-                let end = origin.address + if origin.copied { size.into() } else { 1 };
-                for site in lsda.sites_in(origin.address, end) {
-                    let inside = |address: u64| offset + (address.clamp(origin.address, end) - origin.address) as u32;
-                    let range =
-                        if origin.copied { inside(site.start)..inside(site.end) } else { offset..offset + size };
-                    NewCallSite { range, landing_pad: site.landing_pad.and_then(pad), action: site.action }
-                        .append_to(&mut call_sites);
-                }
-            }
+        let Some((rows, initial)) = Rows::of(cie, fde).zip(cie.initial_row()) else { continue };
+        let lsda = Lsda::read(image.elf, fde, image.fixed_address);
+        for &(fde, part) in sharers {
+            let (start, size, ref spans) = code.parts[part];
+            let spans = || sized(&code.spans[spans.clone()], start.offset, size);
+            let mut program = ProgramWriter::new(cie, &initial, abi);
+            spans().for_each(|(offset, size, span)| program.span(offset.into(), size.into(), span.origin, &rows));
+            let call_sites = lsda.as_ref().map(|lsda| call_sites(lsda, spans(), pad)).unwrap_or_default();
+            frames.push((part, NewFrame { start, size, fde, instructions: program.bytes.into(), call_sites }));
         }
-        Some(NewFrame { start: *start, size: *size, fde: index, instructions: program.bytes.into(), call_sites })
-    });
-    frames.collect()
+    }
+    frames.sort_unstable_by_key(|&(part, _)| part);
+    frames.into_iter().map(|(_, frame)| frame).collect()
+}
+
+/// `pad` says where an old landing pad is in the copy.
+fn call_sites(
+    lsda: &Lsda<'_>,
+    spans: impl Iterator<Item = (u32, u32, Span)>,
+    pad: impl Fn(u64) -> Option<Place>,
+) -> Vec<NewCallSite> {
+    let mut sites = Vec::new();
+    for (offset, size, Span { origin, .. }) in spans {
+        let end = origin.address + if origin.copied { size.into() } else { 1 };
+        for site in lsda.sites_in(origin.address, end) {
+            let inside = |address: u64| offset + (address.clamp(origin.address, end) - origin.address) as u32;
+            let range = if origin.copied { inside(site.start)..inside(site.end) } else { offset..offset + size };
+            NewCallSite { range, landing_pad: site.landing_pad.and_then(&pad), action: site.action }
+                .append_to(&mut sites);
+        }
+    }
+    sites
 }
 
 /// Each span that has bytes, with its offset from `start` and its size.

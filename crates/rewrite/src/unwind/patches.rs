@@ -5,8 +5,9 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::rc::Rc;
 
-use bolt_web_analysis::unwind::Fde;
+use bolt_web_analysis::unwind::{Fde, Row};
 use bolt_web_analysis::{Image, Program};
 use bolt_web_isa::{Isa, Stack};
 
@@ -14,12 +15,50 @@ use super::Description;
 use super::program::{ProgramWriter, Rows};
 use crate::entries::{EntryJump, spill};
 
-/// Bytes that now run in the state of the instruction at `entry`, which FDE `fde` covers.
-struct Patch {
+/// Bytes that now run in the state of an entry, which FDE `fde` covers.
+struct Patch<'a> {
     range: Range<u64>,
-    entry: u64,
+    /// The entry's, if its FDE can be run.
+    row: Option<Rc<Row<'a>>>,
     fde: usize,
     stack: Stack,
+}
+
+/// In address order.
+fn patches<'a, I: Isa>(image: &Image<'a>, program: &Program, jumps: &[EntryJump]) -> Vec<Patch<'a>> {
+    let (frames, mut patches) = (&image.frames, Vec::new());
+    // Any number of entries may share an FDE, so they are taken by FDE, and each is run once.
+    let jumps = jumps.iter().filter(|jump| !jump.is_plain());
+    let mut jumps: Vec<_> = jumps.filter_map(|jump| Some((frames.covering(jump.address)?, jump))).collect();
+    jumps.sort_by_key(|&(fde, _)| fde);
+    for sharers in jumps.chunk_by(|one, other| one.0 == other.0) {
+        let fde = &frames.fdes[sharers[0].0];
+        let (rows, mut row) = (Rows::of(frames.cie(fde), fde), None::<Rc<Row<'a>>>);
+        for &(fde, jump) in sharers {
+            let entry = jump.first_change(image);
+            let at_entry = rows.as_ref().map(|rows| rows.at(entry));
+            if row.as_deref() != at_entry {
+                row = at_entry.cloned().map(Rc::new);
+            }
+            let mut add = |range: Range<u64>, stack| {
+                patches.extend((!range.is_empty()).then(|| Patch { range, row: row.clone(), fde, stack }))
+            };
+            let long = jump.long();
+            add(entry..if jump.slot.is_some() { jump.head::<I>().end } else { long.start }, Stack::default());
+            if jump.spills {
+                let spans = spill::<I>(&program.units[program.entries[jump.entry].unit as usize]).0.spans;
+                let starts = || spans.iter().map(|span| long.start + u64::from(span.offset));
+                starts()
+                    .zip(starts().skip(1).chain([long.end]))
+                    .zip(&spans)
+                    .for_each(|((start, end), span)| add(start..end, span.origin.stack));
+            } else {
+                add(long, Stack::default());
+            }
+        }
+    }
+    patches.sort_by_key(|patch| patch.range.start);
+    patches
 }
 
 pub(crate) fn old_frames<'a, I: Isa>(
@@ -27,29 +66,7 @@ pub(crate) fn old_frames<'a, I: Isa>(
     program: &Program,
     jumps: &[EntryJump],
 ) -> Vec<Description<'a>> {
-    let frames = &image.frames;
-    let mut patches = Vec::new();
-    for jump in jumps.iter().filter(|jump| !jump.is_plain()) {
-        let Some(fde) = frames.covering(jump.address) else { continue };
-        let entry = jump.first_change(image);
-        let mut add = |range: Range<u64>, stack| {
-            patches.extend((!range.is_empty()).then_some(Patch { range, entry, fde, stack }))
-        };
-        let long = jump.long();
-        add(entry..if jump.slot.is_some() { jump.head::<I>().end } else { long.start }, Stack::default());
-        if jump.spills {
-            let spans = spill::<I>(&program.units[program.entries[jump.entry].unit as usize]).0.spans;
-            let starts = || spans.iter().map(|span| long.start + u64::from(span.offset));
-            starts()
-                .zip(starts().skip(1).chain([long.end]))
-                .zip(&spans)
-                .for_each(|((start, end), span)| add(start..end, span.origin.stack));
-        } else {
-            add(long, Stack::default());
-        }
-    }
-    patches.sort_by_key(|patch| patch.range.start);
-
+    let (frames, patches) = (&image.frames, patches::<I>(image, program, jumps));
     let mut rest = &patches[..];
     let mut descriptions = Vec::with_capacity(frames.fdes.len());
     for (index, fde) in frames.fdes.iter().enumerate() {
@@ -73,7 +90,7 @@ pub(crate) fn old_frames<'a, I: Isa>(
     descriptions
 }
 
-fn alone<'a, I: Isa>(image: &Image<'a>, patch: &Patch) -> Option<Description<'a>> {
+fn alone<'a, I: Isa>(image: &Image<'a>, patch: &Patch<'a>) -> Option<Description<'a>> {
     let fde = Fde {
         start: patch.range.start,
         end: patch.range.end,
@@ -86,21 +103,18 @@ fn alone<'a, I: Isa>(image: &Image<'a>, patch: &Patch) -> Option<Description<'a>
 }
 
 /// The program of `fde` with the rows of `patches` laid over it.
-fn rewrite<'a, I: Isa>(image: &Image<'a>, fde: &Fde<'a>, patches: &[Patch]) -> Option<Vec<u8>> {
-    let rows_of = |fde: &Fde<'a>| Rows::of(image.frames.cie(fde), fde);
+fn rewrite<'a, I: Isa>(image: &Image<'a>, fde: &Fde<'a>, patches: &[Patch<'a>]) -> Option<Vec<u8>> {
     let cie = image.frames.cie(fde);
-    let (rows, initial, abi) = (rows_of(fde)?, cie.initial_row()?, I::ABI);
-    let entry_rows: Vec<Rows<'_>> =
-        patches.iter().map(|patch| rows_of(&image.frames.fdes[patch.fde])).collect::<Option<_>>()?;
+    let (rows, initial, abi) = (Rows::of(cie, fde)?, cie.initial_row()?, I::ABI);
     let mut program = ProgramWriter::new(cie, &initial, &abi);
     let mut position = fde.start;
-    for (patch, entry_rows) in patches.iter().zip(&entry_rows).map(Some).chain([None]).map(Option::unzip) {
+    for patch in patches.iter().map(Some).chain([None]) {
         let end = patch.map_or(fde.end, |patch| patch.range.start);
         for (distance, row) in rows.within(position, end).filter(|_| position < end) {
             program.row(position + distance - fde.start, row, Stack::default());
         }
-        if let (Some(patch), Some(entry_rows)) = (patch, entry_rows) {
-            program.row(end - fde.start, entry_rows.at(patch.entry), patch.stack);
+        if let Some(patch) = patch {
+            program.row(end - fde.start, patch.row.as_deref()?, patch.stack);
             position = patch.range.end;
         }
     }

@@ -30,8 +30,8 @@ pub struct Checker<'a, C> {
     listing: Listing,
     paths: Paths,
     comparer: Comparer<'a>,
-    /// For each part.
-    records: Vec<Records<'a>>,
+    /// With the index of each part.
+    records: Vec<(usize, Records<'a>)>,
     cpu: PhantomData<C>,
 }
 
@@ -57,14 +57,16 @@ impl<'a, C: Cpu> Checker<'a, C> {
         }
 
         records.clear();
-        for part in &listing.parts {
+        for (index, part) in listing.parts.iter().enumerate() {
             let nodes = &listing.nodes[part.nodes.clone()];
             let blame = |(problem, address): (Problem, u64)| problem.at(part.original, address);
-            records.push(comparer.records(part.original, nodes).map_err(blame)?);
+            records.push((index, comparer.records(part.original, nodes).map_err(blame)?));
             let land = |new, old| walk.check_landing(new, old, 0);
-            comparer.compare_call_sites::<C>(&records[records.len() - 1], nodes, land).map_err(blame)?;
+            comparer.compare_call_sites::<C>(&records[index].1, nodes, land).map_err(blame)?;
         }
-        for (part, records) in listing.parts.iter().zip(records) {
+        records.sort_by_key(|(_, records)| records.order());
+        for (index, records) in records {
+            let part = &listing.parts[*index];
             let compared = comparer.compare_rows::<C>(records, &listing.nodes[part.nodes.clone()]);
             compared.map_err(|(problem, address)| problem.at(part.original, address))?;
         }

@@ -15,7 +15,7 @@ use rayon::prelude::*;
 use self::call_sites::CallSite;
 use self::records::{Finder, Index, Record};
 use self::rows::{Interpreter, Row};
-use self::steps::Pair;
+use self::steps::{Pair, Steps};
 use crate::copy::{Node, Role};
 use crate::cpu::{Cpu, Flow};
 use crate::entries::{Entries, Hop};
@@ -31,6 +31,13 @@ pub struct Unwinding<'a> {
 pub struct Records<'a> {
     old: Option<Record<'a>>,
     new: Option<Record<'a>>,
+}
+
+impl Records<'_> {
+    /// Parts are best compared in this order, in which each old FDE is run once.
+    pub fn order(&self) -> Option<u64> {
+        self.old.as_ref().map(|old| old.range.start)
+    }
 }
 
 /// A problem, and the address in the output where it shows.
@@ -52,11 +59,54 @@ impl<'a> Unwinding<'a> {
             || Comparer::new(self),
             |comparer, &(start, _)| comparer.compare_in_place::<C>(start, entries).map_err(|it| it.at(start, start)),
         ))?;
-        let later_hops = entries.hops.par_iter().with_min_len(1024).filter(|hop| hop.address != hop.first);
-        first_fault(later_hops.map_init(
+        self.check_later_hops::<C>(entries)
+    }
+
+    /// Any number of hops may share an FDE. So the rows of each file are taken in that file's order.
+    fn check_later_hops<C: Cpu>(&'a self, entries: &Entries) -> Result<(), Fault> {
+        let mut hops: Vec<(&Hop, Option<Row>)> =
+            entries.hops.iter().filter(|hop| hop.address != hop.first).map(|hop| (hop, None)).collect();
+        hops.sort_by_key(|(hop, _)| hop.first);
+        first_fault(hops.par_iter_mut().with_min_len(1024).map_init(
             || Comparer::new(self),
-            |comparer, hop| comparer.compare_hop::<C>(hop).map_err(|problem| problem.at(hop.first, hop.address)),
+            |comparer, (hop, row)| {
+                *row = comparer.old_row(hop.first).map_err(|problem| problem.at(hop.first, hop.address))?;
+                Ok(())
+            },
+        ))?;
+        hops.sort_by_key(|(hop, _)| hop.address);
+        first_fault(hops.par_iter().with_min_len(1024).map_init(
+            || Comparer::new(self),
+            |comparer, (hop, row)| {
+                let compared = row.map_or(Ok(()), |row| comparer.compare_hop::<C>(hop, &row));
+                compared.map_err(|problem| problem.at(hop.first, hop.address))
+            },
         ))
+    }
+}
+
+/// Runs FDEs, but not the same one twice in a row.
+#[derive(Default)]
+struct Runner {
+    interpreter: Interpreter,
+    /// The start of the FDE whose rows are at hand.
+    last: Option<u64>,
+}
+
+impl Runner {
+    /// Takes the same `rows` each time. Without a record, there is one empty row.
+    fn run(&mut self, record: Option<&Record<'_>>, rows: &mut Steps<Row>) -> Result<(), Problem> {
+        let start = record.map(|record| record.range.start);
+        if start.is_none() || self.last != start {
+            self.last = None;
+            rows.clear();
+            match record {
+                Some(record) => self.interpreter.run(record, rows).ok_or(Problem::UnwindRow)?,
+                None => rows.push(0, Row::default()),
+            }
+            self.last = start;
+        }
+        Ok(())
     }
 }
 
@@ -64,15 +114,15 @@ impl<'a> Unwinding<'a> {
 pub struct Comparer<'a> {
     unwinding: &'a Unwinding<'a>,
     finders: [Finder<'a>; 2],
-    interpreter: Interpreter,
+    runners: [Runner; 2],
     rows: Pair<Row>,
     call_sites: Pair<Option<CallSite>>,
 }
 
 impl<'a> Comparer<'a> {
     pub fn new(unwinding: &'a Unwinding<'a>) -> Self {
-        let (finders, interpreter, rows, call_sites) = Default::default();
-        Self { unwinding, finders, interpreter, rows, call_sites }
+        let (finders, runners, rows, call_sites) = Default::default();
+        Self { unwinding, finders, runners, rows, call_sites }
     }
 
     fn find(&mut self, old: u64, new: u64) -> Records<'a> {
@@ -81,12 +131,9 @@ impl<'a> Comparer<'a> {
     }
 
     fn run(&mut self, old: Option<&Record<'_>>, new: &Record<'_>) -> Result<(), Problem> {
-        self.rows.clear();
-        match old {
-            Some(old) => self.interpreter.run(old, &mut self.rows.old).ok_or(Problem::UnwindRow)?,
-            None => self.rows.old.push(0, Row::default()),
-        }
-        self.interpreter.run(new, &mut self.rows.new).ok_or(Problem::UnwindRow)
+        self.rows.forget_last();
+        self.runners[0].run(old, &mut self.rows.old)?;
+        self.runners[1].run(Some(new), &mut self.rows.new)
     }
 
     #[inline]
@@ -190,10 +237,17 @@ impl<'a> Comparer<'a> {
         self.compare::<C>((from, from), old.range.end.saturating_sub(from), 0)
     }
 
-    fn compare_hop<C: Cpu>(&mut self, hop: &Hop) -> Result<(), Problem> {
-        let Records { old: Some(old), new } = self.find(hop.first, hop.address) else { return Ok(()) };
-        self.run(Some(&old), &new.ok_or(Problem::UnwindRecord)?)?;
-        self.compare::<C>((hop.first, hop.address), 1, hop.depth)
+    fn old_row(&mut self, address: u64) -> Result<Option<Row>, Problem> {
+        let Some(old) = self.finders[0].find(&self.unwinding.old, address) else { return Ok(None) };
+        self.runners[0].run(Some(&old), &mut self.rows.old)?;
+        Ok(Some(*self.rows.old.seek(address).0))
+    }
+
+    /// `old` is the row at the first hop of its entry.
+    fn compare_hop<C: Cpu>(&mut self, hop: &Hop, old: &Row) -> Result<(), Problem> {
+        let new = self.finders[1].find(&self.unwinding.new, hop.address).ok_or(Problem::UnwindRecord)?;
+        self.runners[1].run(Some(&new), &mut self.rows.new)?;
+        Problem::UnwindRow.unless(self.rows.new.seek(hop.address).0.restates(old, hop.depth, C::DWARF_STACK_POINTER))
     }
 }
 

@@ -29,7 +29,7 @@ impl<T> Steps<T> {
 
     /// The step at `address`, and the addresses for which it holds. There must be one.
     #[inline]
-    fn seek(&mut self, address: u64) -> (&T, Range<u64>) {
+    pub fn seek(&mut self, address: u64) -> (&T, Range<u64>) {
         let range_of = |position: usize| {
             let start = if position == 0 { 0 } else { self.steps[position].0 };
             start..self.steps.get(position + 1).map_or(u64::MAX, |next| next.0)
@@ -60,6 +60,11 @@ impl<T> Pair<T> {
     pub fn clear(&mut self) {
         self.old.clear();
         self.new.clear();
+        self.forget_last();
+    }
+
+    /// Must follow any change to the steps.
+    pub fn forget_last(&mut self) {
         self.last = Default::default();
     }
 

@@ -2,8 +2,8 @@ use bolt_web_tests::sandbox;
 
 use super::Trial;
 
-/// A stripped program without unwind tables, whose `main` starts with `code`.
-fn assembled(code: &str) -> Trial {
+/// A stripped program with no unwind tables but those of `code`, whose `main` starts with `code`.
+pub fn assembled(code: &str) -> Trial {
     let sandbox = sandbox!();
     sandbox
         .write("code.s", format!(".globl main\n.text\nmain:\n{code}\nret\n.section .note.GNU-stack,\"\",@progbits\n"));

@@ -2,6 +2,7 @@ use std::ops::Range;
 
 use bolt_web_elf::abi;
 
+use super::code::assembled;
 use super::{INSTRUMENT, Trial};
 use crate::draft::{Draft, half_words, words};
 
@@ -56,7 +57,7 @@ fn many_records_that_share_a_long_augmentation() {
     let mut draft = Draft::new();
     let code = functions(&mut draft, 20_000, 8);
     let cie = record(&[&[0; 4], b"\x01zL", &[b'S'; 1 << 20], b"\0\x01\x78\x10\x01\0", &AT_ENTRY]);
-    with_frames(draft, cie, &code, 0, &[]).costs_little();
+    with_frames(draft, cie, &code, 0, &[]).refuses(INSTRUMENT, "unwind").costs_little();
 }
 
 #[test]
@@ -86,6 +87,35 @@ fn many_functions_that_share_a_long_exception_table() {
         let mut draft = Draft::new();
         let (code, lsda) = (functions(&mut draft, 3000, 8), draft.add(&lsda));
         with_frames(draft, cie(&[]), &code, lsda, &[]).succeeds(INSTRUMENT, "");
+    }
+}
+
+/// One record with `rules` and `count` functions of `body`, which only calls reveal. Gives the size of the output.
+fn size_of_shared_record(count: u32, rules: &str, body: &str) -> usize {
+    let call = ".pushsection .text.calls, \"ax\"\ncall 1b\n.popsection";
+    let trial = assembled(&format!(
+        "jmp calls\n.pushsection .text.calls, \"ax\"\ncalls: .cfi_startproc\n.popsection
+        .cfi_startproc\n{rules}\n.rept {count}\n1: {body}\nadd $100000, %eax\nret\n{call}\n.endr\n.cfi_endproc
+        .pushsection .text.calls, \"ax\"\nret\n.cfi_endproc\n.popsection"
+    ));
+    trial.succeeds(INSTRUMENT, "").0.read("out").len()
+}
+
+#[test]
+fn many_functions_that_share_a_record_with_many_rows() {
+    let body = "endbr64\npush %rax\n.cfi_adjust_cfa_offset 8\npop %rax\n.cfi_adjust_cfa_offset -8";
+    let (few, many) = (size_of_shared_record(1000, "", body), size_of_shared_record(10_000, "", body));
+    assert!((5 * few..11 * few).contains(&many), "they are all copied: {few}, {many}");
+}
+
+#[test]
+fn many_functions_that_share_a_record_with_long_parts() {
+    let expression = format!(".cfi_escape 0x10, 3, 0x80, 0x80, 2{}", ", 0x96".repeat(1 << 15));
+    let in_cie = ".rept 20000\n.cfi_undefined 3\n.endr";
+    let actions = ".cfi_lsda 0x1b, table\n.pushsection .rodata\ntable: .byte 0xff, 0xff, 1, 4, 0, 1, 0, 1
+        .fill 30000, 2, 0x100\n.short 0\n.popsection";
+    for rules in [&expression, in_cie, actions] {
+        assert!(size_of_shared_record(4000, rules, "") < 1 << 20, "they stay in place");
     }
 }
 
