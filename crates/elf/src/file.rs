@@ -31,6 +31,7 @@ pub struct Elf<'a> {
     section_owners: Owners,
     /// Whether the compressed sections may be unpacked.
     pub(crate) unpacking: Result<(), Error>,
+    pub(crate) is_packed: bool,
     /// Of a symbol or library.
     pub(crate) longest_name: usize,
 }
@@ -93,6 +94,7 @@ impl<'a> Elf<'a> {
             load_owners: Owners::default(),
             section_owners: Owners::default(),
             unpacking: Ok(()),
+            is_packed: false,
             longest_name: 0,
         };
         let first_section = elf.first_section();
@@ -103,6 +105,7 @@ impl<'a> Elf<'a> {
         elf.read_symbols();
         elf.longest_name = elf.limit_names()?;
         elf.unpacking = elf.limit_unpacking();
+        elf.recognize_upx();
         Ok(elf)
     }
 
@@ -116,14 +119,6 @@ impl<'a> Elf<'a> {
         }
         self.limit_segments()?;
         self.diagnostics.first().map_or(Ok(()), |diagnostic| Err(Error::Damaged(diagnostic.to_string())))
-    }
-
-    /// UPX signs a program after its program headers, and every file in a record at its end.
-    pub fn is_packed_by_upx(&self) -> bool {
-        let after_segments = self.header.segments_offset.0.saturating_add(self.segments_size());
-        let is_signed = |start: u64| memchr::memmem::find(clamped(self.data, start, 64), b"UPX!").is_some();
-        self.sections.is_empty() && is_signed(after_segments)
-            || self.data.last_chunk::<36>().is_some_and(|record| record.starts_with(b"UPX!"))
     }
 
     /// Whether this is what `objcopy --only-keep-debug` leaves: all the headers, and none of the loaded contents.

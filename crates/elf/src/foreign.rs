@@ -31,6 +31,8 @@ const SCRIPT: Foreign = near_elf("a script", "use the program that it starts");
 const MACH_O: Foreign = plain("a macOS (Mach-O) file");
 const PROFILE: Foreign = near_elf("a bolt-web profile", "give the program that it was taken of");
 const UTF_16: Foreign = wrapper("UTF-16 text", "save it as UTF-8");
+const ZSTD: Foreign = wrapper("a zstd file", DECOMPRESS);
+const LZ4: Foreign = wrapper("an LZ4 file", DECOMPRESS);
 const TEXT: Foreign = plain("a text file");
 
 const SIGNATURES: &[(&[u8], Foreign)] = &[
@@ -52,8 +54,12 @@ const SIGNATURES: &[(&[u8], Foreign)] = &[
     (b"\x1f\x8b", wrapper("a gzip file", DECOMPRESS)),
     (b"\xfd7zXZ\0", wrapper("an xz file", DECOMPRESS)),
     (b"\x5d\0\0", wrapper("an LZMA file", DECOMPRESS)),
-    (b"\x28\xb5\x2f\xfd", wrapper("a zstd file", DECOMPRESS)),
-    (b"\x04\x22\x4d\x18", wrapper("an LZ4 file", DECOMPRESS)),
+    (b"\x28\xb5\x2f\xfd", ZSTD),
+    // pzstd starts with a frame to be skipped.
+    (b"\x50\x2a\x4d\x18", ZSTD),
+    (b"\x04\x22\x4d\x18", LZ4),
+    // The older format, which Linux is packed in.
+    (b"\x02\x21\x4c\x18", LZ4),
     (b"BZh", wrapper("a bzip2 file", DECOMPRESS)),
     (b"PK\x03\x04", wrapper("a zip archive", UNPACK)),
     (b"7z\xbc\xaf\x27\x1c", wrapper("a 7-Zip archive", UNPACK)),
@@ -79,6 +85,7 @@ impl Foreign {
         match () {
             () if file.is_empty() => Some(plain("an empty file")),
             () if start.get(257..262) == Some(b"ustar") => Some(wrapper("a tar archive", UNPACK)),
+            () if is_coff_object(start) => Some(plain("a Windows (COFF) object file")),
             () if start.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()) => None,
             () if LINKER_SCRIPT_COMMANDS.iter().any(holds) => {
                 Some(near_elf("a linker script", "use the library that it names"))
@@ -91,6 +98,15 @@ impl Foreign {
     pub fn is_plain_text(self) -> bool {
         self == TEXT
     }
+}
+
+/// COFF has no signature. An object starts with its CPU and has no optional header; a big object or an import starts
+/// with no CPU and an impossible number of sections.
+fn is_coff_object(file: &[u8]) -> bool {
+    /// i386, x86-64, ARM, ARM64 and ARM64EC.
+    const MACHINES: [u16; 5] = [0x14c, 0x8664, 0x1c4, 0xaa64, 0xa641];
+    let is_machine = |at: usize| MACHINES.iter().any(|machine| file.get(at..at + 2) == Some(&machine.to_le_bytes()));
+    is_machine(0) && file.get(16..18) == Some(&[0, 0]) || file.starts_with(b"\0\0\xff\xff") && is_machine(6)
 }
 
 /// Completes the sentence "this is ..." for a file that is not what was wanted.

@@ -22,6 +22,7 @@ mod relocations;
 mod section_editor;
 mod steps;
 mod symbols;
+mod upx;
 mod versions;
 
 pub use address::{Address, Offset, SMALLEST_PAGE};

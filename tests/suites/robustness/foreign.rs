@@ -1,15 +1,19 @@
 //! A file of the wrong kind is named for what it is, by every command and in every place.
 
+use bolt_web_elf::abi;
 use bolt_web_tests::{Sandbox, sandbox};
 
-use crate::draft::{Draft, SAMPLE};
+use crate::draft::{Draft, SAMPLE, half_words};
 
-const KINDS: [(&str, &str); 12] = [
+const KINDS: [(&str, &str); 15] = [
     ("echo '#!/bin/sh'", "a script"),
     ("cat /usr/lib/x86_64-linux-gnu/libc.so", "a linker script"),
     ("printf 'SECTIONS\\n{\\n}\\n'", "a linker script"),
     ("echo nop | llvm-mc-19 -triple arm64-apple-macos -filetype obj", "Mach-O"),
     ("printf 'MZ\\220\\0'", "(PE)"),
+    ("echo nop | llvm-mc-19 -triple x86_64-windows-msvc -filetype obj", "(COFF)"),
+    ("pzstd -qc < program", "a zstd file"),
+    ("printf '\\2!L\\30'", "an LZ4 file"),
     ("gzip < program", "a gzip file"),
     ("xz < program", "an xz file"),
     ("xz --format=lzma < program", "an LZMA file"),
@@ -68,17 +72,35 @@ fn in_the_place_of_a_profile_or_an_edit_list() {
     }
 }
 
+/// As UPX leaves a library: with a header anywhere, a trailer that leads to it, and a stale program header.
+fn packed_library() -> Vec<u8> {
+    let mut draft = Draft::new();
+    let header = draft.add(b"\0\0\0\0UPX!\0\0\0\0");
+    let stale = draft.segment(abi::PT_GNU_EH_FRAME);
+    (stale.kind, stale.file_size) = (abi::PT_NULL, 1 << 20);
+    [draft.finish(), b"UPX!".to_vec(), vec![0; 28], half_words([header + 12])].concat()
+}
+
 #[test]
 fn a_packed_program_is_shown_as_such_and_never_changed() {
     let sandbox = with_sound_files();
-    // UPX keeps a library's headers, and ends every file with this record.
-    let mut packed = Draft::new().finish();
-    packed.extend(b"UPX!".iter().chain(&[0; 32]));
-    sandbox.write("packed", packed);
-    assert_named(&sandbox, "cat packed", &AS_PROGRAM[3..], "packed by UPX: unpack it first");
-    for command in &AS_PROGRAM[..3] {
-        assert!(sandbox.run(&format!("bolt-web-cli {command} 2>&1")).contains("packed by UPX"), "{command}");
+    sandbox.write("packed", packed_library());
+    for make in ["cat packed", "cat packed program"] {
+        assert_named(&sandbox, make, &AS_PROGRAM[3..], "packed by UPX: unpack it first");
+        for command in &AS_PROGRAM[..3] {
+            let said = sandbox.run(&format!("bolt-web-cli {command} 2>&1"));
+            assert!(said.contains("packed by UPX") && !said.contains("damaged"), "{make}\n{command}\n{said}");
+        }
     }
+    assert_named(&sandbox, "head -c -36 packed", &AS_PROGRAM[4..5], "damaged");
+}
+
+#[test]
+fn a_program_that_carries_a_packed_one_is_not_packed() {
+    let sandbox = with_sound_files();
+    sandbox.write("packed", packed_library());
+    sandbox.run("llvm-objcopy-19 --strip-sections program bare; cat bare packed edits.json > file");
+    sandbox.run("bolt-web-cli instrument file -o out");
 }
 
 #[test]
