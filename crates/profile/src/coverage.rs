@@ -33,7 +33,7 @@ pub fn line_counts<'a>(
         let function = &profile.functions[index];
         let owner = function.parent.unwrap_or(function.address);
         let mut cover = |range: Range<u64>, count: Count| {
-            let frames = dwarf.lines(range).flat_map(|(part, _)| dwarf.frames(part.start).into_iter().enumerate());
+            let frames = dwarf.lines(range).flat_map(|(part, _)| dwarf.unnamed_frames(part.start).enumerate());
             for (depth, frame) in frames {
                 let Some(line) = frame.line else { continue };
                 let copy = copies.entry((line, owner, frame.copy)).or_default();

@@ -1,19 +1,21 @@
 //! Source lines and inlined frames. Damaged DWARF gives fewer answers, never an error: the counts stand without it.
 
+mod counted;
+mod survey;
+
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
 use addr2line::{Context, Location};
 use bolt_web_elf::Elf;
-use gimli::{AbbreviationsCacheStrategy, EndianArcSlice, Reader as _, RunTimeEndian, Section, SectionId};
+use gimli::{DwarfSections, EndianArcSlice, EndianSlice, Reader as _, RunTimeEndian, SectionId};
+pub use survey::{DwarfUse, survey_dwarf};
 
 type Reader = EndianArcSlice<RunTimeEndian>;
 
 /// Names that refer to each other in a circle must not go on for ever.
 const DEEPEST_INLINING: usize = 256;
-/// addr2line recurses into nested entries.
-const DEEPEST_NESTING: isize = 1000;
 
 pub struct Dwarf {
     context: Context<Reader>,
@@ -41,12 +43,17 @@ impl Dwarf {
         if !Self::is_in(elf) {
             return Ok(None);
         }
-        let mut dwarf = gimli::Dwarf::load(|id| section(elf, id))?;
-        if let Some(supplement) = supplement {
-            dwarf.load_sup(|id| section(supplement, id))?;
-        }
-        dwarf.populate_abbreviations_cache(AbbreviationsCacheStrategy::Duplicates);
-        refuse_past_limits(&dwarf)?;
+        let load = |elf: &Elf<'_>| DwarfSections::load(|id| section(elf, id));
+        let (sections, shared) = (load(elf)?, supplement.map(load).transpose()?);
+        let order = if elf.format.big_endian { RunTimeEndian::Big } else { RunTimeEndian::Little };
+        let size = elf.data.len() + supplement.map_or(0, |supplement| supplement.data.len());
+        let [own_tables, shared_tables] = survey_dwarf((&sections, shared.as_ref()), order, size, DwarfUse::Lookup)?;
+        let open = |sections: &DwarfSections<Arc<[u8]>>, abbreviations_cache| gimli::Dwarf {
+            abbreviations_cache,
+            ..sections.borrow(|bytes| Reader::new(bytes.clone(), order))
+        };
+        let mut dwarf = open(&sections, own_tables);
+        dwarf.sup = shared.map(|shared| Arc::new(open(&shared, shared_tables)));
         Ok(Context::from_dwarf(dwarf).ok().map(|context| Self { context }))
     }
 
@@ -65,6 +72,15 @@ impl Dwarf {
 
     /// Innermost first.
     pub fn frames(&self, address: u64) -> Vec<Frame<'_>> {
+        self.frames_and_names(address).into_iter().map(named).collect()
+    }
+
+    /// The same without `function`, which may be long to copy.
+    pub fn unnamed_frames(&self, address: u64) -> impl Iterator<Item = Frame<'_>> {
+        self.frames_and_names(address).into_iter().map(|(frame, _)| frame)
+    }
+
+    fn frames_and_names(&self, address: u64) -> Vec<(Frame<'_>, Option<Reader>)> {
         let mut frames = Vec::new();
         // addr2line adds one to the address.
         if address == u64::MAX {
@@ -72,68 +88,66 @@ impl Dwarf {
         }
         if let Ok(mut found) = self.context.find_frames(address).skip_all_loads() {
             while let (Ok(Some(frame)), true) = (found.next(), frames.len() < DEEPEST_INLINING) {
-                frames.push(Frame {
-                    function: frame.function.and_then(|name| name.raw_name().ok().map(Cow::into_owned)),
-                    line: frame.location.and_then(line),
-                    copy: frame.dw_die_offset.map_or(0, |offset| offset.0),
-                });
+                let (line, copy) = (frame.location.and_then(line), frame.dw_die_offset.map_or(0, |offset| offset.0));
+                frames.push((Frame { function: None, line, copy }, frame.function.map(|function| function.name)));
             }
         }
         if let (true, Ok(Some(location))) = (frames.is_empty(), self.context.find_location(address)) {
-            frames.push(Frame { function: None, line: line(location), copy: 0 });
+            frames.push((Frame { function: None, line: line(location), copy: 0 }, None));
         }
         frames
     }
 
     /// The frame of the function that holds `address`, whatever is inlined there.
     pub fn outer_frame(&self, address: u64) -> Option<Frame<'_>> {
-        self.frames(address).pop()
+        self.frames_and_names(address).pop().map(named)
     }
 }
 
-fn refuse_past_limits(dwarf: &gimli::Dwarf<Reader>) -> Result<(), bolt_web_elf::Error> {
-    let refuse = |problem: String| Err(bolt_web_elf::Error::Limit(problem));
-    // Each unit gets its own copy of a line table that several share.
-    let mut lines_left = 16 * dwarf.debug_line.reader().len() as u64 + (16 << 20);
-    for unit in dwarf.units().map_while(Result::ok).filter_map(|header| dwarf.unit(header).ok()) {
-        let mut tags = tags(&unit).peekable();
-        let has_code = tags.peek().is_some_and(|&(_, tag)| tag == gimli::DW_TAG_compile_unit);
-        let lines = unit.line_program.as_ref().filter(|_| has_code).map_or(0, |lines| lines.header().unit_length());
-        let Some(left) = lines_left.checked_sub(lines as u64) else {
-            return refuse("the units of its DWARF use the same line tables more than 16 times over".into());
-        };
-        lines_left = left;
-        if tags.any(|(depth, _)| depth > DEEPEST_NESTING) {
-            return refuse(format!("its DWARF nests more than {DEEPEST_NESTING} entries deep"));
-        }
-    }
-    Ok(())
-}
-
-/// The depth and tag of each entry, up to any damage.
-fn tags(unit: &gimli::Unit<Reader>) -> impl Iterator<Item = (isize, gimli::DwTag)> {
-    let mut entries = unit.entries_raw(None).ok();
-    std::iter::from_fn(move || {
-        let entries = entries.as_mut()?;
-        loop {
-            let depth = entries.next_depth();
-            if let Some(abbreviation) = entries.read_abbreviation().ok()? {
-                entries.skip_attributes(abbreviation.attributes()).ok()?;
-                return Some((depth, abbreviation.tag()));
-            }
-        }
-    })
+fn named((frame, name): (Frame<'_>, Option<Reader>)) -> Frame<'_> {
+    Frame { function: name.and_then(|name| name.to_string_lossy().ok().map(Cow::into_owned)), ..frame }
 }
 
 fn line(location: Location<'_>) -> Option<Line<'_>> {
     Some(Line { file: location.file?, number: location.line.filter(|&number| number > 0)? })
 }
 
-fn section(elf: &Elf<'_>, id: SectionId) -> Result<Reader, bolt_web_elf::Error> {
+fn section(elf: &Elf<'_>, id: SectionId) -> Result<Arc<[u8]>, bolt_web_elf::Error> {
     use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes};
     let wanted = !matches!(id, DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugNames | DebugTypes);
     let found = elf.section_named(id.name()).or_else(|| elf.section_named(&id.name().replacen('.', ".z", 1)));
-    let bytes = found.filter(|_| wanted).map(|section| elf.section_contents(section)).transpose()?;
-    let order = if elf.format.big_endian { RunTimeEndian::Big } else { RunTimeEndian::Little };
-    Ok(Reader::new(Arc::from(bytes.unwrap_or_default()), order))
+    let mut bytes =
+        found.filter(|_| wanted).map(|section| elf.section_contents(section)).transpose()?.unwrap_or_default();
+    if id == SectionId::DebugAbbrev {
+        hide_lines_of_partial_units(bytes.to_mut());
+    }
+    Ok(Arc::from(bytes))
+}
+
+/// `dwz` makes thousands of partial units, which have no code but name another unit's line table. addr2line would keep
+/// a copy for each, and before DWARF 5 take that code for theirs. So the attribute gets a name that it passes over.
+fn hide_lines_of_partial_units(abbreviations: &mut [u8]) -> Option<()> {
+    let number = |bytes: &[u8], position: &mut usize| {
+        let mut rest = EndianSlice::new(bytes.get(*position..)?, gimli::LittleEndian);
+        let value = rest.read_sleb128().ok()?;
+        *position = bytes.len() - rest.len();
+        Some(value)
+    };
+    let mut position = 0;
+    loop {
+        while number(abbreviations, &mut position)? == 0 {}
+        let is_partial = number(abbreviations, &mut position)? == i64::from(gimli::DW_TAG_partial_unit.0);
+        let _has_children = number(abbreviations, &mut position)?;
+        while let (start, name, form) =
+            (position, number(abbreviations, &mut position)?, number(abbreviations, &mut position)?)
+            && name != 0
+        {
+            if is_partial && abbreviations[start] == gimli::DW_AT_stmt_list.0 as u8 {
+                abbreviations[start] = gimli::DW_AT_description.0 as u8;
+            }
+            if form == i64::from(gimli::DW_FORM_implicit_const.0) {
+                number(abbreviations, &mut position)?;
+            }
+        }
+    }
 }

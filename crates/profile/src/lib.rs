@@ -27,7 +27,7 @@ pub use coverage::line_counts;
 pub use damage::Doubts;
 pub use damage::id::stamp_ids;
 pub use demangle::demangle;
-pub use dwarf::{Dwarf, Frame, Line};
+pub use dwarf::{Dwarf, DwarfUse, Frame, Line, survey_dwarf};
 pub use error::Error;
 pub use fdata::{Matches, is_fdata};
 pub use model::{Block, Call, CallKind, Edge, EdgeKind, Function, Profile, Site, Target};

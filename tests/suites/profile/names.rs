@@ -67,11 +67,15 @@ fn a_name_stays_text() {
 
 #[test]
 fn dwarf_that_dwz_shared_or_that_was_split_off_still_gives_lines() {
-    let sandbox = profiled("g++ -O2 -g $F/ledger.cpp -o prog; cp prog sibling");
     let exports = "for format in lcov pprof; do bolt-web-cli report prog profiles --format $format | cksum; done";
-    let before = sandbox.run(exports);
-    sandbox.run("dwz -m shared.debug prog sibling");
-    assert_eq!(sandbox.run(exports), before);
+    // Before version 5, only its tag tells a partial unit from one with code. Two units make dwz leave some in `prog`.
+    let two_units = "g++ -O2 -gdwarf-4 -c $F/ledger.cpp -o one.o; objcopy --redefine-sym main=unused -w -W '*' one.o other.o; g++ one.o other.o -o prog";
+    for build in ["g++ -O2 -g $F/ledger.cpp -o prog", two_units] {
+        let sandbox = profiled(&format!("{build}; cp prog sibling"));
+        let before = sandbox.run(exports);
+        sandbox.run("dwz -m shared.debug prog sibling");
+        assert_eq!(sandbox.run(exports), before, "{build}");
+    }
 
     let report = profiled("gcc -O2 -g -gsplit-dwarf $F/orchard.c -o prog").report("prog");
     assert!(function(&report, "pear")["file"].as_str().unwrap().ends_with("/orchard.c"));

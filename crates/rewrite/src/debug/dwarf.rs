@@ -11,8 +11,9 @@ use std::ops::Range;
 
 use bolt_web_elf::Elf;
 use bolt_web_elf::extend::Extension;
+use bolt_web_profile::{DwarfUse, survey_dwarf};
 use gimli::write::Writer;
-use gimli::{AbbreviationsCacheStrategy, DwarfSections, Encoding, LittleEndian, SectionId, UnitType};
+use gimli::{DwarfSections, Encoding, LittleEndian, RunTimeEndian, SectionId, UnitType};
 use rustc_hash::FxHashMap;
 
 use super::forms::Abbreviations;
@@ -69,7 +70,8 @@ pub fn translate(translator: &Translator, extension: &mut Extension<'_>) -> Resu
     let is_names = |id: SectionId| STILL_TRUE.contains(&id.name());
     let sections = DwarfSections::load(|id| if is_names(id) { Ok(Cow::default()) } else { load(elf, id) })?;
     let mut dwarf = sections.borrow(|section| Slice::new(section, LittleEndian));
-    dwarf.populate_abbreviations_cache(AbbreviationsCacheStrategy::Duplicates);
+    [dwarf.abbreviations_cache, _] =
+        survey_dwarf((&sections, None), RunTimeEndian::Little, elf.data.len(), DwarfUse::Translation)?;
     let mut output = Output {
         abbreviations: Abbreviations::default(),
         lists: ListSections::default(),

@@ -11,7 +11,7 @@ use crate::{AddressMap, Piece};
 /// An entry jump, with its landing pad, is no longer than this.
 const ENTRY_JUMP_SIZE: u64 = 16;
 /// Ranges nest, so each piece is looked at many times; but only a damaged file asks for more than this for each
-/// piece and each byte that it has.
+/// piece and each byte that it has. The survey of the DWARF cannot tell, as it depends on how the code was cut up.
 const VISITS_ALLOWED: u64 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,7 +81,7 @@ impl Translator {
         &rest[..rest.partition_point(|gone| gone.start < old.end)]
     }
 
-    fn spend(&self, visits: usize) -> Result<(), Failure> {
+    pub fn spend(&self, visits: usize) -> Result<(), Failure> {
         let left = self.visits_left.get().checked_sub(visits as u64 + 1);
         self.visits_left.set(left.ok_or(Failure::Unsupported("its address ranges overlap beyond reason"))?);
         Ok(())

@@ -246,6 +246,8 @@ impl<'data> Patcher<'_, 'data> {
                 (registers(entry.data, encoding), self.starts.translator.spans(entry.range.begin..entry.range.end)?);
             let ranges =
                 merged(spans.into_iter().filter(|span| span.clobbers & used == 0).map(|span| span.new).collect());
+            // Each range gets a copy of the expression.
+            self.starts.translator.spend(ranges.len().saturating_sub(1).saturating_mul(entry.data.0.len()))?;
             entries.extend(ranges.into_iter().map(|range| (range, Some(entry.data.0.slice()))));
         }
         self.locations.add(self.reference(field), &entries)

@@ -1,0 +1,325 @@
+//! Adds up what it would cost to read DWARF, before a report or a rewrite does.
+//!
+//! DWARF is small because its parts are shared: entries share an abbreviation, a list or a name, units a line table,
+//! and files a directory. Readers pay for a part at each use, so their work can be the square of the file's size. The
+//! survey visits what they will visit, and charges each use against one budget.
+//!
+//! A *step* is about one byte parsed. All that gimli reads is counted as it goes, and the prices below are for what
+//! takes no bytes, or is kept in memory. No single read costs more than its section's size, so it is enough to look at
+//! the total after each. Damage ends the walk of a unit or a list, as it does for the readers, and is theirs to report.
+
+use std::cell::Cell;
+use std::ops::Deref;
+
+use bolt_web_elf::Error;
+use gimli::{
+    AbbreviationsCache, AttributeSpecification, AttributeValue, DwTag, DwarfSections, EndianSlice, LineInstruction,
+    RawLocListEntry, Reader, RunTimeEndian, UnitOffset, UnitType,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::counted::Counted;
+
+/// The budget is this many steps for each byte of DWARF, and some to spare.
+const STEPS_PER_BYTE: u64 = 64;
+const SPARE_STEPS: u64 = 4 << 20;
+/// Compressed DWARF earns steps for no more than this many times the size of its files.
+const HIGHEST_RATIO: u64 = 8;
+
+const ABBREVIATION_BYTE: u64 = 16;
+const ATTRIBUTE: u64 = 8;
+const LINE_TABLE_BYTE: u64 = 8;
+const FILE: u64 = 64;
+const LIST_ENTRY: u64 = 32;
+const EXPRESSION_BYTE: u64 = 4;
+const LIST_INDEX: u64 = 8;
+
+/// addr2line recurses into nested entries.
+const DEEPEST_NESTING: isize = 1000;
+/// How many references addr2line follows in search of a name.
+const LONGEST_CHAIN: usize = 16;
+/// A report compares paths at each row of a line table.
+const LONGEST_PATH: usize = 16 << 10;
+
+type Dwarf<'a> = gimli::Dwarf<Counted<'a>>;
+type Unit<'a> = gimli::Unit<Counted<'a>>;
+type UnitRef<'u, 'a> = gimli::UnitRef<'u, Counted<'a>>;
+type Value<'a> = AttributeValue<Counted<'a>>;
+
+/// What the DWARF will be read for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum DwarfUse {
+    /// By addr2line, which passes over type units and keeps each other unit's line table.
+    Lookup,
+    /// By the rewriter, which writes each line table once, and a list for each entry that has one.
+    Translation,
+}
+
+/// Refuses DWARF that is past the budget. Otherwise gives the abbreviations of the file and of its supplement, which
+/// the reader must use, as each table is charged only once. `stored_size` is that of the files.
+pub fn survey_dwarf<T: Deref<Target = [u8]>>(
+    (sections, supplement): (&DwarfSections<T>, Option<&DwarfSections<T>>),
+    order: RunTimeEndian,
+    stored_size: usize,
+    purpose: DwarfUse,
+) -> Result<[AbbreviationsCache; 2], Error> {
+    let (count, mut size) = (Cell::new(0), 0);
+    let dwarf = sections.borrow_with_sup(supplement, |section| {
+        size += section.len() as u64;
+        Counted { bytes: EndianSlice::new(section, order), count: &count }
+    });
+    let budget = STEPS_PER_BYTE * size.min(HIGHEST_RATIO * stored_size as u64) + SPARE_STEPS;
+    Survey { purpose, count: &count, budget, files: Vec::new() }.run(&dwarf)
+}
+
+struct Survey<'s, 'a> {
+    purpose: DwarfUse,
+    count: &'a Cell<u64>,
+    budget: u64,
+    /// The main file and any supplement, each with its units in order.
+    files: Vec<(&'s Dwarf<'a>, Vec<Unit<'a>>)>,
+}
+
+/// An entry, by the indices of its file and unit.
+type Place = (usize, usize, UnitOffset);
+
+impl<'s, 'a> Survey<'s, 'a> {
+    fn run(mut self, dwarf: &'s Dwarf<'a>) -> Result<[AbbreviationsCache; 2], Error> {
+        let mut caches: [AbbreviationsCache; 2] = Default::default();
+        for (file, cache) in [dwarf].into_iter().chain(dwarf.sup()).zip(&mut caches) {
+            let units = self.open_units(file, cache)?;
+            self.files.push((file, units));
+        }
+        (0..self.files[0].1.len()).try_for_each(|unit| self.entries(unit))?;
+        Ok(caches)
+    }
+
+    /// Also answers for what has been read since the last call.
+    fn spend(&self, steps: u64, what: &str) -> Result<(), Error> {
+        self.count.set(self.count.get() + steps.min(self.budget));
+        if self.count.get() <= self.budget {
+            return Ok(());
+        }
+        Err(Error::Limit(format!(
+            "its DWARF uses the same {what} so often that it adds up to over {STEPS_PER_BYTE} times its size"
+        )))
+    }
+
+    fn open_units(&self, dwarf: &Dwarf<'a>, cache: &mut AbbreviationsCache) -> Result<Vec<Unit<'a>>, Error> {
+        let (mut units, mut tables, mut translated) = (Vec::new(), FxHashMap::default(), FxHashSet::default());
+        for header in dwarf.units().map_while(Result::ok).chain(dwarf.type_units().map_while(Result::ok)) {
+            let is_type = matches!(header.type_(), UnitType::Type { .. } | UnitType::SplitType { .. });
+            // addr2line opens every unit of a supplement.
+            if is_type && self.purpose == DwarfUse::Lookup && self.files.is_empty() {
+                continue;
+            }
+            let (offset, before) = (header.debug_abbrev_offset(), self.count.get());
+            let table = tables.get(&offset.0).cloned().or_else(|| dwarf.abbreviations(&header).ok());
+            self.spend((self.count.get() - before) * ABBREVIATION_BYTE, "abbreviations")?;
+            let Some(table) = table else { continue };
+            if tables.insert(offset.0, table.clone()).is_none() {
+                cache.set::<Counted<'_>>(offset, table.clone());
+            }
+
+            let Ok(mut entries) = header.entries_raw(&table, None) else { continue };
+            let root = std::iter::from_fn(|| entries.read_abbreviation().ok()).flatten().next();
+            self.spend(root.map_or(0, |root| root.attributes().len() as u64 * ATTRIBUTE), "attributes")?;
+            let unit = Unit::new_with_abbreviations(dwarf, header, table);
+            self.spend(0, "line tables")?;
+            let Ok(mut unit) = unit else { continue };
+            if let Some(program) = unit.line_program.take() {
+                let lines = program.header();
+                if self.purpose == DwarfUse::Lookup || translated.insert(lines.offset().0) {
+                    self.spend(lines.unit_length() as u64 * LINE_TABLE_BYTE, "line tables")?;
+                }
+                if self.purpose == DwarfUse::Lookup {
+                    self.paths(unit.unit_ref(dwarf), lines)?;
+                }
+            }
+            units.push(unit);
+        }
+        Ok(units)
+    }
+
+    /// addr2line spells out the whole path of each file.
+    fn paths(&self, unit: UnitRef<'_, 'a>, lines: &gimli::LineProgramHeader<Counted<'a>>) -> Result<(), Error> {
+        let length = |name: Value<'a>| unit.attr_string(name).map_or(0, |name| name.len());
+        let path = |file: &gimli::FileEntry<Counted<'a>>| {
+            let directory = file.directory(lines).filter(|_| file.directory_index() != 0).map_or(0, length);
+            match unit.comp_dir.map_or(0, |root| root.len()) + directory + length(file.path_name()) {
+                whole @ ..=LONGEST_PATH => self.spend(FILE + whole as u64, "paths"),
+                _ => Err(Error::Limit(format!("its DWARF has a path of more than {} KB", LONGEST_PATH >> 10))),
+            }
+        };
+        lines.file_names().iter().try_for_each(path)?;
+        // Before version 5, the unit's own name is a file, and the program may add more.
+        if lines.version() < 5 {
+            lines.file(0).map_or(Ok(()), path)?;
+            let mut instructions = lines.instructions();
+            while let Ok(Some(instruction)) = instructions.next_instruction(lines) {
+                if let LineInstruction::DefineFile(file) = instruction {
+                    path(&file)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn unit(&self, file: usize, index: usize) -> UnitRef<'_, 'a> {
+        let (dwarf, units) = &self.files[file];
+        units[index].unit_ref(dwarf)
+    }
+
+    fn entries(&self, index: usize) -> Result<(), Error> {
+        let unit = self.unit(0, index);
+        let Ok(mut entries) = unit.entries_raw(None) else { return Ok(()) };
+        let (mut functions, mut names, mut highest_index) = (Vec::new(), FxHashMap::default(), 0);
+        while let (depth, start, Ok(abbreviation)) =
+            (entries.next_depth(), self.count.get(), entries.read_abbreviation())
+        {
+            let Some(abbreviation) = abbreviation else { continue };
+            let (tag, attributes) = (abbreviation.tag(), abbreviation.attributes());
+            let (mut fields, is_whole) = (entries.clone(), entries.skip_attributes(attributes).is_ok());
+            let mut steps = attributes.len() as u64 * ATTRIBUTE;
+            if self.purpose == DwarfUse::Lookup {
+                if depth > DEEPEST_NESTING {
+                    return Err(Error::Limit(format!("its DWARF nests more than {DEEPEST_NESTING} entries deep")));
+                }
+                // An entry is read again for each function around it.
+                while functions.pop_if(|around| *around >= depth).is_some() {}
+                steps += (steps + self.count.get() - start) * functions.len().saturating_sub(1) as u64;
+                functions.extend((tag == gimli::DW_TAG_subprogram).then_some(depth));
+            }
+            self.spend(steps, "attributes")?;
+
+            let mut passed = 0;
+            for (position, &attribute) in attributes.iter().enumerate().filter(|(_, it)| self.is_followed(tag, it)) {
+                let skipped =
+                    fields.skip_attributes(&attributes[std::mem::replace(&mut passed, position + 1)..position]);
+                let Ok(attribute) = skipped.and_then(|()| fields.read_attribute(attribute)) else { break };
+                let value = attribute.value();
+                self.list(unit, &value, &mut highest_index)?;
+                if self.purpose == DwarfUse::Lookup {
+                    self.name(index, value, &mut names)?;
+                }
+            }
+            if !is_whole {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the reader may go where an attribute points.
+    fn is_followed(&self, tag: DwTag, attribute: &AttributeSpecification) -> bool {
+        let name = attribute.name();
+        match self.purpose {
+            DwarfUse::Lookup if matches!(tag, gimli::DW_TAG_subprogram | gimli::DW_TAG_inlined_subroutine) => {
+                name == gimli::DW_AT_ranges || is_name(name) || is_origin(name)
+            }
+            DwarfUse::Lookup => name == gimli::DW_AT_ranges,
+            DwarfUse::Translation => matches!(
+                attribute.form(),
+                gimli::DW_FORM_sec_offset
+                    | gimli::DW_FORM_loclistx
+                    | gimli::DW_FORM_rnglistx
+                    | gimli::DW_FORM_data4
+                    | gimli::DW_FORM_data8
+                    | gimli::DW_FORM_indirect
+            ),
+        }
+    }
+
+    /// The rewriter also writes a table for each unit, up to the highest index of a list.
+    fn list(&self, unit: UnitRef<'_, 'a>, value: &Value<'a>, highest_index: &mut usize) -> Result<(), Error> {
+        if let Ok(Some(offset)) = unit.attr_ranges_offset(*value) {
+            let entries = unit.raw_ranges(offset).into_iter().flatten().map_while(Result::ok);
+            self.spend(entries.count() as u64 * LIST_ENTRY, "range lists")?;
+        } else if let Ok(Some(offset)) = unit.attr_locations_offset(*value) {
+            let entries = unit.raw_locations(offset).into_iter().flatten().map_while(Result::ok);
+            let steps = entries.map(|entry| LIST_ENTRY + expression_size(&entry) as u64 * EXPRESSION_BYTE);
+            self.spend(steps.sum(), "location lists")?;
+        } else {
+            return Ok(());
+        }
+        let index = match *value {
+            Value::DebugRngListsIndex(index) => index.0,
+            Value::DebugLocListsIndex(index) => index.0,
+            _ => 0,
+        };
+        let added = index.saturating_sub(*highest_index);
+        *highest_index += added;
+        self.spend((added as u64).saturating_mul(LIST_INDEX), "tables of lists")
+    }
+
+    /// A function has a name, or refers to an entry that has one or refers on. `known` has the cost of such chains.
+    fn name(&self, unit: usize, value: Value<'a>, known: &mut FxHashMap<Place, u64>) -> Result<(), Error> {
+        let Some(first) = self.target((0, unit), &value) else {
+            self.unit(0, unit).attr_string(value).ok();
+            return self.spend(0, "names");
+        };
+        if let Some(&steps) = known.get(&first) {
+            return self.spend(steps, "names");
+        }
+        let (before, mut next) = (self.count.get(), Some(first));
+        for _ in 0..LONGEST_CHAIN {
+            let Some(place) = next else { break };
+            next = self.origin(place)?;
+        }
+        known.insert(first, self.count.get() - before);
+        Ok(())
+    }
+
+    /// Reads the names of an entry, and finds the one that it refers to.
+    fn origin(&self, (file, index, offset): Place) -> Result<Option<Place>, Error> {
+        let (unit, mut next) = (self.unit(file, index), None);
+        let Ok(mut entries) = unit.entries_raw(Some(offset)) else { return Ok(None) };
+        let Ok(Some(abbreviation)) = entries.read_abbreviation() else { return Ok(None) };
+        for &attribute in abbreviation.attributes() {
+            let read = entries.read_attribute(attribute);
+            match &read {
+                Ok(read) if is_name(attribute.name()) => drop(unit.attr_string(read.value())),
+                Ok(read) if is_origin(attribute.name()) => next = self.target((file, index), &read.value()),
+                _ => {}
+            }
+            self.spend(ATTRIBUTE, "names")?;
+            if read.is_err() {
+                return Ok(None);
+            }
+        }
+        Ok(next)
+    }
+
+    fn target(&self, (file, unit): (usize, usize), reference: &Value<'a>) -> Option<Place> {
+        let (file, offset) = match *reference {
+            Value::UnitRef(offset) => return Some((file, unit, offset)),
+            Value::DebugInfoRef(offset) => (file, offset),
+            Value::DebugInfoRefSup(offset) => (file + 1, offset),
+            _ => return None,
+        };
+        let units = &self.files.get(file)?.1;
+        let unit = units.partition_point(|unit| unit.header.offset().0 < offset.0).checked_sub(1)?;
+        Some((file, unit, offset.to_unit_offset(&units[unit].header)?))
+    }
+}
+
+fn is_name(attribute: gimli::DwAt) -> bool {
+    matches!(attribute, gimli::DW_AT_name | gimli::DW_AT_linkage_name | gimli::DW_AT_MIPS_linkage_name)
+}
+
+fn is_origin(attribute: gimli::DwAt) -> bool {
+    matches!(attribute, gimli::DW_AT_abstract_origin | gimli::DW_AT_specification)
+}
+
+fn expression_size(entry: &RawLocListEntry<Counted<'_>>) -> usize {
+    match entry {
+        RawLocListEntry::BaseAddress { .. } | RawLocListEntry::BaseAddressx { .. } => 0,
+        RawLocListEntry::AddressOrOffsetPair { data, .. }
+        | RawLocListEntry::StartxEndx { data, .. }
+        | RawLocListEntry::StartxLength { data, .. }
+        | RawLocListEntry::OffsetPair { data, .. }
+        | RawLocListEntry::DefaultLocation { data }
+        | RawLocListEntry::StartEnd { data, .. }
+        | RawLocListEntry::StartLength { data, .. } => data.0.len(),
+    }
+}
