@@ -75,7 +75,8 @@ pub(crate) fn from_frames<I: Decode>(image: &Image<'_>) -> BTreeMap<u64, Start> 
 
 /// What symbols and the loader's tables name: an address, a size or 0, and whether it is a fragment.
 pub(crate) fn named(image: &Image<'_>) -> Vec<(u64, u64, bool)> {
-    let is_cold = |name: &[u8]| name.split(|&byte| byte == b'.').skip(1).any(|part| part == b"cold");
+    // llvm-bolt splits a function in three.
+    let is_cold = |name: &[u8]| name.split(|&byte| byte == b'.').skip(1).any(|part| matches!(part, b"cold" | b"warm"));
     let symbols = function_symbols(image.elf).map(|symbol| (symbol.value, symbol.size, is_cold(symbol.name)));
     let steps = image.elf.steps(image.relocations).into_iter().filter_map(|step| match step.function {
         Slot::Resolver(address) => Some(address),

@@ -20,6 +20,8 @@ const LARGEST_BLOB: u64 = 64 << 20;
 /// A profile may have reordered the functions, but at least this many still lie in the order of their records.
 const FEWEST_IN_ORDER: usize = 64;
 const FEWEST_FUNCTIONS: usize = 1000;
+/// What lies beside the index may look like records too. More than this mean that the tiling broke off early.
+const MOST_STRAYS: usize = 4;
 /// Real files have one index. This bounds the work on others.
 const MOST_TRIES: usize = 4;
 
@@ -54,22 +56,24 @@ fn index(words: &[[u8; 4]], stride: usize) -> Option<Vec<Range<u64>>> {
     };
     let tiling = |at: usize| {
         let mut records: Vec<_> = from(at).chain((0..=at).rev().step_by(stride).map_while(record)).collect();
+        let fewest = FEWEST_FUNCTIONS.max(records.len().saturating_sub(MOST_STRAYS));
         records.sort_by_key(|record| (record.start, record.end));
-        // What lies beside the index may look like records too.
         records.dedup_by(|next, kept| !follows(kept, next));
-        (records[0].start == 0 && records.len() >= FEWEST_FUNCTIONS).then_some(records)
+        (records[0].start == 0 && records.len() >= fewest).then_some(records)
     };
     (0..words.len()).find(is_in_order).and_then(tiling)
 }
 
 /// The one address at which every function is followed by filler.
 fn place(image: &Image<'_>, functions: &[Range<u64>]) -> Option<u64> {
-    let fits = |&base: &u64| {
+    let fits = |base: u64, functions: &[Range<u64>]| {
         let bytes = image.code_at(base);
         let mut gaps = functions.iter().map(filler).map(|gap| bytes.get(gap.start as usize..gap.end as usize));
         gaps.all(|gap| gap.is_some_and(|gap| gap.iter().all(|&byte| byte == FILLER)))
     };
     let runs = image.code.iter().map(|&(start, bytes)| start.next_multiple_of(ALIGNMENT)..start + bytes.len() as u64);
-    let mut bases = runs.flat_map(|run| run.step_by(ALIGNMENT as usize)).filter(fits);
-    bases.next().filter(|_| bases.next().is_none())
+    // Neighbours may be alike, so the first look is at functions from all over the blob.
+    let sample: Vec<_> = functions.iter().step_by(functions.len() / FEWEST_IN_ORDER).cloned().collect();
+    let mut bases = runs.flat_map(|run| run.step_by(ALIGNMENT as usize)).filter(|&base| fits(base, &sample));
+    bases.next().filter(|&base| bases.next().is_none() && fits(base, functions))
 }

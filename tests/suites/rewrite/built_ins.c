@@ -1,5 +1,6 @@
 // Holds what looks like V8's built-in functions: a blob of code that calls itself, and its index. Prints the blob's
 // checksum. The index has WORDS words to a record, and with SHUFFLED it lists the first functions last.
+// With BROKEN they do not tile the blob.
 #include "case.h"
 
 #define TEXT(value) #value
@@ -16,7 +17,11 @@ __asm__(".pushsection .rodata.index, 0, \"a\"; .balign 4; .quad -1; .popsection\
 #else
         BUILT_INS(300, 0)
 #endif
-        BUILT_INS(900, 1) "last: 1: ret; 2: int3; .balign 64, 0xcc\n" INDEX(1) "blob_end:");
+        BUILT_INS(800, 1)
+#ifdef BROKEN
+        ".fill 64, 1, 0xcc\n"
+#endif
+        BUILT_INS(100, 1) "last: 1: ret; 2: int3; .balign 64, 0xcc\n" INDEX(1) "blob_end:");
 
 extern const unsigned char blob[] __attribute__((visibility("hidden"))), blob_end[] __attribute__((visibility("hidden")));
 

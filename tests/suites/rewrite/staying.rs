@@ -35,6 +35,7 @@ fn v8s_built_ins_are_found_with_no_symbols_and_all_else_moves() {
     let (all, more) = instrumented("-DWORDS=3");
     assert!(none == 0 && all == 1201 && more >= fewer + 2, "{none} {all} {fewer} {more}");
     assert_eq!(instrumented("-DWORDS=8 -DSHUFFLED"), (all, more));
+    assert_eq!(instrumented("-DWORDS=3 -DBROKEN"), (none, fewer));
 }
 
 #[test]
@@ -87,4 +88,30 @@ fn a_long_run_of_traps_takes_no_longer_than_its_size() {
     let sandbox = sandbox!();
     sandbox.write("main.s", ".globl main; main: xor %eax, %eax; ret; .rept 100000; ud2; .endr; .byte 6\n");
     sandbox.run("gcc -s -z noexecstack main.s -o old; ulimit -t 20; bolt-web-cli instrument old -o new; ./new");
+}
+
+#[test]
+fn a_warm_fragment_belongs_to_its_function() {
+    let sandbox = sandbox!();
+    let fragment = ".type main.warm, @function; main.warm: 1: ret; 2: ret; 3: ret; .size main.warm, 3";
+    let main = ".globl main; .type main, @function; main: xor %eax, %eax; jz 2f; js 3f; jmp 1f; .size main, . - main";
+    sandbox.write("main.s", format!("{main}; .type other, @function; other: ret; .size other, 1; {fragment}\n"));
+    sandbox.run("gcc -z noexecstack main.s -o old; bolt-web-cli instrument old -o new; ./new");
+    let report = sandbox.report("old");
+    let named = |name| report["functions"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap();
+    assert_eq!(
+        (&named("main.warm")["part_of"], &named("main.warm")["instructions"]),
+        (&named("main")["address"], &1.into())
+    );
+}
+
+#[test]
+fn an_interpreter_moves_although_a_label_follows_a_call() {
+    let sandbox = sandbox!();
+    let body = "push %rax; .rept 5; call getpid; .endr; 1: pop %rax";
+    let leave =
+        "lea 2f(%rip), %rcx; lea 1b(%rip), %rsi; test %rsp, %rsp; cmovz %rsi, %rcx; jmp *%rcx; 2: xor %eax, %eax; ret";
+    sandbox.write("main.s", format!(".globl main; main: .cfi_startproc; {body}; {leave}; .cfi_endproc\n"));
+    let listing = sandbox.json("gcc -z noexecstack main.s -o old; bolt-web-cli instrument old -o new --json; ./new");
+    assert_eq!(listing["skipped_functions"], 0);
 }

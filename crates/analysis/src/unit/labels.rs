@@ -46,7 +46,11 @@ impl<I: Decode> Builder<'_, I> {
                 self.findings.splits.push(entry);
             }
         }
-        let is_leaf = !self.unit.blocks.iter().any(|block| matches!(block.flow, Flow::Call(_) | Flow::IndirectCall));
+        let calls = || self.unit.blocks.iter().filter(|block| matches!(block.flow, Flow::Call(_) | Flow::IndirectCall));
+        let is_leaf = calls().next().is_none();
+        // A few of the labels that it jumps to follow a call by chance.
+        let labelled = calls().filter(|call| !Pointer::within(&pointers, call.end()..call.end() + 1).is_empty());
+        let is_interpreter = self.has_lookups() && 4 * labelled.count() < calls().count();
         for Pointer { address, kind, slot, is_foreign } in pointers {
             let (is_declared, block) = (self.is_declared(address), self.unit.block_at(address));
             let before = block.and_then(|block| block.checked_sub(1)).map(|before| self.unit.block(before));
@@ -55,14 +59,15 @@ impl<I: Decode> Builder<'_, I> {
             // round one anywhere.
             let is_meant = kind == PointerKind::Sure
                 || is_leaf && !address.is_multiple_of(4096) && (slot == 0 || self.explorer.instructions.len() < 32);
-            let is_label = kind == PointerKind::Sure || !address.is_multiple_of(256);
+            let is_label = kind == PointerKind::Sure || !address.is_multiple_of(4096);
             match block {
                 // Speculative load hardening checks each return address against the one it expects.
                 Some(_)
                     if is_declared
                         && slot == 0
                         && matches!(resumes, Some(Flow::Call(_) | Flow::IndirectCall))
-                        && kind != PointerKind::OwnAddress =>
+                        && kind != PointerKind::OwnAddress
+                        && !is_interpreter =>
                 {
                     self.stay(Stay::AddressTaken(address));
                 }
