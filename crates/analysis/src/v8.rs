@@ -20,7 +20,7 @@ const LARGEST_BLOB: u64 = 64 << 20;
 /// A profile may have reordered the functions, but at least this many still lie in the order of their records.
 const FEWEST_IN_ORDER: usize = 64;
 const FEWEST_FUNCTIONS: usize = 1000;
-/// What lies beside the index may look like records too. More than this mean that the tiling broke off early.
+/// What lies beside the index may look like records too. More than this past the tiling mean that it broke off.
 const MOST_STRAYS: usize = 4;
 /// Real files have one index. This bounds the work on others.
 const MOST_TRIES: usize = 4;
@@ -56,10 +56,11 @@ fn index(words: &[[u8; 4]], stride: usize) -> Option<Vec<Range<u64>>> {
     };
     let tiling = |at: usize| {
         let mut records: Vec<_> = from(at).chain((0..=at).rev().step_by(stride).map_while(record)).collect();
-        let fewest = FEWEST_FUNCTIONS.max(records.len().saturating_sub(MOST_STRAYS));
         records.sort_by_key(|record| (record.start, record.end));
+        let last_but_strays = records.iter().nth_back(MOST_STRAYS)?.start;
         records.dedup_by(|next, kept| !follows(kept, next));
-        (records[0].start == 0 && records.len() >= fewest).then_some(records)
+        let is_whole = records[0].start == 0 && records.last()?.end > last_but_strays;
+        (is_whole && records.len() >= FEWEST_FUNCTIONS).then_some(records)
     };
     (0..words.len()).find(is_in_order).and_then(tiling)
 }

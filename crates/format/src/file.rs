@@ -12,8 +12,8 @@
 //! Every run of a program maps the same file and counts in it. A count is the sum of one counter over all slabs.
 //!
 //! A site's first counter belongs to the target in the site's key, and its second counts targets that found no room.
-//! Its other targets are in the pair table, whose slots are in no useful order. A traced function's two counters hold
-//! the entries and the exits that found no room in the log.
+//! Its other targets are in the pair table, whose hash and sizes belong to the format: readers check them. A traced
+//! function's two counters hold the entries and the exits that found no room in the log.
 
 use core::mem::offset_of;
 use core::ops::Range;

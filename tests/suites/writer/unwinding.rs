@@ -31,3 +31,23 @@ fn a_rust_backtrace_has_the_same_frames() {
     assert!(expected.lines().next().unwrap().contains("main::main"), "{expected}");
     assert_eq!(sandbox.run("bolt-web-cli instrument old -o new >&2; RUST_BACKTRACE=1 ./new"), expected);
 }
+
+#[test]
+fn records_that_the_index_leaves_out_are_kept() {
+    let sandbox = sandbox!();
+    sandbox.run("g++ -O2 $TESTS/cases/eh_frames.cpp -o whole; objcopy -O binary -j .eh_frame_hdr whole index");
+    let mut index = sandbox.read("index");
+    index[8..12].copy_from_slice(&2u32.to_le_bytes());
+    sandbox.write("index", index);
+    sandbox.run("objcopy --update-section .eh_frame_hdr=index whole partial");
+    let records =
+        |file| sandbox.run(&format!("bolt-web-cli instrument {file} -o new >&2; readelf -wf new | grep -c FDE"));
+    assert_eq!(records("partial"), records("whole"));
+}
+
+#[test]
+fn an_index_whose_records_were_removed_is_no_damage() {
+    let sandbox = sandbox!();
+    let expected = sandbox.run("gcc -O2 $TESTS/cases/tail_calls.c -o whole; objcopy -R .eh_frame whole old; ./old");
+    assert_eq!(sandbox.run("bolt-web-cli instrument old -o new >&2; ./new"), expected);
+}

@@ -65,14 +65,22 @@ impl<'a> Frames<'a> {
     pub fn read(elf: &Elf<'a>) -> Result<Self, Error> {
         let at = |address| Some(Cursor { rest: elf.bytes_at(Address(address))?, address });
         let index = elf.segment(abi::PT_GNU_EH_FRAME).and_then(|header| read_index(at(header.address.0)?));
-        let records = match (index, elf.section_named(".eh_frame")) {
-            (Some((_, table)), _) if !table.is_empty() => table,
-            (_, Some(section)) => walk(Cursor { rest: elf.section_bytes(section), address: section.address.0 }),
-            (Some((start, _)), None) => at(start).map(walk).unwrap_or_default(),
-            (None, None) if elf.sections.is_empty() => search(elf),
-            (None, None) => Vec::new(),
+        let section = elf.section_named(".eh_frame");
+        let in_section = section.map(|it| walk(Cursor { rest: elf.section_bytes(it), address: it.address.0 }));
+        // `objcopy -R .eh_frame` leaves the index behind.
+        let is_there =
+            |start| at(start).is_some() && (elf.sections.is_empty() || elf.section_at(Address(start)).is_some());
+        let (records, unlisted) = match (index, in_section) {
+            (Some((start, _)), None) if !is_there(start) => Default::default(),
+            // Zig lists only some, and its unwinder looks through the section for the rest.
+            (Some((_, table)), Some(all)) if all.len() > table.len() && !table.is_empty() => (table, all),
+            (Some((_, table)), _) if !table.is_empty() => (table, Vec::new()),
+            (_, Some(all)) => (all, Vec::new()),
+            (Some((start, _)), None) => (at(start).map(walk).unwrap_or_default(), Vec::new()),
+            (None, None) if elf.sections.is_empty() => (search(elf), Vec::new()),
+            (None, None) => Default::default(),
         };
-        let frames = Self::from_records(&records, at)?;
+        let frames = Self::from_records(&records, &unlisted, at)?;
         frames.limit_overlap(elf.data)?;
         Ok(frames)
     }
@@ -88,16 +96,22 @@ impl<'a> Frames<'a> {
     /// Reads a whole `.eh_frame` that lies at `address`.
     pub fn parse(bytes: &'a [u8], address: u64) -> Result<Self, Error> {
         let at = |to: u64| Some(Cursor { rest: bytes.get(to.checked_sub(address)? as usize..)?, address: to });
-        Self::from_records(&walk(Cursor { rest: bytes, address }), at)
+        Self::from_records(&walk(Cursor { rest: bytes, address }), &[], at)
     }
 
-    fn from_records(records: &[u64], at: impl Fn(u64) -> Option<Cursor<'a>>) -> Result<Self, Error> {
+    /// Of `unlisted`, takes those that can be read and start where none of `records` does.
+    fn from_records(records: &[u64], unlisted: &[u64], at: impl Fn(u64) -> Option<Cursor<'a>>) -> Result<Self, Error> {
         let mut frames = Self { cies: Vec::new(), fdes: Vec::with_capacity(records.len()) };
         let mut formats = FxHashMap::default();
         for &address in records {
             let fde = frames.read_fde(address, &at, &mut formats).ok_or(Error::UnwindRecord(address))?;
-            frames.fdes.extend(Some(fde).filter(|fde| fde.start < fde.end && fde.start != 0));
+            frames.fdes.push(fde);
         }
+        for &address in unlisted {
+            let fde = frames.read_fde(address, &at, &mut formats);
+            frames.fdes.extend(fde);
+        }
+        frames.fdes.retain(|fde| fde.start < fde.end && fde.start != 0);
         frames.fdes.sort_by_key(|fde| fde.start);
         frames.fdes.dedup_by_key(|fde| fde.start);
         Ok(frames)

@@ -65,7 +65,15 @@ impl<'a> Index<'a> {
     pub fn gathered(memory: &'a Memory<'a>) -> Self {
         let (elf, mut index) = (memory.elf, Self { memory, table: Vec::new() });
         match (header(memory), elf.section_named(".eh_frame")) {
-            (Some((_, table)), _) if !table.is_empty() => index.table = table,
+            (Some((_, table)), section) if !table.is_empty() => {
+                section
+                    .into_iter()
+                    .for_each(|it| index.add_run(Cursor::new(elf.section_bytes(it), it.address.0), |_| true));
+                // The table comes first, but may leave some out.
+                let is_partial = index.table.len() > table.len();
+                let all = std::mem::replace(&mut index.table, table);
+                index.table.extend(all.into_iter().filter(|_| is_partial));
+            }
             (_, Some(section)) => index.add_run(Cursor::new(elf.section_bytes(section), section.address.0), |_| true),
             (Some((start, _)), None) => index.add_run(memory.cursor(start), |_| true),
             (None, None) if elf.sections.is_empty() => index.add_unnamed_runs(),
