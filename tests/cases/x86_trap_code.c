@@ -1,12 +1,13 @@
 // A trap is followed by a byte that its handler reads and steps over, as in SBCL. With the byte after it, that one would
 // pass for an instruction.
 // arch: x86_64
-// calls: after=3
+// calls: after=4
 #include "case.h"
 #include <signal.h>
 #include <ucontext.h>
 
-void breaks(void), faults(void);
+void breaks(void), faults(void), pauses(void);
+ASM_TEXT(ASM_BEGIN(pauses) "int3; .byte 0x90; ret\n" ASM_END(pauses));
 ASM_TEXT(ASM_BEGIN(breaks) "int3; .byte 9; ret\n" ASM_END(breaks) "\n.p2align 4; faults: ud2; .byte 0x11; ret; .p2align 4\n");
 
 static volatile int code;
@@ -26,4 +27,5 @@ int main(void) {
     after();
     breaks(), after();
     faults(), after();
+    pauses(), after();
 }

@@ -63,8 +63,8 @@ pub(crate) fn candidates<I: Decode>(
         let is_data =
             from(address).iter().take_while(|it| it.address <= start).any(|it| it.kind == PointerKind::Access);
         match candidate::<I>(context, start..gap.end, explorer).filter(|_| !is_data) {
-            Some(Candidate { end, calls_known_function, is_long_and_returns }) => {
-                let sits = if follows_code { Evidence::Flush } else { Evidence::None };
+            Some(Candidate { end, calls_known_function, is_long_and_returns, is_number }) => {
+                let sits = if follows_code && !is_number { Evidence::Flush } else { Evidence::None };
                 found.push((start, if calls_known_function { Evidence::Proven } else { sits }));
                 let next = context.image.skip_padding::<I>(end, gap.end);
                 let is_pointed_to = from(start).iter().take_while(|it| it.address == start).any(is_sure)
@@ -121,6 +121,8 @@ struct Candidate {
     end: u64,
     calls_known_function: bool,
     is_long_and_returns: bool,
+    /// Where a byte or two can be a function, so can a small number. Its high bytes give it away.
+    is_number: bool,
 }
 
 /// What starts `room`, if it is a function.
@@ -138,5 +140,6 @@ fn candidate<I: Decode>(context: &Context<'_>, room: Range<u64>, explorer: &mut 
         end: findings.gaps.first().map_or(room.end, |gap| gap.start),
         calls_known_function: context.calls_known_function(&unit),
         is_long_and_returns: unit.has_return && instructions >= FEWEST_INSTRUCTIONS,
+        is_number: I::ABI.instruction_alignment == 1 && context.image.code_at(last.end()).first() == Some(&0),
     })
 }

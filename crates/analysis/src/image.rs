@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use bolt_web_elf::{Address, Class, Elf, RelocationMap, Section, Slot, abi};
 use bolt_web_isa::{Decode, Traits};
+use rustc_hash::FxHashSet;
 
 use crate::Error;
 use crate::unwind::Frames;
@@ -15,6 +16,8 @@ pub struct Image<'a> {
     pub fixed_address: bool,
     /// Where functions may lie, in order, with the bytes there. Leaves out the PLT.
     pub(crate) code: Vec<(u64, &'a [u8])>,
+    /// Where the no-ops of `-fpatchable-function-entry` start, which may be where another function ends.
+    pub(crate) patch_areas: FxHashSet<u64>,
 }
 
 /// Something that holds, or may hold, an address in code.
@@ -74,7 +77,12 @@ impl<'a> Image<'a> {
             }
         }
         let fixed_address = !elf.kind().is_position_independent();
-        Ok(Self { elf, relocations, frames: Frames::read(elf)?, fixed_address, code })
+        let lists = elf.sections.iter().filter(|section| section.name == b"__patchable_function_entries");
+        let slots = lists.flat_map(|list| {
+            (0..elf.section_bytes(list).len() as u64).step_by(8).map(|offset| list.address.0.wrapping_add(offset))
+        });
+        let patch_areas = slots.filter_map(|slot| Some(relocations.pointer_at(elf, Address(slot))?.0)).collect();
+        Ok(Self { elf, relocations, frames: Frames::read(elf)?, fixed_address, code, patch_areas })
     }
 
     /// The bytes from `address` to the end of its run of code; none if it is not code.

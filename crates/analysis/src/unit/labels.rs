@@ -96,6 +96,7 @@ impl<I: Decode> Builder<'_, I> {
         self.explorer.territory_of(address).is_some_and(|territory| {
             territory.declared_end.map_or_else(|| self.unit.blocks.last().is_some_and(is_last), |end| end == address)
                 && self.context.image.skip_padding::<I>(address, territory.limit) == territory.limit
+                && !self.context.image.patch_areas.contains(&address)
         })
     }
 

@@ -49,13 +49,13 @@ pub(crate) fn trap_with_data<I: Decode>(context: &Context<'_>, unit: &Unit) -> O
         let (Some(own), Some(following)) = (context.territory_of(block.address), context.territory_of(next)) else {
             return false;
         };
-        let is_plain = I::decode(context.image.code_at(next), next)
-            .is_some_and(|it| matches!(it.flow, Flow::Trap | Flow::Return) || it.traits.has(Traits::PADDING));
-        own.declared_end.is_none_or(|end| next < end)
-            && (following == own || following.unproven)
-            && !is_plain
-            && !is_target(next)
-            && context.image.skip_padding::<I>(next, following.limit) < following.limit
+        let end = own.declared_end.unwrap_or(following.limit).min(following.limit);
+        let is_plain_return = I::decode(context.image.code_at(next), next)
+            .is_some_and(|it| it.flow == Flow::Return && it.length <= 2 * I::ABI.instruction_alignment);
+        let is_filler = |address| address >= end || context.image.skip_padding::<I>(address, end) == end;
+        let rest = || skip_traps::<I>(context.image, next..end.min(next + LONGEST_DEAD_TRAPS));
+        (following == own || following.unproven)
+            && !(is_plain_return || is_target(next) || is_filler(rest()) || is_target(rest()))
     };
     let mut traps = unit.blocks.iter().take_while(|_| is_stub).filter(|block| block.flow == Flow::Trap);
     traps.find(has_data).map(Block::last_instruction)
