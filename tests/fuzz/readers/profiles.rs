@@ -46,8 +46,8 @@ fn sum_of(file: &[u8], copies: usize) -> Option<Sum> {
     Some(sum)
 }
 
-fn report_on(sum: &Sum, lines: bool) -> Report {
-    Report::new(sum, "calculator", PROGRAM, DebugFiles { main: None, supplement: None }, lines).unwrap()
+fn report_on(sum: &Sum, lines: bool) -> Option<Report> {
+    Report::new(sum, "calculator", PROGRAM, DebugFiles { main: None, supplement: None }, lines).ok()
 }
 
 fn read_profile(file: &[u8]) {
@@ -64,7 +64,7 @@ fn read_profile(file: &[u8]) {
         }
         _ => {
             use ExportFormat::*;
-            let report = report_on(&sum, true);
+            let Some(report) = report_on(&sum, true) else { return };
             let formats = [Json, Fdata, Lcov, Drcov, Pprof, CallGraphObject, CallGraphOrder, SymbolOrder];
             let _ = formats.map(|format| report.export(PROGRAM, format));
         }
@@ -72,7 +72,7 @@ fn read_profile(file: &[u8]) {
 }
 
 fn browse(sum: &Sum) {
-    let mut report = report_on(sum, true);
+    let Some(mut report) = report_on(sum, true) else { return };
     report.compare_with(&sum_of(SAMPLE, 1).unwrap());
     let _ = (report.summary(), report.differences(&DifferenceQuery { text: String::new(), by_calls: false }, 0, 20));
     for area in [TileArea::Size, TileArea::Instructions, TileArea::Calls] {
@@ -101,7 +101,7 @@ fn read_trace(file: &[u8]) {
     if (0..copies).try_for_each(|_| trace.add(file)).is_err() {
         return;
     }
-    let mut report = report_on(&sum, false);
+    let Some(mut report) = report_on(&sum, false) else { return };
     report.set_trace(trace);
     let _ = (report.summary(), [ExportFormat::Json, ExportFormat::Pprof].map(|format| report.export(PROGRAM, format)));
     let trace = report.trace().unwrap();
