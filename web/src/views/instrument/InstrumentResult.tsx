@@ -50,7 +50,7 @@ export function InstrumentResult({ original, output, summary }: Props) {
           <Figures
             figures={{
               Functions: `${formatCount(moved_functions)} of ${formatCount(moved_functions + skipped_functions)}`,
-              "Of the code": formatPercent(moved_bytes / Math.max(moved_bytes + skipped_bytes, 1)),
+              "Of their bytes": formatPercent(moved_bytes / Math.max(moved_bytes + skipped_bytes, 1)),
               Counters: summary.counters,
               "Fini hook": summary.fini_hook,
             }}
