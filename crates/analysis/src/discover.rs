@@ -175,8 +175,7 @@ impl<'a> Discovery<'a> {
     }
 
     fn territory_index(&self, address: u64) -> Option<usize> {
-        let index = self.territories.partition_point(|territory| territory.start <= address).checked_sub(1)?;
-        (address < self.territories[index].limit).then_some(index)
+        Territory::index_holding(&self.territories, address)
     }
 
     fn divide_code(&mut self) {
@@ -273,7 +272,7 @@ impl<'a> Discovery<'a> {
             self.pointers.extend(targets.map(|address| Pointer::new(address, PointerKind::Possible)));
             return;
         }
-        let is_own = |address| Territory::holding(&request.territories, address).is_some();
+        let is_own = |address| Territory::index_holding(&request.territories, address).is_some();
         self.pointers.extend(findings.pointers.into_iter().map(|it| Pointer { is_foreign: !is_own(it.address), ..it }));
         self.links.extend(findings.pads.into_iter().map(|pad| (source.start, pad)));
         for address in findings.calls.into_iter().chain(findings.splits) {

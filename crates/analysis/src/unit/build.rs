@@ -35,10 +35,10 @@ pub(crate) struct Territory {
 }
 
 impl Territory {
-    /// The one of `territories`, which are in order, that holds `address`.
-    pub fn holding(territories: &[Self], address: u64) -> Option<&Self> {
+    /// Which of `territories`, which are in order, holds `address`.
+    pub fn index_holding(territories: &[Self], address: u64) -> Option<usize> {
         let index = territories.partition_point(|territory| territory.start <= address).checked_sub(1)?;
-        Some(&territories[index]).filter(|territory| address < territory.limit)
+        (address < territories[index].limit).then_some(index)
     }
 
     pub fn declares(&self, address: u64) -> bool {
@@ -63,7 +63,7 @@ impl Context<'_> {
     }
 
     pub fn territory_of(&self, address: u64) -> Option<&Territory> {
-        Territory::holding(self.territories, address)
+        Territory::index_holding(self.territories, address).map(|index| &self.territories[index])
     }
 
     /// Whether `address` is known as the start of something that can be called.
