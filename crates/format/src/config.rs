@@ -37,6 +37,11 @@ pub const OWNER_PAGE_SIZE: u64 = 0x1000;
 
 /// A pair lies at most this far past the slot that its hash picks. The table has as many spare slots at its end.
 pub const PAIR_PROBES: u32 = 32;
+/// 2^64 over the golden ratio. A hash is a key times this, shifted right. Stored profiles depend on both.
+pub const HASH_FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
+pub const HASH_SHIFT: u32 = 40;
+/// Less those spare slots, the table's size is two to one of these powers. Stored profiles depend on that too.
+pub const PAIR_BITS: core::ops::RangeInclusive<u32> = 10..=22;
 
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]

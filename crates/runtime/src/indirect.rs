@@ -7,14 +7,10 @@
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 
-use bolt_web_format::config::PAIR_PROBES;
+use bolt_web_format::config::{HASH_FACTOR, HASH_SHIFT, PAIR_PROBES};
 use bolt_web_format::file::Key;
 
 use crate::module::{self, config, header};
-
-/// 2^64 over the golden ratio. A key's slot is picked by bits 40 and up of its product with this.
-pub const HASH_FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
-pub const HASH_SHIFT: u32 = 40;
 
 pub extern "C" fn record(site: u32, target: usize) {
     module::counter(counter_for(site, target)).fetch_add(1, Relaxed);

@@ -7,15 +7,12 @@
 use std::mem::offset_of;
 
 use bolt_web_elf::abi;
-use bolt_web_format::config::PAIR_PROBES;
+use bolt_web_format::config::{PAIR_BITS, PAIR_PROBES};
 use bolt_web_format::file::{HEADER_SIZE, Header, Shape, Tally};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::recording::MERGED_ALIGNMENT;
 use crate::sum::first_part;
-
-/// The powers of two that a pair table's size starts from.
-const PAIR_BITS: std::ops::RangeInclusive<u32> = 10..=22;
 
 /// `file` reaches at least to the end of its function table.
 pub fn is_right(header: &Header, file: &[u8]) -> bool {

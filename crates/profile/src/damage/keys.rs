@@ -1,6 +1,6 @@
 //! A key can stand only in its site's own slot, or near the slot of the pair table that its hash picks.
 
-use bolt_web_format::config::PAIR_PROBES;
+use bolt_web_format::config::{HASH_FACTOR, HASH_SHIFT, PAIR_PROBES};
 use bolt_web_format::file::{Key, Shape};
 
 use crate::Error;
@@ -36,7 +36,7 @@ pub fn are_complete(image: &Image<'_>, counters: &[u64], keys: &[u64]) -> Result
 
 /// As the runtime hashes. Every run that adds to a file must agree on it.
 pub fn first_slot(word: u64, shape: Shape) -> u32 {
-    (word.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as u32 & shape.pairs.saturating_sub(PAIR_PROBES + 1)
+    (word.wrapping_mul(HASH_FACTOR) >> HASH_SHIFT) as u32 & shape.pairs.saturating_sub(PAIR_PROBES + 1)
 }
 
 /// `merge` leaves the sites' keys free, lists the pairs that have counts in order, and writes nothing after them.

@@ -13,7 +13,7 @@ use std::ops::Range;
 use bolt_web_elf::extend::Extension;
 use bolt_web_elf::{Address, Elf, Error, FileKind, RelocationMap};
 use bolt_web_format::Mode;
-use bolt_web_format::config::{self, Config, PAIR_PROBES, RemovableJump, Scheme};
+use bolt_web_format::config::{self, Config, PAIR_BITS, PAIR_PROBES, RemovableJump, Scheme};
 use bolt_web_format::file::{HEADER_SIZE, Header, Shape};
 use bolt_web_format::trace::MAX_FUNCTION_ID;
 use bolt_web_isa::{Counter, CounterScheme, RuntimeSymbol};
@@ -30,8 +30,8 @@ use crate::imports;
 pub const IMAGE_ALIGNMENT: u64 = 0x1000;
 pub const TABLES_ALIGNMENT: u64 = 8;
 
-const LEAST_PAIRS: u64 = 1 << 10;
-const MOST_PAIRS: u64 = 1 << 22;
+const LEAST_PAIRS: u64 = 1 << *PAIR_BITS.start();
+const MOST_PAIRS: u64 = 1 << *PAIR_BITS.end();
 
 /// What the probes need room for.
 #[derive(Clone, Copy, Debug)]

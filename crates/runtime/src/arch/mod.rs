@@ -10,7 +10,7 @@ mod generic;
 
 use core::mem::offset_of;
 
-use bolt_web_format::config::{Config, PAIR_PROBES};
+use bolt_web_format::config::{Config, HASH_FACTOR, HASH_SHIFT, PAIR_PROBES};
 pub use cpu::*;
 #[cfg(not(target_arch = "x86_64"))]
 pub use generic::*;
@@ -44,8 +44,8 @@ core::arch::global_asm!(
     #[cfg(target_arch = "x86_64")]
     thread_slot = const bolt_web_format::config::THREAD_SLOT,
     pair_probes = const PAIR_PROBES,
-    hash_factor = const indirect::HASH_FACTOR,
-    hash_shift = const indirect::HASH_SHIFT,
+    hash_factor = const HASH_FACTOR,
+    hash_shift = const HASH_SHIFT,
     #[cfg(target_arch = "x86_64")]
     options(att_syntax),
 );

@@ -7,10 +7,9 @@
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 
-use bolt_web_format::config::{THREAD_TABLE_SIZE, WIPED_SIZE};
+use bolt_web_format::config::{HASH_FACTOR, HASH_SHIFT, THREAD_TABLE_SIZE, WIPED_SIZE};
 
 use super::log::Chunk;
-use crate::indirect::{HASH_FACTOR, HASH_SHIFT};
 use crate::lock::lock;
 use crate::module::{self, config};
 use crate::{arch, sys};
