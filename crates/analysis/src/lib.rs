@@ -41,7 +41,7 @@ pub enum Error {
 }
 
 /// All the code of a file.
-pub struct Program {
+pub struct Analysis {
     /// By first address.
     pub units: Vec<Unit>,
     /// Those of all units, in address order.
@@ -62,30 +62,30 @@ pub struct Entry {
     pub address_taken: bool,
 }
 
-impl Program {
+impl Analysis {
     /// `progress` is told how many of how many steps are done.
-    pub fn analyse<I: Isa>(image: &Image<'_>, progress: &dyn Fn(u64, u64)) -> Result<Self, Error> {
+    pub fn of<I: Isa>(image: &Image<'_>, progress: &dyn Fn(u64, u64)) -> Result<Self, Error> {
         let Discovered { units, pointers, unknown_bytes } = discover::discover::<I>(image, progress)?;
-        let mut program =
+        let mut analysis =
             Self { units, unknown_bytes, entries: Vec::new(), by_address: FxHashMap::default(), pointers };
-        let entries = program.units.par_iter().enumerate().flat_map_iter(|(number, unit)| {
-            let program = &program;
+        let entries = analysis.units.par_iter().enumerate().flat_map_iter(|(number, unit)| {
+            let analysis = &analysis;
             unit.entries.iter().map(move |&block| {
                 let address = unit.block(block).address;
                 Entry {
                     address,
                     unit: number as u32,
                     block,
-                    address_taken: program.is_referred_to(address..address + 1),
+                    address_taken: analysis.is_referred_to(address..address + 1),
                 }
             })
         });
         let mut entries: Vec<Entry> = entries.collect();
         entries.sort_by_key(|entry| entry.address);
-        program.by_address = entries.iter().map(|entry| entry.address).zip(0..).collect();
-        program.entries = entries;
-        liveness::compute(&mut program, &I::ABI);
-        Ok(program)
+        analysis.by_address = entries.iter().map(|entry| entry.address).zip(0..).collect();
+        analysis.entries = entries;
+        liveness::compute(&mut analysis, &I::ABI);
+        Ok(analysis)
     }
 
     /// The index in [`Self::entries`] of the one at `address`.

@@ -11,7 +11,7 @@
 use bolt_web_isa::{Abi, Flow, Registers};
 use rayon::prelude::*;
 
-use crate::{Block, IndirectJump, Onward, Program, Stay, Unit};
+use crate::{Analysis, Block, IndirectJump, Onward, Stay, Unit};
 
 /// What the rest of the file needs of the flags and temporaries.
 #[derive(Default)]
@@ -39,14 +39,14 @@ pub(crate) fn solve_alone(unit: &mut Unit, abi: &Abi) {
 }
 
 /// Each unit has been solved alone.
-pub(crate) fn compute(program: &mut Program, abi: &Abi) {
+pub(crate) fn compute(analysis: &mut Analysis, abi: &Abi) {
     let mut needs = Needs {
-        at_entry: vec![Registers::NONE; program.entries.len()],
-        at_return: vec![Registers::NONE; program.units.len()],
+        at_entry: vec![Registers::NONE; analysis.entries.len()],
+        at_return: vec![Registers::NONE; analysis.units.len()],
         at_indirect_call: Registers::NONE,
     };
-    for entry in program.entries.iter().filter(|entry| entry.address_taken) {
-        let unit = &program.units[entry.unit as usize];
+    for entry in analysis.entries.iter().filter(|entry| entry.address_taken) {
+        let unit = &analysis.units[entry.unit as usize];
         // A number that happens to point into a function may well hit a branch.
         if unit.functions[unit.function_of(entry.address)].start == entry.address {
             let [body, transfer] = unit.effects[entry.block as usize];
@@ -54,14 +54,14 @@ pub(crate) fn compute(program: &mut Program, abi: &Abi) {
         }
     }
 
-    let mut units = std::mem::take(&mut program.units);
-    let callees: Vec<Vec<(u32, u32)>> = units.par_iter().map(|unit| callees(program, unit)).collect();
-    let mut stale = stop_at_fatal_calls(program, &mut units, &callees, abi);
+    let mut units = std::mem::take(&mut analysis.units);
+    let callees: Vec<Vec<(u32, u32)>> = units.par_iter().map(|unit| callees(analysis, unit)).collect();
+    let mut stale = stop_at_fatal_calls(analysis, &mut units, &callees, abi);
     if !needs.at_indirect_call.is_empty() {
         stale.fill(true);
     }
-    find_inputs(program, &mut units, &callees, stale, &mut needs, abi);
-    find_survivors(program, &mut units, &callees, &mut needs, abi);
+    find_inputs(analysis, &mut units, &callees, stale, &mut needs, abi);
+    find_survivors(analysis, &mut units, &callees, &mut needs, abi);
     units.par_iter_mut().enumerate().for_each(|(index, unit)| {
         let passes_on = unit.has_indirect_call && unit.written.has_any(abi.temporaries);
         if passes_on || unit.jumps.iter().any(|jump| !jump.1.is_closed()) {
@@ -72,23 +72,23 @@ pub(crate) fn compute(program: &mut Program, abi: &Abi) {
 
     // A caller that we cannot see may count on any temporary that the function saves or never touches, as the callers
     // of a TLS descriptor do.
-    for entry in program.entries.iter().filter(|entry| entry.address_taken) {
+    for entry in analysis.entries.iter().filter(|entry| entry.address_taken) {
         let unit = &mut units[entry.unit as usize];
         let calls = unit.has_indirect_call || unit.exits.iter().any(|exit| exit.is_call);
         let untouched = if calls { Registers::NONE } else { !unit.written };
         unit.pinned |= (unit.block(entry.block).live | untouched) & abi.temporaries;
     }
-    program.units = units;
+    analysis.units = units;
 }
 
 /// What follows a call that never returns is unrelated code, whose temporaries would pass for the function's inputs.
 /// Says of each unit whether that changes anything.
-fn stop_at_fatal_calls(program: &Program, units: &mut [Unit], callees: &[Vec<(u32, u32)>], abi: &Abi) -> Vec<bool> {
+fn stop_at_fatal_calls(analysis: &Analysis, units: &mut [Unit], callees: &[Vec<(u32, u32)>], abi: &Abi) -> Vec<bool> {
     let may_return = |unit: &Unit| {
         unit.stay.is_some() || unit.has_return || !unit.jumps.is_empty() || unit.tail_calls().next().is_some()
     };
     let may_return: Vec<bool> =
-        program.entries.par_iter().map(|entry| may_return(&units[entry.unit as usize])).collect();
+        analysis.entries.par_iter().map(|entry| may_return(&units[entry.unit as usize])).collect();
     let changed = units.par_iter_mut().zip(callees).map(|(unit, callees)| {
         let mut changed = false;
         for &(block, _) in callees.iter().filter(|&&(_, entry)| !may_return[entry as usize]) {
@@ -104,7 +104,7 @@ fn stop_at_fatal_calls(program: &Program, units: &mut [Unit], callees: &[Vec<(u3
 
 /// Fills in `needs.at_entry`: what each function, or one that it calls, is seen to read.
 fn find_inputs(
-    program: &Program,
+    analysis: &Analysis,
     units: &mut [Unit],
     callees: &[Vec<(u32, u32)>],
     mut stale: Vec<bool>,
@@ -117,7 +117,7 @@ fn find_inputs(
         solving.for_each(|(index, unit)| {
             solve(unit, &callees[index], needs.at_return[index], Registers::NONE, needs, abi)
         });
-        let grew = program.entries.par_iter().zip(&mut needs.at_entry).map(|(entry, needed)| {
+        let grew = analysis.entries.par_iter().zip(&mut needs.at_entry).map(|(entry, needed)| {
             let unit = &units[entry.unit as usize];
             let is_known = !matches!(unit.stay, Some(Stay::Undecodable(_) | Stay::LocalCall(_)));
             let live = if is_known { unit.block(entry.block).live & special } else { special };
@@ -132,7 +132,7 @@ fn find_inputs(
 }
 
 /// Fills in `needs.at_return`: what some caller of each function still needs after the call.
-fn find_survivors(program: &Program, units: &mut [Unit], callees: &[Vec<(u32, u32)>], needs: &mut Needs, abi: &Abi) {
+fn find_survivors(analysis: &Analysis, units: &mut [Unit], callees: &[Vec<(u32, u32)>], needs: &mut Needs, abi: &Abi) {
     let mut stale = vec![true; units.len()];
     while stale.contains(&true) {
         let solving = units.par_iter_mut().enumerate().filter(|(index, _)| stale[*index]);
@@ -153,19 +153,19 @@ fn find_survivors(program: &Program, units: &mut [Unit], callees: &[Vec<(u32, u3
         let mut everywhere = Registers::NONE;
         for found in demands {
             match found {
-                Demand::Return(entry, registers) => demand(program.entries[entry as usize].unit as usize, registers),
+                Demand::Return(entry, registers) => demand(analysis.entries[entry as usize].unit as usize, registers),
                 Demand::AnyReturn(registers) => everywhere |= registers,
             }
         }
-        for entry in program.entries.iter().filter(|entry| entry.address_taken && !everywhere.is_empty()) {
+        for entry in analysis.entries.iter().filter(|entry| entry.address_taken && !everywhere.is_empty()) {
             demand(entry.unit as usize, everywhere);
         }
     }
 }
 
 /// The entries that each block calls or jumps to, by block.
-fn callees(program: &Program, unit: &Unit) -> Vec<(u32, u32)> {
-    unit.exits.iter().filter_map(|exit| Some((exit.block, program.entry_index(exit.target)? as u32))).collect()
+fn callees(analysis: &Analysis, unit: &Unit) -> Vec<(u32, u32)> {
+    unit.exits.iter().filter_map(|exit| Some((exit.block, analysis.entry_index(exit.target)? as u32))).collect()
 }
 
 /// `unseen` holds the temporaries that the unknown target of an indirect branch may need.

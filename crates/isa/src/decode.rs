@@ -119,7 +119,7 @@ impl Traits {
     /// What assemblers and linkers fill gaps with.
     pub const PADDING: Self = Self(1 << 1);
     /// Indirect branches may land here when the CPU checks them: `endbr64`, `bti`, `paciasp`.
-    pub const LANDING_PAD: Self = Self(1 << 2);
+    pub const BRANCH_MARK: Self = Self(1 << 2);
     pub const LOAD_EXCLUSIVE: Self = Self(1 << 3);
     /// Ends an exclusive sequence.
     pub const STORE_EXCLUSIVE: Self = Self(1 << 4);

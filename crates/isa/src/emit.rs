@@ -33,9 +33,9 @@ pub trait Emit {
 
     fn invert(condition: Condition) -> Option<Condition>;
 
-    /// What to put in front of a probe or an entry jump in place of a `Traits::LANDING_PAD` instruction. It must have
+    /// What to put in front of a probe or an entry jump in place of a `Traits::BRANCH_MARK` instruction. It must have
     /// the same length and no other effect, as the instruction itself still runs afterwards.
-    fn landing_pad(original: Original) -> &'static [u8];
+    fn branch_mark(original: Original) -> &'static [u8];
 
     /// Moves an instruction so that it has exactly the effect it had, on addresses in the original file too. Gets
     /// those that are `POSITION_DEPENDENT`, and indirect calls and jumps that need no probe.
@@ -107,7 +107,7 @@ pub trait Emit {
     fn read_table(code: &mut Code, load: &TableLoad) -> Option<TableRead>;
 
     /// Stands in for the jump that follows [`Self::read_table`]. Where indirect branches are checked, the target starts
-    /// with a landing pad if, and only if, the original target did.
+    /// with a branch mark if, and only if, the original target did.
     fn jump_to_entry(code: &mut Code, original: Original, load: &TableLoad, read: TableRead);
 }
 

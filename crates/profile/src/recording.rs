@@ -17,12 +17,12 @@ use crate::damage::{self, Doubts, flow, id};
 pub(crate) const MERGED_ALIGNMENT: u32 = 8;
 
 /// A profile file whose header, description and function table have been checked.
-pub(crate) struct Image<'a> {
+pub(crate) struct Stored<'a> {
     pub header: Header,
     bytes: &'a [u8],
 }
 
-impl<'a> Image<'a> {
+impl<'a> Stored<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
         let header = Header::parse(bytes).map_err(|error| Error::in_header(error, bytes))?;
         if !id::is_right(&header, bytes) {
@@ -31,7 +31,7 @@ impl<'a> Image<'a> {
         Ok(Self { header, bytes })
     }
 
-    /// The image without what follows it, and that.
+    /// The profile without what follows it, and that.
     pub fn split(self) -> (Self, &'a [u8]) {
         (Self { bytes: self.part(0..self.header.file_size()), ..self }, self.beyond())
     }
@@ -104,24 +104,24 @@ pub(crate) struct Recording {
 
 impl Recording {
     /// `known` is a recording with the same ID, if there is one. Also gives what is amiss, short of an error.
-    pub fn read(image: &Image<'_>, known: Option<&Self>) -> Result<(Self, Doubts), Error> {
-        let Header { shape, tally, .. } = image.header;
-        let (mut counters, keys) = image.counters_and_keys();
-        let is_complete = damage::is_complete(image, &counters, &keys)?;
+    pub fn read(stored: &Stored<'_>, known: Option<&Self>) -> Result<(Self, Doubts), Error> {
+        let Header { shape, tally, .. } = stored.header;
+        let (mut counters, keys) = stored.counters_and_keys();
+        let is_complete = damage::is_complete(stored, &counters, &keys)?;
         let (site_keys, pair_keys) = keys.split_at(shape.sites as usize);
         let mut recording = Self {
             header: Header {
                 alignment: MERGED_ALIGNMENT,
                 shape: Shape { pairs: 0, ..shape },
                 tally: Tally { slabs: 1, chunks: 0, threads: 0, ..tally },
-                ..image.header
+                ..stored.header
             },
-            description: image.part(image.header.description()).to_vec(),
+            description: stored.part(stored.header.description()).to_vec(),
             groups: Arc::default(),
             edges: Vec::new(),
             unattributed: (0..shape.sites).map(|site| counters[shape.site_counter(site) as usize + 1]).collect(),
             pairs: BTreeMap::new(),
-            traced: traced_entries(image, &counters),
+            traced: traced_entries(stored, &counters),
         };
         for (site, key) in (0..).zip(site_keys) {
             let count = counters[shape.site_counter(site) as usize];
@@ -240,11 +240,11 @@ fn add_all(sums: &mut [u64], counts: impl IntoIterator<Item = u64>) {
 }
 
 /// A traced function's entries are those in the log and those that found no room there.
-fn traced_entries(image: &Image<'_>, counters: &[u64]) -> Vec<(u64, u64)> {
-    let header = &image.header;
+fn traced_entries(stored: &Stored<'_>, counters: &[u64]) -> Vec<(u64, u64)> {
+    let header = &stored.header;
     let missed = (0..header.shape.functions).map(|index| counters[header.shape.missed_counter(index) as usize]);
-    let mut traced: Vec<(u64, u64)> = image.words(header.functions()).zip(missed).collect();
-    for event in Chunk::all(image.part(header.log())).flat_map(|chunk| chunk.events()) {
+    let mut traced: Vec<(u64, u64)> = stored.words(header.functions()).zip(missed).collect();
+    for event in Chunk::all(stored.part(header.log())).flat_map(|chunk| chunk.events()) {
         if let (EventKind::Entry, Some((_, entries))) = (event.kind, traced.get_mut(event.id as usize - 1)) {
             *entries = entries.saturating_add(1);
         }

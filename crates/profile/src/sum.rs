@@ -14,7 +14,7 @@ use bolt_web_format::Mode;
 use bolt_web_format::file::{self, Header};
 
 use crate::damage::id;
-use crate::recording::{Image, Recording};
+use crate::recording::{Recording, Stored};
 use crate::{Doubts, Error, Profile};
 
 const SET_MAGIC: &[u8; 6] = b"BWPSET";
@@ -44,12 +44,12 @@ impl Sum {
     /// Adds a profile file, or changes nothing if it is refused.
     pub fn add(&mut self, file: &[u8]) -> Result<(), Error> {
         let mut added = Self { program: self.program, ..Self::default() };
-        for image in images(file)? {
-            if *added.program.get_or_insert(image.header.program) != image.header.program {
-                return Err(Error::OtherProgram { name: image.name() });
+        for stored in stored_profiles(file)? {
+            if *added.program.get_or_insert(stored.header.program) != stored.header.program {
+                return Err(Error::OtherProgram { name: stored.name() });
             }
-            let known = self.recordings.get(&image.header.id).or(added.recordings.get(&image.header.id));
-            let (recording, doubts) = Recording::read(&image, known)?;
+            let known = self.recordings.get(&stored.header.id).or(added.recordings.get(&stored.header.id));
+            let (recording, doubts) = Recording::read(&stored, known)?;
             added.doubts.add(doubts);
             added.insert(recording);
         }
@@ -146,13 +146,13 @@ pub(crate) fn first_part(file: &[u8]) -> &[u8] {
     if file.starts_with(SET_MAGIC) { file.get(SET_HEADER_SIZE..).unwrap_or_default() } else { file }
 }
 
-pub(crate) fn images(file: &[u8]) -> Result<Vec<Image<'_>>, Error> {
+pub(crate) fn stored_profiles(file: &[u8]) -> Result<Vec<Stored<'_>>, Error> {
     let truncated = |expected: u64| Error::Truncated { found: file.len() as u64, expected };
     if file.len() < file::MAGIC.len() && (file::MAGIC.starts_with(file) || SET_MAGIC.starts_with(file)) {
         return Err(truncated(file::HEADER_SIZE as u64));
     }
     let Some(rest) = file.strip_prefix(SET_MAGIC) else {
-        return Ok(vec![Image::parse(file)?]);
+        return Ok(vec![Stored::parse(file)?]);
     };
     let (&[low, high, ref parts @ ..], mut rest) =
         rest.split_first_chunk::<10>().ok_or(truncated(SET_HEADER_SIZE as u64))?;
@@ -160,23 +160,23 @@ pub(crate) fn images(file: &[u8]) -> Result<Vec<Image<'_>>, Error> {
         SET_VERSION => {}
         version => return Err(Error::Version(version)),
     }
-    let mut images = Vec::new();
+    let mut stored_profiles = Vec::new();
     for _ in 0..u64::from_le_bytes(*parts) {
         let before = (file.len() - rest.len()) as u64;
-        let image = Image::parse(rest).map_err(|error| match error {
+        let stored = Stored::parse(rest).map_err(|error| match error {
             Error::Truncated { expected, .. } => truncated(before + expected),
             _ if rest.len() < file::HEADER_SIZE => truncated(before + file::HEADER_SIZE as u64),
             other => other,
         })?;
-        if image.header.mode() == Mode::Trace {
+        if stored.header.mode() == Mode::Trace {
             return Err(Error::Damaged("it is a sum, and yet holds a trace"));
         }
-        let (part, after) = image.split();
-        images.push(part);
+        let (part, after) = stored.split();
+        stored_profiles.push(part);
         rest = after;
     }
-    if images.is_empty() || !rest.is_empty() {
+    if stored_profiles.is_empty() || !rest.is_empty() {
         return Err(Error::Damaged("it does not hold as many parts as it says"));
     }
-    Ok(images)
+    Ok(stored_profiles)
 }

@@ -1,6 +1,6 @@
 //! Tells other tools where the code went: symbols, and the map that debug information is translated through.
 
-use bolt_web_analysis::{Program, Unit};
+use bolt_web_analysis::{Analysis, Unit};
 use bolt_web_elf::extend::Extension;
 use bolt_web_elf::{Address, Elf};
 use bolt_web_isa::{Abi, Place, Registers};
@@ -22,7 +22,7 @@ fn symbol_place(unit: &Unit, copy: &UnitCopy, function: usize) -> Option<Place> 
 }
 
 /// Moves each function's symbols to its copy, and names its thunk `name.entry` and any other part `name.cold`.
-pub(crate) fn move_symbols(program: &Program, copies: &Copies, layout: &Layout, out: &mut Extension<'_>) {
+pub(crate) fn move_symbols(analysis: &Analysis, copies: &Copies, layout: &Layout, out: &mut Extension<'_>) {
     let elf = out.elf();
     let symbols = elf
         .dynamic_symbols
@@ -31,7 +31,7 @@ pub(crate) fn move_symbols(program: &Program, copies: &Copies, layout: &Layout, 
         .filter(|symbol| symbol.is_function() && symbol.is_defined());
     let names: FxHashMap<u64, &[u8]> = symbols.map(|symbol| (symbol.value, symbol.name)).collect();
     for (copy, placement) in copies.units.iter().zip(&layout.placements) {
-        let unit = &program.units[copy.unit];
+        let unit = &analysis.units[copy.unit];
         for (&function, &(start, size, _)) in copy.part_functions.iter().zip(&copy.code.parts) {
             let old = unit.functions[function].start;
             let Some(&name) = names.get(&old) else { continue };
@@ -53,10 +53,10 @@ pub(crate) fn move_symbols(program: &Program, copies: &Copies, layout: &Layout, 
 }
 
 /// Needs the copies' spans. `scratch` is given if there are probes, which take dead registers.
-pub(crate) fn address_map(program: &Program, copies: &Copies, layout: &Layout, scratch: Option<&Abi>) -> AddressMap {
+pub(crate) fn address_map(analysis: &Analysis, copies: &Copies, layout: &Layout, scratch: Option<&Abi>) -> AddressMap {
     let mut map = AddressMap::default();
     for (copy, placement) in copies.units.iter().zip(&layout.placements) {
-        let unit = &program.units[copy.unit];
+        let unit = &analysis.units[copy.unit];
         for (index, function) in unit.functions.iter().enumerate() {
             map.retired.push(Address(function.start)..Address(function.end));
             let new = symbol_place(unit, copy, index).filter(|_| !function.fragment);
@@ -95,9 +95,9 @@ fn clobbers(unit: &Unit, address: u64, size: u32, abi: &Abi) -> u32 {
 }
 
 /// A tracer reads a static probe's arguments from registers that no instruction may read again.
-pub(crate) fn spare_probe_arguments(program: &mut Program, elf: &Elf<'_>, abi: &Abi) {
+pub(crate) fn spare_probe_arguments(analysis: &mut Analysis, elf: &Elf<'_>, abi: &Abi) {
     let has_probe = has_static_probe(elf);
-    program.units.iter_mut().filter(|unit| has_probe(unit)).for_each(|unit| unit.pinned |= abi.usable);
+    analysis.units.iter_mut().filter(|unit| has_probe(unit)).for_each(|unit| unit.pinned |= abi.usable);
 }
 
 pub(crate) fn has_static_probe(elf: &Elf<'_>) -> impl Fn(&Unit) -> bool {

@@ -1,6 +1,6 @@
 //! Copies every unit that moves, on all threads. The result does not depend on how many there are.
 
-use bolt_web_analysis::{Image, IndirectJump, Program, Stay, Unit};
+use bolt_web_analysis::{Analysis, Image, IndirectJump, Stay, Unit};
 use bolt_web_format::Mode;
 use bolt_web_isa::{Assembled, Code, Distances, EntryFormat, Environment, Isa, Place, Section, Target, Traits};
 use rayon::prelude::*;
@@ -62,10 +62,10 @@ pub(crate) struct Copies {
     pub traced: Vec<u64>,
 }
 
-/// Marks in `program` the units that turn out not to be movable.
+/// Marks in `analysis` the units that turn out not to be movable.
 pub(crate) fn copy_all<I: Isa>(
     image: &Image<'_>,
-    program: &mut Program,
+    analysis: &mut Analysis,
     plan: &Plan<'_>,
     distances: Distances,
     progress: Progress<'_>,
@@ -73,25 +73,26 @@ pub(crate) fn copy_all<I: Isa>(
     let own_slots = if let Some(Mode::Edges | Mode::Calls) = plan.mode { own_slots(image) } else { Default::default() };
     // A unit that stays changes the calls to it and the room around it, so all is done again. That is rare.
     loop {
-        let mut entry_jumps = entries::plan::<I>(image, program, distances.to_old);
+        let mut entry_jumps = entries::plan::<I>(image, analysis, distances.to_old);
         let mut traced = Vec::new();
         if plan.mode == Some(Mode::Trace) {
-            traced = moved_functions(program);
+            traced = moved_functions(analysis);
         }
         if plan.lets_sleep {
-            entries::make_removable::<I>(image, program, &mut entry_jumps);
+            entries::make_removable::<I>(image, analysis, &mut entry_jumps);
         }
-        let may_leave = may_leave(program);
+        let may_leave = may_leave(analysis);
         let setting = Setting {
             image,
-            program,
+            analysis,
             mode: plan.mode,
             entry_jumps: &entry_jumps,
             may_leave: &may_leave,
             traced: &traced,
             own_slots: &own_slots,
         };
-        let moving: Vec<usize> = (0..program.units.len()).filter(|&unit| program.units[unit].stay.is_none()).collect();
+        let moving: Vec<usize> =
+            (0..analysis.units.len()).filter(|&unit| analysis.units[unit].stay.is_none()).collect();
         let (mut units, mut failures) = (Vec::with_capacity(moving.len()), Vec::new());
         for (number, batch) in moving.chunks(BATCH).enumerate() {
             progress(Stage::Copying, (number * BATCH) as u64, moving.len() as u64);
@@ -105,13 +106,13 @@ pub(crate) fn copy_all<I: Isa>(
                 .for_each(|result| result.map_or_else(|failure| failures.push(failure), |copy| units.push(copy)));
         }
         if failures.is_empty() {
-            let mut may_sleep = vec![false; program.units.len()];
+            let mut may_sleep = vec![false; analysis.units.len()];
             for jump in entry_jumps.iter().filter(|jump| jump.site.is_some()) {
-                may_sleep[program.entries[jump.entry].unit as usize] = true;
+                may_sleep[analysis.entries[jump.entry].unit as usize] = true;
             }
             return Copies { units, entry_jumps, may_sleep, traced };
         }
-        failures.into_iter().for_each(|(unit, reason)| program.units[unit].stay = Some(reason));
+        failures.into_iter().for_each(|(unit, reason)| analysis.units[unit].stay = Some(reason));
     }
 }
 
@@ -122,7 +123,7 @@ fn copy_one<I: Isa>(
     index: usize,
     buffer: &mut Code,
 ) -> Result<UnitCopy, Stay> {
-    let unit = &setting.program.units[index];
+    let unit = &setting.analysis.units[index];
     let arrangement = (plan.arrange)(index, unit);
     buffer.clear();
     let contents = copy_unit::<I>(setting, unit, &arrangement, buffer)?;
@@ -182,28 +183,28 @@ fn lay_out_tables(tables: &[NewTable]) -> (Vec<u32>, u32) {
     (offsets.collect(), size)
 }
 
-fn moved_functions(program: &Program) -> Vec<u64> {
-    let functions = program.units.iter().filter(|unit| unit.stay.is_none()).flat_map(|unit| &unit.functions);
+fn moved_functions(analysis: &Analysis) -> Vec<u64> {
+    let functions = analysis.units.iter().filter(|unit| unit.stay.is_none()).flat_map(|unit| &unit.functions);
     let mut starts: Vec<u64> = functions.filter(|function| !function.fragment).map(|function| function.start).collect();
     starts.sort_unstable();
     starts
 }
 
 /// For each unit, whether it may end by jumping to code that is not a copy.
-fn may_leave(program: &Program) -> Vec<bool> {
-    let mut jumpers: Vec<Vec<u32>> = vec![Vec::new(); program.units.len()];
+fn may_leave(analysis: &Analysis) -> Vec<bool> {
+    let mut jumpers: Vec<Vec<u32>> = vec![Vec::new(); analysis.units.len()];
     let mut pending = Vec::new();
-    for (unit, index) in program.units.iter().zip(0..) {
+    for (unit, index) in analysis.units.iter().zip(0..) {
         // A retpoline jumps by returning.
         let mut leaves = unit.stay.is_some()
             || unit.traits.has(Traits::SPECULATION_TRAP) && unit.functions.len() > 1
             || unit.jumps.iter().any(|jump| !matches!(jump.1, IndirectJump::Table(_)));
         for target in unit.tail_calls() {
-            program.entry_at(target).map_or_else(|| leaves = true, |entry| jumpers[entry.unit as usize].push(index));
+            analysis.entry_at(target).map_or_else(|| leaves = true, |entry| jumpers[entry.unit as usize].push(index));
         }
         pending.extend(leaves.then_some(index));
     }
-    let mut leaves = vec![false; program.units.len()];
+    let mut leaves = vec![false; analysis.units.len()];
     while let Some(unit) = pending.pop() {
         if !std::mem::replace(&mut leaves[unit as usize], true) {
             pending.append(&mut jumpers[unit as usize]);

@@ -1,7 +1,7 @@
 //! The counting and tracing passes: every function is copied as it is, with probes, and the runtime is added.
 
 use bolt_web_analysis::unwind::Frames;
-use bolt_web_analysis::{Image, Program};
+use bolt_web_analysis::{Analysis, Image};
 use bolt_web_elf::extend::{Extension, NewSection};
 use bolt_web_elf::{Address, Elf};
 use bolt_web_format::Mode;
@@ -37,7 +37,7 @@ pub struct Instrumented {
     pub outcome: Outcome,
     pub fini_hook: &'static str,
     pub counters: CounterScheme,
-    /// As in [`Program`].
+    /// As in [`Analysis`].
     pub unknown_bytes: u64,
     /// The addresses of the traced functions, in the order of their ids.
     pub traced: Vec<u64>,
@@ -62,20 +62,20 @@ struct Instrument<'a> {
 impl Job for Instrument<'_> {
     type Output = Instrumented;
 
-    fn run<I: Isa>(self, image: &Image<'_>, mut program: Program) -> Result<Instrumented, Error> {
+    fn run<I: Isa>(self, image: &Image<'_>, mut analysis: Analysis) -> Result<Instrumented, Error> {
         let (elf, options) = (image.elf, self.options);
         let mut hooks = Hooks::plan(elf, image.relocations)?;
         if !self.adds_tags {
             hooks.forgo_new_tags();
         }
-        let hazards = Hazards::find(elf, &program);
+        let hazards = Hazards::find(elf, &analysis);
         let scheme = if options.atomic || !self.adds_tags {
             CounterScheme::Atomic
         } else {
             choose_scheme(elf, &hooks, options.mode, hazards)
         };
-        select(&mut program, options.select)?;
-        annotate::spare_probe_arguments(&mut program, elf, &I::ABI);
+        select(&mut analysis, options.select)?;
+        annotate::spare_probe_arguments(&mut analysis, elf, &I::ABI);
 
         let arrange = &|_, unit: &_| Arrangement::original(unit);
         let plan = Plan {
@@ -87,17 +87,17 @@ impl Job for Instrument<'_> {
         };
         let start = Extension::new(elf)?.free_address().0;
         let Extended { out, witness, mut warnings, traced } =
-            with_distances(image, start, expected_size(&program), |distances| {
-                self.extend::<I>(image, &mut program, &plan, &hooks, distances)
+            with_distances(image, start, expected_size(&analysis), |distances| {
+                self.extend::<I>(image, &mut analysis, &plan, &hooks, distances)
             })?;
         warnings.extend(hooks.fini_warning().map(str::to_owned));
-        let functions = list_functions(&program);
-        program.units.into_par_iter().with_min_len(1024).for_each(drop);
+        let functions = list_functions(&analysis);
+        analysis.units.into_par_iter().with_min_len(1024).for_each(drop);
         Ok(Instrumented {
             outcome: finish(out, witness, functions, warnings, self.progress)?,
             fini_hook: hooks.fini_name(),
             counters: scheme,
-            unknown_bytes: program.unknown_bytes,
+            unknown_bytes: analysis.unknown_bytes,
             traced,
         })
     }
@@ -110,20 +110,20 @@ pub fn survey(elf: &Elf<'_>, progress: Progress<'_>) -> Result<Vec<FunctionOutco
     impl Job for Survey {
         type Output = Vec<FunctionOutcome>;
 
-        fn run<I: Isa>(self, image: &Image<'_>, mut program: Program) -> Result<Self::Output, Error> {
+        fn run<I: Isa>(self, image: &Image<'_>, mut analysis: Analysis) -> Result<Self::Output, Error> {
             let start = Extension::new(image.elf)?.free_address().0;
-            with_distances(image, start, expected_size(&program), |distances| {
-                Ok(entries::plan::<I>(image, &mut program, distances.to_old))
+            with_distances(image, start, expected_size(&analysis), |distances| {
+                Ok(entries::plan::<I>(image, &mut analysis, distances.to_old))
             })?;
-            Ok(list_functions(&program))
+            Ok(list_functions(&analysis))
         }
     }
 
     with_analysis(elf, progress, Survey)
 }
 
-fn expected_size(program: &Program) -> u64 {
-    let moving = program.units.iter().filter(|unit| unit.stay.is_none()).flat_map(|unit| &unit.functions);
+fn expected_size(analysis: &Analysis) -> u64 {
+    let moving = analysis.units.iter().filter(|unit| unit.stay.is_none()).flat_map(|unit| &unit.functions);
     GROWTH * moving.map(|function| function.end - function.start).sum::<u64>() + (64 << 10)
 }
 
@@ -139,13 +139,13 @@ impl Instrument<'_> {
     fn extend<'a, I: Isa>(
         &self,
         image: &Image<'a>,
-        program: &mut Program,
+        analysis: &mut Analysis,
         plan: &Plan<'_>,
         hooks: &Hooks,
         distances: Distances,
     ) -> Result<Extended<'a>, Error> {
         let mut out = Extension::new(image.elf)?;
-        let mut copies = copy_all::<I>(image, program, plan, distances, self.progress);
+        let mut copies = copy_all::<I>(image, analysis, plan, distances, self.progress);
         (self.progress)(Stage::Linking, 0, 1);
         // The copies that run whether or not they are traced share as few pages as they can.
         let mut order = Vec::from_iter(0..copies.units.len());
@@ -156,7 +156,7 @@ impl Instrument<'_> {
             mode: self.options.mode,
             edges: layout.counters,
             sites: layout.sites,
-            functions: program.entries.len() as u32,
+            functions: analysis.entries.len() as u32,
             traced: copies.traced.len() as u32,
         };
         let mut runtime = Runtime::new(image.elf, needs)?;
@@ -165,7 +165,7 @@ impl Instrument<'_> {
             Address((runtime.image_address.0 + runtime.image_size()).next_multiple_of(out.page_size()));
         let tables_address = (runtime.data_address.0 + runtime.data_size()).next_multiple_of(out.page_size());
 
-        let linker = Linker { image, program, environment: plan.environment, layout: &layout, tables_address };
+        let linker = Linker { image, analysis, environment: plan.environment, layout: &layout, tables_address };
         let mut witness = linker.take_witness(&mut copies);
         witness.fini_slot = hooks.fini_slot().map(|slot| slot.0);
         witness.runtime = layout.code_end..runtime.image_address.0 + runtime.image_size();
@@ -180,7 +180,7 @@ impl Instrument<'_> {
 
         if self.options.mode == Mode::Trace {
             witness.retargeted =
-                retarget::<I>(image, program, (&copies, &layout), plan.environment, Callers::Sleeping, &mut out)?;
+                retarget::<I>(image, analysis, (&copies, &layout), plan.environment, Callers::Sleeping, &mut out)?;
         }
 
         let (name, (frames_address, frames)) = (self.options.name, runtime.eh_frame());
@@ -189,7 +189,7 @@ impl Instrument<'_> {
         let (unwind, tables) = rayon::join(
             || linker.unwind_sections::<I>(&copies, tables_address + layout.tables_size, runtime_frames),
             || {
-                annotate::move_symbols(program, &copies, &layout, &mut out);
+                annotate::move_symbols(analysis, &copies, &layout, &mut out);
                 let contents = Contents {
                     name,
                     traced: &copies.traced,
@@ -197,7 +197,7 @@ impl Instrument<'_> {
                 };
                 runtime.tables(
                     &contents,
-                    |bytes| describe_all(program, &copies, bytes),
+                    |bytes| describe_all(analysis, &copies, bytes),
                     lock_prefixes(&copies, &layout),
                 )
             },
@@ -212,7 +212,7 @@ impl Instrument<'_> {
         };
         let profile = NewSection { name: ".bolt.profile", address: profile_address, chunks: vec![tables.bytes] };
 
-        let map = plan.keeps_spans.then(|| annotate::address_map(program, &copies, &layout, Some(&I::ABI)));
+        let map = plan.keeps_spans.then(|| annotate::address_map(analysis, &copies, &layout, Some(&I::ABI)));
         out.add_code(vec![layout.text::<I>(copies.units), runtime_image], false)?;
         out.add_zeroes(".bolt.bss", runtime.data_address, runtime.data_size())?;
         out.add_read_only(
@@ -231,10 +231,10 @@ impl Instrument<'_> {
     }
 }
 
-fn describe_all(program: &Program, copies: &Copies, out: &mut Vec<u8>) {
+fn describe_all(analysis: &Analysis, copies: &Copies, out: &mut Vec<u8>) {
     out.reserve(copies.units.iter().map(|copy| copy.description.len() + copy.code.lock_prefixes.len()).sum());
     let mut copies = copies.units.iter().peekable();
-    for (index, unit) in program.units.iter().enumerate() {
+    for (index, unit) in analysis.units.iter().enumerate() {
         match copies.next_if(|copy| copy.unit == index) {
             Some(copy) => out.extend(&copy.description),
             None => describe(unit, None).encode(out),

@@ -6,7 +6,7 @@
 //!     read-only  | jump tables | exception tables | .eh_frame | .eh_frame_hdr | the pass's tables |
 //! ```
 
-use bolt_web_analysis::{Image, Program};
+use bolt_web_analysis::{Analysis, Image};
 use bolt_web_elf::Address;
 use bolt_web_elf::extend::{Extension, NewSection};
 use bolt_web_isa::{Counter, Distances, EntryFormat, Environment, Isa, Place, Section, Target};
@@ -106,7 +106,7 @@ impl Layout {
 /// The copies, with all that says where they go.
 pub(crate) struct Linker<'a> {
     pub image: &'a Image<'a>,
-    pub program: &'a Program,
+    pub analysis: &'a Analysis,
     pub environment: Environment,
     pub layout: &'a Layout,
     pub tables_address: u64,
@@ -121,12 +121,12 @@ impl<'a> Linker<'a> {
         out: &mut Extension<'_>,
         runtime: impl Fn(Target) -> u64 + Sync,
     ) -> Result<NewSection, Error> {
-        let (program, placements) = (self.program, &self.layout.placements);
-        let mut entries = vec![(0, 0); program.entries.len()];
+        let (analysis, placements) = (self.analysis, &self.layout.placements);
+        let mut entries = vec![(0, 0); analysis.entries.len()];
         for (copy, placement) in copies.units.iter().zip(placements) {
-            let unit = &program.units[copy.unit];
+            let unit = &analysis.units[copy.unit];
             for (&block, &(call, thunk)) in unit.entries.iter().zip(&copy.entries) {
-                if let Some(entry) = program.entry_index(unit.block(block).address) {
+                if let Some(entry) = analysis.entry_index(unit.block(block).address) {
                     entries[entry] = (placement.address(call), placement.address(thunk));
                 }
             }
@@ -136,7 +136,7 @@ impl<'a> Linker<'a> {
             let offsets = std::mem::take(&mut copy.table_offsets);
             let value = |target| match target {
                 Target::Old(address) => address,
-                Target::Copy(address) => program.entry_index(address).map_or(address, |entry| entries[entry].0),
+                Target::Copy(address) => analysis.entry_index(address).map_or(address, |entry| entries[entry].0),
                 Target::Table(table) => self.table_address(placement, &offsets, table),
                 Target::Counter(counter) => runtime(Target::Counter(placement.counter(counter))),
                 Target::SlabOffset(counter) => runtime(Target::SlabOffset(placement.counter(counter))),
@@ -151,7 +151,7 @@ impl<'a> Linker<'a> {
         let mut tables: Vec<Vec<u8>> = linked.collect::<Option<_>>().ok_or(Error::OutOfReach)?;
 
         for jump in &mut copies.entry_jumps {
-            let unit = &program.units[program.entries[jump.entry].unit as usize];
+            let unit = &analysis.units[analysis.entries[jump.entry].unit as usize];
             let mut outcome = Ok(());
             let patch =
                 |address, bytes: &[u8]| outcome = outcome.clone().and_then(|()| out.patch(Address(address), bytes));
@@ -175,7 +175,8 @@ impl<'a> Linker<'a> {
         address: u64,
         more: Vec<Description<'a>>,
     ) -> Result<Vec<NewSection>, Error> {
-        let mut sections = UnwindSections::new(address, old_frames::<I>(self.image, self.program, &copies.entry_jumps));
+        let mut sections =
+            UnwindSections::new(address, old_frames::<I>(self.image, self.analysis, &copies.entry_jumps));
         sections.descriptions.extend(more);
         for (copy, placement) in copies.units.iter().zip(&self.layout.placements) {
             for frame in &copy.frames {

@@ -1,6 +1,6 @@
 //! What every pass gives back.
 
-use bolt_web_analysis::{Program, Stay};
+use bolt_web_analysis::{Analysis, Stay};
 use bolt_web_elf::Elf;
 use bolt_web_elf::extend::Extension;
 use bolt_web_profile::{Symbols, demangle};
@@ -40,8 +40,8 @@ pub struct FunctionOutcome {
     pub stay: Option<Stay>,
 }
 
-pub(crate) fn list_functions(program: &Program) -> Vec<FunctionOutcome> {
-    let functions = program.units.iter().flat_map(|unit| {
+pub(crate) fn list_functions(analysis: &Analysis) -> Vec<FunctionOutcome> {
+    let functions = analysis.units.iter().flat_map(|unit| {
         (unit.functions.iter()).map(|it| FunctionOutcome {
             address: it.start,
             size: it.end - it.start,

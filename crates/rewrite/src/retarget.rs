@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use bolt_web_analysis::{Block, Image, Onward, Program, Stay, Unit};
+use bolt_web_analysis::{Analysis, Block, Image, Onward, Stay, Unit};
 use bolt_web_elf::Address;
 use bolt_web_elf::extend::Extension;
 use bolt_web_isa::{BranchKind, Code, Distances, Environment, Flow, Free, Isa, Original, Section, Target};
@@ -26,7 +26,7 @@ pub(crate) enum Callers {
 /// Returns the addresses of the instructions that it changed, in order.
 pub(crate) fn retarget<I: Isa>(
     image: &Image<'_>,
-    program: &Program,
+    analysis: &Analysis,
     (copies, layout): (&Copies, &Layout),
     environment: Environment,
     callers: Callers,
@@ -34,7 +34,7 @@ pub(crate) fn retarget<I: Isa>(
 ) -> Result<Vec<u64>, Error> {
     let (mut moved, sleeps) = (FxHashMap::default(), &copies.may_sleep);
     for (copy, placement) in copies.units.iter().zip(&layout.placements).filter(|(copy, _)| !sleeps[copy.unit]) {
-        let unit = &program.units[copy.unit];
+        let unit = &analysis.units[copy.unit];
         let entries = unit.entries.iter().zip(&copy.entries);
         moved.extend(entries.map(|(&block, entry)| (unit.block(block).address, placement.address(entry.0))));
     }
@@ -44,8 +44,8 @@ pub(crate) fn retarget<I: Isa>(
     let is_free = |range: Range<u64>| {
         let before = taken[..taken.partition_point(|other| other.start < range.end)].last();
         before.is_none_or(|other| other.end <= range.start)
-            && !program.is_referred_to(range.start + 1..range.end)
-            && program.first_data_in(range).is_none()
+            && !analysis.is_referred_to(range.start + 1..range.end)
+            && analysis.first_data_in(range).is_none()
     };
 
     let patches_of = |code: &mut Code, unit: &Unit| -> Vec<(u64, Vec<u8>)> {
@@ -57,7 +57,7 @@ pub(crate) fn retarget<I: Isa>(
         });
         patches.collect()
     };
-    let units = program.units.par_iter().zip(sleeps).with_min_len(32);
+    let units = analysis.units.par_iter().zip(sleeps).with_min_len(32);
     let staying = units
         .filter(|(unit, sleeps)| if callers == Callers::Sleeping { **sleeps } else { is_understood(unit) })
         .map(|(unit, _)| unit);

@@ -1,6 +1,6 @@
 //! The user's choice of functions.
 
-use bolt_web_analysis::{Program, Stay};
+use bolt_web_analysis::{Analysis, Stay};
 
 use crate::Error;
 
@@ -15,9 +15,9 @@ pub enum Selection {
     Refused,
 }
 
-pub(crate) fn select(program: &mut Program, selector: Selector<'_>) -> Result<(), Error> {
-    let mut is_any_asked = program.units.is_empty();
-    for unit in &mut program.units {
+pub(crate) fn select(analysis: &mut Analysis, selector: Selector<'_>) -> Result<(), Error> {
+    let mut is_any_asked = analysis.units.is_empty();
+    for unit in &mut analysis.units {
         let selections = unit.functions.iter().map(|function| selector(function.start, function.end - function.start));
         let selection = selections.max().unwrap_or(Selection::Unasked);
         is_any_asked |= selection != Selection::Unasked;

@@ -1,6 +1,6 @@
 //! The file to be rewritten, once it is known to be one that can be.
 
-use bolt_web_analysis::{Image, Program};
+use bolt_web_analysis::{Analysis, Image};
 use bolt_web_elf::extend::rewritten;
 use bolt_web_elf::{Elf, FileKind, RelocationMap, abi};
 use bolt_web_isa::{CounterScheme, Environment, Isa, Task, with_isa};
@@ -25,7 +25,7 @@ pub type Progress<'a> = &'a dyn Fn(Stage, u64, u64);
 pub(crate) trait Job {
     type Output;
 
-    fn run<I: Isa>(self, image: &Image<'_>, program: Program) -> Result<Self::Output, Error>;
+    fn run<I: Isa>(self, image: &Image<'_>, analysis: Analysis) -> Result<Self::Output, Error>;
 }
 
 /// Checks and analyses `elf`, and then runs `job` on it.
@@ -37,7 +37,7 @@ pub(crate) fn with_analysis<J: Job>(elf: &Elf<'_>, progress: Progress<'_>, job: 
 
         fn run<I: Isa>(self) -> Self::Output {
             let Self(image, progress, job) = self;
-            job.run::<I>(image, Program::analyse::<I>(image, &|done, total| progress(Stage::Analysing, done, total))?)
+            job.run::<I>(image, Analysis::of::<I>(image, &|done, total| progress(Stage::Analysing, done, total))?)
         }
     }
 
@@ -75,12 +75,12 @@ pub fn refuse_unfit(elf: &Elf<'_>) -> Result<(), Error> {
 pub(crate) fn environment(image: &Image<'_>, counters: CounterScheme) -> Environment {
     let notes = image.elf.notes();
     let mut lists = notes.iter().filter(|note| note.name == b"GNU" && note.kind == abi::NT_GNU_PROPERTY_TYPE_0);
-    let guarded = lists.any(|note| asks_for_landing_pads(note.contents));
+    let guarded = lists.any(|note| asks_for_branch_marks(note.contents));
     Environment { counters, guarded, fixed_address: image.fixed_address }
 }
 
 /// Each property is a type, a size, and that many bytes, padded to a multiple of 8.
-fn asks_for_landing_pads(mut properties: &[u8]) -> bool {
+fn asks_for_branch_marks(mut properties: &[u8]) -> bool {
     // The first bit of the x86 and of the AArch64 feature property asks for checked indirect branches.
     const FEATURE_PROPERTIES: [u32; 2] = [0xc000_0002, 0xc000_0000];
     while let Some(words) = properties.as_chunks().0.first_chunk() {
@@ -98,7 +98,7 @@ mod tests {
     #[test]
     fn the_feature_property_is_found_after_an_empty_one() {
         let asks =
-            |words: &[u32]| super::asks_for_landing_pads(&Vec::from_iter(words.iter().flat_map(|it| it.to_le_bytes())));
+            |words: &[u32]| super::asks_for_branch_marks(&Vec::from_iter(words.iter().flat_map(|it| it.to_le_bytes())));
         assert!(asks(&[2, 0, 0xc000_0002, 4, 3, 0]));
         assert!(!asks(&[2, 0, 0xc000_0002, 4, 2, 0]));
         assert!(!asks(&[1, 16, 0xc000_0002, 4, 3, 0]));

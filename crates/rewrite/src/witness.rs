@@ -74,7 +74,7 @@ impl Linker<'_> {
         let mut witness = Witness::with_capacity(copies.units.len(), span_bytes);
         let (mut entries, mut parts, mut dispatches) = (Vec::new(), Vec::new(), Vec::new());
         for (copy, placement) in copies.units.iter_mut().zip(&self.layout.placements) {
-            let unit = &self.program.units[copy.unit];
+            let unit = &self.analysis.units[copy.unit];
             entries.extend(unit.entries.iter().zip(&copy.entries).map(|(&block, &(call, _))| Entry {
                 original: unit.block(block).address,
                 copy: placement.address(call),

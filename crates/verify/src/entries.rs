@@ -1,6 +1,6 @@
 //! Follows the jumps that were written over the original code.
 //!
-//! From an entry, control may pass a landing pad, a short jump to a slot nearby, and the saving of a register, before a
+//! From an entry, control may pass a branch mark, a short jump to a slot nearby, and the saving of a register, before a
 //! long jump takes it out of the original's addresses. Each such instruction is a *hop*. Before the
 //! first may come some of the function's own instructions, which the copy then takes back and runs again.
 
@@ -77,8 +77,8 @@ impl Entries {
 
 /// Gives the first address in new code that `entry` leads to, and how far the stack has grown by then.
 pub fn leave<C: Cpu>(files: &Files<'_>, entry: u64, mut visit: impl FnMut(Hop)) -> Result<(u64, i16), Fault> {
-    if C::landing_pad(files.old.code(entry)) & !C::landing_pad(files.new.code(entry)) != 0 {
-        return Err(Problem::LandingPad.at(entry, entry));
+    if C::branch_mark(files.old.code(entry)) & !C::branch_mark(files.new.code(entry)) != 0 {
+        return Err(Problem::BranchMark.at(entry, entry));
     }
     let (first, pushed) = skip_repeated::<C>(files, entry);
     let (mut address, mut depth) = (first, 0_i16);

@@ -29,8 +29,8 @@ pub enum Problem {
     Table,
     #[error("the old entry does not lead to its copy")]
     Entry,
-    #[error("a landing pad for indirect branches is lost")]
-    LandingPad,
+    #[error("a branch mark for indirect branches is lost")]
+    BranchMark,
     #[error("code that may still run was overwritten")]
     Overwritten,
     #[error("original bytes were changed")]

@@ -24,7 +24,7 @@ macro_rules! builds {
 
 builds! {
     stripped: X86_64, "g++ -O2 -s";
-    fixed_address_with_landing_pads: X86_64, "g++ -O2 -fno-pie -no-pie -fcf-protection -Wl,-z,ibtplt";
+    fixed_address_with_branch_marks: X86_64, "g++ -O2 -fno-pie -no-pie -fcf-protection -Wl,-z,ibtplt";
     clang_and_lld: X86_64, "clang++-19 -O2 -fuse-ld=lld -Wl,-z,now";
     lazy_stubs_that_pass_their_index: X86_64, "g++ -O2 -fuse-ld=mold -Wl,-z,lazy";
     aarch64_guarded: AArch64, "aarch64-linux-gnu-g++ -O2 -s -mbranch-protection=standard";

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Write;
 
-use bolt_web_analysis::{Image, IndirectJump, Program};
+use bolt_web_analysis::{Analysis, Image, IndirectJump};
 use bolt_web_elf::{Elf, RelocationMap};
 use bolt_web_isa::{Isa, Task, with_isa};
 use bolt_web_tests::{Cpu, Sandbox, calls, hex, sandbox};
@@ -205,7 +205,7 @@ fn no_probe_comes_between_an_exclusive_load_and_its_store() {
 }
 
 #[test]
-fn landing_pads_are_kept_and_far_branches_need_none() {
+fn branch_marks_are_kept_and_far_branches_need_none() {
     let sandbox = sandbox!();
     let build = |flags: &str| {
         let gcc = Cpu::AArch64.tool("gcc");
@@ -296,7 +296,7 @@ impl Task for Jumps<'_> {
 
     fn run<I: Isa>(self) -> Self::Output {
         let relocations = RelocationMap::read(self.0);
-        let units = Program::analyse::<I>(&Image::new(self.0, &relocations).unwrap(), &|_, _| ()).unwrap().units;
+        let units = Analysis::of::<I>(&Image::new(self.0, &relocations).unwrap(), &|_, _| ()).unwrap().units;
         let tables = units.iter().flat_map(|unit| &unit.jumps).filter(|jump| matches!(jump.1, IndirectJump::Table(_)));
         (tables.count(), units.iter().filter(|unit| !unit.lookup_targets.is_empty()).count())
     }

@@ -21,7 +21,7 @@ pub(super) const TBZ_SIGN: u32 = 0xb6f8_0000;
 
 /// A call whose long form goes through the link register alone.
 pub(super) const CALL: BranchKind = BranchKind::Call(Some(LINK));
-/// A call whose long form needs no landing pad, at the price of a scratch register.
+/// A call whose long form needs no branch mark, at the price of a scratch register.
 pub(super) const GUARDED_CALL: BranchKind = BranchKind::Call(None);
 
 /// A form that ends in a branch with an offset of `count` bits.

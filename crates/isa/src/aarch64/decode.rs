@@ -137,12 +137,12 @@ fn hint(number: u32) -> Option<Instruction> {
     Some(match number {
         0 => PLAIN.marked(Traits::PADDING),
         // `paciasp`, `pacibsp`
-        25 | 27 => PLAIN.updating(LINK.into()).marked(Traits::LANDING_PAD),
+        25 | 27 => PLAIN.updating(LINK.into()).marked(Traits::BRANCH_MARK),
         // `xpaclri`, and the other ways to sign or authenticate the link register.
         7 | 24..=31 => PLAIN.updating(LINK.into()),
         8 | 10 | 12 | 14 => PLAIN.updating(X17.into()).reading(X16.into()),
         // `bti`
-        34 | 36 | 38 => PLAIN.marked(Traits::LANDING_PAD),
+        34 | 36 | 38 => PLAIN.marked(Traits::BRANCH_MARK),
         // `pacm` makes the next instruction sign its own address.
         39 => return None,
         // `chkfeat`

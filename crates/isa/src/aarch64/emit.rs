@@ -77,7 +77,7 @@ impl Encode for AArch64 {
         branch::invert(condition)
     }
 
-    fn landing_pad(original: Original) -> &'static [u8] {
+    fn branch_mark(original: Original) -> &'static [u8] {
         match word_of(original).0 {
             BTI_J => const { &BTI_J.to_le_bytes() },
             BTI_JC => const { &BTI_JC.to_le_bytes() },

@@ -230,7 +230,7 @@ fn moved_instructions_keep_their_values() {
 }
 
 #[test]
-fn guarded_far_branches_need_no_landing_pad() {
+fn guarded_far_branches_need_no_branch_mark() {
     let far = Target::Old(OLD + 8);
     let call = |guarded| with_original(guarded, "bl #8", |code, it| AArch64::call(code, it, far, dead(1 << 9)));
     assert_eq!(call(false), "adrp x30, 0x100000; add x30, x30, #0x8; blr x30");
@@ -238,8 +238,8 @@ fn guarded_far_branches_need_no_landing_pad() {
     let jump = emitted::<AArch64>(true, |code| code.branch(BranchKind::Jump, far, Some(X16)));
     assert_eq!(jump, "adrp x16, 0x100000; add x16, x16, #0x8; ret x16");
     for (source, pad) in [("paciasp", "bti c"), ("pacibsp", "bti c"), ("bti j", "bti j"), ("bti jc", "bti jc")] {
-        assert!(AArch64::decode(&asm(source), 0).unwrap().traits.has(Traits::LANDING_PAD));
-        assert_eq!(AArch64::landing_pad(Original { address: 0, bytes: &asm(source) }), asm(pad));
+        assert!(AArch64::decode(&asm(source), 0).unwrap().traits.has(Traits::BRANCH_MARK));
+        assert_eq!(AArch64::branch_mark(Original { address: 0, bytes: &asm(source) }), asm(pad));
     }
 }
 

@@ -33,8 +33,8 @@ impl<I: LoadStore> Emit for I {
         Some(<I as Encode>::invert(condition))
     }
 
-    fn landing_pad(original: Original) -> &'static [u8] {
-        <I as Encode>::landing_pad(original)
+    fn branch_mark(original: Original) -> &'static [u8] {
+        <I as Encode>::branch_mark(original)
     }
 
     fn relocate(code: &mut Code, original: Original) {

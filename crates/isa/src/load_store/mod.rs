@@ -26,7 +26,7 @@ pub trait Encode {
     fn write_nops(out: &mut [u8]);
     fn condition(branch: Original) -> Condition;
     fn invert(condition: Condition) -> Condition;
-    fn landing_pad(original: Original) -> &'static [u8];
+    fn branch_mark(original: Original) -> &'static [u8];
     fn relocate(code: &mut Code, original: Original);
     fn call(code: &mut Code, original: Original, target: Target, free: Free);
 
@@ -75,7 +75,7 @@ pub trait LoadStore: Decode + Encode {
     fn jump_if_different(code: &mut Code, scratch: Register, other: Register, label: Label);
     /// Jumps unless `value` is below `limit`, both unsigned.
     fn jump_unless_below(code: &mut Code, value: Register, limit: u32, scratch: Register, label: Label);
-    /// Jumps to the address in `register`. Any landing pad that would have done for `original` does for this.
+    /// Jumps to the address in `register`. Any branch mark that would have done for `original` does for this.
     fn jump_like(code: &mut Code, original: Original, register: Register);
     /// Lets [`Self::jump_like`] land here.
     fn accept_jump(code: &mut Code);

@@ -34,7 +34,7 @@ impl Decode for RiscV64 {
         }
         Some(match word.major() {
             // `lpad`
-            AUIPC if word.rd() == ZERO => plain.reading(T2.into()).marked(Traits::LANDING_PAD),
+            AUIPC if word.rd() == ZERO => plain.reading(T2.into()).marked(Traits::BRANCH_MARK),
             AUIPC => plain.killing(set(word.rd())).relative(Reference::Upper(from_here(word.u_immediate()))),
             JAL => direct(plain, word.rd(), address, from_here(word.j_immediate())),
             JALR => indirect(plain, word)?,

@@ -48,7 +48,7 @@ impl Encode for RiscV64 {
     }
 
     /// `lpad 0`, which takes any label.
-    fn landing_pad(_: Original) -> &'static [u8] {
+    fn branch_mark(_: Original) -> &'static [u8] {
         const { &AUIPC.to_le_bytes() }
     }
 

@@ -29,7 +29,7 @@ const T6: Register = Register(31);
 
 /// a0 to a7.
 const ARGUMENTS: Registers = Registers(0xff << A0.0);
-/// Without t2, which carries a nested function's static chain and the label that a landing pad checks.
+/// Without t2, which carries a nested function's static chain and the label that a branch mark checks.
 const TEMPORARIES: Registers = Registers::of(&[T0, T1, T3, T4, T5, T6]);
 
 const ABI: Abi = Abi {

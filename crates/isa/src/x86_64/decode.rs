@@ -180,7 +180,7 @@ fn describe(parsed: &yax::Instruction, bytes: &[u8], address: u64) -> Option<Ins
     }
     describe_flow(&mut instruction, parsed, &operands, bytes, end)?;
     instruction.traits |= traits(parsed, bytes);
-    if !instruction.traits.has(Traits::PADDING | Traits::LANDING_PAD) {
+    if !instruction.traits.has(Traits::PADDING | Traits::BRANCH_MARK) {
         describe_registers(&mut instruction, parsed, &operands);
     }
     Some(instruction)
@@ -319,7 +319,7 @@ fn describe_flow(
 fn traits(parsed: &yax::Instruction, bytes: &[u8]) -> Traits {
     use Opcode::*;
     let traits = match parsed.opcode() {
-        _ if bytes == self::ENDBR64 => Traits::LANDING_PAD,
+        _ if bytes == self::ENDBR64 => Traits::BRANCH_MARK,
         _ if bytes == [0xcc] => Traits::PADDING | Traits::SPECULATION_TRAP,
         _ if bytes == PAUSE => Traits::SPECULATION_TRAP,
         LFENCE => Traits::SPECULATION_TRAP,

@@ -66,7 +66,7 @@ impl Emit for X86_64 {
         branch::invert(condition)
     }
 
-    fn landing_pad(_: Original) -> &'static [u8] {
+    fn branch_mark(_: Original) -> &'static [u8] {
         ENDBR64
     }
 

@@ -4,15 +4,15 @@ use bolt_web_format::config::{HASH_FACTOR, HASH_SHIFT, PAIR_PROBES};
 use bolt_web_format::file::{Key, Shape};
 
 use crate::Error;
-use crate::recording::Image;
+use crate::recording::Stored;
 
 const IMPOSSIBLE: Error = Error::Damaged("its table of indirect calls holds impossible values");
 
 /// Whether each count has its key, and the keys have counts.
 ///
 /// A site whose own key is free may have a count: a call through a null pointer matches it.
-pub fn are_complete(image: &Image<'_>, counters: &[u64], keys: &[u64]) -> Result<bool, Error> {
-    let shape = image.header.shape;
+pub fn are_complete(stored: &Stored<'_>, counters: &[u64], keys: &[u64]) -> Result<bool, Error> {
+    let shape = stored.header.shape;
     let (site_keys, pair_keys) = keys.split_at(shape.sites as usize);
     let site_of = |word: u64| Key::decode(word).map(|key| key.site).filter(|&site| site < shape.sites);
     if site_keys.iter().zip(0..).any(|(&word, site)| word != 0 && site_of(word) != Some(site)) {
@@ -30,7 +30,7 @@ pub fn are_complete(image: &Image<'_>, counters: &[u64], keys: &[u64]) -> Result
     }
     // No site is reached without passing a counter. A program may have started since they were read.
     let is_zero = |words: &[u64]| words.iter().all(|&word| word == 0);
-    let is_wiped = is_zero(counters) && !is_zero(keys) && is_zero(&image.counters()) && !image.has_grown();
+    let is_wiped = is_zero(counters) && !is_zero(keys) && is_zero(&stored.counters()) && !stored.has_grown();
     Ok(is_complete && !is_wiped)
 }
 
@@ -40,9 +40,9 @@ pub fn first_slot(word: u64, shape: Shape) -> u32 {
 }
 
 /// `merge` leaves the sites' keys free, lists the pairs that have counts in order, and writes nothing after them.
-pub fn check_merged(image: &Image<'_>, counters: &[u64], keys: &[u64]) -> Result<(), Error> {
-    let shape = image.header.shape;
-    if image.header.tally.slabs != 1 || !image.beyond().is_empty() {
+pub fn check_merged(stored: &Stored<'_>, counters: &[u64], keys: &[u64]) -> Result<(), Error> {
+    let shape = stored.header.shape;
+    if stored.header.tally.slabs != 1 || !stored.beyond().is_empty() {
         return Err(Error::Damaged("it is not as long as its header says"));
     }
     let (site_keys, pair_keys) = keys.split_at(shape.sites as usize);

@@ -13,7 +13,7 @@ use bolt_web_format::trace::{CHUNK_SIZE, Chunk, EventKind, MAX_FUNCTION_ID, RECO
 
 use super::is_blank;
 use crate::Error;
-use crate::recording::Image;
+use crate::recording::Stored;
 
 const IMPOSSIBLE: Error = Error::Damaged("its log holds impossible values");
 /// A record stays unfinished if a signal handler jumps away as it is written, but not this many in a row.
@@ -22,11 +22,11 @@ const SHORTEST_HOLE: usize = 16;
 /// A thread's chunks, each with its place in the log.
 type Chunks<'a> = Vec<(usize, Chunk<'a>)>;
 
-pub fn is_complete(image: &Image<'_>) -> Result<bool, Error> {
+pub fn is_complete(stored: &Stored<'_>) -> Result<bool, Error> {
     let (mut threads, mut blanks) = (BTreeMap::<u32, Chunks<'_>>::new(), Vec::new());
     let mut is_complete = true;
-    for (place, bytes) in image.part(image.header.log()).as_chunks::<CHUNK_SIZE>().0.iter().enumerate() {
-        is_complete &= has_all_records(bytes, image.header.shape.functions)?;
+    for (place, bytes) in stored.part(stored.header.log()).as_chunks::<CHUNK_SIZE>().0.iter().enumerate() {
+        is_complete &= has_all_records(bytes, stored.header.shape.functions)?;
         match Chunk::all(bytes).next() {
             Some(chunk) => threads.entry(chunk.thread).or_default().push((place, chunk)),
             None if taken(bytes) == 0 => blanks.push(place),
@@ -34,7 +34,7 @@ pub fn is_complete(image: &Image<'_>) -> Result<bool, Error> {
         }
     }
     let is_one_thread = |chunks: &Chunks<'_>| chunks.iter().all(|(_, chunk)| chunk.tid == chunks[0].1.tid);
-    Ok(is_complete && threads.values().all(is_one_thread) && !hide_events(blanks, &threads, &image.header.tally))
+    Ok(is_complete && threads.values().all(is_one_thread) && !hide_events(blanks, &threads, &stored.header.tally))
 }
 
 /// Read afresh each time, as a running program raises it.

@@ -18,7 +18,7 @@ use bolt_web_format::Mode;
 use bolt_web_format::file::Tally;
 
 use crate::Error;
-use crate::recording::Image;
+use crate::recording::Stored;
 
 /// A slab has one writer at a time, which at 5 GHz would need seven years to count this far.
 const UNREACHABLE: u64 = 1 << 60;
@@ -64,22 +64,22 @@ impl Doubts {
 }
 
 /// Whether the file holds all that was counted in it. `keys` were read after `counters`.
-pub(crate) fn is_complete(image: &Image<'_>, counters: &[u64], keys: &[u64]) -> Result<bool, Error> {
-    let Tally { slabs, chunks, runs, finished, lost, .. } = image.header.tally;
-    let fits_mode = match image.header.mode() {
-        Mode::Trace => slabs == 1 && !image.is_merged(),
-        Mode::Edges | Mode::Calls => chunks == 0 && image.header.shape.functions == 0,
+pub(crate) fn is_complete(stored: &Stored<'_>, counters: &[u64], keys: &[u64]) -> Result<bool, Error> {
+    let Tally { slabs, chunks, runs, finished, lost, .. } = stored.header.tally;
+    let fits_mode = match stored.header.mode() {
+        Mode::Trace => slabs == 1 && !stored.is_merged(),
+        Mode::Edges | Mode::Calls => chunks == 0 && stored.header.shape.functions == 0,
     };
     if !fits_mode {
         return Err(Error::Damaged("its header holds impossible values"));
     }
     require_reachable([runs, finished, lost])?;
-    (0..slabs).try_for_each(|slab| require_reachable(image.words(image.header.slab(slab))))?;
-    if image.is_merged() {
-        return keys::check_merged(image, counters, keys).map(|()| true);
+    (0..slabs).try_for_each(|slab| require_reachable(stored.words(stored.header.slab(slab))))?;
+    if stored.is_merged() {
+        return keys::check_merged(stored, counters, keys).map(|()| true);
     }
-    let (has_keys, has_log) = (keys::are_complete(image, counters, keys)?, log::is_complete(image)?);
-    Ok(has_keys && has_log && !has_data_beyond_its_end(image))
+    let (has_keys, has_log) = (keys::are_complete(stored, counters, keys)?, log::is_complete(stored)?);
+    Ok(has_keys && has_log && !has_data_beyond_its_end(stored))
 }
 
 pub(crate) fn require_reachable(counts: impl IntoIterator<Item = u64>) -> Result<(), Error> {
@@ -90,8 +90,8 @@ pub(crate) fn require_reachable(counts: impl IntoIterator<Item = u64>) -> Result
 }
 
 /// The runtime raises the header's figure before it writes to a new slab or chunk.
-fn has_data_beyond_its_end(image: &Image<'_>) -> bool {
-    !is_blank(image.beyond()) && !image.has_grown()
+fn has_data_beyond_its_end(stored: &Stored<'_>) -> bool {
+    !is_blank(stored.beyond()) && !stored.has_grown()
 }
 
 fn is_blank(bytes: &[u8]) -> bool {

@@ -23,7 +23,7 @@ pub use timing::{Durations, Timing, timings};
 pub use tree::CallTree;
 
 use crate::Error;
-use crate::recording::Image;
+use crate::recording::Stored;
 
 #[derive(Default)]
 pub struct Trace {
@@ -68,17 +68,17 @@ impl Thread {
 impl Trace {
     /// Adds a profile file's log, if it has one. The file must be of the same program as those before it.
     pub fn add(&mut self, file: &[u8]) -> Result<(), Error> {
-        for image in crate::sum::images(file)?.iter().filter(|image| image.header.mode() == Mode::Trace) {
+        for stored in crate::sum::stored_profiles(file)?.iter().filter(|stored| stored.header.mode() == Mode::Trace) {
             let mut threads: BTreeMap<u32, Vec<Chunk<'_>>> = BTreeMap::new();
-            if image.header.tally.chunks > pair::MOST_CHUNKS {
+            if stored.header.tally.chunks > pair::MOST_CHUNKS {
                 return Err(Error::LongTrace);
             }
-            for chunk in Chunk::all(image.part(image.header.log())) {
+            for chunk in Chunk::all(stored.part(stored.header.log())) {
                 threads.entry(chunk.thread).or_default().push(chunk);
             }
-            let indices = self.add_functions(image);
+            let indices = self.add_functions(stored);
             threads.values().for_each(|chunks| self.add_thread(chunks, &indices));
-            self.steered_runs = self.steered_runs.saturating_add(image.header.tally.steered);
+            self.steered_runs = self.steered_runs.saturating_add(stored.header.tally.steered);
         }
         let mut began: BTreeMap<u32, u64> = BTreeMap::new();
         for thread in &self.threads {
@@ -99,9 +99,9 @@ impl Trace {
     }
 
     /// Returns the index of each of the file's ids. Files instrumented with different choices trace different functions.
-    fn add_functions(&mut self, image: &Image<'_>) -> Vec<usize> {
-        let header = &image.header;
-        let (addresses, counters): (Vec<u64>, _) = (image.words(header.functions()).collect(), image.counters());
+    fn add_functions(&mut self, stored: &Stored<'_>) -> Vec<usize> {
+        let header = &stored.header;
+        let (addresses, counters): (Vec<u64>, _) = (stored.words(header.functions()).collect(), stored.counters());
         let known: Vec<u64> = self.functions.iter().map(|function| function.address).collect();
         self.functions.extend(addresses.iter().zip(0..).map(|(&address, index)| {
             let missed = header.shape.missed_counter(index) as usize;

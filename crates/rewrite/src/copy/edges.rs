@@ -205,13 +205,13 @@ impl<I: Isa> Copier<'_, I> {
 
     pub(super) fn edge_stub(&mut self, route: &Route, is_indirect: bool) -> Label {
         self.stub(route.source, self.unit.block(route.source).last_instruction(), |copier| {
-            let program = copier.setting.program;
+            let analysis = copier.setting.analysis;
             let outside =
-                || program.entry_at(route.to).map(|entry| program.units[entry.unit as usize].block(entry.block));
+                || analysis.entry_at(route.to).map(|entry| analysis.units[entry.unit as usize].block(entry.block));
             if let Some(block) =
                 route.block.map(|block| copier.unit.block(block)).or_else(outside).filter(|_| is_indirect)
             {
-                copier.keep_landing_pad(block);
+                copier.keep_branch_mark(block);
             }
             copier.probe(route);
             copier.jump_along(BranchKind::Jump, route);

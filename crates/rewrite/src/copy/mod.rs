@@ -19,7 +19,7 @@ mod ways;
 
 use std::marker::PhantomData;
 
-use bolt_web_analysis::{Block, Image, Onward, Program, Stay, Unit};
+use bolt_web_analysis::{Analysis, Block, Image, Onward, Stay, Unit};
 use bolt_web_format::Mode;
 use bolt_web_format::description::{self, EdgeKind, Group};
 use bolt_web_isa::{
@@ -88,7 +88,7 @@ impl Arrangement {
 /// What all copies of a file share.
 pub(crate) struct Setting<'a> {
     pub image: &'a Image<'a>,
-    pub program: &'a Program,
+    pub analysis: &'a Analysis,
     /// What the probes record, if there are any.
     pub mode: Option<Mode>,
     /// In address order.
@@ -288,7 +288,7 @@ impl<'a, I: Isa> Copier<'a, I> {
             return self.labels[pad as usize];
         }
         self.stub(pad, block.address, |copier| {
-            copier.keep_landing_pad(block);
+            copier.keep_branch_mark(block);
             let mut free = copier.free_to_check(block);
             if copier.has_thread_slabs() {
                 free = copier.check(free);
@@ -310,10 +310,10 @@ impl<'a, I: Isa> Copier<'a, I> {
         label
     }
 
-    /// Where an indirect branch comes to a probe in front of `block`, that must be a landing pad if the block was.
-    fn keep_landing_pad(&mut self, block: &Block) {
-        if block.first_traits.has(Traits::LANDING_PAD) {
-            self.code.bytes(I::landing_pad(self.original(block.address, 4)));
+    /// Where an indirect branch comes to a probe in front of `block`, that must have a branch mark if the block had.
+    fn keep_branch_mark(&mut self, block: &Block) {
+        if block.first_traits.has(Traits::BRANCH_MARK) {
+            self.code.bytes(I::branch_mark(self.original(block.address, 4)));
         }
     }
 
@@ -394,7 +394,7 @@ impl<'a, I: Isa> Copier<'a, I> {
         let (last, free, target) = (self.last_of(block), self.free(block.live_at_exit), self.target_of(callee));
         self.count(EdgeKind::Call, last.address, callee, self.leaving(block, self.free_towards(callee, free)));
         I::call(self.code, last, target, free);
-        let moved = self.setting.program.entry_at(callee).filter(|_| target != Target::Old(callee));
+        let moved = self.setting.analysis.entry_at(callee).filter(|_| target != Target::Old(callee));
         moved.is_none_or(|entry| self.setting.may_leave[entry.unit as usize])
     }
 
@@ -406,7 +406,7 @@ impl<'a, I: Isa> Copier<'a, I> {
             let next = self.unit.block(next);
             self.code.before(next.address);
             if self.setting.mode.is_some() || is_parted {
-                self.keep_landing_pad(next);
+                self.keep_branch_mark(next);
             }
         }
         if may_be_elsewhere {
@@ -437,8 +437,9 @@ impl<'a, I: Isa> Copier<'a, I> {
 
     /// Where a call or jump to `address` goes now. Only its entry knows whether a function is asleep.
     fn target_of(&self, address: u64) -> Target {
-        let program = self.setting.program;
-        let is_moved = program.entry_at(address).is_some_and(|entry| program.units[entry.unit as usize].stay.is_none());
+        let analysis = self.setting.analysis;
+        let is_moved =
+            analysis.entry_at(address).is_some_and(|entry| analysis.units[entry.unit as usize].stay.is_none());
         let may_sleep =
             || !self.setting.traced.is_empty() && self.entry_jump(address).is_some_and(|it| it.site.is_some());
         if is_moved && !may_sleep() { Target::Copy(address) } else { Target::Old(address) }

@@ -55,12 +55,12 @@ impl<I: Isa> Copier<'_, I> {
     fn test_slot(&mut self, index: u32) -> Option<(u64, u64, Label)> {
         let (block, setting) = (self.unit.block(index), self.setting);
         let (Flow::Call(stub) | Flow::Jump(stub)) = block.flow else { return None };
-        // A function that returns twice comes back by an indirect jump, which needs the landing pad.
+        // A function that returns twice comes back by an indirect jump, which needs the branch mark.
         let next = block.next().and_then(Onward::block).map(|next| self.unit.block(next));
         if setting.own_slots.is_empty()
             || block.taken().is_some_and(|onward| onward != Onward::Outside(stub))
-            || setting.program.entry_at(stub).is_some()
-            || next.is_some_and(|next| next.first_traits.has(Traits::LANDING_PAD))
+            || setting.analysis.entry_at(stub).is_some()
+            || next.is_some_and(|next| next.first_traits.has(Traits::BRANCH_MARK))
         {
             return None;
         }

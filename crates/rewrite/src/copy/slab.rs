@@ -38,9 +38,9 @@ impl<I: Isa> Copier<'_, I> {
 
     /// For a probe that leads to `address`, in another unit. What is dead at a function's entry is dead in its caller.
     pub(super) fn free_towards(&self, address: u64, free: Free) -> Free {
-        let program = self.setting.program;
-        let slab_wanted = self.carries_slab().then(|| program.entry_at(address)).flatten().and_then(|entry| {
-            let unit = &program.units[entry.unit as usize];
+        let analysis = self.setting.analysis;
+        let slab_wanted = self.carries_slab().then(|| analysis.entry_at(address)).flatten().and_then(|entry| {
+            let unit = &analysis.units[entry.unit as usize];
             self.carrier(unit, unit.block(entry.block)).filter(|_| unit.stay.is_none())
         });
         Free { slab_wanted, ..free }

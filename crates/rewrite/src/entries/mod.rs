@@ -3,14 +3,14 @@
 //! A jump may overwrite only bytes that nothing else can reach. In a sealed unit that is everything up to the next
 //! entry; in another, whose original code may still run, only the first block. Where that leaves too little room, the
 //! entry gets a short jump to a *slot* nearby, in padding or in a sealed unit's dead body, and the slot holds the long
-//! one. A landing pad at the entry stays in front of the jump.
+//! one. A branch mark at the entry stays in front of the jump.
 
 mod sleep;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use bolt_web_analysis::{Entry, Image, Program, Stay, Unit};
+use bolt_web_analysis::{Analysis, Entry, Image, Stay, Unit};
 use bolt_web_isa::{
     Assembled, Branch, BranchForm, BranchKind, Code, Distances, Environment, Isa, Original, OutOfReach, Register,
     Section, Target, Traits,
@@ -24,10 +24,10 @@ use crate::copy::jump_scratch;
 /// How one entry is redirected.
 #[derive(Clone, Copy)]
 pub(crate) struct EntryJump {
-    /// An index into `Program::entries`.
+    /// An index into `Analysis::entries`.
     pub entry: usize,
     pub address: u64,
-    landing_pad: &'static [u8],
+    branch_mark: &'static [u8],
     /// Where the jump lies, if the runtime can take it out.
     pub site: Option<Site>,
     /// The form of the short jump, and where the slot is.
@@ -38,7 +38,7 @@ pub(crate) struct EntryJump {
     pub spills: bool,
     /// That of the long jump, with its spill.
     size: u64,
-    /// How many bytes are free after the landing pad.
+    /// How many bytes are free after the branch mark.
     room: u64,
 }
 
@@ -48,30 +48,30 @@ impl EntryJump {
         self.address + self.site.map_or(0, |site| site.offset.into())
     }
 
-    /// Where it first differs from the original, whose own landing pad may stay.
+    /// Where it first differs from the original, whose own branch mark may stay.
     pub fn first_change(&self, image: &Image<'_>) -> u64 {
-        if image.code_at(self.start()).starts_with(self.landing_pad) { self.after_landing_pad() } else { self.start() }
+        if image.code_at(self.start()).starts_with(self.branch_mark) { self.after_branch_mark() } else { self.start() }
     }
 
-    fn after_landing_pad(&self) -> u64 {
-        self.start() + self.landing_pad.len() as u64
+    fn after_branch_mark(&self) -> u64 {
+        self.start() + self.branch_mark.len() as u64
     }
 
     /// The bytes that it overwrites at the entry.
     pub fn head<I: Isa>(&self) -> Range<u64> {
         let size = self.slot.map_or(self.size, |(form, _)| self.room.min(jump_forms::<I>()[form].size.into()));
-        self.start()..self.after_landing_pad() + size
+        self.start()..self.after_branch_mark() + size
     }
 
     /// Where the long jump lies.
     pub fn long(&self) -> Range<u64> {
-        let start = self.slot.map_or(self.after_landing_pad(), |(_, slot)| slot);
+        let start = self.slot.map_or(self.after_branch_mark(), |(_, slot)| slot);
         start..start + self.size
     }
 
     /// Whether it is one instruction, where one of the original began.
     pub fn is_plain(&self) -> bool {
-        self.slot.is_none() && self.landing_pad.is_empty() && self.scratch.is_none()
+        self.slot.is_none() && self.branch_mark.is_empty() && self.scratch.is_none()
     }
 
     /// Gives `patch` the address and bytes of each piece.
@@ -82,9 +82,9 @@ impl EntryJump {
         environment: Environment,
         mut patch: impl FnMut(u64, &[u8]),
     ) -> Result<(), OutOfReach> {
-        let mut head = self.landing_pad.to_vec();
+        let mut head = self.branch_mark.to_vec();
         if let Some((form, slot)) = self.slot {
-            head.extend(jump_bytes::<I>(form, None, self.after_landing_pad(), slot, environment)?);
+            head.extend(jump_bytes::<I>(form, None, self.after_branch_mark(), slot, environment)?);
         }
         head.truncate((self.head::<I>().end - self.start()) as usize);
         patch(self.start(), &head);
@@ -144,40 +144,40 @@ pub(crate) fn spill<I: Isa>(unit: &Unit) -> (Assembled, Register) {
 }
 
 /// Plans a jump for every entry of the units that move, in address order. Units that have no room for one stay.
-pub(crate) fn plan<I: Isa>(image: &Image<'_>, program: &mut Program, distance: i64) -> Vec<EntryJump> {
+pub(crate) fn plan<I: Isa>(image: &Image<'_>, analysis: &mut Analysis, distance: i64) -> Vec<EntryJump> {
     loop {
-        let moving = program
+        let moving = analysis
             .entries
             .par_iter()
             .enumerate()
-            .filter(|(_, entry)| program.units[entry.unit as usize].stay.is_none());
+            .filter(|(_, entry)| analysis.units[entry.unit as usize].stay.is_none());
         let mut jumps: Vec<EntryJump> =
-            moving.map(|(index, _)| measure::<I>(image, program, index, distance)).collect();
+            moving.map(|(index, _)| measure::<I>(image, analysis, index, distance)).collect();
         let mut failures: Vec<(usize, Stay)> = Vec::new();
         if jumps.iter().any(|jump| jump.room < jump.size) {
-            let failed = place_slots::<I>(image, program, &mut jumps);
+            let failed = place_slots::<I>(image, analysis, &mut jumps);
             failures.extend(failed.into_iter().map(|index| (jumps[index].entry, Stay::NoRoom(jumps[index].address))));
         }
         for jump in &jumps {
-            let data = program.first_data_in(jump.after_landing_pad()..jump.head::<I>().end);
+            let data = analysis.first_data_in(jump.after_branch_mark()..jump.head::<I>().end);
             failures.extend(data.map(|address| (jump.entry, Stay::ReadAsData(address))));
         }
         if failures.is_empty() {
             return jumps;
         }
         for (entry, reason) in failures {
-            program.units[program.entries[entry].unit as usize].stay = Some(reason);
+            analysis.units[analysis.entries[entry].unit as usize].stay = Some(reason);
         }
     }
 }
 
-fn measure<I: Isa>(image: &Image<'_>, program: &Program, index: usize, distance: i64) -> EntryJump {
-    let entry = &program.entries[index];
-    let (address, unit) = (entry.address, &program.units[entry.unit as usize]);
+fn measure<I: Isa>(image: &Image<'_>, analysis: &Analysis, index: usize, distance: i64) -> EntryJump {
+    let entry = &analysis.entries[index];
+    let (address, unit) = (entry.address, &analysis.units[entry.unit as usize]);
     let block = unit.block(entry.block);
-    let mut landing_pad: &[u8] = &[];
-    if block.first_traits.has(Traits::LANDING_PAD) {
-        landing_pad = I::landing_pad(Original { address, bytes: &image.code_at(address)[..4] });
+    let mut branch_mark: &[u8] = &[];
+    if block.first_traits.has(Traits::BRANCH_MARK) {
+        branch_mark = I::branch_mark(Original { address, bytes: &image.code_at(address)[..4] });
     }
     let forms = jump_forms::<I>();
     let form =
@@ -185,7 +185,7 @@ fn measure<I: Isa>(image: &Image<'_>, program: &Program, index: usize, distance:
     let mut jump = EntryJump {
         entry: index,
         address,
-        landing_pad,
+        branch_mark,
         site: None,
         slot: None,
         form,
@@ -202,12 +202,12 @@ fn measure<I: Isa>(image: &Image<'_>, program: &Program, index: usize, distance:
             jump.size += code.bytes[0].len() as u64;
         }
     }
-    let next_entry = program.entries.get(index + 1).map_or(u64::MAX, |next| next.address);
-    jump.room = end_of_room(program, unit, entry).min(next_entry).saturating_sub(jump.after_landing_pad());
+    let next_entry = analysis.entries.get(index + 1).map_or(u64::MAX, |next| next.address);
+    jump.room = end_of_room(analysis, unit, entry).min(next_entry).saturating_sub(jump.after_branch_mark());
     jump
 }
 
-fn end_of_room(program: &Program, unit: &Unit, entry: &Entry) -> u64 {
+fn end_of_room(analysis: &Analysis, unit: &Unit, entry: &Entry) -> u64 {
     let (block, function) = (unit.block(entry.block), unit.functions[unit.function_of(entry.address)]);
     let mut end = function.end;
     if !unit.sealed {
@@ -215,7 +215,7 @@ fn end_of_room(program: &Program, unit: &Unit, entry: &Entry) -> u64 {
         end = block.end().min(next_block);
     }
     let padding =
-        unit.padding.iter().find(|padding| padding.start == end && !program.is_referred_to((*padding).clone()));
+        unit.padding.iter().find(|padding| padding.start == end && !analysis.is_referred_to((*padding).clone()));
     padding.map_or(end, |padding| padding.end)
 }
 
@@ -224,15 +224,19 @@ struct Spare(BTreeMap<u64, u64>);
 
 impl Spare {
     /// Padding, and the bodies of the units that `is_dead` picks, less `taken`, which is in order.
-    fn of(program: &Program, is_dead: impl Fn(&Unit) -> bool + Sync, taken: impl Iterator<Item = Range<u64>>) -> Self {
-        let ranges = program.units.par_iter().flat_map_iter(|unit| {
+    fn of(
+        analysis: &Analysis,
+        is_dead: impl Fn(&Unit) -> bool + Sync,
+        taken: impl Iterator<Item = Range<u64>>,
+    ) -> Self {
+        let ranges = analysis.units.par_iter().flat_map_iter(|unit| {
             let bodies = if is_dead(unit) { &unit.functions[..] } else { &[] }.iter();
             let is_known = !matches!(
                 unit.stay,
                 Some(Stay::Undecodable(_) | Stay::LocalCall(_) | Stay::Unproven | Stay::Runtime(_))
             );
             let padding =
-                unit.padding.iter().filter(move |&padding| is_known && !program.is_referred_to(padding.clone()));
+                unit.padding.iter().filter(move |&padding| is_known && !analysis.is_referred_to(padding.clone()));
             bodies.map(|function| function.start..function.end).chain(padding.cloned())
         });
         let mut ranges: Vec<Range<u64>> = ranges.collect();
@@ -273,7 +277,7 @@ impl Spare {
 }
 
 /// Finds a slot for each jump that lacks room, and returns the indices of those for which there is none.
-fn place_slots<I: Isa>(image: &Image<'_>, program: &Program, jumps: &mut [EntryJump]) -> Vec<usize> {
+fn place_slots<I: Isa>(image: &Image<'_>, analysis: &Analysis, jumps: &mut [EntryJump]) -> Vec<usize> {
     let forms = jump_forms::<I>();
     let mut cramped = Vec::new();
     for (index, jump) in jumps.iter_mut().enumerate() {
@@ -284,12 +288,12 @@ fn place_slots<I: Isa>(image: &Image<'_>, program: &Program, jumps: &mut [EntryJ
         }
     }
     let mut spare =
-        Spare::of(program, |unit| unit.sealed && unit.stay.is_none(), jumps.iter().map(EntryJump::head::<I>));
+        Spare::of(analysis, |unit| unit.sealed && unit.stay.is_none(), jumps.iter().map(EntryJump::head::<I>));
     // Those with the least choice choose first.
     cramped.sort_by_key(|&index| jumps[index].room);
     cramped.retain(|&index| {
         let jump = &jumps[index];
-        let (from, form) = (jump.after_landing_pad(), jump.slot.map_or(0, |slot| slot.0));
+        let (from, form) = (jump.after_branch_mark(), jump.slot.map_or(0, |slot| slot.0));
         let reach = reach(from, forms[form]);
         let slot = if jump.room >= forms[form].size.into() {
             spare.find(from, reach, jump.size)
@@ -315,11 +319,11 @@ fn overlapping_target<I: Isa>(
     mut reach: Range<u64>,
 ) -> Option<u64> {
     let jump = &jumps[index];
-    let (from, environment) = (jump.after_landing_pad(), Environment::default());
+    let (from, environment) = (jump.after_branch_mark(), Environment::default());
     let next = jumps
         .get(index + 1)
         .filter(|next| jump.room == 1 && next.address == from + 1 && jump_forms::<I>()[0].size == 2)?;
-    let shared = match next.landing_pad.first() {
+    let shared = match next.branch_mark.first() {
         Some(_) => *image.code_at(next.address).first()?,
         None => jump_bytes::<I>(next.slot.map_or(next.form, |slot| slot.0), next.scratch, 0, 0, environment).ok()?[0],
     };

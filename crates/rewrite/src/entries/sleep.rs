@@ -16,7 +16,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use bolt_web_analysis::{Image, IndirectJump, Onward, Program, Unit};
+use bolt_web_analysis::{Analysis, Image, IndirectJump, Onward, Unit};
 use bolt_web_elf::{Elf, SMALLEST_PAGE, abi};
 use bolt_web_format::config::RemovableJump;
 use bolt_web_isa::Isa;
@@ -54,7 +54,7 @@ pub(crate) fn sleeping_segment(elf: &Elf<'_>) -> Option<Range<u64>> {
 }
 
 /// Makes as many of `jumps` removable as it can.
-pub(crate) fn make_removable<I: Isa>(image: &Image<'_>, program: &Program, jumps: &mut [EntryJump]) {
+pub(crate) fn make_removable<I: Isa>(image: &Image<'_>, analysis: &Analysis, jumps: &mut [EntryJump]) {
     let Some(segment) = sleeping_segment(image.elf).filter(|_| I::SLEEPS) else {
         return;
     };
@@ -62,15 +62,15 @@ pub(crate) fn make_removable<I: Isa>(image: &Image<'_>, program: &Program, jumps
     let has_static_probe = has_static_probe(image.elf);
     let mut taken: Vec<Range<u64>> = jumps.iter().flat_map(|jump| [jump.head::<I>(), jump.long()]).collect();
     taken.sort_by_key(|range| range.start);
-    let mut spare = Spare::of(program, |_| false, taken.iter().cloned());
-    let moving = program.units.iter().filter(|unit| unit.stay.is_none());
-    moving.flat_map(|unit| inner_padding::<I>(image, program, unit)).for_each(|hole| spare.add(hole, &taken));
+    let mut spare = Spare::of(analysis, |_| false, taken.iter().cloned());
+    let moving = analysis.units.iter().filter(|unit| unit.stay.is_none());
+    moving.flat_map(|unit| inner_padding::<I>(image, analysis, unit)).for_each(|hole| spare.add(hole, &taken));
     let (mut slots, mut shared_byte) = (BTreeSet::new(), None);
     for jump in jumps {
         // A one-byte function's jump takes its displacement from the next one's.
         let lends_byte =
             std::mem::replace(&mut shared_byte, (jump.room == 1).then(|| jump.head::<I>().end)) == Some(jump.address);
-        let unit = &program.units[program.entries[jump.entry].unit as usize];
+        let unit = &analysis.units[analysis.entries[jump.entry].unit as usize];
         let bodies = || unit.functions.iter().map(|function| function.start..function.end);
         let is_whole =
             bodies().flat_map(|body| overlapping(&taken, body)).all(|it| jump.head::<I>().contains(&it.start));
@@ -83,11 +83,11 @@ pub(crate) fn make_removable<I: Isa>(image: &Image<'_>, program: &Program, jumps
             segment.contains(&first) && segment.contains(&last) && first / SMALLEST_PAGE == last / SMALLEST_PAGE
         };
         if let Some((site, slot)) =
-            may_sleep.then(|| choose_site::<I>(image, program, jump, &spare)).flatten().filter(is_usable)
+            may_sleep.then(|| choose_site::<I>(image, analysis, jump, &spare)).flatten().filter(is_usable)
         {
             slot.into_iter().for_each(|slot| spare.remove(slot..slot + jump.size));
             slots.extend(slot);
-            (jump.site, jump.slot, jump.landing_pad) = (Some(site), slot.map(|slot| (0, slot)), &[]);
+            (jump.site, jump.slot, jump.branch_mark) = (Some(site), slot.map(|slot| (0, slot)), &[]);
             jump.room = site.length.into();
         } else if unit.sealed && unit.entries.len() == 1 {
             for body in bodies() {
@@ -129,7 +129,7 @@ impl Spare {
 /// The no-ops that align a block which nothing falls into.
 fn inner_padding<'a, I: Isa>(
     image: &'a Image<'_>,
-    program: &'a Program,
+    analysis: &'a Analysis,
     unit: &'a Unit,
 ) -> impl Iterator<Item = Range<u64>> + 'a {
     let is_understood = !unit.has_unread_bytes && unit.jumps.iter().all(|jump| !matches!(jump.1, IndirectJump::Lookup));
@@ -141,7 +141,7 @@ fn inner_padding<'a, I: Isa>(
             && pair[0].next().is_none()
             && hole.end < unit.functions[unit.function_of(pair[0].address)].end
             && image.skip_padding::<I>(hole.start, hole.end) == hole.end
-            && !program.is_referred_to(hole.clone());
+            && !analysis.is_referred_to(hole.clone());
         is_padding.then_some(hole)
     })
 }
@@ -164,21 +164,21 @@ fn has_one_way_in(unit: &Unit) -> bool {
 /// The first instruction that has room for the long jump, or for a short one to a slot, and that slot.
 fn choose_site<I: Isa>(
     image: &Image<'_>,
-    program: &Program,
+    analysis: &Analysis,
     jump: &EntryJump,
     spare: &Spare,
 ) -> Option<(Site, Option<u64>)> {
-    let entry = &program.entries[jump.entry];
-    let unit = &program.units[entry.unit as usize];
+    let entry = &analysis.entries[jump.entry];
+    let unit = &analysis.units[entry.unit as usize];
     let block = unit.block(entry.block);
     let end = block.end().min(unit.blocks.get(entry.block as usize + 1).map_or(u64::MAX, |next| next.address));
     let short = jump_forms::<I>()[0];
-    let (mut address, mut depth) = (jump.after_landing_pad(), 0_u8);
+    let (mut address, mut depth) = (jump.after_branch_mark(), 0_u8);
     while address < end {
         let bytes = &image.code_at(address)[..(end - address) as usize];
         let instruction = I::decode(bytes, address)?;
         let (length, next) = (instruction.length, address + u64::from(instruction.length));
-        if program.is_referred_to(jump.address + 1..next) || program.first_data_in(jump.address..next).is_some() {
+        if analysis.is_referred_to(jump.address + 1..next) || analysis.first_data_in(jump.address..next).is_some() {
             return None;
         }
         let site = Site { offset: (address - jump.address).try_into().ok()?, length, depth, ..Site::default() };

@@ -112,7 +112,7 @@ impl Arranger<'_> {
             let falls_in = heat.edge(order[head - 1], Some(Onward::Block(block)));
             let is_hot = instructions.min(rounds * size as f64) >= HOT_LOOP_SHARE * self.total_instructions;
             // An indirect branch must land on the pad itself, and not on no-ops before it.
-            let is_pad = unit.block(block).first_traits.has(Traits::LANDING_PAD);
+            let is_pad = unit.block(block).first_traits.has(Traits::BRANCH_MARK);
             if !is_hot || is_pad || rounds < LEAST_ROUNDS * falls_in || head <= inside_until {
                 continue;
             }

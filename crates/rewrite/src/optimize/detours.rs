@@ -3,7 +3,7 @@
 //! A call through a pointer reaches a copy by way of the old entry, which costs a jump and a second cache line. A small
 //! method that is called in no other way, and whose blocks are already in a good order, never earns that back.
 
-use bolt_web_analysis::{Onward, Program, Unit};
+use bolt_web_analysis::{Analysis, Onward, Unit};
 use bolt_web_isa::Flow;
 use bolt_web_profile::Weights;
 
@@ -17,18 +17,18 @@ const NEARNESS: f64 = 2.0;
 const LEAST_DETOURS: f64 = 1000.0;
 
 /// The indices of those units.
-pub(super) fn not_worth_moving(program: &Program, hot: &[Option<Hot>], weights: &Weights) -> Vec<usize> {
-    let direct = direct_calls(program, hot);
+pub(super) fn not_worth_moving(analysis: &Analysis, hot: &[Option<Hot>], weights: &Weights) -> Vec<usize> {
+    let direct = direct_calls(analysis, hot);
     let is_quicker_in_place = |unit: &Unit, hot: &Hot| {
         let &[entry] = &unit.entries[..] else { return false };
         let address = unit.block(entry).address;
-        let direct = program.entry_index(address).map_or(0.0, |entry| direct[entry]);
+        let direct = analysis.entry_index(address).map_or(0.0, |entry| direct[entry]);
         let rounds: f64 = hot.heat.edges.iter().filter(|edge| edge.to == entry).map(|edge| edge.count).sum();
         let detours = weights.arrivals(address) as f64 - rounds - direct;
         let is_known = hot.heat.knows_edges && detours >= LEAST_DETOURS;
         is_known && is_compact(unit, hot) && detours > NEARNESS * direct + saved_branches(unit, hot)
     };
-    let moving = program.units.iter().zip(hot).enumerate().filter(|(_, (unit, _))| unit.stay.is_none());
+    let moving = analysis.units.iter().zip(hot).enumerate().filter(|(_, (unit, _))| unit.stay.is_none());
     moving
         .filter(|(_, (unit, hot))| hot.as_ref().is_some_and(|hot| is_quicker_in_place(unit, hot)))
         .map(|it| it.0)
@@ -36,16 +36,16 @@ pub(super) fn not_worth_moving(program: &Program, hot: &[Option<Hot>], weights: 
 }
 
 /// By entry, the calls that would go straight to its copy.
-fn direct_calls(program: &Program, hot: &[Option<Hot>]) -> Vec<f64> {
-    let mut counts = vec![0.0; program.entries.len()];
-    for (unit, hot) in program.units.iter().zip(hot) {
+fn direct_calls(analysis: &Analysis, hot: &[Option<Hot>]) -> Vec<f64> {
+    let mut counts = vec![0.0; analysis.entries.len()];
+    for (unit, hot) in analysis.units.iter().zip(hot) {
         let Some(Hot { heat, arrangement, .. }) = hot else { continue };
         for call in &heat.calls {
             let is_direct = match arrangement.shortcut(call.block) {
                 Some(Shortcut::Expect(entries)) => entries.contains(&call.to),
                 _ => !matches!(unit.block(call.block).flow, Flow::IndirectCall | Flow::IndirectJump),
             };
-            program
+            analysis
                 .entry_index(call.to)
                 .filter(|_| is_direct)
                 .into_iter()

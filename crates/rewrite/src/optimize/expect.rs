@@ -44,8 +44,8 @@ impl Chooser {
         let next = block.next().and_then(Onward::block).map(|next| unit.block(next));
         match block.flow {
             Flow::Call(to) | Flow::Jump(to) => self.stubs.binary_search(&to).ok().map(|_| Shortcut::PastStub(to)),
-            // A function that returns twice comes back by an indirect jump, which needs the landing pad.
-            Flow::IndirectCall if next.is_some_and(|next| next.first_traits.has(Traits::LANDING_PAD)) => None,
+            // A function that returns twice comes back by an indirect jump, which needs the branch mark.
+            Flow::IndirectCall if next.is_some_and(|next| next.first_traits.has(Traits::BRANCH_MARK)) => None,
             Flow::IndirectCall | Flow::IndirectJump => Some(Shortcut::Expect(self.usual_callees(heat, index))),
             _ => None,
         }

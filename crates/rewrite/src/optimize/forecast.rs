@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use bolt_web_analysis::{Image, Onward, Program, Unit};
+use bolt_web_analysis::{Analysis, Image, Onward, Unit};
 use bolt_web_isa::{Flow, Isa, Section};
 use bolt_web_profile::Weights;
 use rustc_hash::FxHashSet;
@@ -53,7 +53,7 @@ struct Tally {
 
 pub(super) struct Subject<'a> {
     pub image: &'a Image<'a>,
-    pub program: &'a Program,
+    pub analysis: &'a Analysis,
     pub weights: &'a Weights,
     pub hot: &'a [Option<Hot>],
     pub copies: &'a Copies,
@@ -67,7 +67,7 @@ impl Forecast {
         let (mut before, mut after) = (Tally::default(), Tally::default());
         let mut copies = subject.copies.units.iter().zip(&subject.layout.placements).peekable();
         let mut knows_edges = false;
-        for (index, (unit, hot)) in subject.program.units.iter().zip(subject.hot).enumerate() {
+        for (index, (unit, hot)) in subject.analysis.units.iter().zip(subject.hot).enumerate() {
             let Some(Hot { heat, arrangement, .. }) = hot else { continue };
             knows_edges |= heat.knows_edges;
             before.add_original(unit, heat);
@@ -158,11 +158,11 @@ impl Tally {
 
     /// Whoever comes by a pointer, or from code that was not changed, passes the jump at the old entry.
     fn add_entry_jumps<I: Isa>(&mut self, subject: &Subject<'_>) {
-        let program = subject.program;
+        let analysis = subject.analysis;
         let mut passing: Vec<f64> =
-            program.entries.iter().map(|entry| subject.weights.arrivals(entry.address) as f64).collect();
-        let mut skip = |to, count| program.entry_index(to).into_iter().for_each(|entry| passing[entry] -= count);
-        for (unit, hot) in program.units.iter().zip(subject.hot) {
+            analysis.entries.iter().map(|entry| subject.weights.arrivals(entry.address) as f64).collect();
+        let mut skip = |to, count| analysis.entry_index(to).into_iter().for_each(|entry| passing[entry] -= count);
+        for (unit, hot) in analysis.units.iter().zip(subject.hot) {
             let Some(Hot { heat, .. }) = hot else { continue };
             let is_direct = |block: u32| match unit.block(block) {
                 block if matches!(block.flow, Flow::IndirectCall | Flow::IndirectJump) => false,

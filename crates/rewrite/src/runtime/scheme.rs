@@ -1,7 +1,7 @@
 //! Choosing how threads count. A slab for each thread is several times faster than atomic counters, but rests on
 //! things that some programs break. Wherever the file shows a sign of that, counters are atomic.
 
-use bolt_web_analysis::Program;
+use bolt_web_analysis::Analysis;
 use bolt_web_elf::extend::is_dynamic_loader;
 use bolt_web_elf::{Elf, FileKind, Segment, abi};
 use bolt_web_format::Mode;
@@ -25,11 +25,11 @@ pub(crate) struct Hazards {
 }
 
 impl Hazards {
-    pub fn find(elf: &Elf<'_>, program: &Program) -> Self {
+    pub fn find(elf: &Elf<'_>, analysis: &Analysis) -> Self {
         let mentions = |word: &[u8]| elf.loads().any(|load| memmem::find(elf.segment_bytes(load), word).is_some());
         Self {
-            uses_gs: program.units.iter().any(|unit| unit.traits.has(Traits::COUNTER_SEGMENT)),
-            makes_own_threads: program.units.iter().any(|unit| unit.makes_clone_call)
+            uses_gs: analysis.units.iter().any(|unit| unit.traits.has(Traits::COUNTER_SEGMENT)),
+            makes_own_threads: analysis.units.iter().any(|unit| unit.makes_clone_call)
                 || elf.dynamic_symbols.iter().any(|symbol| RISKY_IMPORTS.contains(&symbol.name)),
             may_be_sandboxed: mentions(b"seccomp") || mentions(b"SECCOMP"),
         }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use bolt_web_analysis::unwind::{Fde, Row};
-use bolt_web_analysis::{Image, Program};
+use bolt_web_analysis::{Analysis, Image};
 use bolt_web_isa::{Isa, Stack};
 
 use super::Description;
@@ -25,7 +25,7 @@ struct Patch<'a> {
 }
 
 /// In address order.
-fn patches<'a, I: Isa>(image: &Image<'a>, program: &Program, jumps: &[EntryJump]) -> Vec<Patch<'a>> {
+fn patches<'a, I: Isa>(image: &Image<'a>, analysis: &Analysis, jumps: &[EntryJump]) -> Vec<Patch<'a>> {
     let (frames, mut patches) = (&image.frames, Vec::new());
     // Any number of entries may share an FDE, so they are taken by FDE, and each is run once.
     let jumps = jumps.iter().filter(|jump| !jump.is_plain());
@@ -46,7 +46,7 @@ fn patches<'a, I: Isa>(image: &Image<'a>, program: &Program, jumps: &[EntryJump]
             let long = jump.long();
             add(entry..if jump.slot.is_some() { jump.head::<I>().end } else { long.start }, Stack::default());
             if jump.spills {
-                let spans = spill::<I>(&program.units[program.entries[jump.entry].unit as usize]).0.spans;
+                let spans = spill::<I>(&analysis.units[analysis.entries[jump.entry].unit as usize]).0.spans;
                 let starts = || spans.iter().map(|span| long.start + u64::from(span.offset));
                 starts()
                     .zip(starts().skip(1).chain([long.end]))
@@ -63,10 +63,10 @@ fn patches<'a, I: Isa>(image: &Image<'a>, program: &Program, jumps: &[EntryJump]
 
 pub(crate) fn old_frames<'a, I: Isa>(
     image: &Image<'a>,
-    program: &Program,
+    analysis: &Analysis,
     jumps: &[EntryJump],
 ) -> Vec<Description<'a>> {
-    let (frames, patches) = (&image.frames, patches::<I>(image, program, jumps));
+    let (frames, patches) = (&image.frames, patches::<I>(image, analysis, jumps));
     let mut rest = &patches[..];
     let mut descriptions = Vec::with_capacity(frames.fdes.len());
     for (index, fde) in frames.fdes.iter().enumerate() {

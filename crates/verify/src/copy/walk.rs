@@ -56,8 +56,8 @@ struct State {
     depth: i16,
     /// The last thing that the original did was a call or a trap, so it may never get there.
     may_not_return: bool,
-    /// It came there past a landing pad, which the copy lacks.
-    lacks_pad: bool,
+    /// It came there past a branch mark, which the copy lacks.
+    lacks_mark: bool,
     guard: Guard,
 }
 
@@ -106,10 +106,10 @@ impl<'a, C: Cpu> Walk<'a, C> {
         self.enter(new, State { old, depth, ..State::default() })
     }
 
-    /// Does so for an indirect branch, which may need a landing pad, and may be one that is never taken.
+    /// Does so for an indirect branch, which may need a branch mark, and may be one that is never taken.
     pub fn check_landing(&mut self, new: u64, old: u64, depth: i16) -> Result<(), Problem> {
-        let lacks_pad = self.lacks_pad(new, old);
-        self.enter(new, State { old, depth, lacks_pad, may_not_return: true, ..State::default() })
+        let lacks_mark = self.lacks_mark(new, old);
+        self.enter(new, State { old, depth, lacks_mark, may_not_return: true, ..State::default() })
     }
 
     fn enter(&mut self, new: u64, state: State) -> Result<(), Problem> {
@@ -117,9 +117,9 @@ impl<'a, C: Cpu> Walk<'a, C> {
         self.walk(Start::At(new, node), state)
     }
 
-    fn lacks_pad(&self, new: u64, old: u64) -> bool {
-        let needed = C::landing_pad(self.files.old.code(old));
-        needed != 0 && needed & !C::landing_pad(self.files.new.code(new)) != 0
+    fn lacks_mark(&self, new: u64, old: u64) -> bool {
+        let needed = C::branch_mark(self.files.old.code(old));
+        needed != 0 && needed & !C::branch_mark(self.files.new.code(new)) != 0
     }
 
     fn check_stand_in(&mut self, index: usize) -> Result<(), Problem> {
@@ -177,7 +177,7 @@ impl<'a, C: Cpu> Walk<'a, C> {
     fn walk(&mut self, start: Start, state: State) -> Result<(), Problem> {
         if let Start::At(address, index) = start
             && let Some(next) = self.listing.nodes.get(index).filter(|next| next.address == address)
-            && (next.origin, 0, false) == (state.old, state.depth, state.lacks_pad)
+            && (next.origin, 0, false) == (state.old, state.depth, state.lacks_mark)
             && next.role != Role::Added
         {
             return Ok(());
@@ -281,7 +281,7 @@ impl<'a, C: Cpu> Walk<'a, C> {
             None => self.entries.check_exit::<C>(self.files, old, address, !state.may_not_return),
         };
         arrive(state.old).or_else(|problem| arrive(self.known_target(state, false).ok_or(problem)?))?;
-        Problem::LandingPad.unless(!state.lacks_pad || index.is_none()).map(|()| None)
+        Problem::BranchMark.unless(!state.lacks_mark || index.is_none()).map(|()| None)
     }
 
     /// Whether `anchor` is what the original does next at `old`.
@@ -310,7 +310,7 @@ impl<'a, C: Cpu> Walk<'a, C> {
         }
         // A function that returns twice comes back by an indirect jump.
         let old = old.end(state.old);
-        Ok(State { old, may_not_return: true, lacks_pad: self.lacks_pad(node.end(), old), ..State::default() })
+        Ok(State { old, may_not_return: true, lacks_mark: self.lacks_mark(node.end(), old), ..State::default() })
     }
 
     fn jump_indirectly(&mut self, node: &Node, state: &State) -> Result<(), Problem> {
@@ -319,10 +319,10 @@ impl<'a, C: Cpu> Walk<'a, C> {
             return self.match_operand(node, state, false);
         };
         self.paths.table_jumps.push((node.address, state.depth));
-        // A lookup leads to landing pads of its own.
+        // A lookup leads to branch marks of its own.
         let is_unchecked = C::is_unchecked(self.files.old.code(dispatch.jump));
-        let needs_pads = is_unchecked && !C::is_unchecked(self.code_of(node).bytes);
-        Problem::LandingPad.unless(!needs_pads || matches!(dispatch.meaning, Meaning::Lookup { .. }))?;
+        let needs_marks = is_unchecked && !C::is_unchecked(self.code_of(node).bytes);
+        Problem::BranchMark.unless(!needs_marks || matches!(dispatch.meaning, Meaning::Lookup { .. }))?;
         Problem::Table.unless(state.old == dispatch.jump)
     }
 
@@ -333,7 +333,7 @@ impl<'a, C: Cpu> Walk<'a, C> {
         Problem::Transfer.unless(
             transfer.is_call == is_call && !transfer.needs_stub && state.guard.is_target(operand, transfer, 0),
         )?;
-        Problem::LandingPad.unless(!transfer.is_unchecked || C::is_unchecked(code.bytes))
+        Problem::BranchMark.unless(!transfer.is_unchecked || C::is_unchecked(code.bytes))
     }
 
     fn known_target(&self, state: &State, is_call: bool) -> Option<u64> {

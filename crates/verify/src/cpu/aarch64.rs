@@ -42,7 +42,7 @@ impl Cpu for AArch64 {
     fn decode_added(bytes: &[u8], room: usize, address: u64) -> Option<Instruction> {
         let bytes = &bytes[..room.min(bytes.len())];
         let word = word_at(bytes, 0)?;
-        // Where indirect calls need a landing pad, a long call sets the link register by hand, and jumps.
+        // Where indirect calls need a branch mark, a long call sets the link register by hand, and jumps.
         if word == 0x1000_0080 | LINK
             && let Some(jump) = long_form(&bytes[4..], address + 4).filter(|jump| jump.flow() == Flow::Jump)
         {
@@ -69,7 +69,7 @@ impl Cpu for AArch64 {
         word_at(bytes, 0).is_some_and(is_bti)
     }
 
-    fn landing_pad(bytes: &[u8]) -> u8 {
+    fn branch_mark(bytes: &[u8]) -> u8 {
         match word_at(bytes, 0) {
             Some(word) if is_bti(word) => field(word, 6, 2) as u8,
             // `paciasp`, `pacibsp`

@@ -28,7 +28,7 @@ pub trait Cpu: Send {
     fn opposite(condition: u32) -> Option<u32>;
 
     /// The kinds of indirect branch that may land at the front of `bytes`, one to a bit.
-    fn landing_pad(bytes: &[u8]) -> u8;
+    fn branch_mark(bytes: &[u8]) -> u8;
 
     /// Where the indirect call or jump in `code` finds its target.
     fn operand(code: Located<'_>) -> Option<Operand> {

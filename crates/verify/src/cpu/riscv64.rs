@@ -68,10 +68,10 @@ impl Cpu for RiscV64 {
     }
 
     fn may_repeat(bytes: &[u8]) -> bool {
-        Self::landing_pad(bytes) != 0
+        Self::branch_mark(bytes) != 0
     }
 
-    fn landing_pad(bytes: &[u8]) -> u8 {
+    fn branch_mark(bytes: &[u8]) -> u8 {
         word_at(bytes, 0).is_some_and(|word| word & 0xfff == AUIPC).into()
     }
 }

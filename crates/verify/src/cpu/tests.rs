@@ -29,7 +29,7 @@ fn compare<C: Cpu, D: Decode>(bytes: &[u8]) -> bool {
         _ => matches!(ours.flow(), Flow::Next | Flow::Idle | Flow::Trap),
     };
     assert!(is_same && ours.length() == theirs.length, "{shown:02x?}: {ours:x?}, but {theirs:x?}");
-    assert!(!theirs.traits.has(Traits::LANDING_PAD) || C::landing_pad(bytes) != 0, "{shown:02x?}");
+    assert!(!theirs.traits.has(Traits::BRANCH_MARK) || C::branch_mark(bytes) != 0, "{shown:02x?}");
     true
 }
 

@@ -1,5 +1,5 @@
 // Marked for BTI in full, which needs it to do without the C library. With FAR, a huge .bss puts new code out of the
-// reach of `b`. With STRAY, it calls past a landing pad, to show that the emulator checks.
+// reach of `b`. With STRAY, it calls past a branch mark, to show that the emulator checks.
 #ifdef FAR
 char far_away[200 << 20];
 #endif

@@ -14,7 +14,7 @@ use super::{Disassembly, Function};
 use crate::workbench::Workbench;
 use crate::{Hex, Result};
 
-/// A landing pad, a spill, two instructions for the address, and the jump.
+/// A branch mark, a spill, two instructions for the address, and the jump.
 const LONGEST_ENTRY: usize = 6;
 
 /// Where nothing gives a copy's size, it is sought within this multiple of the original's.

@@ -44,7 +44,7 @@ impl Cpu for X86_64 {
         (condition & !0xf == 0x70).then_some(condition ^ 1)
     }
 
-    fn landing_pad(bytes: &[u8]) -> u8 {
+    fn branch_mark(bytes: &[u8]) -> u8 {
         bytes.starts_with(ENDBR64).into()
     }
 

@@ -22,14 +22,14 @@ fn a_pad_lost_at_an_entry_handler_or_label() {
     for specimen in &*PROTECTED {
         let cpu = specimen.cpu;
         for function in ["other", "calls"] {
-            specimen.assert_refused(specimen.no_ops(specimen.address(function), 4), function, Problem::LandingPad);
+            specimen.assert_refused(specimen.no_ops(specimen.address(function), 4), function, Problem::BranchMark);
         }
         // The unwinder comes to a handler by an indirect jump, and so does a computed goto to its label.
         for function in ["catcher", "constant_labels"] {
             let mut pads = specimen.instructions(function);
-            pads.retain(|it| it.kind == SpanKind::Inserted && it.instruction.traits.has(Traits::LANDING_PAD));
-            let Some(pad) = pads.last() else { panic!("{cpu:?}: {function} has no added landing pad") };
-            specimen.assert_refused(specimen.no_ops(pad.address, 4), function, Problem::LandingPad);
+            pads.retain(|it| it.kind == SpanKind::Inserted && it.instruction.traits.has(Traits::BRANCH_MARK));
+            let Some(pad) = pads.last() else { panic!("{cpu:?}: {function} has no added branch mark") };
+            specimen.assert_refused(specimen.no_ops(pad.address, 4), function, Problem::BranchMark);
         }
     }
 }
@@ -39,10 +39,10 @@ fn a_pad_lost_after_a_call() {
     for specimen in &*PROTECTED {
         let instructions = specimen.instructions("returns_twice");
         let pair = instructions.windows(2).find(|pair| {
-            matches!(pair[0].instruction.flow, Flow::Call(_)) && pair[1].instruction.traits.has(Traits::LANDING_PAD)
+            matches!(pair[0].instruction.flow, Flow::Call(_)) && pair[1].instruction.traits.has(Traits::BRANCH_MARK)
         });
         let pad = &pair.unwrap_or_else(|| panic!("{:?}: no pad follows setjmp", specimen.cpu))[1];
-        specimen.assert_refused(specimen.no_ops(pad.address, 4), "returns_twice", Problem::LandingPad);
+        specimen.assert_refused(specimen.no_ops(pad.address, 4), "returns_twice", Problem::BranchMark);
     }
 }
 
@@ -54,8 +54,8 @@ fn a_pad_lost_at_a_case_of_a_switch() {
         for (_, entry) in entries(specimen, dispatch) {
             let distance = i64::from(i32::from_le_bytes(entry.try_into().unwrap())) << dispatch.table.shift;
             let pad = specimen.find("cases", |it| it.address == dispatch.table.base.wrapping_add_signed(distance));
-            assert!(pad.instruction.traits.has(Traits::LANDING_PAD));
-            specimen.assert_refused(specimen.no_ops(pad.address, 4), "cases", Problem::LandingPad);
+            assert!(pad.instruction.traits.has(Traits::BRANCH_MARK));
+            specimen.assert_refused(specimen.no_ops(pad.address, 4), "cases", Problem::BranchMark);
         }
     }
 }
@@ -67,6 +67,6 @@ fn a_jump_or_call_that_has_lost_its_notrack() {
         let transfer =
             specimen.find(function, |it| it.instruction.flow == flow && specimen.bytes(it.address)[0] == NOTRACK);
         // That leaves another segment prefix, which means nothing.
-        specimen.assert_refused(specimen.flipped(transfer.address, 0x10), function, Problem::LandingPad);
+        specimen.assert_refused(specimen.flipped(transfer.address, 0x10), function, Problem::BranchMark);
     }
 }
