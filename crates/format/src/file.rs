@@ -1,19 +1,21 @@
-//! The layout of a `.bwprof` file. Integers are little-endian.
+//! The layout of the `.bwprof` file that running programs count in. Integers are little-endian.
 //!
 //! ```text
 //! header        HEADER_SIZE bytes
 //! description   see `description`
 //! functions     trace mode: the link-time address (u64) of each function id, from 1
+//! claims        CLAIMS_SIZE bytes, in which the runtime notes who has each slab; readers ignore them
 //! keys          u64, written once: one per indirect site, then one per slot of the pair table
 //! slabs         u64 counters: [edges] [2 per site] [1 per pair slot] [2 per traced function]
 //! log           trace mode: see `trace`
+//! room          a hole, which more slabs or more of the log may fill
 //! ```
 //!
 //! Every run of a program maps the same file and counts in it. A count is the sum of one counter over all slabs.
 //!
 //! A site's first counter belongs to the target in the site's key, and its second counts targets that found no room.
-//! Its other targets are in the pair table, whose hash and sizes belong to the format: readers check them. A traced
-//! function's two counters hold the entries and the exits that found no room in the log.
+//! Its other targets are in the pair table, in whichever slots the runtime picks. A traced function's two counters hold
+//! the entries and the exits that found no room in the log.
 
 use core::mem::offset_of;
 use core::ops::Range;
@@ -23,12 +25,13 @@ use crate::trace::CHUNK_SIZE;
 
 pub const EXTENSION: &str = "bwprof";
 pub const MAGIC: [u8; 6] = *b"BWPROF";
-pub const VERSION: u16 = 1;
-pub const HEADER_SIZE: usize = 256;
-/// The header's bytes from here on change as programs run.
+pub const VERSION: u16 = 2;
+pub const HEADER_SIZE: usize = 512;
+/// The header's bytes before this are the same in every profile of one instrumented file.
 pub const TALLY_OFFSET: usize = offset_of!(Header, tally);
 /// The last bytes of each slab, where the runtime notes which thread has it. Readers ignore them.
 pub const SLAB_TRAILER_SIZE: u64 = 32;
+pub const CLAIMS_SIZE: u64 = 1024;
 
 /// The start of the file, field for field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,13 +41,13 @@ pub struct Header {
     pub version: u16,
     /// The identity of the original program.
     pub program: [u8; 16],
-    /// A hash of the description and the shape. Counters mean the same in two files only if this is equal.
+    /// See [`Header::expected_id`]. Counters mean the same in two files only if this is equal.
     pub id: u64,
     /// ELF's `e_machine`.
     pub machine: u16,
     /// A [`Mode`].
     pub mode: u16,
-    /// Keys, slabs and log start on multiples of this, the CPU's largest page size.
+    /// Claims, slabs and log start on multiples of this, the CPU's largest page size.
     pub alignment: u32,
     pub shape: Shape,
     pub description_size: u64,
@@ -52,7 +55,13 @@ pub struct Header {
     pub code_start: u64,
     /// The program's file name, padded with zeros.
     pub name: [u8; 120],
+    /// See [`Header::expected_checksum`].
+    pub checksum: u64,
     pub tally: Tally,
+    /// Random, and chosen when the file is made. Files with the same value are copies, perhaps from different moments.
+    pub recording: [u8; 16],
+    pub history: History,
+    pub unused: [u8; 40],
 }
 
 /// How many of each thing the program counts.
@@ -85,10 +94,24 @@ pub struct Tally {
     pub steered: u64,
     /// Threads that have written to the log.
     pub threads: u64,
-    pub unused: u64,
+    /// How many chunks of the log are known to have disk blocks. Readers ignore it.
+    pub reserved_chunks: u64,
 }
 
-const _: () = assert!(size_of::<Header>() == HEADER_SIZE && TALLY_OFFSET == 192);
+/// A random mark, never 0, for each of the latest runs and for runs 1, 2, 4, 8 and so on.
+///
+/// If a profile is copied and programs go on counting in both files, neither is an earlier state of the other. Then
+/// they have different marks for the same run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(C)]
+pub struct History {
+    /// Run `n` has index `n % 16`.
+    pub latest: [u32; 16],
+    /// Run `1 << n` has index `n`.
+    pub milestones: [u32; 32],
+}
+
+const _: () = assert!(size_of::<Header>() == HEADER_SIZE && TALLY_OFFSET == 200);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HeaderError {
@@ -116,8 +139,28 @@ impl Header {
             description_size: 0,
             code_start: 0,
             name: padded,
+            checksum: 0,
             tally: Tally { slabs: 1, ..Tally::default() },
+            recording: [0; _],
+            history: History { latest: [0; _], milestones: [0; _] },
+            unused: [0; _],
         }
+    }
+
+    /// A hash of all that gives the counters their meaning. The name is left out, so that the profiles of renamed
+    /// copies add up, and so are the alignment and the pair table's size, which only say where things lie.
+    #[cfg(feature = "alloc")]
+    pub fn expected_id(&self, description: &[u8], functions: &[u8]) -> u64 {
+        let meaning = Self { id: 0, alignment: 0, shape: Shape { pairs: 0, ..self.shape }, ..*self };
+        let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+        [&meaning.to_bytes()[..offset_of!(Self, name)], description, functions].iter().for_each(|it| hasher.update(it));
+        hasher.digest()
+    }
+
+    /// A hash of the fields before it.
+    #[cfg(feature = "alloc")]
+    pub fn expected_checksum(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(&self.to_bytes()[..offset_of!(Self, checksum)])
     }
 
     /// Reads the header of a whole file. Afterwards every range that its methods give lies inside `file`.
@@ -171,9 +214,13 @@ impl Header {
         span(self.description().end.next_multiple_of(8), 8 * u64::from(self.shape.functions))
     }
 
+    pub fn claims(&self) -> Range<u64> {
+        span(self.align(self.functions().end), CLAIMS_SIZE)
+    }
+
     /// The sites' keys, followed by the pair table's.
     pub fn keys(&self) -> Range<u64> {
-        span(self.align(self.functions().end), 8 * self.shape.keys())
+        span(self.claims().end, 8 * self.shape.keys())
     }
 
     /// The distance from one slab to the next.
@@ -258,10 +305,10 @@ mod tests {
     fn a_header_reads_back_and_notices_truncation() {
         let mut header = Header::new(Mode::Calls, Shape { edges: 600, sites: 2, pairs: 16, functions: 0 }, 4096, "ls");
         header.description_size = 5;
-        assert_eq!((header.keys(), header.slab(0).start, header.file_size()), (4096..4240, 8192, 16384));
+        assert_eq!((header.keys(), header.slab(0).start, header.file_size()), (5120..5264, 8192, 16384));
         let mut file = [0; 16384];
         file[..HEADER_SIZE].copy_from_slice(&header.to_bytes());
-        assert_eq!(&file[..8], b"BWPROF\x01\0");
+        assert_eq!(&file[..8], b"BWPROF\x02\0");
         assert_eq!(Header::parse(&file), Ok(header));
         assert_eq!(Header::parse(&file[..16383]), Err(HeaderError::Truncated { expected: 16384 }));
     }

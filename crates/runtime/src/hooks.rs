@@ -26,7 +26,13 @@ pub fn started(source: Source) -> Guard {
         guarded.environment.read(source);
         guarded.profile.open(&guarded.environment);
         guarded.run_pid = pid;
-        module::tally().runs.fetch_add(1, Relaxed);
+        let (run, mark) = (module::tally().runs.fetch_add(1, Relaxed) + 1, crate::arch::ticks() as u32 | 1);
+        let history =
+            unsafe { &mut (*(module::address(config().header) as *mut bolt_web_format::file::Header)).history };
+        history.latest[run as usize % 16] = mark;
+        if run.is_power_of_two() {
+            history.milestones[run.ilog2() as usize % 32] = mark;
+        }
         // qemu-user accepts the advice and ignores it. A kernel that heeds it refuses it for shared memory.
         let wipes = sys::wipe_on_fork(module::address(config().wiped), config().wiped_size).is_ok()
             && sys::wipe_on_fork(module::address(config().header), 1) == Err(sys::EINVAL);

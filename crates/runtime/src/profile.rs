@@ -44,7 +44,7 @@ fn parts() -> [(usize, Range<u64>); 3] {
     let slab = header().slab(0).start;
     [
         (module::address(config().header), 0..HEADER_SIZE as u64),
-        (module::address(config().keys), header().keys().start..slab),
+        (module::address(config().keys) - 1024, header().claims().start..slab),
         (module::address(config().counters), slab..slab + header().slab_size()),
     ]
 }
@@ -156,6 +156,8 @@ impl Profile {
         let mode = if self.secure { 0o600 } else { 0o644 };
         let file = open_aside(self.scratch.as_c_str(), sys::O_CREAT_EXCL, mode)?;
         file.write_at(0, module::preamble().as_ptr(), module::preamble().len() as u64)?;
+        let recording = [arch::ticks(), sys::tid().into()];
+        file.write_at(core::mem::offset_of!(Header, recording) as u64, recording.as_ptr().cast(), 16)?;
         self.reserve(&file, 0..header().file_size())?;
         Ok(file)
     }

@@ -42,7 +42,7 @@ impl Data {
         let wiped = spare_page + page;
         let thread_table = if shape.functions == 0 { 0 } else { THREAD_TABLE_SIZE };
         let header = (wiped + WIPED_SIZE + thread_table).next_multiple_of(page);
-        let keys = header + page;
+        let keys = header + page + bolt_web_format::file::CLAIMS_SIZE;
         let counters = (keys + 8 * shape.keys()).next_multiple_of(page) + owner_page;
         let size = counters + profile.slab_size() + inner_lanes * lane_size;
         let first_lane = counters + lane_size;

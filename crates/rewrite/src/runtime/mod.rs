@@ -18,7 +18,6 @@ use bolt_web_format::file::{HEADER_SIZE, Header, Shape};
 use bolt_web_format::trace::MAX_FUNCTION_ID;
 use bolt_web_isa::{Counter, CounterScheme, RuntimeSymbol};
 pub(crate) use scheme::{Hazards, choose_scheme};
-use xxhash_rust::xxh3::xxh3_64;
 
 use self::blob::Blob;
 use self::data::Data;
@@ -178,12 +177,12 @@ impl Runtime {
         let mut bytes = vec![0; HEADER_SIZE];
         describe(&mut bytes);
         let mut header = Header { description_size: (bytes.len() - HEADER_SIZE) as u64, ..self.header };
-        bytes[..HEADER_SIZE].copy_from_slice(&header.to_bytes());
         bytes.resize(header.functions().start as usize, 0);
         bytes.extend(contents.traced.iter().flat_map(|address| address.to_le_bytes()));
-        // The name is left out, so that the profiles of renamed copies still add up.
-        header.id = xxh3_64(&bytes);
+        let part = |range: Range<u64>| &bytes[range.start as usize..range.end as usize];
+        header.id = header.expected_id(part(header.description()), part(header.functions()));
         header.name = Header::new(header.mode(), header.shape, header.alignment, &name).name;
+        header.checksum = header.expected_checksum();
         bytes[..HEADER_SIZE].copy_from_slice(&header.to_bytes());
 
         let preamble_size = bytes.len() as u64;
