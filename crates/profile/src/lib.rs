@@ -15,17 +15,21 @@ mod fdata;
 mod model;
 mod program;
 mod recording;
+#[cfg(test)]
+#[path = "../../../tests/fuzz/readers/stamp.rs"]
+mod stamp;
+mod stored;
 mod sum;
 mod symbols;
 #[cfg(test)]
 mod tests;
 pub mod trace;
+mod version1;
 mod weights;
 
 pub use count::Count;
 pub use coverage::line_counts;
 pub use damage::Doubts;
-pub use damage::id::stamp_ids;
 pub use demangle::demangle;
 pub use dwarf::{Dwarf, DwarfUse, Frame, Line, survey_dwarf};
 pub use error::Error;

@@ -1,83 +1,15 @@
 //! The raw counters of one instrumented file, summed over slabs, runs and machines.
 
 use std::collections::BTreeMap;
-use std::hint::black_box;
-use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{Ordering, fence};
 
 use bolt_web_format::description::Group;
 use bolt_web_format::file::{Header, Key, Shape, Tally};
 use bolt_web_format::trace::{Chunk, EventKind};
 
 use crate::Error;
-use crate::damage::{self, Doubts, flow, id};
-
-/// No program writes a file with this alignment.
-pub(crate) const MERGED_ALIGNMENT: u32 = 8;
-
-/// A profile file whose header, description and function table have been checked.
-pub(crate) struct Stored<'a> {
-    pub header: Header,
-    bytes: &'a [u8],
-}
-
-impl<'a> Stored<'a> {
-    pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
-        let header = Header::parse(bytes).map_err(|error| Error::in_header(error, bytes))?;
-        if !id::is_right(&header, bytes) {
-            return Err(Error::Damaged("its header or its description of the program fails the checksum"));
-        }
-        Ok(Self { header, bytes })
-    }
-
-    /// The profile without what follows it, and that.
-    pub fn split(self) -> (Self, &'a [u8]) {
-        (Self { bytes: self.part(0..self.header.file_size()), ..self }, self.beyond())
-    }
-
-    /// What follows the last slab or chunk.
-    pub fn beyond(&self) -> &'a [u8] {
-        &self.bytes[self.header.file_size() as usize..]
-    }
-
-    pub fn is_merged(&self) -> bool {
-        self.header.alignment == MERGED_ALIGNMENT
-    }
-
-    /// Whether a running program has taken a slab or a chunk since the header was read.
-    pub fn has_grown(&self) -> bool {
-        fence(Ordering::Acquire);
-        Header::parse(black_box(self.bytes)).map(|now| now.file_size()) != Ok(self.header.file_size())
-    }
-
-    pub fn name(&self) -> String {
-        String::from_utf8_lossy(self.header.name()).into_owned()
-    }
-
-    pub fn part(&self, range: Range<u64>) -> &'a [u8] {
-        &self.bytes[range.start as usize..range.end as usize]
-    }
-
-    pub fn words(&self, range: Range<u64>) -> impl Iterator<Item = u64> + use<'a> {
-        self.part(range).as_chunks().0.iter().map(|word| u64::from_le_bytes(*word))
-    }
-
-    pub fn counters(&self) -> Vec<u64> {
-        let mut counters: Vec<u64> = self.words(self.header.slab(0)).collect();
-        for slab in 1..self.header.tally.slabs {
-            add_all(&mut counters, self.words(self.header.slab(slab)));
-        }
-        counters
-    }
-
-    /// A running program sets a key before it counts under it. So the keys are read last, and no count lacks its key.
-    fn counters_and_keys(&self) -> (Vec<u64>, Vec<u64>) {
-        let counters = self.counters();
-        fence(Ordering::Acquire);
-        (counters, self.words(self.header.keys()).collect())
-    }
-}
+use crate::damage::{self, Doubts, flow};
+use crate::stored::{Stored, add_all};
 
 /// Where a group starts in the description, and the numbers of its first counter and site.
 #[derive(Clone, Copy, Default)]
@@ -111,12 +43,12 @@ impl Recording {
         let (site_keys, pair_keys) = keys.split_at(shape.sites as usize);
         let mut recording = Self {
             header: Header {
-                alignment: MERGED_ALIGNMENT,
+                alignment: 8,
                 shape: Shape { pairs: 0, ..shape },
                 tally: Tally { slabs: 1, chunks: 0, threads: 0, ..tally },
                 ..stored.header
             },
-            description: stored.part(stored.header.description()).to_vec(),
+            description: stored.part(stored.layout.description.clone()).to_vec(),
             groups: Arc::default(),
             edges: Vec::new(),
             unattributed: (0..shape.sites).map(|site| counters[shape.site_counter(site) as usize + 1]).collect(),
@@ -215,27 +147,25 @@ impl Recording {
         }
     }
 
-    /// Appends a profile file with one slab and a pair table that has no free slot. Not for traces.
+    /// Appends a profile file with one slab, in which a site's first target has its own key. Not for traces.
     pub fn write(&self, out: &mut Vec<u8>) {
-        let header = Header { shape: Shape { pairs: self.pairs.len() as u32, ..self.header.shape }, ..self.header };
-        let start = out.len();
-        let pad_to = |out: &mut Vec<u8>, offset: u64| out.resize(start + offset as usize, 0);
+        let shape = Shape { pairs: self.pairs.len() as u32, ..self.header.shape };
+        let mut header = Header { shape, ..self.header };
+        header.checksum = header.expected_checksum();
         out.extend(header.to_bytes());
         out.extend(&self.description);
-        pad_to(out, header.keys().start + 8 * u64::from(header.shape.sites));
-        out.extend(self.pairs.keys().flat_map(|key| key.encode().to_le_bytes()));
-        pad_to(out, header.slab(0).start);
-        let sites = self.unattributed.iter().flat_map(|count| [&0, count]);
-        for counter in self.edges.iter().chain(sites).chain(self.pairs.values()) {
-            out.extend_from_slice(&counter.to_le_bytes());
+        out.resize(header.file_size() as usize, 0);
+        let mut put = |start: u64, index: u64, word: u64| {
+            out[(start + 8 * index) as usize..][..8].copy_from_slice(&word.to_le_bytes());
+        };
+        let (keys, slab) = (header.keys().start, header.slab(0).start);
+        (0..).zip(&self.edges).for_each(|(edge, &count)| put(slab, edge, count));
+        (0..).zip(&self.unattributed).for_each(|(site, &count)| put(slab, shape.site_counter(site) + 1, count));
+        for (slot, (key, &count)) in (0..).zip(&self.pairs) {
+            put(keys, key.site.into(), key.encode());
+            put(keys, u64::from(shape.sites + slot), key.encode());
+            put(slab, shape.pair_counter(slot), count);
         }
-        pad_to(out, header.file_size());
-    }
-}
-
-fn add_all(sums: &mut [u64], counts: impl IntoIterator<Item = u64>) {
-    for (sum, count) in sums.iter_mut().zip(counts) {
-        *sum = sum.saturating_add(count);
     }
 }
 
@@ -243,8 +173,8 @@ fn add_all(sums: &mut [u64], counts: impl IntoIterator<Item = u64>) {
 fn traced_entries(stored: &Stored<'_>, counters: &[u64]) -> Vec<(u64, u64)> {
     let header = &stored.header;
     let missed = (0..header.shape.functions).map(|index| counters[header.shape.missed_counter(index) as usize]);
-    let mut traced: Vec<(u64, u64)> = stored.words(header.functions()).zip(missed).collect();
-    for event in Chunk::all(stored.part(header.log())).flat_map(|chunk| chunk.events()) {
+    let mut traced: Vec<(u64, u64)> = stored.functions().zip(missed).collect();
+    for event in Chunk::all(stored.log()).flat_map(|chunk| chunk.events()) {
         if let (EventKind::Entry, Some((_, entries))) = (event.kind, traced.get_mut(event.id as usize - 1)) {
             *entries = entries.saturating_add(1);
         }

@@ -11,15 +11,13 @@
 use std::collections::BTreeMap;
 
 use bolt_web_format::Mode;
-use bolt_web_format::file::{self, Header};
+use bolt_web_format::file;
 
-use crate::damage::id;
-use crate::recording::{Recording, Stored};
-use crate::{Doubts, Error, Profile};
+use crate::recording::Recording;
+use crate::stored::{self, Stored};
+use crate::{Doubts, Error, Profile, version1};
 
 const SET_MAGIC: &[u8; 6] = b"BWPSET";
-const SET_VERSION: u16 = 1;
-const SET_HEADER_SIZE: usize = 16;
 
 /// What tells one build of a program from another.
 pub type Identity = [u8; 16];
@@ -46,7 +44,7 @@ impl Sum {
         let mut added = Self { program: self.program, ..Self::default() };
         for stored in stored_profiles(file)? {
             if *added.program.get_or_insert(stored.header.program) != stored.header.program {
-                return Err(Error::OtherProgram { name: stored.name() });
+                return Err(Error::OtherProgram { name: String::from_utf8_lossy(stored.header.name()).into() });
             }
             let known = self.recordings.get(&stored.header.id).or(added.recordings.get(&stored.header.id));
             let (recording, doubts) = Recording::read(&stored, known)?;
@@ -99,9 +97,7 @@ impl Sum {
         }
         let mut out = Vec::new();
         if self.recordings.len() != 1 {
-            out.extend(SET_MAGIC);
-            out.extend(SET_VERSION.to_le_bytes());
-            out.extend((self.recordings.len() as u64).to_le_bytes());
+            return Err(Error::Damaged("sums of differently instrumented files cannot be written yet"));
         }
         self.recordings.values().for_each(|recording| recording.write(&mut out));
         Ok(out)
@@ -133,50 +129,11 @@ pub fn is_profile(file: &[u8]) -> bool {
 /// The program that a profile is of, unless damage puts that in doubt. This works on a truncated file too, if its header
 /// is whole.
 pub fn program_of(file: &[u8]) -> Option<Identity> {
-    let first = first_part(file);
-    // SAFETY: the struct is integers without padding, so any bytes are a value.
-    let header = unsafe { std::mem::transmute::<[u8; file::HEADER_SIZE], Header>(*first.first_chunk()?) };
-    let is_known = header.magic == file::MAGIC && header.check(u64::MAX).is_ok();
-    let is_cut = || header.functions().end > first.len() as u64;
-    (is_known && (is_cut() || id::is_right(&header, first))).then_some(header.program)
-}
-
-/// The file from its first header on.
-pub(crate) fn first_part(file: &[u8]) -> &[u8] {
-    if file.starts_with(SET_MAGIC) { file.get(SET_HEADER_SIZE..).unwrap_or_default() } else { file }
+    let first = version1::first_part(file);
+    let (header, _) = stored::head(first).ok()?;
+    matches!(Stored::parse(first), Ok(_) | Err(Error::Truncated { .. })).then_some(header.program)
 }
 
 pub(crate) fn stored_profiles(file: &[u8]) -> Result<Vec<Stored<'_>>, Error> {
-    let truncated = |expected: u64| Error::Truncated { found: file.len() as u64, expected };
-    if file.len() < file::MAGIC.len() && (file::MAGIC.starts_with(file) || SET_MAGIC.starts_with(file)) {
-        return Err(truncated(file::HEADER_SIZE as u64));
-    }
-    let Some(rest) = file.strip_prefix(SET_MAGIC) else {
-        return Ok(vec![Stored::parse(file)?]);
-    };
-    let (&[low, high, ref parts @ ..], mut rest) =
-        rest.split_first_chunk::<10>().ok_or(truncated(SET_HEADER_SIZE as u64))?;
-    match u16::from_le_bytes([low, high]) {
-        SET_VERSION => {}
-        version => return Err(Error::Version(version)),
-    }
-    let mut stored_profiles = Vec::new();
-    for _ in 0..u64::from_le_bytes(*parts) {
-        let before = (file.len() - rest.len()) as u64;
-        let stored = Stored::parse(rest).map_err(|error| match error {
-            Error::Truncated { expected, .. } => truncated(before + expected),
-            _ if rest.len() < file::HEADER_SIZE => truncated(before + file::HEADER_SIZE as u64),
-            other => other,
-        })?;
-        if stored.header.mode() == Mode::Trace {
-            return Err(Error::Damaged("it is a sum, and yet holds a trace"));
-        }
-        let (part, after) = stored.split();
-        stored_profiles.push(part);
-        rest = after;
-    }
-    if stored_profiles.is_empty() || !rest.is_empty() {
-        return Err(Error::Damaged("it does not hold as many parts as it says"));
-    }
-    Ok(stored_profiles)
+    if version1::is_set(file) { version1::parts_of_set(file) } else { Ok(vec![Stored::parse(file)?]) }
 }

@@ -1,7 +1,6 @@
 //! The rules for reading and summing, on made-up profiles.
 
 use bolt_web_format::Mode;
-use bolt_web_format::config::PAIR_PROBES;
 use bolt_web_format::description::{self as described, Group};
 use bolt_web_format::file::{Header, Key, Shape};
 
@@ -45,7 +44,7 @@ fn file(groups: &[Group], targets: [u64; 2], slabs: &[&[u64]]) -> Vec<u8> {
     let mut description = Vec::new();
     groups.iter().for_each(|group| group.encode(&mut description));
     let edges = groups.iter().flat_map(|group| &group.edges).filter(|edge| edge.counted).count() as u32;
-    let shape = Shape { edges, sites: 1, pairs: 1024 + PAIR_PROBES, functions: 0 };
+    let shape = Shape { edges, sites: 1, pairs: 16, functions: 0 };
     let mut header = Header::new(Mode::Edges, shape, 4096, "made-up");
     header.description_size = description.len() as u64;
     (header.tally.runs, header.tally.slabs) = (1, slabs.len() as u64);
@@ -55,14 +54,14 @@ fn file(groups: &[Group], targets: [u64; 2], slabs: &[&[u64]]) -> Vec<u8> {
         file[(start + 8 * index) as usize..][..8].copy_from_slice(&word.to_le_bytes());
     };
     let [own, pair] = targets.map(|to| Key { site: 0, offset: Some(to as u32) }.encode());
-    let slot = damage::keys::first_slot(pair, shape);
+    let slot = 7;
     put(header.keys().start, 0, own);
     put(header.keys().start, 1 + u64::from(slot), pair);
     for (index, slab) in (0..).zip(slabs) {
         let places = (0..shape.pair_counter(0)).chain([shape.pair_counter(slot)]);
         places.zip(*slab).for_each(|(place, &count)| put(header.slab(index).start, place, count));
     }
-    stamp_ids(&mut file);
+    stamp::stamp(&mut file);
     file
 }
 
@@ -177,7 +176,7 @@ fn damage_never_panics() {
         for _ in 0..random.usize(1..4) {
             file[*random.choice(&used[round % 2]).unwrap()] = [0, 0xff, random.u8(..)][random.usize(..3)];
         }
-        stamp_ids(&mut file);
+        stamp::stamp(&mut file);
         let mut sum = Sum::default();
         if sum.add(&file).is_ok() {
             let profile = sum.profile();

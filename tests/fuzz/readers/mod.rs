@@ -4,6 +4,7 @@
 
 mod profiles;
 mod programs;
+pub mod stamp;
 
 use std::ops::Range;
 

@@ -31,7 +31,7 @@ fn parts(file: &[u8]) -> Vec<Range<u64>> {
 /// Few mutations would get past the checksum.
 fn stamped(file: &[u8]) -> Vec<u8> {
     let mut file = file.to_vec();
-    bolt_web_profile::stamp_ids(&mut file);
+    super::stamp::stamp(&mut file);
     file
 }
 

@@ -13,7 +13,7 @@ use bolt_web_format::trace::{CHUNK_SIZE, Chunk, EventKind, MAX_FUNCTION_ID, RECO
 
 use super::is_blank;
 use crate::Error;
-use crate::recording::Stored;
+use crate::stored::Stored;
 
 const IMPOSSIBLE: Error = Error::Damaged("its log holds impossible values");
 /// A record stays unfinished if a signal handler jumps away as it is written, but not this many in a row.
@@ -25,7 +25,7 @@ type Chunks<'a> = Vec<(usize, Chunk<'a>)>;
 pub fn is_complete(stored: &Stored<'_>) -> Result<bool, Error> {
     let (mut threads, mut blanks) = (BTreeMap::<u32, Chunks<'_>>::new(), Vec::new());
     let mut is_complete = true;
-    for (place, bytes) in stored.part(stored.header.log()).as_chunks::<CHUNK_SIZE>().0.iter().enumerate() {
+    for (place, bytes) in stored.log().as_chunks::<CHUNK_SIZE>().0.iter().enumerate() {
         is_complete &= has_all_records(bytes, stored.header.shape.functions)?;
         match Chunk::all(bytes).next() {
             Some(chunk) => threads.entry(chunk.thread).or_default().push((place, chunk)),

@@ -1,6 +1,6 @@
 //! Tells a damaged profile from a sound one.
 //!
-//! What never changes is covered by the [`id`]. The rest is written by running programs and can have no checksum, so it
+//! What never changes is covered by checksums. The rest is written by running programs and can have no checksum, so it
 //! is held against what the runtime can write: [`keys`], [`flow`] and [`log`].
 //!
 //! A file may have been copied, front to back, while its program ran. Its later parts are then newer than its earlier
@@ -8,7 +8,6 @@
 //! doubt, which comes with a warning.
 
 pub mod flow;
-pub mod id;
 pub mod keys;
 mod log;
 
@@ -17,8 +16,8 @@ use std::collections::BTreeSet;
 use bolt_web_format::Mode;
 use bolt_web_format::file::Tally;
 
-use crate::Error;
-use crate::recording::Stored;
+use crate::stored::Stored;
+use crate::{Error, version1};
 
 /// A slab has one writer at a time, which at 5 GHz would need seven years to count this far.
 const UNREACHABLE: u64 = 1 << 60;
@@ -66,17 +65,16 @@ impl Doubts {
 /// Whether the file holds all that was counted in it. `keys` were read after `counters`.
 pub(crate) fn is_complete(stored: &Stored<'_>, counters: &[u64], keys: &[u64]) -> Result<bool, Error> {
     let Tally { slabs, chunks, runs, finished, lost, .. } = stored.header.tally;
-    let fits_mode = match stored.header.mode() {
-        Mode::Trace => slabs == 1 && !stored.is_merged(),
-        Mode::Edges | Mode::Calls => chunks == 0 && stored.header.shape.functions == 0,
-    };
-    if !fits_mode {
+    if stored.header.mode() != Mode::Trace && (chunks != 0 || stored.header.shape.functions != 0) {
         return Err(Error::Damaged("its header holds impossible values"));
     }
     require_reachable([runs, finished, lost])?;
-    (0..slabs).try_for_each(|slab| require_reachable(stored.words(stored.header.slab(slab))))?;
-    if stored.is_merged() {
-        return keys::check_merged(stored, counters, keys).map(|()| true);
+    (0..slabs).try_for_each(|slab| require_reachable(stored.slab(slab)))?;
+    if stored.is_version_1() {
+        version1::check(stored, counters, keys)?;
+    }
+    if version1::is_merged(stored) {
+        return Ok(true);
     }
     let (has_keys, has_log) = (keys::are_complete(stored, counters, keys)?, log::is_complete(stored)?);
     Ok(has_keys && has_log && !has_data_beyond_its_end(stored))
@@ -94,6 +92,6 @@ fn has_data_beyond_its_end(stored: &Stored<'_>) -> bool {
     !is_blank(stored.beyond()) && !stored.has_grown()
 }
 
-fn is_blank(bytes: &[u8]) -> bool {
+pub(crate) fn is_blank(bytes: &[u8]) -> bool {
     bytes.chunks(4096).all(|piece| piece == &[0; 4096][..piece.len()])
 }

@@ -23,7 +23,7 @@ pub use timing::{Durations, Timing, timings};
 pub use tree::CallTree;
 
 use crate::Error;
-use crate::recording::Stored;
+use crate::stored::Stored;
 
 #[derive(Default)]
 pub struct Trace {
@@ -73,7 +73,7 @@ impl Trace {
             if stored.header.tally.chunks > pair::MOST_CHUNKS {
                 return Err(Error::LongTrace);
             }
-            for chunk in Chunk::all(stored.part(stored.header.log())) {
+            for chunk in Chunk::all(stored.log()) {
                 threads.entry(chunk.thread).or_default().push(chunk);
             }
             let indices = self.add_functions(stored);
@@ -101,7 +101,7 @@ impl Trace {
     /// Returns the index of each of the file's ids. Files instrumented with different choices trace different functions.
     fn add_functions(&mut self, stored: &Stored<'_>) -> Vec<usize> {
         let header = &stored.header;
-        let (addresses, counters): (Vec<u64>, _) = (stored.words(header.functions()).collect(), stored.counters());
+        let (addresses, counters): (Vec<u64>, _) = (stored.functions().collect(), stored.counters());
         let known: Vec<u64> = self.functions.iter().map(|function| function.address).collect();
         self.functions.extend(addresses.iter().zip(0..).map(|(&address, index)| {
             let missed = header.shape.missed_counter(index) as usize;

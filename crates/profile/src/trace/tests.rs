@@ -161,7 +161,7 @@ fn a_version_1_trace_opens_and_damage_to_it_does_no_harm() {
     for _ in 0..2000 {
         let (mut damaged, mut trace) = (file.to_vec(), Trace::default());
         (0..4).for_each(|_| damaged[*random.choice(&used).unwrap()] = random.u8(..));
-        crate::stamp_ids(&mut damaged);
+        crate::stamp::stamp(&mut damaged);
         if trace.add(&damaged).and_then(|()| trace.add(file)).is_ok() {
             trace.threads.iter().for_each(|thread| assert_nested(&thread.spans));
             let names = vec!["f"; timings(&trace).len()];

@@ -15,7 +15,7 @@ fn profiled(draft: Draft) -> Trial {
 fn with_profile(file: Vec<u8>) -> Trial {
     let mut profile = include_bytes!("../../../../web/samples/calculator-x86_64.bwprof").to_vec();
     profile[8..24].copy_from_slice(&identity(&file).unwrap());
-    bolt_web_profile::stamp_ids(&mut profile);
+    crate::readers::stamp::stamp(&mut profile);
     let trial = Trial::new(file);
     trial.0.write("profile", profile);
     trial

@@ -25,7 +25,7 @@ fn profile(group: &Group, log: &[u8]) -> Vec<u8> {
     file.extend(words([1].repeat(group.edges.len())));
     file.resize(header.log().start as usize, 0);
     file.extend(log);
-    bolt_web_profile::stamp_ids(&mut file);
+    crate::readers::stamp::stamp(&mut file);
     file
 }
 

@@ -1,0 +1,148 @@
+//! A file that programs count in, of any version. A running program may change it while it is read.
+
+use std::hint::black_box;
+use std::ops::Range;
+use std::sync::atomic::{Ordering, fence};
+
+use bolt_web_format::file::{HEADER_SIZE, Header};
+use bolt_web_format::trace::CHUNK_SIZE;
+
+use crate::damage::is_blank;
+use crate::{Error, version1};
+
+pub(crate) const WRONG_CHECKSUM: Error =
+    Error::Damaged("its header or its description of the program fails the checksum");
+
+/// Its header, description and function table have been checked.
+pub(crate) struct Stored<'a> {
+    /// As it was when the file was opened, and in today's form. Only `layout` says where things lie.
+    pub header: Header,
+    pub layout: Layout,
+    pub bytes: &'a [u8],
+}
+
+#[derive(Clone)]
+pub(crate) struct Layout {
+    pub description: Range<u64>,
+    pub functions: Range<u64>,
+    pub keys: Range<u64>,
+    pub first_slab: Range<u64>,
+    pub slab_size: u64,
+    pub log: Range<u64>,
+    /// How far the file is searched for counts that its header does not own up to. A large hole may follow.
+    pub horizon: u64,
+}
+
+impl Layout {
+    pub fn of(header: &Header) -> Self {
+        Self {
+            description: header.description(),
+            functions: header.functions(),
+            keys: header.keys(),
+            first_slab: header.slab(0),
+            slab_size: header.slab_size(),
+            log: header.log(),
+            horizon: header.file_size() + header.slab_size() + 16 * CHUNK_SIZE as u64,
+        }
+    }
+}
+
+/// The header at the start of `file`, which may be cut short anywhere after it.
+pub(crate) fn head(file: &[u8]) -> Result<(Header, Layout), Error> {
+    if version1::is_profile(file) {
+        return version1::head(file);
+    }
+    let Some(bytes) = file.first_chunk::<HEADER_SIZE>() else {
+        return Header::parse(file).map(|it| (it, Layout::of(&it))).map_err(|error| Error::in_header(error, file));
+    };
+    let header = header_from(*bytes);
+    if header.magic != bolt_web_format::file::MAGIC {
+        return Err(Error::in_header(bolt_web_format::file::HeaderError::NotAProfile, file));
+    }
+    header.check(u64::MAX).map_err(|error| Error::in_header(error, file))?;
+    if header.checksum != header.expected_checksum() {
+        return Err(WRONG_CHECKSUM);
+    }
+    Ok((header, Layout::of(&header)))
+}
+
+pub(crate) fn header_from(bytes: [u8; HEADER_SIZE]) -> Header {
+    // SAFETY: the struct is integers without padding, so any bytes are a value.
+    unsafe { std::mem::transmute(bytes) }
+}
+
+impl<'a> Stored<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
+        let (header, layout) = head(bytes)?;
+        if layout.log.end > bytes.len() as u64 {
+            return Err(Error::Truncated { found: bytes.len() as u64, expected: layout.log.end });
+        }
+        let mut stored = Self { header, layout, bytes };
+        let Layout { description, functions, .. } = stored.layout.clone();
+        let padding = stored.part(description.end..functions.start);
+        stored.header.id = header.expected_id(stored.part(description), stored.part(functions));
+        let is_right =
+            if stored.is_version_1() { version1::has_right_id(bytes) } else { stored.header.id == header.id };
+        if is_right && is_blank(padding) { Ok(stored) } else { Err(WRONG_CHECKSUM) }
+    }
+
+    pub fn is_version_1(&self) -> bool {
+        version1::is_profile(self.bytes)
+    }
+
+    /// What follows the last slab or chunk, up to the horizon.
+    pub fn beyond(&self) -> &'a [u8] {
+        self.part(self.layout.log.end..self.layout.horizon.min(self.bytes.len() as u64))
+    }
+
+    pub fn header_now(&self) -> Option<Header> {
+        fence(Ordering::Acquire);
+        head(black_box(self.bytes)).ok().map(|(header, _)| header)
+    }
+
+    /// Whether a running program has taken a slab or a chunk since the header was read.
+    pub fn has_grown(&self) -> bool {
+        let size = |header: Header| (header.tally.slabs, header.tally.chunks);
+        self.header_now().map(size) != Some(size(self.header))
+    }
+
+    pub fn part(&self, range: Range<u64>) -> &'a [u8] {
+        &self.bytes[range.start as usize..range.end as usize]
+    }
+
+    pub fn words(&self, range: Range<u64>) -> impl Iterator<Item = u64> + use<'a> {
+        self.part(range).as_chunks().0.iter().map(|word| u64::from_le_bytes(*word))
+    }
+
+    pub fn log(&self) -> &'a [u8] {
+        self.part(self.layout.log.clone())
+    }
+
+    pub fn functions(&self) -> impl Iterator<Item = u64> + use<'a> {
+        self.words(self.layout.functions.clone())
+    }
+
+    pub fn slab(&self, index: u64) -> impl Iterator<Item = u64> + use<'a> {
+        let (first, distance) = (&self.layout.first_slab, index * self.layout.slab_size);
+        self.words(first.start + distance..first.end + distance)
+    }
+
+    pub fn counters(&self) -> Vec<u64> {
+        let mut counters: Vec<u64> = self.slab(0).collect();
+        (1..self.header.tally.slabs).for_each(|slab| add_all(&mut counters, self.slab(slab)));
+        counters
+    }
+
+    /// A running program sets a key before it counts under it. So the keys are read last, and no count lacks its key.
+    pub fn counters_and_keys(&self) -> (Vec<u64>, Vec<u64>) {
+        let counters = self.counters();
+        fence(Ordering::Acquire);
+        (counters, self.words(self.layout.keys.clone()).collect())
+    }
+}
+
+pub(crate) fn add_all(sums: &mut [u64], counts: impl IntoIterator<Item = u64>) {
+    for (sum, count) in sums.iter_mut().zip(counts) {
+        *sum = sum.saturating_add(count);
+    }
+}
