@@ -11,16 +11,17 @@ use bolt_web_isa::Isa;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::gaps::{self, Evidence};
 use crate::image::{Pointer, PointerKind};
+use crate::rules::gaps::Evidence;
+use crate::runtimes::{self, rust, v8};
 use crate::seeds::{self, Start};
 use crate::unit::{self, Context, Explorer, Findings, Request, Territory};
-use crate::{Error, Image, IndirectJump, Stay, Unit, hazards, liveness, stubs, v8};
+use crate::{Error, Image, IndirectJump, Stay, Unit, gaps, hazards, liveness, stubs};
 
 /// Each round follows calls one level deeper, in code that nothing declares.
 const MOST_ROUNDS: usize = 2000;
-/// Later than this, candidates stay unproven.
-const MOST_PROVING_ROUNDS: usize = 500;
+/// Later than this, no more candidates are accepted for what they call.
+const MOST_ACCEPTING_ROUNDS: usize = 500;
 /// Units are analysed this many at a time, between reports of progress.
 const BATCH: usize = 8192;
 
@@ -57,10 +58,9 @@ pub(crate) struct Discovered {
 
 pub(crate) fn discover<I: Isa>(image: &Image<'_>, progress: &dyn Fn(u64, u64)) -> Result<Discovered, Error> {
     let survey = || {
-        hazards::refuse_foreign_runtimes(image)?;
+        runtimes::refuse_immovable(image)?;
         let pointers = image.stored_pointers();
-        let builtins = if hazards::embeds_v8(image) { v8::builtins(image) } else { Some(Vec::new()) };
-        Ok::<_, Error>((hazards::fixed_code::<I>(image, &pointers), builtins, pointers))
+        Ok::<_, Error>((hazards::fixed_code::<I>(image, &pointers), v8::builtins(image), pointers))
     };
     let (mut discovery, surveyed) = rayon::join(|| Discovery::new::<I>(image), survey);
     let (mut fixed, builtins, pointers) = surveyed?;
@@ -68,7 +68,7 @@ pub(crate) fn discover<I: Isa>(image: &Image<'_>, progress: &dyn Fn(u64, u64)) -
     let may_search_gaps = builtins.is_some();
     for builtin in builtins.into_iter().flatten() {
         discovery.add_start(builtin.start, Some(builtin.end), false);
-        fixed.push((builtin.start, Stay::Runtime("V8")));
+        fixed.push((builtin.start, Stay::Runtime(v8::NAME)));
     }
     discovery.pointers.extend(pointers);
     discovery.sort_pointers();
@@ -80,7 +80,7 @@ pub(crate) fn discover<I: Isa>(image: &Image<'_>, progress: &dyn Fn(u64, u64)) -
         let report = if round == 0 { progress } else { &|_, _| () };
         if discovery.analyse_changed::<I>(report)
             || may_search_gaps && discovery.search_gaps::<I>()
-            || round < MOST_PROVING_ROUNDS && discovery.prove_callers()
+            || round < MOST_ACCEPTING_ROUNDS && discovery.accept_callers()
         {
             continue;
         }
@@ -157,11 +157,7 @@ impl<'a> Discovery<'a> {
             }
             _ => Start { declared_end, ..Start::UNDECLARED },
         };
-        self.starts.insert(address, Start { fragment, evidence: Evidence::Proven, ..start });
-    }
-
-    fn pointers_in(&self, range: Range<u64>) -> &[Pointer] {
-        Pointer::within(&self.pointers, range)
+        self.starts.insert(address, Start { fragment, evidence: Evidence::Known, ..start });
     }
 
     fn context(&self) -> Context<'_> {
@@ -182,21 +178,20 @@ impl<'a> Discovery<'a> {
         let limits = self.starts.keys().skip(1).copied().chain([u64::MAX]);
         let territories = self.starts.iter().zip(limits).map(|((&start, known), next)| {
             let is_pointed_to = || {
-                let pointers = self.pointers_in(start..start + 1);
+                let pointers = Pointer::within(&self.pointers, start..start + 1);
                 !pointers.is_empty() && pointers.iter().all(|pointer| pointer.kind != PointerKind::Access)
             };
-            let is_proven = known.evidence == Evidence::Proven || known.evidence == Evidence::Flush && is_pointed_to();
             Territory {
                 start,
                 limit: next.min(start + self.image.code_at(start).len() as u64),
                 declared_end: known.declared_end,
                 fde: known.fde,
                 fragment: known.fragment,
-                unproven: !is_proven,
+                doubtful: !known.evidence.suffices(is_pointed_to),
             }
         });
         self.territories = territories.collect();
-        self.functions = self.territories.iter().filter(|it| !it.fragment && !it.unproven).map(|it| it.start).collect();
+        self.functions = self.territories.iter().filter(|it| !it.fragment && !it.doubtful).map(|it| it.start).collect();
     }
 
     fn requests(&self) -> Vec<Request> {
@@ -267,7 +262,7 @@ impl<'a> Discovery<'a> {
 
     fn learn(&mut self, request: &Request, findings: Findings) {
         let source = request.territories[0];
-        if source.unproven {
+        if source.doubtful {
             let targets = findings.calls.into_iter().chain(findings.jumps.into_iter().map(|jump| jump.0));
             self.pointers.extend(targets.map(|address| Pointer::new(address, PointerKind::Possible)));
             return;
@@ -292,12 +287,12 @@ impl<'a> Discovery<'a> {
         let context = self.context();
         let by_start = |(address, reason)| Some((context.territory_of(address)?.start, reason));
         let fixed: FxHashMap<u64, Stay> = fixed.into_iter().filter_map(by_start).collect();
-        let hides_backtraces = hazards::hides_rust_backtraces(self.image);
+        let hides_backtraces = rust::has_unnamed_backtrace(self.image);
         for unit in units {
             let captures_backtrace = hides_backtraces
-                && !self.pointers_in(unit.start()..unit.start() + 1).is_empty()
-                && hazards::passes_own_address::<I>(self.image, unit);
-            unit.stay = (captures_backtrace.then_some(Stay::Runtime("Rust's backtrace")))
+                && !Pointer::within(&self.pointers, unit.start()..unit.start() + 1).is_empty()
+                && rust::passes_own_address::<I>(self.image, unit);
+            unit.stay = (captures_backtrace.then_some(Stay::Runtime(rust::NAME)))
                 .or_else(|| unit.functions.iter().find_map(|function| fixed.get(&function.start).copied()))
                 .or(unit.stay)
                 .or_else(|| unit::trap_with_data::<I>(&context, unit).map(Stay::TrapWithData));
@@ -316,11 +311,11 @@ impl<'a> Discovery<'a> {
     fn search_gaps<I: Isa>(&mut self) -> bool {
         let mut gaps: Vec<Range<u64>> = self.gaps().collect();
         let mut searched = std::mem::take(&mut self.searched);
-        gaps.retain(|gap| searched.insert((gap.start, gap.end, self.pointers_in(gap.clone()).len())));
+        gaps.retain(|gap| searched.insert((gap.start, gap.end, Pointer::within(&self.pointers, gap.clone()).len())));
         self.searched = searched;
         let context = self.context();
         let search = |explorer: &mut Explorer, gap: Range<u64>| {
-            gaps::candidates::<I>(&context, gap.clone(), self.pointers_in(gap), explorer)
+            gaps::candidates::<I>(&context, gap.clone(), Pointer::within(&self.pointers, gap), explorer)
         };
         let found: Vec<(u64, Evidence)> = gaps.into_par_iter().map_init(Explorer::default, search).flatten().collect();
         let known = self.starts.len();
@@ -330,15 +325,15 @@ impl<'a> Discovery<'a> {
         self.starts.len() != known
     }
 
-    /// Proves the candidates that call a function which was not yet known when they were found, and says whether there
+    /// Accepts the candidates that call a function which was not yet known when they were found, and says whether there
     /// were any.
-    fn prove_callers(&mut self) -> bool {
+    fn accept_callers(&mut self) -> bool {
         let context = self.context();
         let units = self.analysed.values().map(|analysed| &analysed.unit);
         let callers = units.filter(|unit| unit.stay == Some(Stay::Unproven) && context.calls_known_function(unit));
-        let proven: Vec<u64> = callers.filter(|unit| unit.functions.len() == 1).map(Unit::start).collect();
-        proven.iter().for_each(|&start| self.add_start(start, None, false));
-        !proven.is_empty()
+        let accepted: Vec<u64> = callers.filter(|unit| unit.functions.len() == 1).map(Unit::start).collect();
+        accepted.iter().for_each(|&start| self.add_start(start, None, false));
+        !accepted.is_empty()
     }
 
     /// Code after a call that never returns can hide a table's address. Now that such functions are known, forgets the

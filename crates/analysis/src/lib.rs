@@ -1,19 +1,21 @@
 //! Finds the functions, control flow, liveness and unwind tables of an ELF file.
 //!
-//! The analysis never has to be complete. What it proves, the rewriter uses; where it cannot, it says so, and the code
-//! either stays in place or checks at run time.
+//! The analysis never has to be complete: code that it does not understand stays in place, and a jump whose targets it
+//! cannot prove is checked at run time. Which bytes are code, and which code the program knows by its address, cannot
+//! be proven at all. Those decisions are heuristics, in `rules/` and `runtimes/`.
 
 mod discover;
 mod gaps;
 mod hazards;
 mod image;
 mod liveness;
+mod rules;
+mod runtimes;
 mod seeds;
 mod stay;
 mod stubs;
 mod unit;
 pub mod unwind;
-mod v8;
 
 use std::ops::Range;
 

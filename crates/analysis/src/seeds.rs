@@ -6,8 +6,11 @@ use bolt_web_elf::{Elf, Slot, Symbol};
 use bolt_web_isa::{Decode, Traits};
 
 use crate::Image;
-use crate::gaps::Evidence;
+use crate::rules::gaps::Evidence;
 use crate::unit::is_frameless;
+
+/// This much of an FDE's program is enough to give its first rows.
+const OPENING_BYTES: usize = 96;
 
 /// A function's start, as far as it is known.
 #[derive(Clone, Copy, Debug)]
@@ -19,7 +22,7 @@ pub(crate) struct Start {
 }
 
 impl Start {
-    pub const UNDECLARED: Self = Self { declared_end: None, fde: None, fragment: false, evidence: Evidence::Proven };
+    pub const UNDECLARED: Self = Self { declared_end: None, fde: None, fragment: false, evidence: Evidence::Known };
 }
 
 /// Functions of the C and C++ libraries that do not return. A wrong name here costs counts, and never behaviour.
@@ -61,14 +64,14 @@ pub(crate) fn from_frames<I: Decode>(image: &Image<'_>) -> BTreeMap<u64, Start> 
         // A landing pad at offset 0 would mean none, so gcc puts a no-op before it, and describes the frame after that.
         let no_op = I::decode(image.code_at(fde.start), fde.start).filter(|it| it.traits.has(Traits::PADDING));
         let first = fde.start + no_op.map_or(0, |it| u64::from(it.length));
-        // Only the instructions for the first rows matter, and a fragment's are few.
-        let opening = crate::unwind::Fde { instructions: &fde.instructions[..fde.instructions.len().min(96)], ..*fde };
+        let opening =
+            crate::unwind::Fde { instructions: &fde.instructions[..fde.instructions.len().min(OPENING_BYTES)], ..*fde };
         let mut first_cfa = None;
         image.frames.cie(fde).for_each_row(&opening, |address, row| {
             first_cfa = Some(row.cfa).filter(|_| address <= first).or(first_cfa);
         });
         let fragment = first_cfa.is_some_and(|cfa| !is_frameless(cfa, &I::ABI));
-        (fde.start, Start { declared_end: Some(fde.end), fde: Some(index), fragment, evidence: Evidence::Proven })
+        (fde.start, Start { declared_end: Some(fde.end), fde: Some(index), fragment, evidence: Evidence::Known })
     });
     starts.collect()
 }

@@ -20,6 +20,10 @@ use crate::{Image, Stay};
 
 /// Longer runs of no-ops are not alignment, and may be meant for patching.
 const LONGEST_PADDING: u64 = 64;
+/// A call or jump of fewer bytes has so short a reach that data can hit a function by chance.
+const SHORTEST_TELLING_CALL: u8 = 4;
+/// A system call's number is loaded within this many instructions of it.
+const CALL_NUMBER_REACH: usize = 16;
 
 /// A function's start, and all the code up to the next one's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,8 +34,8 @@ pub(crate) struct Territory {
     pub declared_end: Option<u64>,
     pub fde: Option<u32>,
     pub fragment: bool,
-    /// It looks like code, but nothing is known to lead there.
-    pub unproven: bool,
+    /// It decodes, but there is too little evidence that it is code.
+    pub doubtful: bool,
 }
 
 impl Territory {
@@ -52,7 +56,7 @@ pub(crate) struct Context<'a> {
     /// In order.
     pub territories: &'a [Territory],
     pub stubs: &'a FxHashSet<u64>,
-    /// The starts of the territories that are proven and are no fragments.
+    /// The starts of the territories that are neither doubtful nor fragments.
     pub functions: &'a FxHashSet<u64>,
     pub never_return: &'a FxHashSet<u64>,
 }
@@ -71,12 +75,12 @@ impl Context<'_> {
         self.functions.contains(&address) || self.is_stub(address)
     }
 
-    /// Or jumps to one. A short displacement can hit a function by chance, and does not count.
+    /// Whether `unit` calls or jumps to a known function.
     pub fn calls_known_function(&self, unit: &Unit) -> bool {
         unit.exits.iter().any(|exit| {
             let block = unit.block(exit.block);
             let is_direct = exit.is_call || block.taken() == Some(Onward::Outside(exit.target));
-            is_direct && block.last_size >= 4 && self.is_function(exit.target)
+            is_direct && block.last_size >= SHORTEST_TELLING_CALL && self.is_function(exit.target)
         })
     }
 }
@@ -192,7 +196,7 @@ impl<I: Decode> Builder<'_, I> {
         for territory in &self.request.territories {
             self.explore(territory.start);
             self.entries.extend(Some(territory.start).filter(|_| !territory.fragment));
-            if territory.unproven {
+            if territory.doubtful {
                 self.stay(Stay::Unproven);
             }
         }
@@ -403,7 +407,7 @@ impl<I: Decode> Builder<'_, I> {
     fn makes_clone_call(&self) -> bool {
         let calling = self.unit.blocks.iter().filter(|block| block.flow == Flow::SystemCall);
         calling.filter_map(|block| self.explorer.index_at(block.last_instruction())).any(|call| {
-            self.explorer.instructions[call.saturating_sub(16)..call].iter().any(|decoded| {
+            self.explorer.instructions[call.saturating_sub(CALL_NUMBER_REACH)..call].iter().any(|decoded| {
                 let bytes = &self.context.image.code_at(decoded.address)[..decoded.instruction.length.into()];
                 matches!(I::operation(bytes, decoded.address), Operation::Sum { sum: Memory { base: None, index: None, displacement, .. }, .. }
                     if I::ABI.clone_calls.contains(&(displacement as u64)))

@@ -10,6 +10,9 @@ const LEADER: u32 = 1 << 31;
 const INSIDE: u32 = 1 << 30;
 const INDEX: u32 = INSIDE - 1;
 
+/// Where no bounds are known, a call that leads further than this is taken to lead to another function.
+const MOST_BYTES_CALLED_OVER: u64 = 4095;
+
 #[derive(Clone, Copy)]
 pub(super) struct Decoded {
     pub address: u64,
@@ -327,7 +330,8 @@ fn is_dead_end<I: Decode>(
     }
 }
 
-/// Hand-written code calls over data to get its address. A retpoline looks the same, but only ever returns.
+/// Hand-written code calls over data to get its address (`call_over_data.c`). A retpoline looks the same, but has a
+/// speculation trap where the data would be (`x86_retpoline.c`).
 pub(super) fn may_use_return_address<I: Decode>(
     context: &Context<'_>,
     territory: &Territory,
@@ -341,5 +345,5 @@ pub(super) fn may_use_return_address<I: Decode>(
     is_local
         && !starts_with(next, Traits::SPECULATION_TRAP)
         && (territory.declared_end.is_some()
-            || target.wrapping_sub(next) < 4096 && starts_with(target, Traits::TAKES_RETURN_ADDRESS))
+            || target.wrapping_sub(next) <= MOST_BYTES_CALLED_OVER && starts_with(target, Traits::TAKES_RETURN_ADDRESS))
 }

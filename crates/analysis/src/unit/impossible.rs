@@ -4,8 +4,14 @@
 //! jumps through a table whose address was loaded earlier, the false edge brings junk in the same register, and the
 //! address is no longer a constant. No correct program takes an edge along which the address cannot arrive.
 //!
-//! Such an entry is cut from the graph: the copy's leads to the original code. So the address is proven for every way
-//! that the copy has, and a mistake here would cost counts, but not change what the program does.
+//! ```text
+//!         jmp  *%rax                      the outer switch, whose impossible case points at `inner`
+//! case:   lea  table(%rip), %rdx
+//! inner:  movslq (%rdx,%rcx,4), %rax      the inner switch
+//! ```
+//!
+//! That is a heuristic, and `a64_table_in_table.c` takes such an entry after all. So it is cut from the graph, but the
+//! copy's table still leads from it to the original code. A mistake costs counts, and does not change the program.
 
 use bolt_web_elf::Address;
 use bolt_web_isa::{Decode, Memory, Operation, Register};

@@ -14,6 +14,8 @@ use crate::image::{Pointer, PointerKind};
 /// Each round finds the tables behind the last round's. Real code nests far less deeply.
 const MOST_ROUNDS: u32 = 64;
 const MOST_ENTRIES: u64 = 1 << 20;
+/// Only in a unit with fewer instructions may each one be the target of a computed distance.
+const STRIDING_UNIT_LIMIT: usize = 1024;
 
 pub(super) enum Resolution {
     /// With the address in each entry; `Err` for one that the compiler knew would never be used.
@@ -182,7 +184,8 @@ impl<I: Decode> Builder<'_, I> {
             targets.push(Ok(target));
         }
         self.allowance.table_entries = self.allowance.table_entries.saturating_sub(targets.len() as u64);
-        // Only the bound speaks for an entry that leads into another function, and a mask may allow far too many.
+        // An entry that leads into another function is believed only if the whole bound could be read. If not, the
+        // bound was a mask that allows too many, and the table ends before that entry.
         if let Some(end) = first_foreign.filter(|&end| end > 0 && (targets.len() as u64) < limit) {
             targets.truncate(end);
         }
@@ -245,8 +248,7 @@ impl<I: Decode> Builder<'_, I> {
     }
 
     pub fn is_data(&self, address: u64) -> bool {
-        let from = &self.request.pointers[self.request.pointers.partition_point(|it| it.address < address)..];
-        from.iter().take_while(|it| it.address == address).any(|it| it.kind == PointerKind::Access)
+        Pointer::within(&self.request.pointers, address..address + 1).iter().any(|it| it.kind == PointerKind::Access)
     }
 
     fn try_target(&mut self, address: u64) -> bool {
@@ -279,10 +281,12 @@ impl<I: Decode> Builder<'_, I> {
         }
     }
 
-    /// Hand-written code jumps a computed distance into the straight run that follows a label.
+    /// Hand-written code jumps a computed distance into the straight run that follows a label (`x86_stride.c`).
     fn allow_strides(&mut self, label: u64) {
         let mut address = label;
-        while let Some(index) = self.explorer.index_at(address).filter(|_| self.explorer.instructions.len() < 1024) {
+        while let Some(index) =
+            self.explorer.index_at(address).filter(|_| self.explorer.instructions.len() < STRIDING_UNIT_LIMIT)
+        {
             let decoded = self.explorer.instructions[index];
             self.try_target(address);
             if decoded.instruction.flow != Flow::Next {
@@ -326,8 +330,8 @@ impl<I: Decode> Builder<'_, I> {
         }
     }
 
-    /// Any block could be the target of a lookup. But each target forgets the constants that it does not share with all
-    /// lookups, so beside proven tables only the likely ones count.
+    /// Any block could be the target of a lookup. But a target keeps only the constants that all lookups agree on, which
+    /// can lose a table's address. So in a unit with tables, a block that another runs on into needs a hint to count.
     pub fn lookup_targets(&self) -> Vec<u32> {
         let unit = &self.unit;
         if !self.has_lookups() {

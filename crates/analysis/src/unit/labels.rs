@@ -1,7 +1,4 @@
-//! Decides what it means that something points, or jumps, into the middle of a unit.
-//!
-//! Where no FDE or symbol gives bounds, that is usually the start of another function. Elsewhere it is a label. A table
-//! or a lookup accounts for a label; any other may be compared with a program counter, as by a fault handler.
+//! Gathers the facts about each pointer into the middle of a unit for `rules/labels.rs`, and acts on its verdicts.
 
 use bolt_web_isa::{Decode, Flow, Traits};
 use rustc_hash::FxHashSet;
@@ -11,6 +8,10 @@ use super::jumps::Resolution;
 use super::{Block, Onward, Unit};
 use crate::Stay;
 use crate::image::{Pointer, PointerKind};
+use crate::rules::labels::{Label, Outline, Place, Verdict, judge};
+
+/// In bytes, on any CPU, rounded up.
+const LONGEST_INSTRUCTION: u64 = 16;
 
 impl<I: Decode> Builder<'_, I> {
     /// Says whether that added an entry.
@@ -46,51 +47,50 @@ impl<I: Decode> Builder<'_, I> {
                 self.findings.splits.push(entry);
             }
         }
-        let calls = || self.unit.blocks.iter().filter(|block| matches!(block.flow, Flow::Call(_) | Flow::IndirectCall));
-        let is_leaf = calls().next().is_none();
-        // A few of the labels that it jumps to follow a call by chance.
-        let labelled = calls().filter(|call| !Pointer::within(&pointers, call.end()..call.end() + 1).is_empty());
-        let is_interpreter = self.has_lookups() && 4 * labelled.count() < calls().count();
+        let unit = self.outline(&pointers);
         for Pointer { address, kind, slot, is_foreign } in pointers {
-            let (is_declared, block) = (self.is_declared(address), self.unit.block_at(address));
-            let before = block.and_then(|block| block.checked_sub(1)).map(|before| self.unit.block(before));
-            let resumes = before.filter(|before| before.next() == block.map(Onward::Block)).map(|before| before.flow);
-            // Code that guards a faulting instruction is a small leaf. In others a number is more likely chance, as is a
-            // round one anywhere.
-            let is_meant = kind == PointerKind::Sure
-                || is_leaf && !address.is_multiple_of(4096) && (slot == 0 || self.explorer.instructions.len() < 32);
-            let is_label = kind == PointerKind::Sure || !address.is_multiple_of(4096);
-            match block {
-                // Speculative load hardening checks each return address against the one it expects.
-                Some(_)
-                    if is_declared
-                        && slot == 0
-                        && matches!(resumes, Some(Flow::Call(_) | Flow::IndirectCall))
-                        && kind != PointerKind::OwnAddress
-                        && !is_interpreter =>
-                {
-                    self.stay(Stay::AddressTaken(address));
-                }
-                _ if kind == PointerKind::OwnAddress || self.entries.contains(&address) => {}
-                // That is how a C library marks the end of a call that can be cancelled.
-                Some(_) if resumes == Some(Flow::SystemCall) => self.stay(Stay::AddressTaken(address)),
-                Some(_) if !is_declared && !is_joined(&self.unit, address) => self.findings.splits.push(address),
-                // Our lookups explain only our own labels. An unwinder or generated code may come in at any other.
-                Some(_) if self.has_lookups() && is_foreign && !self.is_data(address) && is_label => {
-                    self.entries.insert(address);
-                }
-                _ if self.has_lookups() || self.is_data(address) => {}
-                Some(_) if is_declared && is_meant => self.stay(Stay::AddressTaken(address)),
-                Some(_) => drop(self.entries.insert(address)),
-                None if is_leaf && is_meant && self.marks_end(address) => self.stay(Stay::AddressTaken(address)),
-                None if is_declared && self.could_be_code(address, kind) => self.stay(Stay::AddressTaken(address)),
-                None => {}
+            let label = Label {
+                address,
+                kind,
+                place: self.place(address, &joined),
+                is_computed: slot == 0,
+                is_foreign,
+                is_declared: self.is_declared(address),
+                is_entry: self.entries.contains(&address),
+                is_read_as_data: self.is_data(address),
+                unit,
+            };
+            match judge(&label) {
+                Verdict::Entry => drop(self.entries.insert(address)),
+                Verdict::Split => self.findings.splits.push(address),
+                Verdict::Stay => self.stay(Stay::AddressTaken(address)),
+                Verdict::StayIfCode if self.could_be_code(address, kind) => self.stay(Stay::AddressTaken(address)),
+                Verdict::StayIfCode | Verdict::Ignore => {}
             }
         }
         self.entries.len() != entries
     }
 
-    /// Whether only padding lies at `address`, where a function ends. So it bounds a range of program counters.
+    fn outline(&self, labels: &[Pointer]) -> Outline {
+        let calls = || self.unit.blocks.iter().filter(|block| matches!(block.flow, Flow::Call(_) | Flow::IndirectCall));
+        Outline {
+            instructions: self.explorer.instructions.len(),
+            calls: calls().count(),
+            labelled_calls: calls().filter(|it| !Pointer::within(labels, it.end()..it.end() + 1).is_empty()).count(),
+            has_lookups: self.has_lookups(),
+        }
+    }
+
+    fn place(&self, address: u64, joined: &[bool]) -> Place {
+        let Some(block) = self.unit.block_at(address) else {
+            return if self.marks_end(address) { Place::End } else { Place::Unreached };
+        };
+        let before = block.checked_sub(1).map(|before| self.unit.block(before));
+        let after = before.filter(|before| before.next() == Some(Onward::Block(block))).map(|before| before.flow);
+        Place::Block { after, is_joined: joined[block as usize] }
+    }
+
+    /// Whether only padding lies at `address`, where a function ends, and it is not the next function's patch area.
     fn marks_end(&self, address: u64) -> bool {
         let is_last = |block: &Block| block.end() == address;
         self.explorer.territory_of(address).is_some_and(|territory| {
@@ -105,7 +105,7 @@ impl<I: Decode> Builder<'_, I> {
         let mut is_plausible = false;
         if kind == PointerKind::Sure
             || self.is_instruction(start, address)
-                && self.context.image.skip_padding::<I>(address, address + 16) == address
+                && self.context.image.skip_padding::<I>(address, address + LONGEST_INSTRUCTION) == address
         {
             let Some(left) = self.allowance.trial_decodings.checked_sub(1) else { return true };
             self.allowance.trial_decodings = left;

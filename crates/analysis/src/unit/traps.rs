@@ -1,4 +1,4 @@
-//! Traps that nothing leads to, and bytes after a trap that may be there for its signal handler.
+//! Skips the traps that nothing leads to, and gathers the facts about the others for `rules/traps.rs`.
 
 use std::ops::Range;
 
@@ -7,9 +7,9 @@ use bolt_web_isa::{Decode, Flow, Traits};
 use super::build::Builder;
 use super::{Block, Context, Onward, Unit};
 use crate::image::{Image, Pointer};
+use crate::rules::traps::{Sequel, is_stub, may_be_data};
 
-/// A stub that only raises a signal is shorter than this.
-const MOST_STUB_INSTRUCTIONS: u32 = 32;
+/// More bytes of traps and padding than this are taken to end a function.
 const LONGEST_DEAD_TRAPS: u64 = 512;
 
 /// The first address in `room` that holds neither a trap nor padding, or its end.
@@ -33,30 +33,32 @@ impl<I: Decode> Builder<'_, I> {
     }
 }
 
-/// Hand-written stubs put a code after a trap, for the handler to read and step over. It may well decode, so any bytes
-/// there are suspect, unless a branch leads to them or they start a function.
+/// The first trap whose handler may read the bytes after it.
 pub(crate) fn trap_with_data<I: Decode>(context: &Context<'_>, unit: &Unit) -> Option<u64> {
-    let is_stub = !unit.has_indirect_call
-        && unit.exits.iter().all(|exit| !exit.is_call)
-        && unit.blocks.iter().map(|block| block.instructions).sum::<u32>() < MOST_STUB_INSTRUCTIONS;
+    let makes_calls = unit.has_indirect_call || unit.exits.iter().any(|exit| exit.is_call);
+    let is_stub = is_stub(makes_calls, unit.blocks.iter().map(|block| block.instructions));
+    let mut traps = unit.blocks.iter().take_while(|_| is_stub).filter(|block| block.flow == Flow::Trap);
+    traps.find(|trap| may_be_data(sequel::<I>(context, unit, trap))).map(Block::last_instruction)
+}
+
+fn sequel<I: Decode>(context: &Context<'_>, unit: &Unit, trap: &Block) -> Sequel {
     let is_target = |address| {
         let others = (0..unit.blocks.len() as u32).filter(|&block| unit.block(block).flow != Flow::Trap);
         let mut targets = others.flat_map(|block| unit.successors(block)).filter_map(Onward::block);
         targets.any(|block| unit.block(block).address == address)
     };
-    let has_data = |block: &&Block| {
-        let next = block.end();
-        let (Some(own), Some(following)) = (context.territory_of(block.address), context.territory_of(next)) else {
-            return false;
-        };
-        let end = own.declared_end.unwrap_or(following.limit).min(following.limit);
-        let is_plain_return = I::decode(context.image.code_at(next), next)
-            .is_some_and(|it| it.flow == Flow::Return && it.length <= 2 * I::ABI.instruction_alignment);
-        let is_filler = |address| address >= end || context.image.skip_padding::<I>(address, end) == end;
-        let rest = || skip_traps::<I>(context.image, next..end.min(next + LONGEST_DEAD_TRAPS));
-        (following == own || following.unproven)
-            && !(is_plain_return || is_target(next) || is_filler(rest()) || is_target(rest()))
+    let next = trap.end();
+    let territories = context.territory_of(trap.address).zip(context.territory_of(next));
+    let Some((own, following)) = territories.filter(|(own, following)| own == following || following.doubtful) else {
+        return Sequel { is_another_function: true, ..Sequel::default() };
     };
-    let mut traps = unit.blocks.iter().take_while(|_| is_stub).filter(|block| block.flow == Flow::Trap);
-    traps.find(has_data).map(Block::last_instruction)
+    let end = own.declared_end.unwrap_or(following.limit).min(following.limit);
+    let rest = skip_traps::<I>(context.image, next..end.min(next + LONGEST_DEAD_TRAPS));
+    Sequel {
+        is_another_function: false,
+        is_plain_return: I::decode(context.image.code_at(next), next)
+            .is_some_and(|it| it.flow == Flow::Return && it.length <= 2 * I::ABI.instruction_alignment),
+        is_branch_target: is_target(next) || is_target(rest),
+        is_filler: rest >= end || context.image.skip_padding::<I>(rest, end) == end,
+    }
 }

@@ -1,4 +1,4 @@
-//! Finds V8's built-in functions in a file that need not name them.
+//! V8, whose built-in functions must stay, though a file need not name them.
 //!
 //! They are one blob of generated code, with no unwind tables. V8 checksums it, copies it and searches it by address, so
 //! none of it may be patched, though much of it would pass for ordinary functions.
@@ -11,6 +11,9 @@
 use std::ops::{Range, RangeInclusive};
 
 use crate::Image;
+
+pub(crate) const NAME: &str = "V8";
+pub(super) const FIXED: super::FixedSymbols = (NAME, &[b"Builtins_", b"v8_internal_simulator_Probe"]);
 
 const RECORD_WORDS: RangeInclusive<usize> = 2..=10;
 /// Some builds align to twice this.
@@ -25,8 +28,11 @@ const MOST_STRAYS: usize = 4;
 /// Real files have one index. This bounds the work on others.
 const MOST_TRIES: usize = 4;
 
-/// The built-in functions, each with its filler, or `None` unless their place is certain.
+/// The built-in functions, each with its filler, or `None` if the file holds V8 and they were not found.
 pub(crate) fn builtins(image: &Image<'_>) -> Option<Vec<Range<u64>>> {
+    if !super::holds!(image, b"InterpreterEntryTrampoline") {
+        return Some(Vec::new());
+    }
     let constants =
         image.data().into_iter().filter_map(|(start, bytes)| bytes.get(start.wrapping_neg() as usize % 4..));
     let indices = constants.flat_map(|bytes| RECORD_WORDS.filter_map(|stride| index(bytes.as_chunks().0, stride)));

@@ -1,0 +1,161 @@
+use bolt_web_isa::Flow;
+
+use super::gaps::Evidence::{BetweenCode, Decodes, Known, Likely};
+use super::gaps::{Candidate, Run, weigh};
+use super::labels::Verdict::{Entry, Ignore, Split, Stay, StayIfCode};
+use super::labels::{Label, Outline, Place, RULES, judge};
+use super::rseq::{Descriptor, is_sequence};
+use super::traps::{Sequel, is_stub, may_be_data};
+use crate::image::PointerKind::{OwnAddress, Possible, Sure};
+
+#[test]
+fn labels() {
+    let leaf = Outline { instructions: 31, calls: 0, labelled_calls: 0, has_lookups: false };
+    let long_leaf = Outline { instructions: 32, ..leaf };
+    let caller = Outline { calls: 1, ..leaf };
+    let interpreter = |calls| Outline { calls, labelled_calls: 1, has_lookups: true, ..leaf };
+    let after = |flow| Place::Block { after: Some(flow), is_joined: flow != Flow::IndirectCall };
+    // A relocation points to an instruction in a small leaf with an FDE.
+    let pointer = Label {
+        address: 0x1234,
+        kind: Sure,
+        place: after(Flow::Next),
+        is_computed: false,
+        is_foreign: false,
+        is_declared: true,
+        is_entry: false,
+        is_read_as_data: false,
+        unit: leaf,
+    };
+    let number = Label { kind: Possible, ..pointer };
+    let goto = Label { unit: interpreter(5), ..pointer };
+    let returned = Label { place: after(Flow::IndirectCall), is_computed: true, unit: interpreter(4), ..pointer };
+    let foreign = Label { is_foreign: true, is_computed: true, ..goto };
+    let end = Label { place: Place::End, is_declared: false, ..pointer };
+    let table = [
+        ("a checked return address", returned, Stay),
+        ("one that is also an entry", Label { is_entry: true, ..returned }, Stay),
+        ("an interpreter's label after a call", Label { unit: interpreter(5), ..returned }, Ignore),
+        ("a stored label after a call", Label { is_computed: false, ..returned }, Ignore),
+        ("an instruction's own address after a call", Label { kind: OwnAddress, ..returned }, Ignore),
+        ("an instruction's own address", Label { kind: OwnAddress, ..pointer }, Ignore),
+        ("an entry", Label { is_entry: true, ..pointer }, Ignore),
+        ("the end of a system call", Label { place: after(Flow::SystemCall), is_declared: false, ..goto }, Stay),
+        ("a function after a call", Label { is_declared: false, ..returned }, Split),
+        ("joined code with no bounds", Label { is_declared: false, ..pointer }, Entry),
+        ("a label that another function knows", foreign, Entry),
+        ("a round one", Label { address: 0x2000, ..foreign }, Entry),
+        ("another function's number", Label { kind: Possible, address: 0x2800, ..foreign }, Entry),
+        ("another function's round number", Label { kind: Possible, address: 0x2000, ..foreign }, Ignore),
+        ("another function's data", Label { is_read_as_data: true, ..foreign }, Ignore),
+        ("a computed goto's target", goto, Ignore),
+        ("data", Label { is_read_as_data: true, ..pointer }, Ignore),
+        ("a faulting instruction", pointer, Stay),
+        ("one in a function that calls", Label { unit: caller, ..pointer }, Stay),
+        ("a stored number in a small leaf", number, Stay),
+        ("a stored number in a long leaf", Label { unit: long_leaf, ..number }, Entry),
+        ("a computed number in a long leaf", Label { unit: long_leaf, is_computed: true, ..number }, Stay),
+        ("a number in a function that calls", Label { unit: caller, ..number }, Entry),
+        ("a round number", Label { address: 0x2000, ..number }, Entry),
+        ("the end of a leaf", end, Stay),
+        ("a round number at the end of a leaf", Label { kind: Possible, address: 0x2000, ..end }, Ignore),
+        ("the end of a function that calls", Label { unit: caller, ..end }, Ignore),
+        ("unreached bytes in a function", Label { place: Place::Unreached, ..pointer }, StayIfCode),
+        ("unreached bytes after one", Label { place: Place::Unreached, ..end }, Ignore),
+    ];
+    for (name, label, verdict) in table {
+        assert_eq!(judge(&label), verdict, "{name}");
+    }
+    for (dropped, _) in RULES.iter().enumerate() {
+        let without = |label: &Label| {
+            let mut others = RULES.iter().enumerate().filter(|&(index, _)| index != dropped);
+            others.find(|(_, rule)| rule.0(label)).map_or(Ignore, |(_, rule)| rule.1)
+        };
+        assert!(table.iter().any(|(_, label, verdict)| without(label) != *verdict), "no row needs rule {dropped}");
+    }
+}
+
+#[test]
+fn gaps() {
+    let routine = Candidate {
+        start: 0x1010,
+        instructions: 16,
+        returns: true,
+        calls_known_function: false,
+        is_pointed_to: true,
+        may_be_number: false,
+    };
+    let candidate = |letter| match letter {
+        'R' => routine,
+        's' => Candidate { instructions: 15, ..routine },
+        'e' => Candidate { returns: false, ..routine },
+        'u' => Candidate { is_pointed_to: false, ..routine },
+        'p' => Candidate { start: 0x1018, ..routine },
+        'c' => Candidate { calls_known_function: true, is_pointed_to: false, ..routine },
+        'n' => Candidate { may_be_number: true, instructions: 2, ..routine },
+        _ => unreachable!(),
+    };
+    let evidence = |letter| match letter {
+        '.' => Decodes,
+        'b' => BetweenCode,
+        'L' => Likely,
+        _ => unreachable!(),
+    };
+    // `|` is code beside the run. `R` is a routine; the others are short, endless, unreferenced, packed, a caller of a
+    // known function, and perhaps a number.
+    for (name, run, expected) in [
+        ("a caller needs no neighbours", "c", "L"),
+        ("between code", "|ss|", "bb"),
+        ("after a function with unwind tables", "ss|", ".."),
+        ("before zeros or data", "|ss", ".."),
+        ("a caller is code for its neighbours", "scscs", ".LbL."),
+        ("a small number", "|sns|", "b.b"),
+        ("a row", "sRRRRRRRRRs|", ".bbbbbbbLLb"),
+        ("a row before data", "RRRRRRRRs", "bbbbbbbL."),
+        ("one too few", "RRRRRRR|", "......."),
+        ("what is no routine does not count", "RRRRRRRseu|", ".........."),
+        ("nor does it break the row", "RRRRseuRRRR", "bbbbbbbbbbL"),
+        ("packed code does", "RRRRpRRRR|", "........."),
+    ] {
+        let candidates = run.trim_matches('|').chars().map(candidate).collect();
+        let run = Run { follows_code: run.starts_with('|'), candidates, precedes_code: run.ends_with('|') };
+        assert_eq!(weigh(&run), expected.chars().map(evidence).collect::<Vec<_>>(), "{name}");
+    }
+    for (evidence, alone, with_pointer) in
+        [(Decodes, false, false), (BetweenCode, false, true), (Likely, true, true), (Known, true, true)]
+    {
+        assert_eq!((evidence.suffices(|| false), evidence.suffices(|| true)), (alone, with_pointer), "{evidence:?}");
+    }
+}
+
+#[test]
+fn traps() {
+    let unexplained = Sequel::default();
+    for (name, makes_calls, instructions, sequel, is_data) in [
+        ("a stub", false, 31, unexplained, true),
+        ("a longer function", false, 32, unexplained, false),
+        ("a function that calls", true, 3, unexplained, false),
+        ("the next function", false, 3, Sequel { is_another_function: true, ..unexplained }, false),
+        ("a breakpoint before a return", false, 3, Sequel { is_plain_return: true, ..unexplained }, false),
+        ("a check that is branched over", false, 3, Sequel { is_branch_target: true, ..unexplained }, false),
+        ("padding", false, 3, Sequel { is_filler: true, ..unexplained }, false),
+    ] {
+        assert_eq!(is_stub(makes_calls, [1, instructions - 1].into_iter()) && may_be_data(sequel), is_data, "{name}");
+    }
+}
+
+#[test]
+fn restartable_sequences() {
+    let plain = Descriptor { version_and_flags: 0, length: 2, points_to_function: false };
+    for (name, descriptor, expected) in [
+        ("the shortest", plain, true),
+        ("the longest, with all flags", Descriptor { version_and_flags: 7 << 32, length: 4095, ..plain }, true),
+        ("too short", Descriptor { length: 1, ..plain }, false),
+        ("too long", Descriptor { length: 4096, ..plain }, false),
+        ("another version", Descriptor { version_and_flags: 1, ..plain }, false),
+        ("an unknown flag", Descriptor { version_and_flags: 8 << 32, ..plain }, false),
+        ("a table of callbacks", Descriptor { points_to_function: true, ..plain }, false),
+    ] {
+        assert_eq!(is_sequence(descriptor), expected, "{name}");
+    }
+}

@@ -1,0 +1,57 @@
+//! Language runtimes that know their code by its address, one to a file.
+//!
+//! Each is recognised by a section, a symbol or a string. That is evidence: a file that has none of them is taken to
+//! hold no such runtime.
+
+mod dart;
+mod go;
+mod haskell;
+mod hotspot;
+mod ocaml;
+pub(crate) mod rust;
+pub(crate) mod v8;
+
+use memchr::memmem;
+
+use crate::{Error, Image, Stay};
+
+type Recogniser = fn(&Image<'_>) -> bool;
+
+/// These look up every return address, so none of their code can move.
+const REFUSED: [(&str, Recogniser); 4] =
+    [("Go", go::is_in), (ocaml::NAME, ocaml::is_in), ("Haskell", haskell::is_in), ("Dart", dart::is_in)];
+
+/// A runtime's name, and how the symbols of its functions that must stay begin or end.
+type FixedSymbols = (&'static str, &'static [&'static [u8]]);
+const FIXED: [FixedSymbols; 4] = [v8::FIXED, hotspot::FIXED, ocaml::FIXED, rust::FIXED];
+
+pub(crate) fn refuse_immovable(image: &Image<'_>) -> Result<(), Error> {
+    REFUSED.iter().find(|(_, is_in)| is_in(image)).map_or(Ok(()), |&(name, _)| Err(Error::Runtime(name)))
+}
+
+/// Why the function with this symbol must stay, if it must.
+pub(crate) fn fixes(symbol: &[u8]) -> Option<Stay> {
+    let matches = |part: &&[u8]| symbol.starts_with(part) || symbol.ends_with(part);
+    FIXED.iter().find(|(_, parts)| parts.iter().any(matches)).map(|&(name, _)| Stay::Runtime(name))
+}
+
+/// Whether an image holds a string. The compiler stores the string backwards, or else bolt-web would hold it too, and
+/// would refuse to rewrite itself.
+macro_rules! holds {
+    ($image:expr, $text:literal) => {
+        super::holds_reversed($image, &const { super::reversed(*$text) })
+    };
+}
+use holds;
+
+const fn reversed<const N: usize>(mut text: [u8; N]) -> [u8; N] {
+    text.reverse();
+    text
+}
+
+fn holds_reversed(image: &Image<'_>, reversed: &[u8]) -> bool {
+    // The optimiser must not undo the reversal.
+    let text: Vec<u8> = std::hint::black_box(reversed).iter().rev().copied().collect();
+    let mut strings = image.data().into_iter().map(|(_, bytes)| bytes).chain([image.elf.dynamic_strings()]);
+    strings.any(|bytes| memmem::find(bytes, &text).is_some())
+}
