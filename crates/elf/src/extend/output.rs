@@ -65,11 +65,11 @@ impl Extension<'_> {
     fn place_sections(&self, sections: &mut Sections<'_>, layout: &Layout) -> (Header, u64) {
         let format = self.elf.format;
         let mut end = layout.loaded_end.0;
-        for header in
-            sections.list.iter_mut().filter(|section| section.chunks.is_some()).map(|section| &mut section.header)
-        {
-            header.offset = Offset(end.next_multiple_of(header.align.clamp(1, SMALLEST_PAGE)));
-            end = header.offset.0 + header.file_size();
+        for section in &mut sections.list {
+            let Some(chunks) = &section.chunks else { continue };
+            section.header.offset = Offset(end.next_multiple_of(section.header.align.clamp(1, SMALLEST_PAGE)));
+            // Not by its header, which in a damaged file may say that it has no bytes.
+            end = section.header.offset.0 + chunks.iter().map(|chunk| chunk.len() as u64).sum::<u64>();
         }
         let table = if sections.list.is_empty() { 0 } else { end.next_multiple_of(format.word_size() as u64) };
         let header = Header {

@@ -63,9 +63,6 @@ impl<'a> OutputSection<'a> {
     }
 
     pub fn set_contents(&mut self, bytes: Cow<'a, [u8]>) {
-        if matches!(self.header.kind, abi::SHT_NULL | abi::SHT_NOBITS) {
-            self.header.kind = abi::SHT_PROGBITS;
-        }
         self.header.size = bytes.len() as u64;
         self.chunks = Some(vec![bytes]);
     }
@@ -268,6 +265,10 @@ impl<'a> Extension<'a> {
                 sections.list.len() - 1
             });
             let section = &mut sections.list[position];
+            // Tools would not see the new contents of a section that had none.
+            if matches!(section.header.kind, abi::SHT_NULL | abi::SHT_NOBITS) {
+                section.header.kind = abi::SHT_PROGBITS;
+            }
             if !was_compressed(&section.header) {
                 section.set_contents(contents.into());
                 continue;
