@@ -4,6 +4,10 @@ use std::path::PathBuf;
 
 use bolt_web_tests::{Cpu, Sandbox, hex};
 
+use crate::BUILDS;
+
+const KEYS: [&str; 7] = ["calls", "arch", "flags", "exit", "library", "dynamic-only", "not"];
+
 pub struct Build {
     pub name: &'static str,
     pub cpu: Cpu,
@@ -25,11 +29,8 @@ type Behaviour = (i32, String, String);
 impl Case {
     pub fn read(path: PathBuf) -> Self {
         let text = std::fs::read_to_string(&path).unwrap();
-        let lines = text.lines().map_while(|line| line.strip_prefix("// "));
-        let directives = lines
-            .map(|line| line.split_once(": ").unwrap_or((line, "")))
-            .map(|(key, value)| (key.into(), value.into()));
-        Self { name: path.file_stem().unwrap().to_str().unwrap().into(), directives: directives.collect(), path }
+        let directives = directives(&text).unwrap_or_else(|fault| panic!("{}: {fault}", path.display()));
+        Self { name: path.file_stem().unwrap().to_str().unwrap().into(), directives, path }
     }
 
     fn get(&self, key: &str) -> Option<&str> {
@@ -41,7 +42,7 @@ impl Case {
     }
 
     pub fn suits(&self, build: &Build) -> bool {
-        let is_named = |names: &str| names.split(' ').any(|name| build.name.ends_with(&name.replace('-', "_")));
+        let is_named = |names: &str| names.split(' ').any(|name| is_called(build.name, name));
         let is_ruled_out = self.get("dynamic-only").is_some() && build.flags.contains("static")
             || self.is_cpp() && build.compiler == "musl"
             || self.get("not").is_some_and(is_named);
@@ -146,6 +147,57 @@ impl Case {
             }
         }
         Ok(())
+    }
+}
+
+/// Reads the comment at the top of a case. A line that is one word, or starts with a word and a colon, is a directive;
+/// so is every line after the first directive. The others describe the case.
+fn directives(text: &str) -> Result<HashMap<String, String>, String> {
+    let lines = text.lines().map_while(|line| line.strip_prefix("//")).map(str::trim);
+    let pairs = lines.map(|line| line.split_once(':').unwrap_or((line, "")));
+    let is_prose =
+        |&(key, _): &(&str, &str)| key.contains([' ', '.']) && !KEYS.contains(&key.split(' ').next().unwrap());
+    let mut directives = HashMap::new();
+    for (key, value) in pairs.skip_while(is_prose).map(|(key, value)| (key, value.trim())) {
+        let is_known = |word: &str| match key {
+            "arch" => Cpu::ALL.iter().any(|cpu| cpu.name() == word),
+            "not" => BUILDS.iter().any(|build| is_called(build, word)),
+            "library" => word == "dlopen",
+            _ => key != "dynamic-only",
+        };
+        if !KEYS.contains(&key) || directives.insert(key.into(), value.into()).is_some() {
+            return Err(format!("`{key}` is no directive, or comes twice"));
+        } else if let Some(word) = value.split_whitespace().find(|word| !is_known(word)) {
+            return Err(format!("`{key}` cannot be `{word}`"));
+        }
+    }
+    Ok(directives)
+}
+
+/// `not: musl-static` names a build by how its name ends.
+fn is_called(build: &str, name: &str) -> bool {
+    build.ends_with(&name.replace('-', "_"))
+}
+
+#[test]
+fn a_misspelt_directive_is_rejected() {
+    let read = |lines: &str| directives(&format!("// What it shows: two\n// lines.\n{lines}\nint x;\n// exit: 1"));
+    let expected = [("arch", "x86_64 riscv64"), ("library", ""), ("not", "musl-static")];
+    assert_eq!(
+        read("// arch: x86_64 riscv64\n// library\n// not: musl-static"),
+        Ok(expected.map(|(key, value)| (key.into(), value.into())).into())
+    );
+    for (lines, culprit) in [
+        ("// flag: -Os", "`flag`"),
+        ("// dynamic_only", "`dynamic_only`"),
+        ("// flags -Os", "`flags -Os`"),
+        ("// calls: f=1\n// dynamic only", "`dynamic only`"),
+        ("// exit: 1\n// exit: 2", "twice"),
+        ("// arch: x86-64", "`x86-64`"),
+        ("// not: musl-statik", "`musl-statik`"),
+        ("// library: dlopened", "`dlopened`"),
+    ] {
+        assert!(read(lines).is_err_and(|fault| fault.contains(culprit)), "{lines}");
     }
 }
 

@@ -1,7 +1,7 @@
 //! Builds each program in `tests/cases` several ways, rewrites it in every mode, and holds its behaviour against the
 //! original's and its call counts against the true ones.
 //!
-//! Comment lines at the top of a case say how to build it and what to expect:
+//! The comment at the top of a case describes it, and then says how to build it and what to expect:
 //!
 //! | Directive | Meaning |
 //! | --- | --- |
@@ -38,12 +38,13 @@ fn run_all(build: Build) {
 }
 
 macro_rules! builds {
-    ($($name:ident: $cpu:ident, $compiler:expr, $flags:expr, $modes:expr;)*) => {$(
-        #[test]
+    ($($name:ident: $cpu:ident, $compiler:expr, $flags:expr, $modes:expr;)*) => {
+        const BUILDS: &[&str] = &[$(stringify!($name)),*];
+        $(#[test]
         fn $name() {
             run_all(Build { name: stringify!($name), cpu: Cpu::$cpu, compiler: $compiler, flags: $flags, modes: $modes });
-        }
-    )*};
+        })*
+    };
 }
 
 builds! {
