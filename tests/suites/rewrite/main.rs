@@ -1,6 +1,7 @@
 mod callgrind;
 mod cross;
 mod options;
+mod runtimes;
 mod soak;
 mod staying;
 mod stock;
