@@ -1,6 +1,5 @@
 //! Source lines and inlined frames. Damaged DWARF gives fewer answers, never an error: the counts stand without it.
 
-mod counted;
 mod survey;
 
 use std::borrow::Cow;
@@ -126,28 +125,31 @@ fn section(elf: &Elf<'_>, id: SectionId) -> Result<Arc<[u8]>, bolt_web_elf::Erro
 
 /// `dwz` makes thousands of partial units, which have no code but name another unit's line table. addr2line would keep
 /// a copy for each, and before DWARF 5 take that code for theirs. So the attribute gets a name that it passes over.
-fn hide_lines_of_partial_units(abbreviations: &mut [u8]) -> Option<()> {
-    let number = |bytes: &[u8], position: &mut usize| {
-        let mut rest = EndianSlice::new(bytes.get(*position..)?, gimli::LittleEndian);
-        let value = rest.read_sleb128().ok()?;
-        *position = bytes.len() - rest.len();
-        Some(value)
-    };
-    let mut position = 0;
-    loop {
-        while number(abbreviations, &mut position)? == 0 {}
-        let is_partial = number(abbreviations, &mut position)? == i64::from(gimli::DW_TAG_partial_unit.0);
-        let _has_children = number(abbreviations, &mut position)?;
-        while let (start, name, form) =
-            (position, number(abbreviations, &mut position)?, number(abbreviations, &mut position)?)
-            && name != 0
-        {
-            if is_partial && abbreviations[start] == gimli::DW_AT_stmt_list.0 as u8 {
-                abbreviations[start] = gimli::DW_AT_description.0 as u8;
-            }
-            if form == i64::from(gimli::DW_FORM_implicit_const.0) {
-                number(abbreviations, &mut position)?;
+fn hide_lines_of_partial_units(abbreviations: &mut [u8]) {
+    let (mut position, mut names) = (0, Vec::new());
+    while position < abbreviations.len() {
+        let note = |tag, name| names.extend((tag == u64::from(gimli::DW_TAG_partial_unit.0)).then_some(name));
+        position = walk_abbreviations(abbreviations, position, note);
+    }
+    names.retain(|&name| abbreviations[name] == gimli::DW_AT_stmt_list.0 as u8);
+    names.into_iter().for_each(|name| abbreviations[name] = gimli::DW_AT_description.0 as u8);
+}
+
+/// Gives `visit` the tag and the offset of each attribute in the table at `start`, and returns where the table ends.
+fn walk_abbreviations(section: &[u8], start: usize, mut visit: impl FnMut(u64, usize)) -> usize {
+    let mut rest = EndianSlice::new(section.get(start..).unwrap_or_default(), gimli::LittleEndian);
+    let mut walk = || -> gimli::Result<()> {
+        while rest.read_uleb128()? != 0 {
+            let (tag, _has_children) = (rest.read_uleb128()?, rest.read_u8()?);
+            while let (offset, 1.., form) = (section.len() - rest.len(), rest.read_uleb128()?, rest.read_uleb128()?) {
+                visit(tag, offset);
+                if form == u64::from(gimli::DW_FORM_implicit_const.0) {
+                    rest.skip_leb128()?;
+                }
             }
         }
-    }
+        Ok(())
+    };
+    walk().ok();
+    start.max(section.len() - rest.len())
 }

@@ -1,12 +1,11 @@
-//! Adds up what it would cost to read DWARF, before a report or a rewrite does.
+//! Bounds the work of reading DWARF, before a report or a rewrite does it.
 //!
 //! DWARF is small because its parts are shared: entries share an abbreviation, a list or a name, units a line table,
 //! and files a directory. Readers pay for a part at each use, so their work can be the square of the file's size. The
-//! survey visits what they will visit, and charges each use against one budget.
+//! survey adds up the size of each part at each use, and refuses DWARF whose total is out of proportion.
 //!
-//! A *step* is about one byte parsed. All that gimli reads is counted as it goes, and the prices below are for what
-//! takes no bytes, or is kept in memory. No single read costs more than its section's size, so it is enough to look at
-//! the total after each. Damage ends the walk of a unit or a list, as it does for the readers, and is theirs to report.
+//! A *step* is about one byte parsed, and the weights below allow for what a reader keeps in memory. Damage ends the
+//! walk of a unit or a list, as it does for the readers, and is theirs to report.
 
 use std::cell::Cell;
 use std::ops::Deref;
@@ -14,11 +13,11 @@ use std::ops::Deref;
 use bolt_web_elf::Error;
 use gimli::{
     AbbreviationsCache, AttributeSpecification, AttributeValue, DwTag, DwarfSections, EndianSlice, LineInstruction,
-    RawLocListEntry, Reader, RunTimeEndian, UnitOffset, UnitType,
+    RawLocListEntry, Reader, RunTimeEndian, Section, UnitOffset, UnitType,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::counted::Counted;
+use super::walk_abbreviations;
 
 /// The budget is this many steps for each byte of DWARF, and some to spare.
 const STEPS_PER_BYTE: u64 = 64;
@@ -29,10 +28,13 @@ const HIGHEST_RATIO: u64 = 8;
 const ABBREVIATION_BYTE: u64 = 16;
 const ATTRIBUTE: u64 = 8;
 const LINE_TABLE_BYTE: u64 = 8;
-const FILE: u64 = 64;
+const FILE_ENTRY: u64 = 4;
+const PATH: u64 = 64;
 const LIST_ENTRY: u64 = 32;
 const EXPRESSION_BYTE: u64 = 4;
 const LIST_INDEX: u64 = 8;
+/// Strings are only searched for their end.
+const STRING_BYTES_PER_STEP: u64 = 8;
 
 /// addr2line recurses into nested entries.
 const DEEPEST_NESTING: isize = 1000;
@@ -41,10 +43,11 @@ const LONGEST_CHAIN: usize = 16;
 /// A report compares paths at each row of a line table.
 const LONGEST_PATH: usize = 16 << 10;
 
-type Dwarf<'a> = gimli::Dwarf<Counted<'a>>;
-type Unit<'a> = gimli::Unit<Counted<'a>>;
-type UnitRef<'u, 'a> = gimli::UnitRef<'u, Counted<'a>>;
-type Value<'a> = AttributeValue<Counted<'a>>;
+type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
+type Dwarf<'a> = gimli::Dwarf<Slice<'a>>;
+type Unit<'a> = gimli::Unit<Slice<'a>>;
+type UnitRef<'u, 'a> = gimli::UnitRef<'u, Slice<'a>>;
+type Value<'a> = AttributeValue<Slice<'a>>;
 
 /// What the DWARF will be read for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,19 +66,30 @@ pub fn survey_dwarf<T: Deref<Target = [u8]>>(
     stored_size: usize,
     purpose: DwarfUse,
 ) -> Result<[AbbreviationsCache; 2], Error> {
-    let (count, mut size) = (Cell::new(0), 0);
+    let mut size = 0;
     let dwarf = sections.borrow_with_sup(supplement, |section| {
         size += section.len() as u64;
-        Counted { bytes: EndianSlice::new(section, order), count: &count }
+        Slice::new(section, order)
     });
-    let budget = STEPS_PER_BYTE * size.min(HIGHEST_RATIO * stored_size as u64) + SPARE_STEPS;
-    Survey { purpose, count: &count, budget, files: Vec::new() }.run(&dwarf)
+    let left = Cell::new(STEPS_PER_BYTE * size.min(HIGHEST_RATIO * stored_size as u64) + SPARE_STEPS);
+    let files = || [&dwarf].into_iter().chain(dwarf.sup());
+    let strings = files().flat_map(|file| [file.debug_str.reader(), file.debug_line_str.reader()]);
+    let longest_string = strings.flat_map(|it| it.slice().split(|&byte| byte == 0)).map(<[u8]>::len).max().unwrap_or(0);
+    let mut survey = Survey { purpose, left, longest_string, files: Vec::new() };
+    let mut caches: [AbbreviationsCache; 2] = Default::default();
+    for (file, cache) in files().zip(&mut caches) {
+        survey.files.push((file, survey.open_units(file, cache)?));
+    }
+    (0..survey.files[0].1.len()).try_for_each(|unit| survey.entries(unit))?;
+    Ok(caches)
 }
 
 struct Survey<'s, 'a> {
     purpose: DwarfUse,
-    count: &'a Cell<u64>,
-    budget: u64,
+    /// Of the budget.
+    left: Cell<u64>,
+    /// What a string that cannot be read may have cost.
+    longest_string: usize,
     /// The main file and any supplement, each with its units in order.
     files: Vec<(&'s Dwarf<'a>, Vec<Unit<'a>>)>,
 }
@@ -83,26 +97,22 @@ struct Survey<'s, 'a> {
 /// An entry, by the indices of its file and unit.
 type Place = (usize, usize, UnitOffset);
 
-impl<'s, 'a> Survey<'s, 'a> {
-    fn run(mut self, dwarf: &'s Dwarf<'a>) -> Result<[AbbreviationsCache; 2], Error> {
-        let mut caches: [AbbreviationsCache; 2] = Default::default();
-        for (file, cache) in [dwarf].into_iter().chain(dwarf.sup()).zip(&mut caches) {
-            let units = self.open_units(file, cache)?;
-            self.files.push((file, units));
-        }
-        (0..self.files[0].1.len()).try_for_each(|unit| self.entries(unit))?;
-        Ok(caches)
+impl<'a> Survey<'_, 'a> {
+    fn spend(&self, steps: u64, what: &str) -> Result<(), Error> {
+        self.left.get().checked_sub(steps).map(|left| self.left.set(left)).ok_or_else(|| {
+            Error::Limit(format!(
+                "its DWARF uses the same {what} so often that it adds up to over {STEPS_PER_BYTE} times its size"
+            ))
+        })
     }
 
-    /// Also answers for what has been read since the last call.
-    fn spend(&self, steps: u64, what: &str) -> Result<(), Error> {
-        self.count.set(self.count.get() + steps.min(self.budget));
-        if self.count.get() <= self.budget {
-            return Ok(());
-        }
-        Err(Error::Limit(format!(
-            "its DWARF uses the same {what} so often that it adds up to over {STEPS_PER_BYTE} times its size"
-        )))
+    fn spend_on_string(&self, length: usize) -> Result<(), Error> {
+        self.spend(length as u64 / STRING_BYTES_PER_STEP, "names")
+    }
+
+    fn length(&self, unit: UnitRef<'_, 'a>, name: Value<'a>) -> Result<usize, Error> {
+        let length = unit.attr_string(name).map(|name| name.len());
+        self.spend_on_string(length.unwrap_or(self.longest_string)).map(|()| length.unwrap_or(0))
     }
 
     fn open_units(&self, dwarf: &Dwarf<'a>, cache: &mut AbbreviationsCache) -> Result<Vec<Unit<'a>>, Error> {
@@ -113,22 +123,32 @@ impl<'s, 'a> Survey<'s, 'a> {
             if is_type && self.purpose == DwarfUse::Lookup && self.files.is_empty() {
                 continue;
             }
-            let (offset, before) = (header.debug_abbrev_offset(), self.count.get());
-            let table = tables.get(&offset.0).cloned().or_else(|| dwarf.abbreviations(&header).ok());
-            self.spend((self.count.get() - before) * ABBREVIATION_BYTE, "abbreviations")?;
-            let Some(table) = table else { continue };
-            if tables.insert(offset.0, table.clone()).is_none() {
-                cache.set::<Counted<'_>>(offset, table.clone());
+            let offset = header.debug_abbrev_offset();
+            if !tables.contains_key(&offset.0) {
+                let size = walk_abbreviations(dwarf.debug_abbrev.reader(), offset.0, |_, _| ()) - offset.0;
+                self.spend(size as u64 * ABBREVIATION_BYTE, "abbreviations")?;
+                let Ok(table) = dwarf.abbreviations(&header) else { continue };
+                cache.set::<Slice<'_>>(offset, table.clone());
+                tables.insert(offset.0, table);
             }
 
-            let Ok(mut entries) = header.entries_raw(&table, None) else { continue };
+            let table = &tables[&offset.0];
+            let Ok(mut entries) = header.entries_raw(table, None) else { continue };
             let root = std::iter::from_fn(|| entries.read_abbreviation().ok()).flatten().next();
-            self.spend(root.map_or(0, |root| root.attributes().len() as u64 * ATTRIBUTE), "attributes")?;
-            let unit = Unit::new_with_abbreviations(dwarf, header, table);
-            self.spend(0, "line tables")?;
-            let Ok(mut unit) = unit else { continue };
+            let root = root.map_or(&[][..], |root| root.attributes());
+            self.spend(root.len() as u64 * ATTRIBUTE, "attributes")?;
+            let Ok(mut unit) = Unit::new_with_abbreviations(dwarf, header, table.clone()) else {
+                // The damage may lie at the very end of its line table.
+                let values = root.iter().map_while(|&it| Some(entries.read_attribute(it).ok()?.value()));
+                self.spend(values.filter_map(|value| line_table_size(dwarf, value)).sum(), "line tables")?;
+                self.spend_on_string(self.longest_string)?;
+                continue;
+            };
+            unit.name.iter().chain(&unit.comp_dir).try_for_each(|name| self.spend_on_string(name.len()))?;
             if let Some(program) = unit.line_program.take() {
                 let lines = program.header();
+                let names = (lines.file_names().len() + lines.include_directories().len()) as u64;
+                self.spend(names * FILE_ENTRY + lines.header_length() as u64 / STRING_BYTES_PER_STEP, "line tables")?;
                 if self.purpose == DwarfUse::Lookup || translated.insert(lines.offset().0) {
                     self.spend(lines.unit_length() as u64 * LINE_TABLE_BYTE, "line tables")?;
                 }
@@ -142,12 +162,12 @@ impl<'s, 'a> Survey<'s, 'a> {
     }
 
     /// addr2line spells out the whole path of each file.
-    fn paths(&self, unit: UnitRef<'_, 'a>, lines: &gimli::LineProgramHeader<Counted<'a>>) -> Result<(), Error> {
-        let length = |name: Value<'a>| unit.attr_string(name).map_or(0, |name| name.len());
-        let path = |file: &gimli::FileEntry<Counted<'a>>| {
-            let directory = file.directory(lines).filter(|_| file.directory_index() != 0).map_or(0, length);
-            match unit.comp_dir.map_or(0, |root| root.len()) + directory + length(file.path_name()) {
-                whole @ ..=LONGEST_PATH => self.spend(FILE + whole as u64, "paths"),
+    fn paths(&self, unit: UnitRef<'_, 'a>, lines: &gimli::LineProgramHeader<Slice<'a>>) -> Result<(), Error> {
+        let length = |name| self.length(unit, name);
+        let path = |file: &gimli::FileEntry<Slice<'a>>| {
+            let directory = file.directory(lines).filter(|_| file.directory_index() != 0).map_or(Ok(0), length)?;
+            match unit.comp_dir.map_or(0, |root| root.len()) + directory + length(file.path_name())? {
+                whole @ ..=LONGEST_PATH => self.spend(PATH + whole as u64, "paths"),
                 _ => Err(Error::Limit(format!("its DWARF has a path of more than {} KB", LONGEST_PATH >> 10))),
             }
         };
@@ -175,11 +195,12 @@ impl<'s, 'a> Survey<'s, 'a> {
         let Ok(mut entries) = unit.entries_raw(None) else { return Ok(()) };
         let (mut functions, mut names, mut highest_index) = (Vec::new(), FxHashMap::default(), 0);
         while let (depth, start, Ok(abbreviation)) =
-            (entries.next_depth(), self.count.get(), entries.read_abbreviation())
+            (entries.next_depth(), entries.next_offset().0, entries.read_abbreviation())
         {
             let Some(abbreviation) = abbreviation else { continue };
             let (tag, attributes) = (abbreviation.tag(), abbreviation.attributes());
             let (mut fields, is_whole) = (entries.clone(), entries.skip_attributes(attributes).is_ok());
+            let size = if is_whole { entries.next_offset().0 - start } else { unit.header.unit_length() } as u64;
             let mut steps = attributes.len() as u64 * ATTRIBUTE;
             if self.purpose == DwarfUse::Lookup {
                 if depth > DEEPEST_NESTING {
@@ -187,7 +208,7 @@ impl<'s, 'a> Survey<'s, 'a> {
                 }
                 // An entry is read again for each function around it.
                 while functions.pop_if(|around| *around >= depth).is_some() {}
-                steps += (steps + self.count.get() - start) * functions.len().saturating_sub(1) as u64;
+                steps += (steps + size) * functions.len().saturating_sub(1) as u64;
                 functions.extend((tag == gimli::DW_TAG_subprogram).then_some(depth));
             }
             self.spend(steps, "attributes")?;
@@ -198,9 +219,11 @@ impl<'s, 'a> Survey<'s, 'a> {
                     fields.skip_attributes(&attributes[std::mem::replace(&mut passed, position + 1)..position]);
                 let Ok(attribute) = skipped.and_then(|()| fields.read_attribute(attribute)) else { break };
                 let value = attribute.value();
-                self.list(unit, &value, &mut highest_index)?;
-                if self.purpose == DwarfUse::Lookup {
-                    self.name(index, value, &mut names)?;
+                match attribute.name() {
+                    _ if self.purpose == DwarfUse::Translation => self.list(unit, &value, &mut highest_index)?,
+                    name if is_name(name) => self.length(unit, value).map(drop)?,
+                    name if is_origin(name) => self.origins(index, &value, &mut names)?,
+                    _ => self.list(unit, &value, &mut highest_index)?,
                 }
             }
             if !is_whole {
@@ -252,21 +275,18 @@ impl<'s, 'a> Survey<'s, 'a> {
         self.spend((added as u64).saturating_mul(LIST_INDEX), "tables of lists")
     }
 
-    /// A function has a name, or refers to an entry that has one or refers on. `known` has the cost of such chains.
-    fn name(&self, unit: usize, value: Value<'a>, known: &mut FxHashMap<Place, u64>) -> Result<(), Error> {
-        let Some(first) = self.target((0, unit), &value) else {
-            self.unit(0, unit).attr_string(value).ok();
-            return self.spend(0, "names");
-        };
+    /// A function may refer to an entry that has its name, or that refers on. `known` has the cost of such chains.
+    fn origins(&self, unit: usize, value: &Value<'a>, known: &mut FxHashMap<Place, u64>) -> Result<(), Error> {
+        let Some(first) = self.target((0, unit), value) else { return Ok(()) };
         if let Some(&steps) = known.get(&first) {
             return self.spend(steps, "names");
         }
-        let (before, mut next) = (self.count.get(), Some(first));
+        let (before, mut next) = (self.left.get(), Some(first));
         for _ in 0..LONGEST_CHAIN {
             let Some(place) = next else { break };
             next = self.origin(place)?;
         }
-        known.insert(first, self.count.get() - before);
+        known.insert(first, before - self.left.get());
         Ok(())
     }
 
@@ -276,18 +296,15 @@ impl<'s, 'a> Survey<'s, 'a> {
         let Ok(mut entries) = unit.entries_raw(Some(offset)) else { return Ok(None) };
         let Ok(Some(abbreviation)) = entries.read_abbreviation() else { return Ok(None) };
         for &attribute in abbreviation.attributes() {
-            let read = entries.read_attribute(attribute);
-            match &read {
-                Ok(read) if is_name(attribute.name()) => drop(unit.attr_string(read.value())),
-                Ok(read) if is_origin(attribute.name()) => next = self.target((file, index), &read.value()),
-                _ => {}
-            }
             self.spend(ATTRIBUTE, "names")?;
-            if read.is_err() {
-                return Ok(None);
+            match entries.read_attribute(attribute) {
+                Ok(read) if is_name(attribute.name()) => drop(self.length(unit, read.value())?),
+                Ok(read) if is_origin(attribute.name()) => next = self.target((file, index), &read.value()),
+                Ok(_) => {}
+                Err(_) => return self.spend_on_string(unit.header.unit_length()).map(|()| None),
             }
         }
-        Ok(next)
+        self.spend_on_string(entries.next_offset().0 - offset.0).map(|()| next)
     }
 
     fn target(&self, (file, unit): (usize, usize), reference: &Value<'a>) -> Option<Place> {
@@ -303,6 +320,13 @@ impl<'s, 'a> Survey<'s, 'a> {
     }
 }
 
+fn line_table_size(dwarf: &Dwarf<'_>, value: Value<'_>) -> Option<u64> {
+    let Value::DebugLineRef(offset) = value else { return None };
+    let mut table = *dwarf.debug_line.reader();
+    let (size, _) = table.skip(offset.0).and_then(|()| table.read_initial_length()).ok()?;
+    (size <= table.len()).then_some(size as u64)
+}
+
 fn is_name(attribute: gimli::DwAt) -> bool {
     matches!(attribute, gimli::DW_AT_name | gimli::DW_AT_linkage_name | gimli::DW_AT_MIPS_linkage_name)
 }
@@ -311,7 +335,7 @@ fn is_origin(attribute: gimli::DwAt) -> bool {
     matches!(attribute, gimli::DW_AT_abstract_origin | gimli::DW_AT_specification)
 }
 
-fn expression_size(entry: &RawLocListEntry<Counted<'_>>) -> usize {
+fn expression_size(entry: &RawLocListEntry<Slice<'_>>) -> usize {
     match entry {
         RawLocListEntry::BaseAddress { .. } | RawLocListEntry::BaseAddressx { .. } => 0,
         RawLocListEntry::AddressOrOffsetPair { data, .. }

@@ -167,6 +167,18 @@ fn many_partial_units_that_share_a_line_header() {
 }
 
 #[test]
+fn many_units_that_share_a_part_which_ends_in_damage() {
+    let (length, units) = (200_000, unit(&root(&[])).repeat(5000));
+    let header = [&[1, 1, 1, 0xfb, 14, 1, 0][..], &FILE.repeat(length / FILE.len())].concat();
+    let endless_header = with_length(&[&[4, 0], &with_length(&[&header])]);
+    with_dwarf(&ROOT, &units, &[("line", &endless_header)]).refuses(REPORT, "same line tables");
+    with_children(&[0x2e, 0, 0x03, 0x0e], &[0; 4], 40_000, &[("str", &vec![b'n'; length])])
+        .refuses(REPORT, "same names");
+    // Damage that is found at once costs nothing.
+    with_dwarf(&ROOT, &units, &[("line", &vec![0xff; length])]).succeeds("report file profile", "");
+}
+
+#[test]
 fn many_files_in_a_long_directory() {
     let defined = [&[0, 6, 3], FILE].concat().repeat(20_000);
     for (length, files, program, cause) in [
