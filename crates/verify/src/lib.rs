@@ -1,6 +1,6 @@
 //! Checks that a rewritten file means what the original did.
 //!
-//! The verifier reads both files afresh, with decoders and unwind-table readers of its own, so that a mistake in the
+//! The verifier reads both files afresh, with decoders of its own and gimli's unwind rows, so that a mistake in the
 //! rewriter's is not made twice. The rewriter gives it a [`Witness`], which says what each new byte stands for. That
 //! only saves a search: every claim in it is held against the bytes.
 //!

@@ -1,6 +1,6 @@
 //! Exceptions and backtraces pass through the copies.
 
-use bolt_web_tests::{calls, sandbox};
+use bolt_web_tests::{Cpu, calls, sandbox};
 
 #[test]
 fn functions_in_basic_block_sections_move_with_their_exception_tables() {
@@ -50,4 +50,24 @@ fn an_index_whose_records_were_removed_is_no_damage() {
     let sandbox = sandbox!();
     let expected = sandbox.run("gcc -O2 $TESTS/cases/tail_calls.c -o whole; objcopy -R .eh_frame whole old; ./old");
     assert_eq!(sandbox.run("bolt-web-cli instrument old -o new >&2; ./new"), expected);
+}
+
+/// gimli, which runs them for the verifier, refuses each of these or differs from libgcc on it.
+#[test]
+fn unusual_unwind_programs_pass_the_verifier() {
+    let sandbox = sandbox!();
+    let sizes = "nop; .cfi_remember_state; .cfi_escape 0x2e, 16; nop; .cfi_restore_state; nop; .cfi_escape 0x2e, 0";
+    for (cpu, directives, skipped) in [
+        (Cpu::AArch64, ".cfi_b_key_frame; pacibsp; .cfi_negate_ra_state; autibsp; .cfi_negate_ra_state", false),
+        (Cpu::X86_64, ".cfi_restore %rbx; push %rbx; .cfi_offset %rbx, -16; pop %rbx; .cfi_restore %rbx", false),
+        (Cpu::X86_64, sizes, false),
+        // The obsolete `DW_CFA_GNU_negative_offset_extended`.
+        (Cpu::X86_64, "nop; .cfi_escape 0x2f, 3, 1", true),
+    ] {
+        let body = format!(".cfi_startproc; {directives}; .rept 8; nop; .endr; ret; .cfi_endproc");
+        sandbox.write("f.s", format!(".globl f; .type f, %function; f: {body}\n"));
+        let build = format!("{} -shared -nostdlib -z noexecstack f.s -o old", cpu.tool("gcc"));
+        let listing = sandbox.json(&format!("{build}; bolt-web-cli instrument old -o new --json"));
+        assert_eq!(listing["functions"][0]["skipped"].is_string(), skipped, "{directives}: {listing}");
+    }
 }

@@ -120,7 +120,7 @@ impl<'a> Cie<'a> {
                 0x02..=0x04 => advance(cursor.unsigned(1 << (opcode - 2))?, row)?,
                 0x80..=0xbf => row.set(low.into(), Some(Rule::Offset(unsigned(cursor)?))),
                 0xc0..=0xff => row.set(low.into(), initial.rule(low.into())),
-                0x05..=0x09 | 0x10 | 0x11 | 0x14..=0x16 | 0x2f => {
+                0x05..=0x09 | 0x10 | 0x11 | 0x14..=0x16 => {
                     let number = register(cursor)?;
                     let rule = match opcode {
                         0x05 => Some(Rule::Offset(unsigned(cursor)?)),
@@ -132,8 +132,7 @@ impl<'a> Cie<'a> {
                         0x11 => Some(Rule::Offset(cursor.sleb()?)),
                         0x14 => Some(Rule::ValueOffset(unsigned(cursor)?)),
                         0x15 => Some(Rule::ValueOffset(cursor.sleb()?)),
-                        0x16 => Some(Rule::ValueExpression(cursor.block()?)),
-                        _ => Some(Rule::Offset(-unsigned(cursor)?)),
+                        _ => Some(Rule::ValueExpression(cursor.block()?)),
                     };
                     row.set(number, rule);
                 }

@@ -1,11 +1,15 @@
-//! Runs the program of an FDE. A row keeps its registers' rules as digests, so that two are compared at a glance.
+//! Has gimli run the program of an FDE. A row keeps its registers' rules as digests, so that two compare quickly.
+
+use gimli::{
+    BaseAddresses, CallFrameInstruction, CfaRule, EhFrame, EhFrameOffset, LittleEndian, Register, RegisterRule,
+    UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection, UnwindTableRow,
+};
 
 use super::records::Record;
 use super::steps::{Steps, stir};
-use crate::cursor::Cursor;
 
-/// More saved registers, with those of remembered states, than any program that the rewriter accepts.
-const MOST_RULES: usize = 1 << 17;
+/// More remembered states than in any program that the rewriter accepts.
+const MOST_STATES: usize = 260;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Row {
@@ -15,7 +19,6 @@ pub struct Row {
     /// The digests of all other rules: the plain ones, and those with an expression.
     digests: [u64; 2],
     arguments_size: u64,
-    is_signed: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -32,6 +35,7 @@ enum Kind {
     AtOffset,
     Offset,
     Register,
+    Constant,
     AtExpression,
     Expression,
 }
@@ -42,7 +46,7 @@ impl Rule {
     }
 
     fn digest(self, register: u64) -> u64 {
-        if self.kind == Kind::Same { 0 } else { stir(register << 8 | self.kind as u64, self.operand) }
+        stir(register << 8 | self.kind as u64, self.operand)
     }
 }
 
@@ -72,115 +76,97 @@ impl Row {
     }
 }
 
+struct Storage;
+
+impl UnwindContextStorage<usize> for Storage {
+    // An array would be copied whole with each row.
+    type Rules = Vec<(Register, RegisterRule<usize>)>;
+    type Stack = Box<[UnwindTableRow<usize, Self>; MOST_STATES]>;
+}
+
 /// Keeps its allocations from one program to the next.
 #[derive(Default)]
 pub struct Interpreter {
-    row: Row,
-    return_register: u64,
-    rules: Vec<(u64, Rule)>,
-    initial: Vec<(u64, Rule)>,
-    /// Each remembered row, with where its rules start in `remembered_rules`.
-    remembered: Vec<(Row, usize)>,
-    remembered_rules: Vec<(u64, Rule)>,
+    context: UnwindContext<usize, Storage>,
+    section: Vec<u8>,
 }
 
 impl Interpreter {
     pub fn run(&mut self, record: &Record<'_>, rows: &mut Steps<Row>) -> Option<()> {
-        (self.row, self.return_register) =
-            (Row { cfa: (Some(0), 0), ..Row::default() }, record.common.handling.return_register);
-        self.rules.clear();
-        self.initial.clear();
-        self.remembered.clear();
-        self.remembered_rules.clear();
-        let mut address = record.range.start;
-        for (program, is_initial) in [(record.common.program, true), (record.program, false)] {
-            let mut program = Cursor::new(program, 0);
-            while let Some(opcode) = program.byte() {
-                let units = match opcode {
-                    0x40..=0x7f => (opcode & 0x3f).into(),
-                    2..=4 => program.fixed(1 << (opcode - 2), false)?,
-                    _ => {
-                        self.execute(opcode, &mut program, record.common.data_unit)?;
-                        continue;
-                    }
-                };
-                if !is_initial {
-                    rows.push(address, self.row);
-                    address = address.saturating_add(units.saturating_mul(record.common.code_unit));
+        // The assembler moves a function's first directives into its CIE, where gimli refuses `DW_CFA_restore`.
+        let (initial, own) = (record.common.program, record.program);
+        self.run_programs(record, [initial, own], rows).or_else(|| {
+            rows.clear();
+            self.run_programs(record, [&[], &[initial, own].concat()], rows)
+        })
+    }
+
+    fn run_programs(&mut self, record: &Record<'_>, programs: [&[u8]; 2], rows: &mut Steps<Row>) -> Option<()> {
+        let offset = write_plainly(record, programs, &mut self.section)?;
+        let (mut frames, bases) = (EhFrame::new(&self.section, LittleEndian), BaseAddresses::default());
+        frames.set_address_size(8);
+        frames.set_vendor(gimli::Vendor::AArch64);
+        let fde = frames.fde_from_offset(&bases, offset, EhFrame::cie_from_offset).ok()?;
+        let digest = |it: UnwindExpression<usize>| {
+            self.section[it.offset..][..it.length].iter().fold(0, |digest, &byte| stir(digest, byte.into()))
+        };
+        // gimli remembers the size of the arguments with the rest of a row. libgcc does not, so it is read apart.
+        let has_sizes = programs[1].contains(&gimli::DW_CFA_GNU_args_size.0);
+        let (mut instructions, mut size) = (fde.instructions(&frames, &bases).take_while(|_| has_sizes), None);
+        let mut table = fde.rows(&frames, &bases, &mut self.context).ok()?;
+        while let Some(found) = table.next_row().ok()? {
+            for instruction in &mut instructions {
+                match instruction.ok()? {
+                    CallFrameInstruction::ArgsSize { size: new } => size = Some(new),
+                    CallFrameInstruction::AdvanceLoc { .. } => break,
+                    _ => {}
                 }
             }
-            if is_initial {
-                self.initial.clone_from(&self.rules);
+            if found.start_address() == found.end_address() {
+                continue;
             }
-        }
-        rows.push(address, self.row);
-        Some(())
-    }
-
-    #[inline]
-    fn execute(&mut self, opcode: u8, program: &mut Cursor<'_>, unit: i64) -> Option<()> {
-        let scaled = |units: i64| units.wrapping_mul(unit);
-        match opcode {
-            0 => {}
-            0x0e => self.row.cfa = (Some(self.row.cfa.0?), program.uleb()?.cast_signed()),
-            0x13 => self.row.cfa = (Some(self.row.cfa.0?), scaled(program.sleb()?)),
-            0x0c => self.row.cfa = (Some(program.uleb()?), program.uleb()?.cast_signed()),
-            0x12 => self.row.cfa = (Some(program.uleb()?), scaled(program.sleb()?)),
-            0x0d => self.row.cfa.0 = Some(self.row.cfa.0.and(program.uleb())?),
-            0x0f => self.row.cfa = (None, expression(program)?.cast_signed()),
-            0x2d => self.row.is_signed ^= true,
-            0x2e => self.row.arguments_size = program.uleb()?,
-            0x0a => {
-                self.remembered.push((self.row, self.remembered_rules.len()));
-                self.remembered_rules.extend(&self.rules);
-            }
-            0x0b => {
-                let (row, first) = self.remembered.pop()?;
-                self.row = Row { arguments_size: self.row.arguments_size, ..row };
-                self.rules.clear();
-                self.rules.extend(self.remembered_rules.drain(first..));
-            }
-            _ => {
-                let register = if opcode >= 0x80 { (opcode & 0x3f).into() } else { program.uleb()? };
-                let offset = |kind, units: i64| Rule { kind, operand: scaled(units).cast_unsigned() };
-                let rule = match opcode {
-                    0x80..=0xbf | 0x05 => offset(Kind::AtOffset, program.uleb()?.cast_signed()),
-                    0x2f => offset(Kind::AtOffset, program.uleb()?.cast_signed().wrapping_neg()),
-                    0x11 => offset(Kind::AtOffset, program.sleb()?),
-                    0x14 => offset(Kind::Offset, program.uleb()?.cast_signed()),
-                    0x15 => offset(Kind::Offset, program.sleb()?),
-                    0xc0..=0xff | 0x06 => {
-                        self.initial.iter().find(|it| it.0 == register).map(|it| it.1).unwrap_or_default()
-                    }
-                    0x07 => Rule { kind: Kind::Undefined, operand: 0 },
-                    0x08 => Rule::default(),
-                    0x09 => Rule { kind: Kind::Register, operand: program.uleb()? },
-                    0x10 => Rule { kind: Kind::AtExpression, operand: expression(program)? },
-                    0x16 => Rule { kind: Kind::Expression, operand: expression(program)? },
-                    _ => return None,
+            let cfa = match *found.cfa() {
+                CfaRule::RegisterAndOffset { register, offset } => (Some(register.0.into()), offset),
+                CfaRule::Expression(expression) => (None, digest(expression).cast_signed()),
+            };
+            let mut row = Row { cfa, arguments_size: size.unwrap_or(found.saved_args_size()), ..Row::default() };
+            for (register, rule) in found.registers() {
+                let (kind, operand) = match *rule {
+                    RegisterRule::Undefined => (Kind::Undefined, 0),
+                    RegisterRule::Offset(offset) => (Kind::AtOffset, offset.cast_unsigned()),
+                    RegisterRule::ValOffset(offset) => (Kind::Offset, offset.cast_unsigned()),
+                    RegisterRule::Register(other) => (Kind::Register, other.0.into()),
+                    RegisterRule::Expression(expression) => (Kind::AtExpression, digest(expression)),
+                    RegisterRule::ValExpression(expression) => (Kind::Expression, digest(expression)),
+                    RegisterRule::Constant(value @ 1..) => (Kind::Constant, value),
+                    _ => continue,
                 };
-                self.set(register, rule);
+                let (register, rule) = (register.0.into(), Rule { kind, operand });
+                if register == record.common.handling.return_register {
+                    row.return_address = rule;
+                } else {
+                    row.digests[usize::from(rule.has_expression())] ^= rule.digest(register);
+                }
             }
+            rows.push(found.start_address(), row);
         }
-        (self.rules.len() + self.remembered_rules.len() < MOST_RULES).then_some(())
-    }
-
-    fn set(&mut self, register: u64, rule: Rule) {
-        let position = self.rules.iter().position(|it| it.0 == register);
-        let replaced = position.map(|position| self.rules.swap_remove(position).1).unwrap_or_default();
-        if rule.kind != Kind::Same {
-            self.rules.push((register, rule));
-        }
-        if register == self.return_register {
-            self.row.return_address = rule;
-        } else {
-            for rule in [replaced, rule] {
-                self.row.digests[usize::from(rule.has_expression())] ^= rule.digest(register);
-            }
-        }
+        Some(())
     }
 }
 
-fn expression(program: &mut Cursor<'_>) -> Option<u64> {
-    Some(program.counted()?.bytes.iter().fold(0, |digest, &byte| stir(digest, byte.into())))
+/// Makes `section` hold the record with no augmentation, as gimli refuses AArch64's letters `B` and `G`.
+fn write_plainly(record: &Record<'_>, [initial, own]: [&[u8]; 2], section: &mut Vec<u8>) -> Option<EhFrameOffset> {
+    section.clear();
+    // The CIE's length, which is filled in below, its id, its version and its empty augmentation string.
+    section.extend([0, 0, 0, 0, 0, 0, 0, 0, 1, 0]);
+    gimli::leb128::write::unsigned(section, record.common.code_unit).ok()?;
+    gimli::leb128::write::signed(section, record.common.data_unit).ok()?;
+    section.push(0);
+    section.extend(initial);
+    let fde = section.len() as u32;
+    section[..4].copy_from_slice(&(fde - 4).to_le_bytes());
+    section.extend([own.len() as u32 + 20, fde + 4].map(u32::to_le_bytes).as_flattened());
+    section.extend([record.range.start, record.range.end - record.range.start].map(u64::to_le_bytes).as_flattened());
+    section.extend(own);
+    Some(EhFrameOffset(fde as usize))
 }

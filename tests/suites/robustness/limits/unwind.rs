@@ -80,6 +80,14 @@ fn many_rows_that_repeat_many_or_long_rules() {
 }
 
 #[test]
+fn many_empty_rows_with_a_long_rule() {
+    let mut draft = Draft::new();
+    let code = functions(&mut draft, 1, 64);
+    let program = [&[0x10, 3, 0x80, 0x80, 4][..], &[0x96; 1 << 16], &[ADVANCE - 1; 200_000], &[0xc3]].concat();
+    with_frames(draft, cie(&[]), &code, 0, &program).succeeds(INSTRUMENT, "");
+}
+
+#[test]
 fn many_functions_that_share_a_long_exception_table() {
     let empty_sites = [&[0xff, 0xff, 1, 0x80, 0x80, 0x40][..], &[0; 1 << 20]].concat();
     let long_chain = [&[0xff, 0xff, 1, 4, 0, 1, 1, 1][..], &[0, 1].repeat(1 << 19), &[0, 0]].concat();
