@@ -47,7 +47,7 @@ pub(crate) fn compute(analysis: &mut Analysis, abi: &Abi) {
     };
     for entry in analysis.entries.iter().filter(|entry| entry.address_taken) {
         let unit = &analysis.units[entry.unit as usize];
-        // A number that happens to point into a function may well hit a branch.
+        // Only at a function's start. Elsewhere the pointer may be a chance number, and a branch there reads flags.
         if unit.functions[unit.function_of(entry.address)].start == entry.address {
             let [body, transfer] = unit.effects[entry.block as usize];
             needs.at_indirect_call |= body.live_before(transfer.uses) & abi.flags;
@@ -221,7 +221,7 @@ fn demands(unit: &Unit, callees: &[(u32, u32)], at_return: Registers, abi: &Abi)
     }
     let blocks = if unit.has_indirect_call { unit.blocks.len() as u32 } else { 0 };
     for index in (0..blocks).filter(|&index| unit.block(index).flow == Flow::IndirectCall) {
-        // Where other code leads to the same block, the call is one that never returns.
+        // If other code also leads to the block after the call, the call is taken never to return.
         let is_shared = || {
             (0..unit.blocks.len() as u32)
                 .any(|other| other != index && unit.successors(other).any(|it| Some(it) == unit.block(index).next()))

@@ -110,7 +110,7 @@ impl<'a> Elf<'a> {
             |segment: &Segment| self.segment(PT_GNU_RELRO).is_some_and(|relro| segment.contains(relro.address));
         let has_flags = |segment: &&Segment| segment.flags == flags || flags == PF_R && is_relro(segment);
         let mut segments: Vec<&Segment> = self.loads().filter(maps_offset).collect();
-        // A program can change its own permissions.
+        // Prefer the segments with these permissions, but there may be none, as a program can call `mprotect`.
         if segments.iter().any(has_flags) {
             segments.retain(has_flags);
         }

@@ -57,7 +57,7 @@ fn find_far<C: Cpu>(files: &Files<'_>, from: u64, goal: Goal, is_goal: &dyn Fn(u
         let Some(place) = next.filter(|&place| !is_goal(place)) else { break next };
         match notes.entry((place, goal)) {
             Entry::Occupied(note) => break *note.get(),
-            // To come back here is to find nothing.
+            // If the search comes back here, the chain is a circle with no goal on it.
             Entry::Vacant(note) => note.insert(None),
         };
         passed.push(place);

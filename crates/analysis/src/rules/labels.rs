@@ -99,8 +99,8 @@ fn checked_return_address(label: &Label) -> bool {
     follows_call && label.is_declared && label.is_computed && label.kind != PointerKind::OwnAddress && !is_interpreter
 }
 
-/// The large code model finds its GOT from an instruction's own address (`x86_large_model.c`), which the copy still
-/// computes. An entry needs nothing more, as it gets a jump to the copy.
+/// clang's large code model finds the GOT from an instruction's own address (`x86_large_model.c`), which the copy
+/// still computes. An entry needs nothing more, as it gets a jump to the copy.
 /// ```text
 /// 1:  lea 1b(%rip), %rbx;  movabs $_GLOBAL_OFFSET_TABLE_ - 1b, %r11;  add %r11, %rbx
 /// ```
@@ -153,10 +153,10 @@ fn faulting_instruction(label: &Label) -> bool {
     label.is_block() && label.is_declared && label.is_deliberate()
 }
 
-/// A number that may be chance, or a pointer into code with no known bounds, could still be called. OTHER_BLOCK
+/// Any other pointer to a block becomes an entry, in case it is called. In busybox, some numbers hit a block by chance.
 /// ```text
-///     test %edi, %edi;  jz 2f             .quad 1b
-/// 1:  dec  %edi
+///          or  $1, %eax                   elsewhere, the number 0x410000
+/// 410000:  mov %eax, flags(%rip)
 /// ```
 fn other_block(label: &Label) -> bool {
     label.is_block()

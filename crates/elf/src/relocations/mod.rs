@@ -143,7 +143,7 @@ impl RelocationMap {
 
     fn read_table(&mut self, elf: &Elf<'_>, mut table: Table, long_names: &mut Allowance) {
         let first = self.entries.len();
-        // What these two can say in no room at all must still apply to a word of the file.
+        // A few bytes of a packed table can stand for very many entries, so allow one for each word of the file.
         let is_packed = matches!(table.encoding, Encoding::Relr | Encoding::AndroidRel | Encoding::AndroidRela);
         let limit = (elf.data.len() / if is_packed { elf.format.word_size() } else { 1 }).min(MAX_RELOCATIONS);
         let outcome = table

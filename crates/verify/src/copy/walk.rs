@@ -106,7 +106,7 @@ impl<'a, C: Cpu> Walk<'a, C> {
         self.enter(new, State { old, depth, ..State::default() })
     }
 
-    /// Does so for an indirect branch, which may need a branch mark, and may be one that is never taken.
+    /// Checks that an indirect branch to `new` is like one to `old`. It may need a branch mark, or never be taken.
     pub fn check_landing(&mut self, new: u64, old: u64, depth: i16) -> Result<(), Problem> {
         let lacks_mark = self.lacks_mark(new, old);
         self.enter(new, State { old, depth, lacks_mark, may_not_return: true, ..State::default() })
@@ -172,7 +172,8 @@ impl<'a, C: Cpu> Walk<'a, C> {
         })
     }
 
-    /// Few walks pass a test of an indirect target, so only one that fails is made again with a watch on it.
+    /// Tracking what added code learns of an indirect target is slow and seldom needed, so only a failed walk is
+    /// repeated with it.
     #[inline]
     fn walk(&mut self, start: Start, state: State) -> Result<(), Problem> {
         if let Start::At(address, index) = start
@@ -193,7 +194,7 @@ impl<'a, C: Cpu> Walk<'a, C> {
     fn follow_paths(&mut self, start: Start, state: State) -> Result<(), Problem> {
         if !self.paths.forks.is_empty() {
             self.paths.passed.clear();
-            // Or one long walk would make it slow to clear ever after.
+            // Clearing takes time for the set's capacity, which one long walk would leave large.
             self.paths.passed.shrink_to(16);
             self.paths.forks.clear();
         }
@@ -219,8 +220,8 @@ impl<'a, C: Cpu> Walk<'a, C> {
 
     /// Runs the node at `index` and those after it. Says whether the path ended, rather than joining another.
     ///
-    /// `idle_at` is the anchor where the walk began and its original's address, if to come back to both is to have
-    /// done nothing.
+    /// `idle_at` is the anchor where the walk began and its original's address, if the original has done nothing
+    /// since. A path that returns to both is then a loop with no effect.
     #[inline]
     fn follow(&mut self, mut index: usize, mut state: State, idle_at: Option<(usize, u64)>) -> Result<bool, Problem> {
         let mut steps_since_fork = 0;
