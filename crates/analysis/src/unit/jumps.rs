@@ -330,8 +330,8 @@ impl<I: Decode> Builder<'_, I> {
         }
     }
 
-    /// Any block could be the target of a lookup. But a target keeps only the constants that all lookups agree on, which
-    /// can lose a table's address. So in a unit with tables, a block that another runs on into needs a hint to count.
+    /// Any block could be the target of a lookup. But a target keeps only the constants that all lookups agree on,
+    /// which can lose a table's address. So in a unit with tables, a block that another runs on into needs a hint.
     pub fn lookup_targets(&self) -> Vec<u32> {
         let unit = &self.unit;
         if !self.has_lookups() {

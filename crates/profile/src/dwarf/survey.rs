@@ -8,6 +8,7 @@
 //! walk of a unit or a list, as it does for the readers, and is theirs to report.
 
 use std::cell::Cell;
+use std::collections::hash_map::Entry;
 use std::ops::Deref;
 
 use bolt_web_elf::Error;
@@ -124,12 +125,12 @@ impl<'a> Survey<'_, 'a> {
                 continue;
             }
             let offset = header.debug_abbrev_offset();
-            if !tables.contains_key(&offset.0) {
+            if let Entry::Vacant(vacant) = tables.entry(offset.0) {
                 let size = walk_abbreviations(dwarf.debug_abbrev.reader(), offset.0, |_, _| ()) - offset.0;
                 self.spend(size as u64 * ABBREVIATION_BYTE, "abbreviations")?;
                 let Ok(table) = dwarf.abbreviations(&header) else { continue };
                 cache.set::<Slice<'_>>(offset, table.clone());
-                tables.insert(offset.0, table);
+                vacant.insert(table);
             }
 
             let table = &tables[&offset.0];

@@ -1,6 +1,6 @@
 //! Finds the FDE for an address, as an unwinder does: by a binary search for the last one that starts at or before it.
 //!
-//! gimli's reader will not do here: it refuses some CIEs of AArch64, and hides the bytes of a program that it cannot run.
+//! gimli's reader will not do here: it refuses some CIEs of AArch64, and does not give a program's bytes.
 
 use std::ops::Range;
 
