@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use bolt_web_core::Stage;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 const PATIENCE: Duration = Duration::from_millis(300);
@@ -23,6 +24,14 @@ impl Default for Progress {
 }
 
 impl Progress {
+    /// Shows a step of a rewrite.
+    pub fn follow(&self, step: bolt_web_core::Progress) {
+        if step.stage == Stage::Writing {
+            crate::memory::release_free_memory();
+        }
+        self.update(&step.stage.to_string(), step.done, step.total);
+    }
+
     pub fn update(&self, stage: &str, done: u64, total: u64) {
         if self.start.elapsed() < PATIENCE {
             return;

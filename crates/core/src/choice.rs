@@ -2,10 +2,11 @@
 
 use std::cell::Cell;
 
-use bolt_web_elf::Elf;
 use bolt_web_profile::{Symbols, demangle};
 use bolt_web_rewrite::Selection;
 use wildmatch::WildMatch;
+
+use crate::Warning;
 
 pub(crate) struct Choice {
     only: Vec<Pattern>,
@@ -21,13 +22,13 @@ struct Pattern {
 }
 
 impl Choice {
-    pub fn new(elf: &Elf<'_>, only: &[String], skip: &[String], min_size: u32) -> Self {
+    pub fn new(symbols: impl FnOnce() -> Symbols, only: &[String], skip: &[String], min_size: u32) -> Self {
         let pattern = |text: &String| Pattern { wildcards: WildMatch::new(text), has_matched: Cell::new(false) };
         Self {
             only: only.iter().map(pattern).collect(),
             skip: skip.iter().map(pattern).collect(),
             min_size,
-            symbols: (!only.is_empty() || !skip.is_empty()).then(|| Symbols::of(elf)),
+            symbols: (!only.is_empty() || !skip.is_empty()).then(symbols),
         }
     }
 
@@ -45,9 +46,9 @@ impl Choice {
     }
 
     /// Once every function has been asked about. A mistyped name would leave the function unprotected or uncounted.
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
+    pub fn warnings(&self) -> impl Iterator<Item = Warning> {
         let unused = self.only.iter().chain(&self.skip).filter(|pattern| !pattern.has_matched.get());
-        unused.map(|pattern| format!("no function matches {}", pattern.wildcards))
+        unused.map(|pattern| Warning::NoMatch { pattern: pattern.wildcards.to_string() })
     }
 }
 

@@ -1,21 +1,47 @@
-//! Why an operation was refused.
+//! Why an operation was refused, and what to know of one that was not. Each shows as one sentence for the user, without
+//! the file's name, which the front end adds.
 
-/// One sentence for the user, without the file's name, which the front end adds.
+use serde::{Serialize, Serializer};
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
+pub enum Error {
+    #[error(transparent)]
+    Elf(#[from] bolt_web_elf::Error),
+    #[error(transparent)]
+    Rewrite(#[from] bolt_web_rewrite::Error),
+    #[error("this profile is a trace, which has no counts of edges or calls: instrument the program in edges mode")]
+    TraceWithoutCounts,
+    #[error("{0}")]
+    Other(String),
+}
 
 impl Error {
     /// Takes a sentence, or an error of a lower crate: `.map_err(Error::new)`.
     pub fn new(sentence: impl ToString) -> Self {
-        Self(sentence.to_string())
-    }
-}
-
-impl From<bolt_web_elf::Error> for Error {
-    fn from(error: bolt_web_elf::Error) -> Self {
-        Self::new(error)
+        Self::Other(sentence.to_string())
     }
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// About a rewritten file. In JSON it is its sentence.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Warning {
+    #[error(transparent)]
+    Rewrite(#[from] bolt_web_rewrite::Warning),
+    #[error("no function matches {pattern}")]
+    NoMatch { pattern: String },
+    #[error("no function was found in {} kB of the code: if that is not data, it runs uncounted", .bytes / 1000)]
+    UnknownCode { bytes: u64 },
+    #[error("{missing} of the {all} functions in an .fdata file are not in this program")]
+    ForeignFunctions { missing: u64, all: u64 },
+    /// In the words that a report of the same profile has.
+    #[error("{0}")]
+    DoubtfulProfile(String),
+}
+
+impl Serialize for Warning {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}

@@ -9,10 +9,10 @@ mod rewrite;
 pub mod trace;
 pub mod workbench;
 
-pub use error::{Error, Result};
+pub use error::{Error, Result, Warning};
 pub use hex::{Hex, SignedHex, hex_digits};
 pub use optimize::{Footprint, HeatMap, HeatStrip, OptimizeSummary, Optimized, OptimizerInput, optimize};
 pub use rewrite::{
     Counters, InstrumentMode, InstrumentOptions, Instrumented, Progress, RewriteTotals, Rewritten, RewrittenFunction,
-    code_size, instrument, refuse_unfit,
+    Stage, code_size, instrument, refuse_unfit,
 };

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::choice::Choice;
 use crate::rewrite::relay;
-use crate::{Error, Hex, Progress, Result, Rewritten, profile};
+use crate::{Error, Hex, Progress, Result, Rewritten, Warning, profile};
 
 /// What the profiles of one program say, whether they are ours or `.fdata`.
 #[derive(Clone, Default)]
@@ -19,7 +19,7 @@ pub struct OptimizerInput {
     pub skip: Vec<String>,
     weights: Weights,
     doubts: Doubts,
-    warnings: Vec<String>,
+    warnings: Vec<Warning>,
 }
 
 pub struct Optimized {
@@ -75,9 +75,7 @@ pub struct HeatStrip {
 impl OptimizerInput {
     pub fn add_sum(&mut self, mut sum: Sum) -> Result<()> {
         if sum.has_traces() && !sum.has_counts() {
-            return Err(Error::new(
-                "this profile is a trace, which has no counts of edges or calls: instrument the program in edges mode",
-            ));
+            return Err(Error::TraceWithoutCounts);
         }
         if !sum.is_empty() {
             self.weights.add_profile(&sum.profile());
@@ -91,22 +89,29 @@ impl OptimizerInput {
         let symbols = profile::symbols(&Elf::parse(program)?, debug_file.map(Elf::parse).transpose()?.as_ref());
         let matches = self.weights.add_fdata(fdata, &symbols).map_err(Error::new)?;
         if matches.missing != 0 {
-            let (missing, all) = (matches.missing, matches.missing + matches.found);
-            self.warnings.push(format!("{missing} of the {all} functions in an .fdata file are not in this program"));
+            let (missing, all) = (matches.missing as u64, (matches.missing + matches.found) as u64);
+            self.warnings.push(Warning::ForeignFunctions { missing, all });
         }
         Ok(())
     }
 }
 
-pub fn optimize(file: &[u8], input: &OptimizerInput, progress: &dyn Fn(Progress)) -> Result<Optimized> {
-    let elf = Elf::parse(file)?;
-    let choice = Choice::new(&elf, &[], &input.skip, 0);
-    let select = |address, size| choice.select(address, size);
-    let mut done = rewrite::optimize(&elf, &input.weights, &select, &relay(progress)).map_err(Error::new)?;
-    done.outcome.warnings.extend(input.warnings.iter().cloned().chain(choice.warnings()));
-    let symbols = LazyCell::new(|| profile::symbols(&elf, None));
-    let name = |address| symbols.name(address).map_or_else(|| Hex(address).to_string(), |name| demangle(name).into());
-    done.outcome.warnings.extend(input.doubts.warnings(name));
+/// `debug_file` gives names to the functions of a stripped `file`.
+pub fn optimize(
+    file: &[u8],
+    debug_file: Option<&[u8]>,
+    input: &OptimizerInput,
+    progress: &dyn Fn(Progress),
+) -> Result<Optimized> {
+    let (elf, debug) = (Elf::parse(file)?, debug_file.map(Elf::parse).transpose()?);
+    let read_symbols = || profile::symbols(&elf, debug.as_ref());
+    let choice = Choice::new(read_symbols, &[], &input.skip, 0);
+    let done =
+        rewrite::optimize(&elf, &input.weights, &|address, size| choice.select(address, size), &relay(progress))?;
+    let symbols = LazyCell::new(read_symbols);
+    let doubts = input.doubts.warnings(|address| demangle(&symbols.name_or_address(address)).into_owned());
+    let warnings =
+        input.warnings.iter().cloned().chain(choice.warnings()).chain(doubts.into_iter().map(Warning::DoubtfulProfile));
     let functions = &done.outcome.functions;
     let left = functions.iter().filter(|it| {
         it.stay.is_some_and(|stay| !matches!(stay, Stay::NoGain | Stay::Excluded))
@@ -129,7 +134,11 @@ pub fn optimize(file: &[u8], input: &OptimizerInput, progress: &dyn Fn(Progress)
         huge_pages: done.huge_pages,
     };
     let [before, after @ ..] = strips.map(|Strip { start, cells }| HeatStrip { start: Hex(start), cells });
-    Ok(Optimized { file: Rewritten::new(done.outcome), summary, heat_map: HeatMap { cell_size, before, after } })
+    Ok(Optimized {
+        file: Rewritten::new(done.outcome, warnings),
+        summary,
+        heat_map: HeatMap { cell_size, before, after },
+    })
 }
 
 impl From<rewrite::Footprint> for Footprint {

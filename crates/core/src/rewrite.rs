@@ -3,11 +3,12 @@
 use bolt_web_elf::Elf;
 use bolt_web_isa::CounterScheme;
 use bolt_web_profile::{Symbols, demangle};
-use bolt_web_rewrite::{self as rewrite, FunctionOutcome, Outcome, Stage};
-use serde::{Deserialize, Serialize};
+pub use bolt_web_rewrite::Stage;
+use bolt_web_rewrite::{self as rewrite, FunctionOutcome, Outcome};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::choice::Choice;
-use crate::{Error, Hex, Result};
+use crate::{Hex, Result, Warning};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
@@ -53,14 +54,16 @@ pub struct InstrumentOptions {
 #[derive(Clone, Copy, Debug, Serialize)]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
 pub struct Progress {
-    pub stage: &'static str,
+    /// In JSON it is its caption.
+    #[serde(serialize_with = "as_caption")]
+    #[cfg_attr(feature = "typescript", tsify(type = "string"))]
+    pub stage: Stage,
     pub done: u64,
     pub total: u64,
 }
 
-impl Progress {
-    /// Before this stage, all that the earlier ones needed is freed.
-    pub const WRITING: &str = "Writing the file";
+fn as_caption<S: Serializer>(stage: &Stage, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(stage)
 }
 
 /// A rewritten file, and what became of each function.
@@ -78,8 +81,8 @@ pub struct RewriteTotals {
     pub moved_bytes: u64,
     pub skipped_functions: u32,
     pub skipped_bytes: u64,
-    /// Each a sentence.
-    pub warnings: Vec<String>,
+    #[cfg_attr(feature = "typescript", tsify(type = "string[]"))]
+    pub warnings: Vec<Warning>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -105,7 +108,7 @@ pub struct Instrumented {
 
 pub fn instrument(file: &[u8], options: &InstrumentOptions, progress: &dyn Fn(Progress)) -> Result<Instrumented> {
     let elf = Elf::parse(file)?;
-    let choice = Choice::new(&elf, &options.only, &options.skip, options.min_size);
+    let choice = Choice::new(|| Symbols::of(&elf), &options.only, &options.skip, options.min_size);
     let select = &|address, size| choice.select(address, size);
     let mode = match options.mode {
         InstrumentMode::Edges => bolt_web_format::Mode::Edges,
@@ -113,24 +116,20 @@ pub fn instrument(file: &[u8], options: &InstrumentOptions, progress: &dyn Fn(Pr
         InstrumentMode::Trace => bolt_web_format::Mode::Trace,
     };
     let options = rewrite::Options { mode, atomic: options.counters == Counters::Atomic, name: &options.name, select };
-    let mut done = rewrite::instrument(&elf, &options, &relay(progress)).map_err(Error::new)?;
-    done.outcome.warnings.extend(choice.warnings());
+    let done = rewrite::instrument(&elf, &options, &relay(progress))?;
     let counters = if done.counters == CounterScheme::Atomic { "atomic" } else { "per thread" };
-    let mut file = Rewritten { traced: done.traced, ..Rewritten::new(done.outcome) };
+    let mut file = Rewritten { traced: done.traced, ..Rewritten::new(done.outcome, choice.warnings()) };
     let (totals, unknown_bytes) = (&mut file.totals, done.unknown_bytes);
     // A few tables among the code are usual.
     if unknown_bytes > 4096 && unknown_bytes > (totals.moved_bytes + totals.skipped_bytes) / 10 {
-        totals.warnings.push(format!(
-            "no function was found in {} kB of the code: if that is not data, it runs uncounted",
-            unknown_bytes / 1000
-        ));
+        totals.warnings.push(Warning::UnknownCode { bytes: unknown_bytes });
     }
     Ok(Instrumented { file, fini_hook: done.fini_hook, counters, unknown_bytes })
 }
 
 /// Says why a file cannot be rewritten, as far as its headers show.
 pub fn refuse_unfit(file: &[u8]) -> Result<()> {
-    rewrite::refuse_unfit(&Elf::parse(file)?).map_err(Error::new)
+    Ok(rewrite::refuse_unfit(&Elf::parse(file)?)?)
 }
 
 /// The size of a file's executable sections, or without sections of its executable segments.
@@ -142,21 +141,15 @@ pub fn code_size(file: &[u8]) -> Result<u64> {
 }
 
 pub(crate) fn relay(progress: &dyn Fn(Progress)) -> impl Fn(Stage, u64, u64) {
-    |stage, done, total| {
-        let stage = match stage {
-            Stage::Analysing => "Finding functions",
-            Stage::Arranging => "Ordering blocks",
-            Stage::Copying => "Copying code",
-            Stage::Linking => "Linking",
-            Stage::Writing => Progress::WRITING,
-            Stage::Verifying => "Verifying",
-        };
-        progress(Progress { stage, done, total });
-    }
+    |stage, done, total| progress(Progress { stage, done, total })
 }
 
 impl Rewritten {
-    pub(crate) fn new(Outcome { bytes, functions, warnings, .. }: Outcome) -> Self {
+    pub(crate) fn new(
+        Outcome { bytes, functions, warnings, .. }: Outcome,
+        more: impl Iterator<Item = Warning>,
+    ) -> Self {
+        let warnings = warnings.into_iter().map(Warning::Rewrite).chain(more).collect();
         let mut totals = RewriteTotals { warnings, ..RewriteTotals::default() };
         for function in &functions {
             let (count, size) = match function.stay {

@@ -173,6 +173,10 @@ impl<'a> Elf<'a> {
         self.sections.iter().find(|section| section.name == name.as_bytes())
     }
 
+    pub fn has_dwarf(&self) -> bool {
+        [".debug_info", ".zdebug_info"].iter().any(|name| self.section_named(name).is_some_and(|it| it.file_size() > 0))
+    }
+
     pub fn section_of_kind(&self, kind: SectionType) -> Option<&Section<'a>> {
         self.sections.iter().find(|section| section.kind == kind)
     }

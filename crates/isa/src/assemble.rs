@@ -4,13 +4,39 @@
 //! all reach; as none shrinks, that ends. Any other gets a form that reaches as far as [`Distances`] allow. Linking
 //! comes later, when all code has its address, and fills in whatever refers to something outside its section.
 
-use std::ops::Range;
+use std::ops::{Add, Range, Sub};
 
 use crate::code::{Gap, Position, Stream};
-use crate::{Branch, Code, Counter, Emit, Environment, Label, Origin, Section, Target};
+use crate::{Branch, Code, Emit, Environment, Label, Origin, Section, Symbol, Target};
 
 /// After this many rounds, branches grow before they must, so that a long chain of them cannot take a round each.
 const EXACT_ROUNDS: u32 = 8;
+
+/// Where something that a rewrite writes will lie. The original's addresses are plain numbers, and do not mix with it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct NewAddress(pub u64);
+
+impl NewAddress {
+    pub fn aligned(self, to: u64) -> Self {
+        Self(self.0.next_multiple_of(to))
+    }
+}
+
+impl Add<u64> for NewAddress {
+    type Output = Self;
+
+    fn add(self, bytes: u64) -> Self {
+        Self(self.0 + bytes)
+    }
+}
+
+impl Sub for NewAddress {
+    type Output = u64;
+
+    fn sub(self, start: Self) -> u64 {
+        self.0 - start.0
+    }
+}
 
 /// Upper bounds on how far new code lies from other code.
 #[derive(Clone, Copy, Debug)]
@@ -64,8 +90,8 @@ pub struct Assembled {
     pub lock_prefixes: Vec<u32>,
     labels: Vec<Place>,
     fixups: Vec<Fixup<Target>>,
-    /// Those of edge counters, by number. There is one for every probe in the file, so they are kept small.
-    counters: Vec<Fixup<u32>>,
+    /// Most fixups are of symbols, which take half the room when kept apart.
+    symbols: Vec<Fixup<Symbol>>,
     /// Those that linking writes, with their forms.
     branches: Vec<(Place, Branch, u8)>,
 }
@@ -104,13 +130,13 @@ impl Code {
             offset: layouts[stream as usize].offset(position),
         };
         let fixups = || streams.iter().flat_map(|stream| &stream.fixups);
-        let counters = fixups().filter(|fixup| matches!(fixup.2, Target::Counter(Counter::Edge(_)))).count();
+        let symbols = fixups().filter(|fixup| matches!(fixup.2, Target::Symbol(_))).count();
         let mut out = Assembled {
             bytes: sizes.map(|size| Vec::with_capacity(size as usize)),
             spans: Vec::with_capacity(streams.iter().map(|stream| stream.origins.len()).sum()),
             labels: self.labels.iter().map(|label| label.as_ref().map(place).unwrap_or_default()).collect(),
-            fixups: Vec::with_capacity(fixups().count() - counters),
-            counters: Vec::with_capacity(counters),
+            fixups: Vec::with_capacity(fixups().count() - symbols),
+            symbols: Vec::with_capacity(symbols),
             lock_prefixes: Vec::with_capacity(streams.iter().map(|stream| stream.lock_prefixes.len()).sum()),
             ..Assembled::default()
         };
@@ -190,7 +216,7 @@ impl Code {
         for &(position, kind, target) in &stream.fixups {
             let offset = layout.offset(position);
             match target {
-                Target::Counter(Counter::Edge(target)) => out.counters.push(Fixup { section, offset, kind, target }),
+                Target::Symbol(target) => out.symbols.push(Fixup { section, offset, kind, target }),
                 target => out.fixups.push(Fixup { section, offset, kind, target }),
             }
         }
@@ -250,18 +276,18 @@ impl Assembled {
     /// Completes the bytes, given where each section lies and the value of every target that is not a label.
     pub fn link<I: Emit>(
         &mut self,
-        sections: [u64; 2],
+        sections: [NewAddress; 2],
         environment: Environment,
         value: impl Fn(Target) -> u64,
     ) -> Result<(), OutOfReach> {
-        let address = |place: Place| sections[place.section as usize] + u64::from(place.offset);
+        let address = |place: Place| sections[place.section as usize].0 + u64::from(place.offset);
         let value = |target| {
             if let Target::Label(label) = target { address(self.labels[label.0 as usize]) } else { value(target) }
         };
-        let counters = std::mem::take(&mut self.counters).into_iter().map(|Fixup { section, offset, kind, target }| {
-            Fixup { section, offset, kind, target: Target::Counter(Counter::Edge(target)) }
+        let symbols = std::mem::take(&mut self.symbols).into_iter().map(|Fixup { section, offset, kind, target }| {
+            Fixup { section, offset, kind, target: Target::Symbol(target) }
         });
-        for Fixup { section, offset, kind, target } in counters.chain(std::mem::take(&mut self.fixups)) {
+        for Fixup { section, offset, kind, target } in symbols.chain(std::mem::take(&mut self.fixups)) {
             let (from, to) = (address(Place { section, offset }), value(target));
             I::apply_fixup(&mut self.bytes[section as usize][offset as usize..], kind, from, to)
                 .ok_or(OutOfReach { from, to })?;

@@ -19,46 +19,24 @@ pub enum Target {
     Old(u64),
     /// The copy of the code that has an entry at this original address.
     Copy(u64),
-    /// The counter in slab 0.
-    Counter(Counter),
-    /// Not an address: how far into a slab the counter lies.
-    SlabOffset(Counter),
-    /// The word that holds the usual target of an indirect site.
-    SiteKey(u32),
-    /// Not an address: the number by which the runtime knows a site.
-    SiteNumber(u32),
-    /// The byte that says whether this function is traced.
-    Patched(u32),
     /// One of the tables that come with this code.
     Table(u32),
-    Runtime(RuntimeSymbol),
+    Symbol(Symbol),
 }
 
-/// Numbered from 0 in each buffer.
+/// An address or a number that a pass names while it writes code, and gives a value when that is linked. Its two
+/// fields mean what the pass likes. It is packed, as a file has one for every probe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Counter {
-    Edge(u32),
-    Site(u32),
+#[repr(C, packed)]
+pub struct Symbol {
+    pub kind: u8,
+    pub index: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum RuntimeSymbol {
-    /// The runtime's functions preserve all registers and flags, but for those in which they are called.
-    Attach,
-    Indirect,
-    Event,
-    /// The byte that is set once the profile is mapped.
-    Attached,
-    /// The word that says which thread a slab belongs to.
-    Owner,
-    /// The word that a thread's key must match.
-    Epoch,
-    /// The word that holds the offset of the thread-local slab pointer.
-    ThreadSlot,
-    /// Where the slab of the first thread to attach is mapped.
-    FirstLane,
-    /// As [`Self::Epoch`], but only the key of that lane's thread matches it.
-    FirstLaneEpoch,
+impl Target {
+    pub const fn symbol(kind: u8, index: u32) -> Self {
+        Self::Symbol(Symbol { kind, index })
+    }
 }
 
 /// What a conditional branch tests, in an encoding of the CPU's own.
@@ -109,7 +87,7 @@ pub struct Origin {
     pub stack: Stack,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Position {
     pub bytes: u32,
     pub gaps: u32,
@@ -231,6 +209,11 @@ impl Code {
         label
     }
 
+    /// Whether `label` is bound to this place, so that nothing has been written since.
+    pub fn is_at(&self, label: Label) -> bool {
+        self.labels[label.0 as usize] == Some((self.current as u32, self.position()))
+    }
+
     pub fn bytes(&mut self, bytes: &[u8]) {
         self.streams[self.current].bytes.extend_from_slice(bytes);
     }
@@ -304,7 +287,7 @@ impl Code {
         let position = self.position();
         let origins = &mut self.streams[self.current].origins;
         match origins.last_mut() {
-            Some(last) if (last.0.bytes, last.0.gaps) == (position.bytes, position.gaps) => last.1 = origin,
+            Some(last) if last.0 == position => last.1 = origin,
             Some(last) if last.1 == origin && !origin.copied => {}
             _ => origins.push((position, origin)),
         }

@@ -1,20 +1,15 @@
-//! What the rewriter asks of a CPU.
+//! What moving code asks of a CPU.
 //!
 //! Added code leaves all as it found it, but for the registers that [`Free`] gives up. It keeps clear of the red zone,
 //! and calls [`Code::stack`] after each instruction that moves the stack pointer or saves or restores the link
 //! register, so that the unwind tables are right at every instruction. Paths that rarely run go in [`Code::aside`].
 
-use crate::{Branch, BranchKind, Code, Condition, Counter, Label, Register, Registers, Target};
+use crate::{Branch, BranchKind, Code, Condition, CounterScheme, Label, Register, Registers, Target};
 
+/// Branches, and single instructions.
 pub trait Emit {
     /// Raises a signal. Follows calls that never return, and fills gaps.
     const TRAP: &'static [u8];
-
-    /// The registers that [`Free::slab_wanted`] may name.
-    const SLAB_CARRIERS: Registers = Registers::NONE;
-
-    /// Whether the runtime can take entry jumps out while the program runs.
-    const SLEEPS: bool = false;
 
     /// The ways to write a branch, shortest first. The last reaches at least 2 GB.
     fn branch_forms(kind: BranchKind) -> &'static [BranchForm];
@@ -43,61 +38,26 @@ pub trait Emit {
 
     /// Moves a direct call, sending it to `target`.
     fn call(code: &mut Code, original: Original, target: Target, free: Free);
+}
 
-    /// Stands in for a call or jump to the PLT stub at the front of `stub`, by going where that would. Returns false, emitting
-    /// nothing, where this is no quicker.
-    fn call_past_stub(_code: &mut Code, _call: Original, _stub: Original) -> bool {
-        false
-    }
-
-    /// Moves an indirect call or jump, so that it becomes a direct one to the target beside its address in `expected`.
-    /// Returns false, emitting nothing, where it cannot.
-    fn transfer_expecting(_code: &mut Code, _original: Original, _expected: &[(u64, Target)], _free: Free) -> bool {
-        false
-    }
-
-    /// Goes to `label` unless all of `register` equals `value`. Returns false, emitting nothing, where it cannot.
-    fn jump_unless_equal(_code: &mut Code, _register: Register, _value: u32, _label: Label, _free: Free) -> bool {
-        false
-    }
-
-    /// In front of a call or tail call, goes to `elsewhere` unless the word at `slot` holds the address of `function`.
-    /// Leaves [`Free::slab_held`] alone. Returns false, emitting nothing, where it cannot.
-    fn test_slot(_code: &mut Code, _slot: u64, _function: u64, _elsewhere: Label, _free: Free) -> bool {
-        false
-    }
-
+/// Jumps that need a register: long ones, and those through a table.
+pub trait Dispatch {
     /// Saves a register on the stack, for a long jump to use when none is dead.
     fn spill(code: &mut Code, keep: Registers) -> Register;
 
     /// Undoes [`Self::spill`], as the first code at the other end of the jump. Marks the stack on the way in, too.
     fn unspill(code: &mut Code, keep: Registers);
 
-    /// If an instruction reads no memory, and writes it only by pushing: how far it moves the stack pointer down, and
-    /// what else it changes. It may not change the first argument, which handlers are given.
-    fn repeatable(_instruction: &[u8]) -> Option<(u8, Registers)> {
-        None
-    }
-
-    /// Takes back the `depth` bytes that [`Self::repeatable`] instructions pushed. Marks the stack on the way in, too.
-    fn drop_pushed(_code: &mut Code, _depth: u8) {}
-
-    /// Adds one to a counter, so that no thread or signal handler can lose a count.
-    fn count(code: &mut Code, counter: Counter, free: Free);
-
-    /// Calls the runtime's `attach` unless this thread is ready to count. Fills [`Free::slab_wanted`].
-    fn check_attached(code: &mut Code, free: Free);
-
-    /// Moves an indirect call or jump, and first records its target: in `Counter::Site(site)` if it equals the word at
-    /// `Target::SiteKey(site)`, and else through the runtime's `indirect`.
-    fn record_and_transfer(code: &mut Code, original: Original, site: u32, free: Free);
-
-    /// Calls the runtime's `event` with `function << 2 | kind`, if the byte at `Target::Patched(function)` is set.
-    fn trace(code: &mut Code, function: u32, kind: u8, free: Free);
-
-    /// Looks up the target of an indirect jump. If `ranges` have it, adds to `hits` and jumps to code that starts with
-    /// [`Self::arrive`]. If not, goes on to whatever follows with every register as it was: only dead flags may change.
-    fn look_up(code: &mut Code, original: Original, ranges: &[LookupRange], hits: Option<Counter>, free: Free);
+    /// Looks up the target of an indirect jump. If `ranges` have it, runs what `on_hit` writes, which may change the
+    /// registers that it is given, and jumps to code that starts with [`Self::arrive`]. If not, goes on to whatever
+    /// follows with every register as it was: only dead flags may change.
+    fn look_up(
+        code: &mut Code,
+        original: Original,
+        ranges: &[LookupRange],
+        free: Free,
+        on_hit: impl Fn(&mut Code, &[Register]),
+    );
 
     /// Restores what [`Self::look_up`], given the same `free`, saved. Is reached by an indirect jump.
     fn arrive(code: &mut Code, free: Free);
@@ -109,6 +69,22 @@ pub trait Emit {
     /// Stands in for the jump that follows [`Self::read_table`]. Where indirect branches are checked, the target starts
     /// with a branch mark if, and only if, the original target did.
     fn jump_to_entry(code: &mut Code, original: Original, load: &TableLoad, read: TableRead);
+}
+
+/// Tests of a guess at where a transfer goes. Each returns false, emitting nothing, where it cannot be done.
+pub trait Shortcuts {
+    /// Stands in for a call or jump to the PLT stub at the front of `stub`, by going where that would.
+    fn call_past_stub(&self, code: &mut Code, call: Original, stub: Original) -> bool;
+
+    /// Moves an indirect call or jump, so that it becomes a direct one to the target beside its address in `expected`.
+    fn transfer_expecting(&self, code: &mut Code, original: Original, expected: &[(u64, Target)], free: Free) -> bool;
+
+    /// Goes to `label` unless all of `register` equals `value`.
+    fn jump_unless_equal(&self, code: &mut Code, register: Register, value: u32, label: Label, free: Free) -> bool;
+
+    /// In front of a call or tail call, goes to `elsewhere` unless the word at `slot` holds the address of `function`.
+    /// Leaves [`Free::slab_held`] alone.
+    fn test_slot(&self, code: &mut Code, slot: u64, function: u64, elsewhere: Label, free: Free) -> bool;
 }
 
 /// One instruction of the original file.
@@ -133,7 +109,7 @@ pub struct Free {
     pub keep: Registers,
     /// Under [`CounterScheme::ThreadLocal`]: a register in which an earlier probe left the slab's address.
     pub slab_held: Option<Register>,
-    /// And one in which [`Emit::count`] must leave it.
+    /// And one in which [`crate::Probe::count`] must leave it.
     pub slab_wanted: Option<Register>,
 }
 
@@ -145,17 +121,6 @@ pub struct Environment {
     pub guarded: bool,
     /// The file is always loaded at its link-time addresses.
     pub fixed_address: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum CounterScheme {
-    /// All threads share one slab. Every CPU has this one.
-    #[default]
-    Atomic,
-    /// A segment register points at the thread's own slab.
-    Segment,
-    /// A thread-local word points at the thread's own slab.
-    ThreadLocal,
 }
 
 #[derive(Clone, Copy, Debug)]

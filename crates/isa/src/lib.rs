@@ -1,7 +1,7 @@
 //! What bolt-web knows of x86-64, AArch64 and RISC-V 64.
 //!
-//! Shared passes see a CPU only through [`Isa`], which has two halves: [`Decode`] says what an instruction does, and
-//! [`Emit`] writes moved instructions and probes into a [`Code`] buffer.
+//! The analysis and the passes see a CPU only through [`Isa`]. [`Decode`] says what an instruction does. The other
+//! traits write into a [`Code`] buffer: [`Emit`] and [`Dispatch`] move code, and [`Probe`] has what passes insert.
 
 pub mod aarch64;
 mod assemble;
@@ -9,26 +9,28 @@ mod code;
 mod decode;
 mod emit;
 mod load_store;
+mod probe;
 mod registers;
 pub mod riscv64;
 #[cfg(test)]
 mod testing;
 pub mod x86_64;
 
-pub use assemble::{Assembled, AssemblyError, Distances, OutOfReach, Place, Span};
-pub use code::{
-    Branch, BranchKind, Code, Condition, Counter, Label, Origin, RuntimeSymbol, Section, Stack, Suspended, Target,
-};
+pub use assemble::{Assembled, AssemblyError, Distances, NewAddress, OutOfReach, Place, Span};
+pub use code::{Branch, BranchKind, Code, Condition, Label, Origin, Section, Stack, Suspended, Symbol, Target};
 pub use decode::{Abi, Bounding, Decode, Flow, Instruction, Memory, Operation, Reference, Traits};
 pub use emit::{
-    BranchForm, CounterScheme, Emit, EntryFormat, Environment, Free, LookupRange, Original, TableIndex, TableLoad,
-    TableRead,
+    BranchForm, Dispatch, Emit, EntryFormat, Environment, Free, LookupRange, Original, Shortcuts, TableIndex,
+    TableLoad, TableRead,
 };
+pub use probe::{CounterScheme, Probe, Rewind, RuntimeSymbol, SiteSymbols};
 pub use registers::{Register, Registers};
 
-pub trait Isa: Decode + Emit {}
-
-impl<T: Decode + Emit> Isa for T {}
+/// What every CPU has, and the abilities that only some have.
+pub trait Isa: Decode + Emit + Dispatch + Probe {
+    const SHORTCUTS: Option<&dyn Shortcuts> = None;
+    const REWIND: Option<&dyn Rewind> = None;
+}
 
 /// Work that is generic over the CPU, for [`with_isa`] to run.
 pub trait Task {
@@ -37,12 +39,23 @@ pub trait Task {
     fn run<I: Isa>(self) -> Self::Output;
 }
 
-/// Runs `task` for the CPU that an ELF header's `e_machine` names, if it is one of ours.
 pub fn with_isa<T: Task>(machine: u16, task: T) -> Option<T::Output> {
-    match machine {
-        62 => Some(task.run::<x86_64::X86_64>()),
-        183 => Some(task.run::<aarch64::AArch64>()),
-        243 => Some(task.run::<riscv64::RiscV64>()),
-        _ => None,
-    }
+    for_machine!(machine, I => task.run::<I>())
+}
+
+/// Evaluates `$work` with `$isa` as the CPU that an ELF header's `e_machine` names, if it is one of ours.
+#[macro_export]
+macro_rules! for_machine {
+    ($machine:expr, $isa:ident => $work:expr) => {
+        $crate::for_machine!($machine, $isa => $work, 62: x86_64::X86_64, 183: aarch64::AArch64, 243: riscv64::RiscV64)
+    };
+    ($machine:expr, $isa:ident => $work:expr, $($number:literal: $module:ident::$cpu:ident),*) => {
+        match $machine {
+            $($number => {
+                type $isa = $crate::$module::$cpu;
+                Some($work)
+            })*
+            _ => None,
+        }
+    };
 }

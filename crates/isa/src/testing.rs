@@ -1,6 +1,6 @@
 //! Checks that every CPU's tests share.
 
-use crate::{BranchKind, Code, Distances, Emit, Environment, Register, Section, Target};
+use crate::{BranchKind, Code, Distances, Emit, Environment, NewAddress, Register, Section, Target};
 
 pub const NEAR: Distances = Distances { to_old: 1 << 16, to_new: 1 << 16 };
 
@@ -16,7 +16,7 @@ pub fn linked<I: Emit>(
     code.add_part(Section::Main);
     write(&mut code);
     let mut assembled = code.assemble::<I>(distances).unwrap();
-    assembled.link::<I>([address, 0], environment, value).unwrap();
+    assembled.link::<I>([NewAddress(address); 2], environment, value).unwrap();
     std::mem::take(&mut assembled.bytes[0])
 }
 
@@ -39,7 +39,9 @@ pub fn check_reach<I: Emit>(kind: BranchKind, step: i64, scratch: Register, foll
                 code.add_part(Section::Main);
                 code.branch(kind, Target::Old(0), Some(scratch));
                 let far = Distances { to_old: i64::MAX, to_new: i64::MAX };
-                let link = |to| code.assemble::<I>(far).unwrap().link::<I>([BASE, 0], Environment::default(), |_| to);
+                let link = |to| {
+                    code.assemble::<I>(far).unwrap().link::<I>([NewAddress(BASE); 2], Environment::default(), |_| to)
+                };
                 assert!(link(to).is_ok() && link(to.wrapping_add_signed(outwards)).is_err());
             } else {
                 for (distance, fits) in [(limit, true), (limit + outwards, false)] {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use bolt_web_elf::Address;
+use bolt_web_isa::NewAddress;
 
 /// A run of new code.
 ///
@@ -12,7 +13,7 @@ use bolt_web_elf::Address;
 pub struct Piece {
     pub old: Address,
     pub old_size: u32,
-    pub new: Address,
+    pub new: NewAddress,
     pub new_size: u32,
     /// The registers that a probe may have overwritten by the time it runs, by DWARF number: bit 0 for register 0.
     pub clobbers: u32,
@@ -27,5 +28,5 @@ pub struct AddressMap {
     /// Old code that has a copy, but may still run too. It counts as not retired.
     pub shared: Vec<Range<Address>>,
     /// Each old entry that now holds a jump, with the address that its symbol has moved to.
-    pub entries: Vec<(Address, Address)>,
+    pub entries: Vec<(Address, NewAddress)>,
 }

@@ -1,4 +1,4 @@
-//! Why a file is not rewritten. Each is one sentence.
+//! Why a file is not rewritten, and what to know of one that is. Each shows as one sentence.
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -21,4 +21,15 @@ pub enum Error {
         .function.as_ref().map_or("file".into(), |name| format!("function {name}")), .fault.output, .fault.problem
     )]
     Unverified { function: Option<String>, fault: bolt_web_verify::Fault },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Warning {
+    #[error("the debug information was removed, as it could not be translated: {0}")]
+    DebugInfoRemoved(crate::debug::Failure),
+    #[error(
+        "the file has no fini function or usable fini-array slot, and none can be added: \
+         its runs will be counted, but never marked finished"
+    )]
+    NoFiniHook,
 }

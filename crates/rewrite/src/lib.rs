@@ -1,34 +1,35 @@
 //! Copies and redirects code, to count, trace or optimise it.
 //!
-//! A pass says which units move, in what order their blocks go, and what the probes record. The rest is shared:
-//! `entries` plans the jumps from old code to new, `copies` writes each unit, `link` gives all of it addresses, and
-//! `unwind` and `annotate` describe it to unwinders, debuggers and profilers. `outcome` has the result verified.
+//! `pipeline.rs` has the six steps of every rewrite. A [`Pass`] says which functions move, how they are arranged and
+//! what is inserted, and each has a folder in `passes`.
 
 mod address_map;
 mod annotate;
-mod copies;
 mod copy;
 mod entries;
 mod error;
-mod instrument;
+mod extend;
 mod link;
-mod optimize;
 mod outcome;
+mod pass;
+mod passes;
+mod pipeline;
+mod plan;
 mod retarget;
-mod selection;
-mod subject;
+mod runtime;
 mod unwind;
 mod witness;
 
 pub mod debug;
 pub mod hooks;
 pub mod imports;
-pub mod runtime;
 
 pub use address_map::{AddressMap, Piece};
-pub use error::Error;
-pub use instrument::{Instrumented, Options, instrument, survey};
-pub use optimize::{Footprint, Forecast, Optimized, Strip, optimize};
+pub use copy::{Arrangement, Copier, Edge, EdgeKind, UnitPass};
+pub use error::{Error, Warning};
 pub use outcome::{FunctionOutcome, Outcome};
-pub use selection::{Selection, Selector};
-pub use subject::{Progress, Stage, refuse_unfit};
+pub use pass::Pass;
+pub use passes::optimize::{Footprint, Forecast, Strip};
+pub use passes::{Instrumented, Optimized, Options, instrument, optimize};
+pub use pipeline::{Progress, Stage, refuse_unfit, rewrite, survey};
+pub use plan::{Plan, Selection, Selector, UnitPlan};

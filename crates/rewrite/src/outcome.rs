@@ -1,20 +1,18 @@
 //! What every pass gives back.
 
-use bolt_web_analysis::{Analysis, Stay};
+use bolt_web_analysis::Stay;
 use bolt_web_elf::Elf;
-use bolt_web_elf::extend::Extension;
 use bolt_web_profile::{Symbols, demangle};
 use bolt_web_verify::Witness;
 
-use crate::Error;
-use crate::subject::{Progress, Stage};
+use crate::extend::Extended;
+use crate::{Error, Plan, Progress, Stage, Warning};
 
 pub struct Outcome {
     pub bytes: Vec<u8>,
     /// In address order.
     pub functions: Vec<FunctionOutcome>,
-    /// Each a sentence.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     pub witness: Witness,
 }
 
@@ -40,8 +38,8 @@ pub struct FunctionOutcome {
     pub stay: Option<Stay>,
 }
 
-pub(crate) fn list_functions(analysis: &Analysis) -> Vec<FunctionOutcome> {
-    let functions = analysis.units.iter().flat_map(|unit| {
+pub(crate) fn list_functions(plan: &Plan<'_>) -> Vec<FunctionOutcome> {
+    let functions = plan.units.iter().flat_map(|unit| {
         (unit.functions.iter()).map(|it| FunctionOutcome {
             address: it.start,
             size: it.end - it.start,
@@ -54,17 +52,16 @@ pub(crate) fn list_functions(analysis: &Analysis) -> Vec<FunctionOutcome> {
     functions
 }
 
-pub(crate) fn finish(
-    mut out: Extension<'_>,
-    witness: Witness,
+/// Writes the file, and reads it back.
+pub(crate) fn verify(
+    original: &Elf<'_>,
+    extended: Extended<'_>,
     functions: Vec<FunctionOutcome>,
-    warnings: Vec<String>,
     progress: Progress<'_>,
 ) -> Result<Outcome, Error> {
     progress(Stage::Writing, 0, 1);
-    out.mark_rewritten();
-    let original = out.elf();
-    let outcome = Outcome { bytes: out.finish()?, functions, warnings, witness };
+    let Extended { file, witness, warnings } = extended;
+    let outcome = Outcome { bytes: file.write()?, functions, warnings, witness };
     progress(Stage::Verifying, 0, 1);
     outcome.verify(original)?;
     Ok(outcome)

@@ -3,15 +3,16 @@
 use std::ops::Range;
 
 use bolt_web_analysis::Table;
-use bolt_web_isa::{Assembled, EntryFormat, Label, LookupRange, Origin, Target};
+use bolt_web_isa::{Assembled, EntryFormat, Label, LookupRange, NewAddress, Origin, Target};
 use bolt_web_verify::witness::{self, Dispatch, Entry, Meaning, Span, SpanKind, SpanWriter, Witness};
 
-use crate::copies::{Copies, UnitCopy};
-use crate::link::{Linker, Placement};
+use crate::Plan;
+use crate::copy::UnitCopy;
+use crate::link::Layout;
 use crate::unwind::sized;
 
 /// Code that stands for a jump through a table.
-pub(crate) struct TableReader {
+pub struct TableReader {
     code: Range<Label>,
     /// The first and last of the original instructions that it stands for.
     load: u64,
@@ -67,48 +68,49 @@ pub(crate) fn pack_spans(code: &Assembled) -> Box<[u8]> {
     writer.finish()
 }
 
-impl Linker<'_> {
-    /// Call it before linking, which uses up the tables.
-    pub fn take_witness(&self, copies: &mut Copies) -> Witness {
-        let span_bytes = copies.units.iter().map(|copy| copy.packed_spans.len()).sum();
-        let mut witness = Witness::with_capacity(copies.units.len(), span_bytes);
-        let (mut entries, mut parts, mut dispatches) = (Vec::new(), Vec::new(), Vec::new());
-        for (copy, placement) in copies.units.iter_mut().zip(&self.layout.placements) {
-            let unit = &self.analysis.units[copy.unit];
-            entries.extend(unit.entries.iter().zip(&copy.entries).map(|(&block, &(call, _))| Entry {
-                original: unit.block(block).address,
-                copy: placement.address(call),
-            }));
-            parts.extend(copy.code.parts.iter().map(|part| placement.address(part.0)));
-            let readers = std::mem::take(&mut copy.table_readers);
-            dispatches.extend(readers.iter().map(|reader| self.dispatch(copy, placement, reader)));
-            dispatches.sort_by_key(|dispatch| dispatch.code.start);
-            let spans = std::mem::take(&mut copy.packed_spans);
-            witness.add(witness::Unit { entries: &entries, parts: &parts, dispatches: &dispatches, spans: &spans });
-            entries.clear();
-            parts.clear();
-            dispatches.clear();
-        }
-        witness
+/// Takes what the copies have kept for the verifier. The jump tables start at `tables`.
+pub(crate) fn take(plan: &Plan<'_>, layout: &mut Layout, tables: NewAddress) -> Witness {
+    let span_bytes = layout.copies.iter().map(|copy| copy.packed_spans.len()).sum();
+    let mut witness = Witness::with_capacity(layout.copies.len(), span_bytes);
+    let (mut entries, mut parts, mut dispatches) = (Vec::new(), Vec::new(), Vec::new());
+    for copy in &mut layout.copies {
+        let unit = &plan.units[copy.unit];
+        entries.extend(
+            unit.entries
+                .iter()
+                .zip(&copy.entries)
+                .map(|(&block, new)| Entry { original: unit.block(block).address, copy: copy.address(new.call).0 }),
+        );
+        parts.extend(copy.code.parts.iter().map(|part| copy.address(part.0).0));
+        let readers = std::mem::take(&mut copy.table_readers);
+        dispatches.extend(readers.iter().map(|reader| dispatch(copy, tables, reader)));
+        dispatches.sort_by_key(|dispatch| dispatch.code.start);
+        let spans = std::mem::take(&mut copy.packed_spans);
+        witness.add(witness::Unit { entries: &entries, parts: &parts, dispatches: &dispatches, spans: &spans });
+        entries.clear();
+        parts.clear();
+        dispatches.clear();
     }
+    witness.retargeted.clone_from(&layout.retargeted);
+    witness
+}
 
-    fn dispatch(&self, copy: &UnitCopy, placement: &Placement, reader: &TableReader) -> Dispatch {
-        let (table, entries) = match reader.table {
-            ReadTable::Old(table) => (table, 0),
-            ReadTable::New(Target::Table(number)) => {
-                let table = &copy.tables[number as usize];
-                let address = self.table_address(placement, &copy.table_offsets, number);
-                let (width, base) = match table.format {
-                    EntryFormat::Absolute => (8, 0),
-                    EntryFormat::Relative(Target::Old(base)) => (4, base),
-                    EntryFormat::Relative(_) => (4, address),
-                };
-                (witness::Table { address, width, signed: true, shift: 0, base }, table.entries.len() as u32)
-            }
-            ReadTable::New(_) => unreachable!("a reader names a table"),
-        };
-        let &TableReader { load, jump, meaning, .. } = reader;
-        let place = |label| placement.address(copy.code.place(label));
-        Dispatch { code: place(reader.code.start)..place(reader.code.end), load, jump, table, entries, meaning }
-    }
+fn dispatch(copy: &UnitCopy, tables: NewAddress, reader: &TableReader) -> Dispatch {
+    let (table, entries) = match reader.table {
+        ReadTable::Old(table) => (table, 0),
+        ReadTable::New(Target::Table(number)) => {
+            let table = &copy.tables[number as usize];
+            let address = (tables + copy.first_table + copy.table_offsets[number as usize].into()).0;
+            let (width, base) = match table.format {
+                EntryFormat::Absolute => (8, 0),
+                EntryFormat::Relative(Target::Old(base)) => (4, base),
+                EntryFormat::Relative(_) => (4, address),
+            };
+            (witness::Table { address, width, signed: true, shift: 0, base }, table.entries.len() as u32)
+        }
+        ReadTable::New(_) => unreachable!("a reader names a table"),
+    };
+    let &TableReader { load, jump, meaning, .. } = reader;
+    let place = |label| copy.address(copy.code.place(label)).0;
+    Dispatch { code: place(reader.code.start)..place(reader.code.end), load, jump, table, entries, meaning }
 }

@@ -44,7 +44,7 @@ impl Optimizer {
         Ok(Optimizer { program, debug_file: None, sum, input: OptimizerInput::default() })
     }
 
-    /// Gives names to the `.fdata` files that are added later.
+    /// Gives names to functions, in warnings and for the `.fdata` files that are added later.
     #[wasm_bindgen(js_name = addDebugFile)]
     pub fn add_debug_file(&mut self, file: Bytes) -> Result<(), JsError> {
         if DebugLinks::of(&self.program)?.role_of(&file.0) == Ok(DebugRole::Main) {
@@ -67,9 +67,9 @@ impl Optimizer {
         self,
         #[wasm_bindgen(unchecked_optional_param_type = "(progress: Progress) => void")] on_progress: Option<Function>,
     ) -> Result<Optimized, JsError> {
-        let Optimizer { program, sum, mut input, .. } = self;
+        let Optimizer { program, debug_file, sum, mut input } = self;
         input.add_sum(sum)?;
-        let done = bolt_web_core::optimize(&program, &input, &relay(on_progress))?;
+        let done = bolt_web_core::optimize(&program, debug_file.as_deref(), &input, &relay(on_progress))?;
         let report = OptimizeReport { totals: done.file.totals, summary: done.summary, heat_map: done.heat_map };
         Ok(Optimized { report, output: done.file.bytes })
     }

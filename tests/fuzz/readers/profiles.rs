@@ -85,7 +85,7 @@ fn browse(sum: &Sum) {
 }
 
 fn optimize(input: &OptimizerInput) {
-    let _ = bolt_web_core::optimize(PROGRAM, input, &|_| ());
+    let _ = bolt_web_core::optimize(PROGRAM, None, input, &|_| ());
 }
 
 fn read_fdata(file: &[u8]) {

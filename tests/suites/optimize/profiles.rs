@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use bolt_web_tests::Cpu;
+use bolt_web_tests::{Cpu, hex};
 
 use crate::{TRAINING, assert_same_behaviour, has_moved, optimize, profiled};
 
@@ -33,6 +33,17 @@ fn llvm_bolts_branch_records_do_as_well_as_our_own_counts() {
     sandbox.write("saved.fdata", format!("\u{feff}\r\n{}", text.trim_end().replace('\n', "\r\n\r\n")));
     optimize(&sandbox, "saved.fdata");
     assert!(sandbox.read("new") == clean);
+}
+
+#[test]
+fn skip_knows_the_names_in_a_debug_file() {
+    let sandbox = profiled(Cpu::X86_64, "g++ -O2 -g", "edges");
+    let weigh = sandbox.symbols("old")["weigh"];
+    sandbox.run("objcopy --only-keep-debug old old.debug; strip old");
+    let result = optimize(&sandbox, "profiles --skip weigh --debug-file old.debug");
+    let function = result["functions"].as_array().unwrap().iter().find(|it| hex(&it["address"]) == weigh).unwrap();
+    assert_eq!(function["skipped"], "the options leave it out");
+    assert_eq!(result["warnings"], serde_json::json!([]));
 }
 
 #[test]

@@ -5,3 +5,4 @@ mod runtimes;
 mod soak;
 mod staying;
 mod stock;
+mod toy_pass;

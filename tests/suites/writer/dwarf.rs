@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use bolt_web_elf::extend::{Extension, NewSection};
 use bolt_web_elf::{Address, Elf};
+use bolt_web_isa::NewAddress;
 use bolt_web_rewrite::{AddressMap, Piece, debug};
 use bolt_web_tests::{Sandbox, sandbox};
 
@@ -36,13 +37,13 @@ fn shuffle(sandbox: &Sandbox, clobbers: u32) -> (Vec<(u64, u64)>, Option<String>
         pairs.push((old, new));
         pairs.extend(offsets.map(|offset| (old + offset, new + 8 + offset)));
         for (old_size, new_size) in [(0, 8), (size, size)] {
-            map.pieces.push(Piece { old: Address(old), old_size, new: Address(new), new_size, clobbers });
+            map.pieces.push(Piece { old: Address(old), old_size, new: NewAddress(new), new_size, clobbers });
             new += u64::from(new_size);
         }
     }
     let code = NewSection { name: ".bolt.text", address: start, chunks: vec![vec![0; (new - start.0) as usize]] };
     extension.add_code(vec![code], false).unwrap();
-    let warning = debug::translate(map, &mut extension);
+    let warning = debug::translate(map, &mut extension).map(|warning| warning.to_string());
     extension.mark_rewritten();
     sandbox.write("new", extension.finish().unwrap());
     (pairs, warning)

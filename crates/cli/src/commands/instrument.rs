@@ -70,12 +70,7 @@ impl Choices {
             counters: self.counters,
         };
         let bar = Progress::default();
-        let done = bolt_web_core::instrument(input, &options, &|step| {
-            bar.update(step.stage, step.done, step.total);
-            if step.stage == bolt_web_core::Progress::WRITING {
-                crate::memory::release_free_memory();
-            }
-        });
+        let done = bolt_web_core::instrument(input, &options, &|step| bar.follow(step));
         drop(bar);
         let done = done.with_context(|| input.name())?;
         done.file.totals.warnings.iter().for_each(|warning| terminal::note(format_args!("warning: {warning}")));

@@ -8,7 +8,7 @@ use bolt_web_core::{OptimizeSummary, Optimized, OptimizerInput, RewriteTotals, R
 use clap::Args;
 use serde::Serialize;
 
-use crate::debug_files::DebugOptions;
+use crate::debug_files::{DebugOptions, Found};
 use crate::files::{self, Input};
 use crate::profiles;
 use crate::progress::Progress;
@@ -51,10 +51,10 @@ struct Listing<'a> {
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     files::refuse_to_overwrite(&arguments.output, [&arguments.file])?;
     let program = Input::open(&arguments.file)?;
-    let mut input = read_profiles(&program, &arguments)?;
+    let (mut input, debug) = read_profiles(&program, &arguments)?;
     input.skip.clone_from(&arguments.skip);
     let bar = Progress::default();
-    let done = bolt_web_core::optimize(&program, &input, &|step| bar.update(step.stage, step.done, step.total));
+    let done = bolt_web_core::optimize(&program, debug.bytes().main, &input, &|step| bar.follow(step));
     drop(bar);
     let Optimized { file, summary, .. } = done.with_context(|| program.name())?;
     file.totals.warnings.iter().for_each(|warning| terminal::note(format_args!("warning: {warning}")));
@@ -68,7 +68,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn read_profiles(program: &Input, arguments: &Arguments) -> Result<OptimizerInput> {
+fn read_profiles(program: &Input, arguments: &Arguments) -> Result<(OptimizerInput, Found)> {
     bolt_web_core::refuse_unfit(program).with_context(|| program.name())?;
     let identity = profile::identity(program).with_context(|| program.name())?;
     let paths = profiles::find(&arguments.profiles, Some((program, identity)))?;
@@ -84,7 +84,7 @@ fn read_profiles(program: &Input, arguments: &Arguments) -> Result<OptimizerInpu
         }
     }
     input.add_sum(sum)?;
-    Ok(input)
+    Ok((input, debug))
 }
 
 fn summarise(out: &mut dyn Write, output: &Path, totals: &RewriteTotals, summary: &OptimizeSummary) -> io::Result<()> {

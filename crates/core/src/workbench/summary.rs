@@ -117,7 +117,7 @@ impl Workbench<'_> {
             needed: elf.needed_libraries().into_iter().map(text).collect(),
             build_id: elf.build_id().map(hex_digits),
             stripped: elf.symbols.is_empty(),
-            has_debug_info: [".debug_info", ".zdebug_info"].iter().any(|name| elf.section_named(name).is_some()),
+            has_debug_info: elf.has_dwarf(),
             rewritten: bolt_web_elf::extend::rewritten(elf).is_some(),
             symbol_count: elf.symbols.len(),
             dynamic_symbol_count: elf.dynamic_symbols.len(),

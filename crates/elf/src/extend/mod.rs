@@ -156,13 +156,15 @@ impl<'a> Extension<'a> {
     }
 
     /// The output file. If every edit fits where it is, no other byte differs from the input.
-    pub fn finish(mut self) -> Result<Vec<u8>, Error> {
+    pub fn finish(self) -> Result<Vec<u8>, Error> {
+        self.settle()?.write()
+    }
+
+    /// The first half of [`Self::finish`]: finds room for every edit, which takes little time or memory.
+    pub fn settle(mut self) -> Result<Settled<'a>, Error> {
         self.rebuild_dynamic_symbols()?;
-        if self.fits_in_place() {
-            return self.write_in_place();
-        }
-        let layout = self.lay_out()?;
-        self.write(&layout)
+        let layout = if self.fits_in_place() { None } else { Some(self.lay_out()?) };
+        Ok(Settled { extension: self, layout })
     }
 
     fn fits_in_place(&self) -> bool {
@@ -191,6 +193,22 @@ impl<'a> Extension<'a> {
             self.apply_patches(start, bytes.to_mut());
         }
         bytes
+    }
+}
+
+/// An [`Extension`] whose edits all have their place.
+pub struct Settled<'a> {
+    extension: Extension<'a>,
+    /// `None` if they fit where they are.
+    layout: Option<layout::Layout>,
+}
+
+impl Settled<'_> {
+    pub fn write(self) -> Result<Vec<u8>, Error> {
+        match self.layout {
+            Some(layout) => self.extension.write(&layout),
+            None => self.extension.write_in_place(),
+        }
     }
 }
 

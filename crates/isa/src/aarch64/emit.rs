@@ -2,10 +2,10 @@
 
 use super::branch::{self, BR, CALL, CBZ, GUARDED_CALL, RET, TBZ_SIGN};
 use super::{AArch64, ABI, BTI_C, BTI_J, BTI_JC, FLAGS, LINK, NOP, Word, X16, X17};
-use crate::load_store::{Encode, Frame, LoadStore, bits, fill_fields, fixup_pair, frame_size};
+use crate::load_store::{Frame, LoadStore, bits, fill_fields, fixup_pair, frame_size};
 use crate::{
-    Branch, BranchForm, BranchKind, Code, Condition, Environment, Free, Label, Original, Register, Registers, Stack,
-    Target,
+    Branch, BranchForm, BranchKind, Code, Condition, Emit, Environment, Free, Label, Original, Register, Registers,
+    Stack, Target,
 };
 
 pub(super) const ADR: u32 = 0x1000_0000;
@@ -42,7 +42,7 @@ const PAGE_AND_WORDS: u8 = 3;
 const PAGE: u8 = 5;
 const NUMBER: u8 = 6;
 
-impl Encode for AArch64 {
+impl Emit for AArch64 {
     /// `brk #0`
     const TRAP: &'static [u8] = &0xd420_0000_u32.to_le_bytes();
 
@@ -73,8 +73,8 @@ impl Encode for AArch64 {
         branch::condition(word_of(branch))
     }
 
-    fn invert(condition: Condition) -> Condition {
-        branch::invert(condition)
+    fn invert(condition: Condition) -> Option<Condition> {
+        Some(branch::invert(condition))
     }
 
     fn branch_mark(original: Original) -> &'static [u8] {
@@ -104,10 +104,6 @@ impl Encode for AArch64 {
     fn call(code: &mut Code, _: Original, target: Target, free: Free) {
         call(code, target, (free.dead & ABI.usable & !free.keep).first());
     }
-
-    fn transfer_operand(original: Original) -> (Register, i16) {
-        (Register(word_of(original).bits(5, 5) as u8), 0)
-    }
 }
 
 impl LoadStore for AArch64 {
@@ -117,6 +113,10 @@ impl LoadStore for AArch64 {
     const INCREMENT_REGISTERS: usize = 3;
     const RESERVED: Registers = FLAGS.with(Register(18));
     const RETURN_HINTS: Registers = Registers::NONE;
+
+    fn transfer_operand(original: Original) -> (Register, i16) {
+        (Register(word_of(original).bits(5, 5) as u8), 0)
+    }
 
     fn push(code: &mut Code, registers: &[Register]) {
         let size = frame_size(registers);

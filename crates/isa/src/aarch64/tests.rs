@@ -3,7 +3,7 @@ use crate::load_store::testing::*;
 use crate::load_store::words;
 use crate::testing::check_reach;
 use crate::{
-    BranchKind, Code, Counter, Decode, Emit, Flow, Free, LookupRange, Memory, Operation, Original, Reference,
+    BranchKind, Code, Decode, Dispatch, Emit, Flow, Free, LookupRange, Memory, Operation, Original, Probe, Reference,
     TableIndex, TableLoad, Target, Traits,
 };
 
@@ -245,7 +245,7 @@ fn guarded_far_branches_need_no_branch_mark() {
 
 #[test]
 fn a_counter_is_an_exclusive_loop_in_dead_registers_first() {
-    let count = |free| emitted::<AArch64>(false, |code| AArch64::count(code, Counter::Edge(0), free));
+    let count = |free| emitted::<AArch64>(false, |code| AArch64::count(code, DATA, free));
     assert_eq!(
         count(dead(0b1110)),
         "adrp x1, 0x40020000; add x1, x1, #0xff8; ldxr x2, [x1]; add x2, x2, #0x1; stxr w3, x2, [x1]; cbnz w3, 0x40000008"
@@ -260,7 +260,7 @@ fn a_counter_is_an_exclusive_loop_in_dead_registers_first() {
 #[test]
 fn an_indirect_call_is_recorded_without_losing_its_target() {
     assert_eq!(
-        with_original(false, "blr x0", |code, it| AArch64::record_and_transfer(code, it, 0x12345, dead(0b1111))),
+        with_original(false, "blr x0", |code, it| AArch64::record_and_transfer(code, it, site(0x12345), dead(0b1111))),
         "adrp x1, 0x40020000; ldr x1, [x1, #0xff8]; eor x1, x1, x0; cbnz x1, 0x4000002c; \
          adrp x1, 0x40020000; add x1, x1, #0xff8; ldxr x2, [x1]; add x2, x2, #0x1; stxr w3, x2, [x1]; \
          cbnz w3, 0x40000018; blr x0; \
@@ -276,10 +276,10 @@ fn no_probe_touches_the_flags_or_the_platform_register() {
     for free in [dead(0), dead(!0)] {
         let text = emitted::<AArch64>(true, |code| {
             AArch64::check_attached(code, free);
-            AArch64::trace(code, 70_000, 1, free);
-            AArch64::record_and_transfer(code, original, 1, free);
+            AArch64::call_if_set(code, DATA, crate::RuntimeSymbol::Event, 70_000 << 2 | 1, free);
+            AArch64::record_and_transfer(code, original, site(1), free);
             let range = LookupRange { start: OLD, length: 0x5000, table: Target::Table(0) };
-            AArch64::look_up(code, original, &[range, range], Some(Counter::Edge(0)), free);
+            AArch64::look_up(code, original, &[range, range], free, |code, lent| AArch64::count_with(code, DATA, lent));
             AArch64::arrive(code, free);
         });
         assert!(text.contains("bti j; ldp"), "{text}");

@@ -1,50 +1,61 @@
-//! The probes.
+//! The probes, and jumps through tables.
 
-use super::{Encode, Frame, LoadStore};
+use super::{Frame, LoadStore};
 use crate::{
-    Branch, BranchForm, BranchKind, Code, Condition, Counter, Emit, EntryFormat, Environment, Free, Label, LookupRange,
-    Original, Register, Registers, RuntimeSymbol, Stack, TableLoad, TableRead, Target,
+    Code, Condition, Dispatch, EntryFormat, Free, Isa, Label, LookupRange, Original, Probe, Register, Registers,
+    RuntimeSymbol, SiteSymbols, Stack, TableLoad, TableRead, Target,
 };
 
-impl<I: LoadStore> Emit for I {
-    const TRAP: &'static [u8] = <I as Encode>::TRAP;
+impl<I: LoadStore> Isa for I {}
 
-    fn branch_forms(kind: BranchKind) -> &'static [BranchForm] {
-        <I as Encode>::branch_forms(kind)
+impl<I: LoadStore> Probe for I {
+    fn count(code: &mut Code, counter: Target, free: Free) {
+        let frame = Frame::open::<I>(code, free, I::INCREMENT_REGISTERS);
+        I::count_with(code, counter, frame.registers());
+        frame.close::<I>(code);
     }
 
-    fn write_branch(out: &mut [u8], branch: &Branch, form: usize, from: u64, to: u64, environment: Environment) {
-        <I as Encode>::write_branch(out, branch, form, from, to, environment);
+    fn count_with(code: &mut Code, counter: Target, scratch: &[Register]) {
+        I::address(code, scratch[0], counter);
+        I::increment(code, scratch);
     }
 
-    fn apply_fixup(out: &mut [u8], kind: u8, from: u64, to: u64) -> Option<()> {
-        <I as Encode>::apply_fixup(out, kind, from, to)
+    fn check_attached(code: &mut Code, free: Free) {
+        let attach = |code: &mut Code| call_runtime::<I>(code, RuntimeSymbol::Attach, |_, _| ());
+        test_byte::<I>(code, RuntimeSymbol::Attached.target(), false, free, attach);
     }
 
-    fn write_nops(out: &mut [u8]) {
-        <I as Encode>::write_nops(out);
+    fn record_and_transfer(code: &mut Code, original: Original, site: SiteSymbols, free: Free) {
+        let (target, offset) = I::transfer_operand(original);
+        let frame = Frame::open::<I>(code, Free { keep: free.keep.with(target), ..free }, I::INCREMENT_REGISTERS);
+        let (key, other) = (frame.registers()[0], code.label());
+        I::load_word(code, key, site.key);
+        if offset != 0 {
+            // The least offset has no opposite that fits an instruction.
+            I::add_offset(code, key, key, !offset);
+            I::add_offset(code, key, key, 1);
+        }
+        I::jump_if_different(code, key, target, other);
+        I::count_with(code, site.counter, frame.registers());
+        frame.close_and_rarely::<I>(code, other, |code| {
+            call_runtime::<I>(code, RuntimeSymbol::Indirect, |code, [first, second]| {
+                I::add_offset(code, second, target, offset);
+                I::number(code, first, site.number);
+            });
+        });
+        code.bytes(original.bytes);
     }
 
-    fn condition(branch: Original) -> Condition {
-        <I as Encode>::condition(branch)
+    fn call_if_set(code: &mut Code, flag: Target, function: RuntimeSymbol, argument: u32, free: Free) {
+        test_byte::<I>(code, flag, true, free, |code| {
+            call_runtime::<I>(code, function, |code, [first, _]| {
+                I::constant(code, first, argument);
+            });
+        });
     }
+}
 
-    fn invert(condition: Condition) -> Option<Condition> {
-        Some(<I as Encode>::invert(condition))
-    }
-
-    fn branch_mark(original: Original) -> &'static [u8] {
-        <I as Encode>::branch_mark(original)
-    }
-
-    fn relocate(code: &mut Code, original: Original) {
-        <I as Encode>::relocate(code, original);
-    }
-
-    fn call(code: &mut Code, original: Original, target: Target, free: Free) {
-        <I as Encode>::call(code, original, target, free);
-    }
-
+impl<I: LoadStore> Dispatch for I {
     fn spill(code: &mut Code, keep: Registers) -> Register {
         Frame::open::<I>(code, Free { keep, ..Free::default() }, 1).registers()[0]
     }
@@ -55,47 +66,13 @@ impl<I: LoadStore> Emit for I {
         frame.close::<I>(code);
     }
 
-    fn count(code: &mut Code, counter: Counter, free: Free) {
-        let frame = Frame::open::<I>(code, free, I::INCREMENT_REGISTERS);
-        increment::<I>(code, counter, frame.registers());
-        frame.close::<I>(code);
-    }
-
-    fn check_attached(code: &mut Code, free: Free) {
-        let attach = |code: &mut Code| call_runtime::<I>(code, RuntimeSymbol::Attach, |_, _| ());
-        test_byte::<I>(code, Target::Runtime(RuntimeSymbol::Attached), false, free, attach);
-    }
-
-    fn record_and_transfer(code: &mut Code, original: Original, site: u32, free: Free) {
-        let (target, offset) = I::transfer_operand(original);
-        let frame = Frame::open::<I>(code, Free { keep: free.keep.with(target), ..free }, I::INCREMENT_REGISTERS);
-        let (key, other) = (frame.registers()[0], code.label());
-        I::load_word(code, key, Target::SiteKey(site));
-        if offset != 0 {
-            // The least offset has no opposite that fits an instruction.
-            I::add_offset(code, key, key, !offset);
-            I::add_offset(code, key, key, 1);
-        }
-        I::jump_if_different(code, key, target, other);
-        increment::<I>(code, Counter::Site(site), frame.registers());
-        frame.close_and_rarely::<I>(code, other, |code| {
-            call_runtime::<I>(code, RuntimeSymbol::Indirect, |code, [first, second]| {
-                I::add_offset(code, second, target, offset);
-                I::number(code, first, Target::SiteNumber(site));
-            });
-        });
-        code.bytes(original.bytes);
-    }
-
-    fn trace(code: &mut Code, function: u32, kind: u8, free: Free) {
-        test_byte::<I>(code, Target::Patched(function), true, free, |code| {
-            call_runtime::<I>(code, RuntimeSymbol::Event, |code, [first, _]| {
-                I::constant(code, first, function << 2 | u32::from(kind));
-            });
-        });
-    }
-
-    fn look_up(code: &mut Code, original: Original, ranges: &[LookupRange], hits: Option<Counter>, free: Free) {
+    fn look_up(
+        code: &mut Code,
+        original: Original,
+        ranges: &[LookupRange],
+        free: Free,
+        on_hit: impl Fn(&mut Code, &[Register]),
+    ) {
         let frame = Frame::open::<I>(code, lookup_free(free), 1 + I::INCREMENT_REGISTERS);
         let (value, others) = (frame.registers()[0], &frame.registers()[1..]);
         let (base, scratch, miss) = (others[0], others[1], code.label());
@@ -111,9 +88,7 @@ impl<I: LoadStore> Emit for I {
             load_entry::<I>(code, value, base, range.table, value, alignment);
             code.jump_if(I::is_zero(value), miss);
             I::add(code, value, value, base);
-            if let Some(counter) = hits {
-                increment::<I>(code, counter, others);
-            }
+            on_hit(code, others);
             I::jump_like(code, original, value);
             code.bind(outside);
             I::add(code, value, value, base);
@@ -181,9 +156,8 @@ fn lookup_free(free: Free) -> Free {
     Free { dead: Registers::NONE, ..free }
 }
 
-fn increment<I: LoadStore>(code: &mut Code, counter: Counter, registers: &[Register]) {
-    I::address(code, registers[0], Target::Counter(counter));
-    I::increment(code, registers);
+fn is_not_zero<I: LoadStore>(register: Register) -> Condition {
+    I::invert(I::is_zero(register)).expect("each of these CPUs' conditions has an opposite")
 }
 
 /// Loads entry `index / stride` of `table`, whose address it leaves in `base`.
@@ -195,7 +169,7 @@ fn load_entry<I: LoadStore>(code: &mut Code, to: Register, base: Register, table
 fn jump_if_misaligned<I: LoadStore>(code: &mut Code, value: Register, alignment: u8, scratch: Register, label: Label) {
     if alignment > 1 {
         I::low_bits(code, scratch, value, alignment.trailing_zeros() as u8);
-        code.jump_if(<I as Encode>::invert(I::is_zero(scratch)), label);
+        code.jump_if(is_not_zero::<I>(scratch), label);
     }
 }
 
@@ -204,7 +178,7 @@ fn test_byte<I: LoadStore>(code: &mut Code, byte: Target, if_set: bool, free: Fr
     let frame = Frame::open::<I>(code, free, 1);
     let (value, slow) = (frame.registers()[0], code.label());
     I::load_byte(code, value, byte);
-    code.jump_if(if if_set { <I as Encode>::invert(I::is_zero(value)) } else { I::is_zero(value) }, slow);
+    code.jump_if(if if_set { is_not_zero::<I>(value) } else { I::is_zero(value) }, slow);
     frame.close_and_rarely::<I>(code, slow, rare);
 }
 
@@ -213,6 +187,6 @@ fn call_runtime<I: LoadStore>(code: &mut Code, function: RuntimeSymbol, set: imp
     I::push(code, saved);
     code.stack(Stack { saved_link: Some(8 * (saved.len() as u8 - 1)), ..code.current_stack() });
     set(code, [saved[0], saved[1]]);
-    I::call_runtime(code, Target::Runtime(function));
+    I::call_runtime(code, function.target());
     I::pop(code, saved);
 }

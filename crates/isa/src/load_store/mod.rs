@@ -1,7 +1,7 @@
 //! What AArch64 and RISC-V share: probes made of a few register-to-register steps.
 //!
 //! Both CPUs reach memory only through a register, call through a link register, and have no red zone. So each
-//! supplies the steps of [`LoadStore`], and [`Emit`](crate::Emit) is written once on top of them. No step changes a
+//! supplies the steps of [`LoadStore`], and `Probe` and `Dispatch` are written once on top of them. No step changes a
 //! condition flag, so no probe ever has flags to save.
 
 mod emit;
@@ -12,30 +12,12 @@ pub mod testing;
 pub use frame::Frame;
 
 use crate::{
-    Branch, BranchForm, BranchKind, Code, Condition, Decode, Environment, Flow, Free, Instruction, Label, Memory,
-    Operation, Original, Reference, Register, Registers, Target, Traits,
+    Code, Condition, Decode, Emit, Flow, Instruction, Label, Memory, Operation, Original, Reference, Register,
+    Registers, Target, Traits,
 };
 
-/// The parts of `Emit` that differ between the two CPUs; see there for the items that have no comment.
-pub trait Encode {
-    const TRAP: &'static [u8];
-
-    fn branch_forms(kind: BranchKind) -> &'static [BranchForm];
-    fn write_branch(out: &mut [u8], branch: &Branch, form: usize, from: u64, to: u64, environment: Environment);
-    fn apply_fixup(out: &mut [u8], kind: u8, from: u64, to: u64) -> Option<()>;
-    fn write_nops(out: &mut [u8]);
-    fn condition(branch: Original) -> Condition;
-    fn invert(condition: Condition) -> Condition;
-    fn branch_mark(original: Original) -> &'static [u8];
-    fn relocate(code: &mut Code, original: Original);
-    fn call(code: &mut Code, original: Original, target: Target, free: Free);
-
-    /// The register through which an indirect call or jump goes, and what it adds to it.
-    fn transfer_operand(original: Original) -> (Register, i16);
-}
-
 /// The steps that probes are made of.
-pub trait LoadStore: Decode + Encode {
+pub trait LoadStore: Decode + Emit {
     /// Registers to borrow, best first. No callee preserves these, so no unwind rule describes their values.
     const SPILLABLE: &'static [Register];
     /// What a call to the runtime saves, from the stack pointer up: its two arguments first, the link register last.
@@ -46,6 +28,9 @@ pub trait LoadStore: Decode + Encode {
     const RESERVED: Registers;
     /// Indirect jumps avoid these, as the CPU would predict a return.
     const RETURN_HINTS: Registers;
+
+    /// The register through which an indirect call or jump goes, and what it adds to it.
+    fn transfer_operand(original: Original) -> (Register, i16);
 
     /// Lowers the stack pointer by [`frame_size`] and stores `registers` from there up.
     fn push(code: &mut Code, registers: &[Register]);
@@ -62,7 +47,7 @@ pub trait LoadStore: Decode + Encode {
     fn load_entry(code: &mut Code, to: Register, table: Register, index: Register, shift: i8);
 
     fn add(code: &mut Code, to: Register, left: Register, right: Register);
-    /// `offset` comes from [`Encode::transfer_operand`].
+    /// `offset` comes from [`Self::transfer_operand`].
     fn add_offset(code: &mut Code, to: Register, from: Register, offset: i16);
     fn subtract(code: &mut Code, to: Register, left: Register, right: Register);
     /// Keeps the low `bits` of `from`: 1 to 32 of them.

@@ -7,11 +7,21 @@ use object::{Object, ObjectSection};
 
 use super::LoadStore;
 use crate::testing::linked;
-use crate::{Code, Decode, Distances, Environment, Flow, Free, Instruction, Registers, RuntimeSymbol, Target};
+use crate::{
+    Code, Decode, Distances, Environment, Flow, Free, Instruction, Registers, RuntimeSymbol, SiteSymbols, Target,
+};
 
 /// Where [`emitted`] puts its code, and where the original lay.
 pub const NEW: u64 = 0x4000_0000;
 pub const OLD: u64 = 0x10_0000;
+
+/// Any counter, flag or key.
+pub const DATA: Target = Target::symbol(1, 0);
+const NUMBER: u8 = 2;
+
+pub fn site(number: u32) -> SiteSymbols {
+    SiteSymbols { key: DATA, counter: DATA, number: Target::symbol(NUMBER, number) }
+}
 
 /// An instruction as LLVM prints it.
 #[derive(Debug)]
@@ -102,10 +112,11 @@ pub fn listing<I: Decode>(mut bytes: &[u8], mut address: u64) -> Vec<String> {
 
 /// The text of what `write` emits at [`NEW`], far from the original and near the runtime.
 pub fn emitted<I: LoadStore>(guarded: bool, write: impl FnOnce(&mut Code)) -> String {
+    let functions = [RuntimeSymbol::Attach, RuntimeSymbol::Indirect, RuntimeSymbol::Event].map(RuntimeSymbol::target);
     let value = |target| match target {
         Target::Old(address) => address,
-        Target::SiteNumber(site) => site.into(),
-        Target::Runtime(RuntimeSymbol::Attach | RuntimeSymbol::Indirect | RuntimeSymbol::Event) => NEW + 0x1000,
+        Target::Symbol(symbol) if symbol.kind == NUMBER => symbol.index.into(),
+        _ if functions.contains(&target) => NEW + 0x1000,
         _ => NEW + 0x2_0ff8,
     };
     let distances = Distances { to_old: 1 << 30, to_new: 1 << 18 };

@@ -3,10 +3,10 @@
 use super::compressed::compress;
 use super::encoding::*;
 use super::{A0, A1, RA, RiscV64, SP, T0, T1, T2, T3, T4, T5, T6, ZERO, branch};
-use crate::load_store::{Encode, LoadStore, fill_fields, fixup_pair, frame_size, signed};
+use crate::load_store::{LoadStore, fill_fields, fixup_pair, frame_size, signed};
 use crate::{
-    Branch, BranchForm, BranchKind, Code, Condition, Environment, Free, Label, Original, Register, Registers, Stack,
-    Target,
+    Branch, BranchForm, BranchKind, Code, Condition, Emit, Environment, Free, Label, Original, Register, Registers,
+    Stack, Target,
 };
 
 const AMOADD_D: u32 = opcode(AMO, 3, 0);
@@ -15,7 +15,7 @@ const AMOADD_D: u32 = opcode(AMO, 3, 0);
 const RELATIVE: u8 = 0;
 const NUMBER: u8 = 1;
 
-impl Encode for RiscV64 {
+impl Emit for RiscV64 {
     /// `c.ebreak`
     const TRAP: &'static [u8] = &[0x02, 0x90];
 
@@ -43,8 +43,8 @@ impl Encode for RiscV64 {
         branch::condition(word_of(branch))
     }
 
-    fn invert(condition: Condition) -> Condition {
-        branch::invert(condition)
+    fn invert(condition: Condition) -> Option<Condition> {
+        Some(branch::invert(condition))
     }
 
     /// `lpad 0`, which takes any label.
@@ -70,11 +70,6 @@ impl Encode for RiscV64 {
     fn call(code: &mut Code, original: Original, target: Target, _: Free) {
         code.branch(BranchKind::Call(link_of(original)), target, None);
     }
-
-    fn transfer_operand(original: Original) -> (Register, i16) {
-        let word = word_of(original);
-        (word.rs1(), word.i_immediate() as i16)
-    }
 }
 
 impl LoadStore for RiscV64 {
@@ -84,6 +79,11 @@ impl LoadStore for RiscV64 {
     /// zero, sp, gp and tp.
     const RESERVED: Registers = Registers::of(&[ZERO, SP, Register(3), Register(4)]);
     const RETURN_HINTS: Registers = Registers::of(&[RA, T0]);
+
+    fn transfer_operand(original: Original) -> (Register, i16) {
+        let word = word_of(original);
+        (word.rs1(), word.i_immediate() as i16)
+    }
 
     fn push(code: &mut Code, registers: &[Register]) {
         grow_stack(code, frame_size(registers));

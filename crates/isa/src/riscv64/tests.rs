@@ -2,8 +2,8 @@ use super::*;
 use crate::load_store::testing::*;
 use crate::testing::check_reach;
 use crate::{
-    BranchKind, Code, Counter, Decode, Emit, Flow, Memory, Operation, Original, Reference, TableIndex, TableLoad,
-    Target, Traits,
+    BranchKind, Code, Decode, Dispatch, Emit, Flow, Memory, Operation, Original, Probe, Reference, TableIndex,
+    TableLoad, Target, Traits,
 };
 
 const FEATURES: &str = "--mattr=+m,+a,+f,+d,+c,+v,+zba,+zbb,+zbs,+zcb,+zfh,+zfa,+zicond,+zvbb,+zicbom,+zabha,+zcmop";
@@ -184,7 +184,7 @@ fn moved_instructions_keep_their_values_and_calls_their_links() {
 
 #[test]
 fn a_counter_is_one_atomic_addition_in_dead_registers_first() {
-    let count = |free| emitted::<RiscV64>(false, |code| RiscV64::count(code, Counter::Edge(0), free));
+    let count = |free| emitted::<RiscV64>(false, |code| RiscV64::count(code, DATA, free));
     assert_eq!(count(dead(0b11 << 10)), "auipc a0,0x21; addi a0,a0,-8; li a1,1; amoadd.d zero,a1,(a0)");
     assert_eq!(
         count(dead(0b1_1111)),
@@ -203,7 +203,7 @@ fn a_spill_takes_four_bytes() {
 #[test]
 fn an_indirect_call_is_recorded_without_losing_its_target() {
     assert_eq!(
-        with_original("jalr a0", |code, it| RiscV64::record_and_transfer(code, it, 0x1801, dead(0b111 << 10))),
+        with_original("jalr a0", |code, it| RiscV64::record_and_transfer(code, it, site(0x1801), dead(0b111 << 10))),
         "auipc a1,0x21; ld a1,-8(a1); bne a1,a0,0x4000001c; auipc a1,0x21; addi a1,a1,-20; li a2,1; \
          amoadd.d zero,a2,(a1); jalr a0; \
          addi sp,sp,-32; sd a0,0(sp); sd a1,8(sp); sd ra,16(sp); mv a1,a0; lui a0,0x2; addi a0,a0,-2047; \

@@ -5,7 +5,7 @@ use super::emit::{ADD_TO_REGISTER, COMPARE, DS, GROUP_FF, LEA, LOAD};
 use super::encoding::{Operand, at, encode, wide};
 use super::frame::{Frame, RED_ZONE, move_stack};
 use super::{FLAGS, OTHER_FLAGS, RAX};
-use crate::{BranchKind, Code, Condition, Counter, CounterScheme, Free, Memory, Register, RuntimeSymbol, Target};
+use crate::{BranchKind, Code, Condition, CounterScheme, Free, Memory, Register, RuntimeSymbol, Target};
 
 const LOCK: u8 = 0xf0;
 const FS: u8 = 0x64;
@@ -15,7 +15,7 @@ const GS: u8 = 0x65;
 const SLAB_WORD: i64 = 0;
 const KEY_WORD: i64 = 8;
 
-pub(super) fn count(code: &mut Code, counter: Counter, free: Free) {
+pub(super) fn count(code: &mut Code, counter: Target, free: Free) {
     let carrier = free.slab_wanted.or(free.slab_held);
     if code.environment.counters == CounterScheme::ThreadLocal && carrier.is_none() {
         let frame = Frame::<1>::open(code, free, OTHER_FLAGS);
@@ -33,7 +33,7 @@ pub(super) fn count(code: &mut Code, counter: Counter, free: Free) {
 }
 
 /// May change `scratch` and the flags.
-pub(super) fn count_with(code: &mut Code, counter: Counter, scratch: Register) {
+pub(super) fn count_with(code: &mut Code, counter: Target, scratch: Register) {
     if code.environment.counters == CounterScheme::ThreadLocal {
         load_thread_word(code, scratch, SLAB_WORD);
     }
@@ -41,11 +41,11 @@ pub(super) fn count_with(code: &mut Code, counter: Counter, scratch: Register) {
 }
 
 /// Only the thread-local scheme reads `slab`.
-fn increment(code: &mut Code, counter: Counter, slab: Register) {
+fn increment(code: &mut Code, counter: Target, slab: Register) {
     let (prefix, operand) = match code.environment.counters {
-        CounterScheme::Atomic => (LOCK, Operand::Relative(Target::Counter(counter))),
-        CounterScheme::Segment => (GS, Operand::Relative(Target::Counter(counter))),
-        CounterScheme::ThreadLocal => (DS, Operand::Displaced(at(slab, 0), Target::SlabOffset(counter))),
+        CounterScheme::Atomic => (LOCK, Operand::Relative(counter)),
+        CounterScheme::Segment => (GS, Operand::Relative(counter)),
+        CounterScheme::ThreadLocal => (DS, Operand::Displaced(at(slab, 0), counter)),
     };
     if prefix != LOCK {
         code.lock_prefix();
@@ -58,7 +58,7 @@ pub(super) fn check_attached(code: &mut Code, free: Free) {
     match (code.environment.counters, free.slab_wanted) {
         (CounterScheme::Atomic, _) => {
             let frame = Frame::<0>::open(code, free, FLAGS);
-            compare_byte_with_zero(code, Target::Runtime(RuntimeSymbol::Attached));
+            compare_byte_with_zero(code, RuntimeSymbol::Attached.target());
             close_and_rarely(code, &frame, EQUAL, attach);
         }
         (CounterScheme::Segment, _) => {
@@ -109,7 +109,7 @@ fn load_thread_word(code: &mut Code, to: Register, offset: i64) {
 }
 
 fn runtime(symbol: RuntimeSymbol) -> Operand {
-    Operand::Relative(Target::Runtime(symbol))
+    Operand::Relative(symbol.target())
 }
 
 fn attach(code: &mut Code) {
@@ -144,6 +144,6 @@ pub(super) fn call_runtime(code: &mut Code, function: RuntimeSymbol, push_argume
     let depth = code.current_stack().depth;
     move_stack(code, RED_ZONE);
     push_arguments(code);
-    code.branch(BranchKind::Call(None), Target::Runtime(function), None);
+    code.branch(BranchKind::Call(None), function.target(), None);
     move_stack(code, depth as i16 - code.current_stack().depth as i16);
 }

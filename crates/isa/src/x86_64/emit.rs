@@ -1,20 +1,19 @@
-//! Moved instructions and probes.
+//! Moved instructions, and jumps through tables.
 
-use super::branch::{self, EQUAL, NOT_CARRY, NOT_EQUAL};
-use super::counting::{self, call_runtime, close_and_rarely, compare_byte_with_zero};
+use super::branch::{self, EQUAL, NOT_CARRY};
 use super::decode::ENDBR64;
 use super::encoding::{self, Operand, at, compare_with, encode, fixup, transfer_operand, wide};
-use super::frame::{Frame, move_stack};
-use super::{ABI, FLAGS, R10, RAX, RDI, RSP, X86_64, expect};
+use super::frame::Frame;
+use super::{FLAGS, RAX, RSP, X86_64};
 use crate::{
-    Branch, BranchForm, BranchKind, Code, Condition, Counter, Decode, Emit, EntryFormat, Environment, Free, Label,
-    LookupRange, Memory, Original, Register, Registers, RuntimeSymbol, TableLoad, TableRead, Target,
+    Branch, BranchForm, BranchKind, Code, Condition, Dispatch, Emit, EntryFormat, Environment, Free, LookupRange,
+    Memory, Original, Register, Registers, TableLoad, TableRead, Target,
 };
 
 pub(super) const ADD_TO_REGISTER: u8 = 0x03;
 const SUBTRACT_FROM_REGISTER: u8 = 0x2b;
 pub(super) const COMPARE: u8 = 0x3b;
-const LOAD_SIGNED_32: u8 = 0x63;
+pub(super) const LOAD_SIGNED_32: u8 = 0x63;
 pub(super) const STORE: u8 = 0x89;
 pub(super) const LOAD: u8 = 0x8b;
 pub(super) const LEA: u8 = 0x8d;
@@ -28,9 +27,6 @@ pub(super) const DS: u8 = 0x3e;
 
 impl Emit for X86_64 {
     const TRAP: &'static [u8] = &[0xcc];
-    /// Flags are saved in rax.
-    const SLAB_CARRIERS: Registers = ABI.usable.without(RAX);
-    const SLEEPS: bool = true;
 
     fn branch_forms(kind: BranchKind) -> &'static [BranchForm] {
         branch::forms(kind)
@@ -89,39 +85,9 @@ impl Emit for X86_64 {
             code.bytes(rest);
         }
     }
+}
 
-    fn call_past_stub(code: &mut Code, call: Original, stub: Original) -> bool {
-        expect::past_stub(code, call, stub).is_some()
-    }
-
-    fn transfer_expecting(code: &mut Code, original: Original, expected: &[(u64, Target)], free: Free) -> bool {
-        expect::transfer(code, original, expected, free)
-    }
-
-    fn jump_unless_equal(code: &mut Code, register: Register, value: u32, label: Label, free: Free) -> bool {
-        expect::jump_unless_equal(code, register, value, label, free)
-    }
-
-    fn test_slot(code: &mut Code, slot: u64, function: u64, elsewhere: Label, free: Free) -> bool {
-        let dead = (free.dead & ABI.usable).iter().find(|&register| Some(register) != free.slab_held);
-        if !free.dead.has_all(FLAGS) || dead.is_none() && free.keep.has(R10) {
-            return false;
-        }
-        // The callee may overwrite the word below the stack pointer, and hardly any waits for r10.
-        let keep_r10 = |code: &mut Code, opcode| {
-            if dead.is_none() {
-                wide(code, opcode, R10.0, Operand::Memory(at(RSP, -8)));
-            }
-        };
-        let scratch = dead.unwrap_or(R10);
-        keep_r10(code, STORE);
-        wide(code, LEA, scratch.0, Operand::Relative(Target::Old(function)));
-        wide(code, COMPARE, scratch.0, Operand::Relative(Target::Old(slot)));
-        keep_r10(code, LOAD);
-        code.jump_if(NOT_EQUAL, elsewhere);
-        true
-    }
-
+impl Dispatch for X86_64 {
     fn spill(code: &mut Code, keep: Registers) -> Register {
         Frame::<1>::open(code, Free { keep, ..Free::default() }, Registers::NONE).registers[0]
     }
@@ -132,101 +98,13 @@ impl Emit for X86_64 {
         frame.close(code);
     }
 
-    fn repeatable(bytes: &[u8]) -> Option<(u8, Registers)> {
-        const XOR: u8 = 0x31;
-        const COMPARISONS: [u8; 6] = [0x38, 0x39, 0x3a, COMPARE, 0x84, 0x85];
-        let pushed = match (bytes, bytes.split_first().filter(|it| it.0 & 0xf0 == 0x40).map_or(bytes, |it| it.1)) {
-            (_, [0x50..=0x57]) => 8,
-            // sub $size, %rsp
-            (&[0x48, 0x83, 0xec, size @ 0..0x80], _) => size,
-            (_, [LEA, ..] | [STORE | LOAD | XOR | LOAD_SIGNED_32, 0xc0..=0xff] | [0x83, 0xf8..=0xff, _]) => 0,
-            (_, [opcode, 0xc0..=0xff]) if COMPARISONS.contains(opcode) => 0,
-            _ => return None,
-        };
-        let writes = Self::decode(bytes, 0)?.writes;
-        let changed = if pushed == 0 { writes } else { writes.without(RSP) };
-        (!changed.has(RSP) && !changed.has(RDI)).then_some((pushed, changed))
-    }
-
-    fn drop_pushed(code: &mut Code, depth: u8) {
-        code.grew_stack(depth.into());
-        move_stack(code, -i16::from(depth));
-    }
-
-    fn count(code: &mut Code, counter: Counter, free: Free) {
-        counting::count(code, counter, free);
-    }
-
-    fn check_attached(code: &mut Code, free: Free) {
-        counting::check_attached(code, free);
-    }
-
-    fn record_and_transfer(code: &mut Code, original: Original, site: u32, free: Free) {
-        let (mut operand, _) = transfer_operand(original.bytes, original.end());
-        let scratch = (free.dead & ABI.usable & !free.keep).first();
-        let mut free = free;
-        let mut loaded = false;
-        if let (Operand::Memory(_) | Operand::Relative(_), Some(scratch)) = (operand, scratch) {
-            use_target(code, original, 0x48, LOAD, scratch.0);
-            (operand, loaded) = (Operand::Register(scratch), true);
-            free.dead = free.dead.without(scratch);
-        }
-        let record = |code: &mut Code| {
-            call_runtime(code, RuntimeSymbol::Indirect, |code| {
-                if loaded {
-                    encode(code, 0, GROUP_FF, 6, operand, &[])
-                } else {
-                    use_target(code, original, 0, GROUP_FF, 6)
-                }
-                code.grew_stack(8);
-                code.fixup(&[0x68, 0, 0, 0, 0], fixup::ABSOLUTE | 1, Target::SiteNumber(site));
-                code.grew_stack(8);
-            });
-        };
-        if free.dead.has_all(FLAGS) {
-            let key = Operand::Relative(Target::SiteKey(site));
-            if let Operand::Register(register) = operand {
-                wide(code, COMPARE, register.0, key);
-            } else {
-                let frame = Frame::<1>::open(code, Free { dead: FLAGS, ..free }, FLAGS);
-                use_target(code, original, 0x48, LOAD, frame.registers[0].0);
-                wide(code, COMPARE, frame.registers[0].0, key);
-                frame.close(code);
-            }
-            let (other, recorded) = (code.label(), code.label());
-            code.jump_if(NOT_EQUAL, other);
-            Self::count(code, Counter::Site(site), free);
-            code.bind(recorded);
-            code.aside(|code| {
-                code.bind(other);
-                record(code);
-                code.jump(recorded);
-            });
-        } else {
-            record(code);
-        }
-        if loaded {
-            let field = original.bytes[encoding::modrm_position(original.bytes)] >> 3 & 7;
-            keep_notrack(code, original);
-            encode(code, 0, GROUP_FF, field, operand, &[]);
-        } else {
-            Self::relocate(code, original);
-        }
-    }
-
-    fn trace(code: &mut Code, function: u32, kind: u8, free: Free) {
-        let frame = Frame::<0>::open(code, free, FLAGS);
-        compare_byte_with_zero(code, Target::Patched(function));
-        close_and_rarely(code, &frame, NOT_EQUAL, |code| {
-            call_runtime(code, RuntimeSymbol::Event, |code| {
-                code.bytes(&[0x68]);
-                code.bytes(&(function << 2 | u32::from(kind)).to_le_bytes());
-                code.grew_stack(8);
-            });
-        });
-    }
-
-    fn look_up(code: &mut Code, original: Original, ranges: &[LookupRange], hits: Option<Counter>, free: Free) {
+    fn look_up(
+        code: &mut Code,
+        original: Original,
+        ranges: &[LookupRange],
+        free: Free,
+        on_hit: impl Fn(&mut Code, &[Register]),
+    ) {
         let frame = Frame::<2>::open(code, lookup_free(free), FLAGS);
         let [value, base] = frame.registers;
         let miss = code.label();
@@ -242,9 +120,7 @@ impl Emit for X86_64 {
             wide(code, 0x85, value.0, Operand::Register(value));
             code.jump_if(EQUAL, miss);
             wide(code, ADD_TO_REGISTER, value.0, Operand::Register(base));
-            if let Some(counter) = hits {
-                counting::count_with(code, counter, base);
-            }
+            on_hit(code, &[base]);
             encode(code, 0, GROUP_FF, JUMP_FIELD, Operand::Register(value), &[]);
             code.bind(outside);
             wide(code, ADD_TO_REGISTER, value.0, Operand::Register(base));
@@ -338,7 +214,7 @@ pub(super) fn use_target(code: &mut Code, original: Original, rex: u8, opcode: u
     encode(code, rex, opcode, field, operand, &[]);
 }
 
-fn keep_notrack(code: &mut Code, original: Original) {
+pub(super) fn keep_notrack(code: &mut Code, original: Original) {
     if original.bytes[..encoding::prefix_length(original.bytes)].contains(&DS) {
         code.bytes(&[DS]);
     }

@@ -5,64 +5,87 @@ use super::decode::ENDBR64;
 use super::emit::{CALL_FIELD, COMPARE, GROUP_FF, JUMP_FIELD, LEA, LOAD, STORE, use_target};
 use super::encoding::{self, Operand, at, compare_with, encode, transfer_operand, wide};
 use super::frame::Frame;
-use super::{ABI, FLAGS, R11, RSP, X86_64};
-use crate::{BranchKind, Code, Decode, Emit, Free, Label, Original, Register, Registers, Target};
+use super::{ABI, FLAGS, R10, R11, RSP, X86_64};
+use crate::{BranchKind, Code, Decode, Emit, Free, Label, Original, Register, Registers, Shortcuts, Target};
 
-/// A slot that is bound lazily leads to code that finds the symbol by itself, so this holds however it is bound.
-pub(super) fn past_stub(code: &mut Code, transfer: Original, stub: Original) -> Option<()> {
-    let field = match transfer.bytes {
-        [0xe8, _, _, _, _] => CALL_FIELD,
-        [0xe9, _, _, _, _] => JUMP_FIELD,
-        _ => return None,
-    };
-    let rest = stub.bytes.strip_prefix(ENDBR64).unwrap_or(stub.bytes);
-    // Any other stub passes something to that code in a register.
-    let is_plain = matches!(rest, [GROUP_FF, 0x25, ..] | [0xf2, GROUP_FF, 0x25, ..]);
-    let (slot, _) = X86_64::stub_slot(stub.bytes, stub.address).filter(|_| is_plain)?;
-    encode(code, 0, GROUP_FF, field, Operand::Relative(Target::Old(slot)), &[]);
-    Some(())
-}
-
-pub(super) fn transfer(code: &mut Code, original: Original, expected: &[(u64, Target)], free: Free) -> bool {
-    if !free.dead.has_all(FLAGS) {
-        return false;
+impl Shortcuts for X86_64 {
+    /// A slot that is bound lazily leads to code that finds the symbol by itself, so this holds however it is bound.
+    fn call_past_stub(&self, code: &mut Code, transfer: Original, stub: Original) -> bool {
+        let field = match transfer.bytes {
+            [0xe8, _, _, _, _] => CALL_FIELD,
+            [0xe9, _, _, _, _] => JUMP_FIELD,
+            _ => return false,
+        };
+        let rest = stub.bytes.strip_prefix(ENDBR64).unwrap_or(stub.bytes);
+        // Any other stub passes something to that code in a register.
+        let is_plain = matches!(rest, [GROUP_FF, 0x25, ..] | [0xf2, GROUP_FF, 0x25, ..]);
+        let Some((slot, _)) = Self::stub_slot(stub.bytes, stub.address).filter(|_| is_plain) else { return false };
+        encode(code, 0, GROUP_FF, field, Operand::Relative(Target::Old(slot)), &[]);
+        true
     }
-    if is_jump(original) {
-        for &(address, target) in expected {
+
+    fn transfer_expecting(&self, code: &mut Code, original: Original, expected: &[(u64, Target)], free: Free) -> bool {
+        if !free.dead.has_all(FLAGS) {
+            return false;
+        }
+        if is_jump(original) {
+            for &(address, target) in expected {
+                compare_target(code, original, address, free);
+                code.branch(BranchKind::If(EQUAL), target, None);
+            }
+            Self::relocate(code, original);
+            return true;
+        }
+        let Some((&usual, others)) = expected.split_first() else { return false };
+        let call_if = |code: &mut Code, (address, target): (u64, Target)| {
+            let other = code.label();
             compare_target(code, original, address, free);
-            code.branch(BranchKind::If(EQUAL), target, None);
-        }
-        X86_64::relocate(code, original);
-        return true;
-    }
-    let Some((&usual, others)) = expected.split_first() else { return false };
-    let call_if = |code: &mut Code, (address, target): (u64, Target)| {
-        let other = code.label();
-        compare_target(code, original, address, free);
-        code.jump_if(NOT_EQUAL, other);
-        code.branch(BranchKind::Call(None), target, None);
-        other
-    };
-    let (mut other, done) = (call_if(code, usual), code.label());
-    code.bind(done);
-    code.aside(|code| {
-        for &next in others {
+            code.jump_if(NOT_EQUAL, other);
+            code.branch(BranchKind::Call(None), target, None);
+            other
+        };
+        let (mut other, done) = (call_if(code, usual), code.label());
+        code.bind(done);
+        code.aside(|code| {
+            for &next in others {
+                code.bind(other);
+                other = call_if(code, next);
+                code.jump(done);
+            }
             code.bind(other);
-            other = call_if(code, next);
+            Self::relocate(code, original);
             code.jump(done);
-        }
-        code.bind(other);
-        X86_64::relocate(code, original);
-        code.jump(done);
-    });
-    true
-}
+        });
+        true
+    }
 
-pub(super) fn jump_unless_equal(code: &mut Code, register: Register, value: u32, label: Label, free: Free) -> bool {
-    let Some(value) = i32::try_from(value).ok().filter(|_| free.dead.has_all(FLAGS)) else { return false };
-    compare_with(code, register, value);
-    code.jump_if(NOT_EQUAL, label);
-    true
+    fn jump_unless_equal(&self, code: &mut Code, register: Register, value: u32, label: Label, free: Free) -> bool {
+        let Some(value) = i32::try_from(value).ok().filter(|_| free.dead.has_all(FLAGS)) else { return false };
+        compare_with(code, register, value);
+        code.jump_if(NOT_EQUAL, label);
+        true
+    }
+
+    fn test_slot(&self, code: &mut Code, slot: u64, function: u64, elsewhere: Label, free: Free) -> bool {
+        let dead = (free.dead & ABI.usable).iter().find(|&register| Some(register) != free.slab_held);
+        if !free.dead.has_all(FLAGS) || dead.is_none() && free.keep.has(R10) {
+            return false;
+        }
+        // The word below the stack pointer is free, as the callee may overwrite it. Few callees read r10, so reloading
+        // it delays nothing.
+        let keep_r10 = |code: &mut Code, opcode| {
+            if dead.is_none() {
+                wide(code, opcode, R10.0, Operand::Memory(at(RSP, -8)));
+            }
+        };
+        let scratch = dead.unwrap_or(R10);
+        keep_r10(code, STORE);
+        wide(code, LEA, scratch.0, Operand::Relative(Target::Old(function)));
+        wide(code, COMPARE, scratch.0, Operand::Relative(Target::Old(slot)));
+        keep_r10(code, LOAD);
+        code.jump_if(NOT_EQUAL, elsewhere);
+        true
+    }
 }
 
 fn is_jump(original: Original) -> bool {

@@ -10,12 +10,18 @@ mod encoding;
 mod expect;
 mod frame;
 mod operation;
+mod probe;
 #[cfg(test)]
 mod tests;
 
-use crate::{Abi, Register, Registers};
+use crate::{Abi, Isa, Register, Registers, Rewind, Shortcuts};
 
 pub struct X86_64;
+
+impl Isa for X86_64 {
+    const SHORTCUTS: Option<&dyn Shortcuts> = Some(&Self);
+    const REWIND: Option<&dyn Rewind> = Some(&Self);
+}
 
 const RAX: Register = Register(0);
 const RCX: Register = Register(1);

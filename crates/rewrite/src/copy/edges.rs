@@ -1,20 +1,12 @@
 //! Direct edges and their probes.
 //!
-//! Every edge has a counter of its own, so that no count is ever inferred from another. Most probes lie in line. That of
-//! a taken branch lies in front of its target if nothing falls into that; else a backward branch is turned round to
-//! skip it, and a forward one goes by way of a stub.
+//! Most probes lie in line. That of a taken branch lies in front of its target if nothing falls into that; else a
+//! backward branch is turned round to skip it, and a forward one goes by way of a stub.
 
-use bolt_web_analysis::{Block, Onward};
-use bolt_web_format::Mode;
-use bolt_web_format::description::{Edge, EdgeKind};
-use bolt_web_isa::{BranchKind, Condition, Counter, Flow, Free, Isa, Label, Registers, Section, Target};
+use bolt_web_analysis::Onward;
+use bolt_web_isa::{BranchKind, Condition, Flow, Isa, Label, Registers, Section, Target};
 
-use super::{Copier, jump_scratch};
-
-/// XRay's kinds of event.
-const ENTRY: u8 = 0;
-pub(super) const EXIT: u8 = 1;
-pub(super) const TAIL: u8 = 2;
+use super::{Copier, Edge, EdgeKind, NewEntry, UnitPass, jump_scratch};
 
 /// An edge, with all that writing it takes.
 #[derive(Clone, Copy)]
@@ -34,37 +26,26 @@ impl Route {
     }
 }
 
-impl<I: Isa> Copier<'_, I> {
-    pub(super) fn counts(&self, kind: EdgeKind) -> bool {
-        match self.setting.mode {
-            Some(Mode::Edges) => true,
-            Some(Mode::Calls) => kind.is_call() || kind == EdgeKind::Escape,
-            Some(Mode::Trace) => kind == EdgeKind::Escape,
-            None => false,
+impl<I: Isa, P: UnitPass> Copier<'_, I, P> {
+    /// Lets the pass write an edge's probe here.
+    pub(super) fn offer(&mut self, edge: Edge) {
+        if self.pass.probes(edge.kind) {
+            P::at_edge(self, edge);
         }
     }
 
-    /// Describes an edge, and gives it a counter, if this mode counts its kind.
-    pub(super) fn new_counter(&mut self, kind: EdgeKind, from: u64, to: u64) -> Option<Counter> {
-        self.counts(kind).then(|| {
-            let (from, to) = (if kind.has_source() { from } else { 0 }, if kind.has_destination() { to } else { 0 });
-            self.contents.group.edges.push(Edge { kind, from, to, counted: true });
-            self.contents.counters += 1;
-            Counter::Edge(self.contents.counters - 1)
-        })
+    /// For the direct edge between two blocks.
+    pub(super) fn probe_between(&mut self, source: u32, block: u32, live: Registers) {
+        let is_taken = self.unit.block(source).taken() == Some(Onward::Block(block));
+        let (kind, to) =
+            (if is_taken { EdgeKind::Branch } else { EdgeKind::Fallthrough }, self.unit.block(block).address);
+        self.offer(Edge { kind, source: Some(source), to: Some(to), block: Some(block), live });
     }
 
-    pub(super) fn count(&mut self, kind: EdgeKind, from: u64, to: u64, free: Free) {
-        if let Some(counter) = self.new_counter(kind, from, to) {
-            I::count(self.code, counter, free);
-        }
-    }
-
-    /// Counts the direct edge between two blocks.
-    pub(super) fn count_edge_into(&mut self, source: u32, block: u32, free: Free) {
-        let from = self.unit.block(source);
-        let kind = if from.taken() == Some(Onward::Block(block)) { EdgeKind::Branch } else { EdgeKind::Fallthrough };
-        self.count(kind, from.last_instruction(), self.unit.block(block).address, self.leaving(from, free));
+    /// For an edge whose source is not known.
+    pub(super) fn probe_arrival(&mut self, kind: EdgeKind, index: u32) {
+        let block = self.unit.block(index);
+        self.offer(Edge { kind, source: None, to: Some(block.address), block: Some(index), live: block.live });
     }
 
     pub(super) fn route(&mut self, source: u32, kind: EdgeKind, onward: Onward) -> Route {
@@ -76,11 +57,11 @@ impl<I: Isa> Copier<'_, I> {
                     source,
                     kind,
                     to: block.address,
-                    target: Target::Label(self.labels[index as usize]),
+                    target: Target::Label(self.contents.blocks[index as usize]),
                     live: block.live,
                     block: Some(index),
                 };
-                let Some((call, _)) = self.entry_labels(index) else { return route };
+                let Some(NewEntry { call, .. }) = self.entry_labels(index) else { return route };
                 let (own, other) = (unit.function_of(from.address), unit.function_of(block.address));
                 if unit.functions[other].start != block.address || unit.functions[other].fragment {
                     return route;
@@ -88,16 +69,16 @@ impl<I: Isa> Copier<'_, I> {
                 // A fragment that jumps to the start of the only function that it can belong to is looping.
                 let is_only = || unit.functions.iter().filter(|function| !function.fragment).count() == 1;
                 if own == other || unit.functions[own].fragment && is_only() {
-                    self.contents.group.reenters = true;
+                    self.contents.reenters = true;
                     return route;
                 }
                 Route { kind: EdgeKind::TailCall, target: Target::Label(call), ..route }
             }
             Onward::Outside(to) => {
-                // A jump that is written with a register leaves that dead, and a call only makes more live.
+                // `live_at_exit` holds before a block's last instruction. That will do after a jump, but not after a call.
                 let is_jump = matches!(from.flow, Flow::Next | Flow::Jump(_) | Flow::Branch(_) | Flow::IndirectJump);
                 let live = if is_jump { from.live_at_exit } else { Registers::ALL };
-                Route { source, kind: EdgeKind::TailCall, to, target: self.target_of(to), live, block: None }
+                Route { source, kind: EdgeKind::TailCall, to, target: self.plan.target_of(to), live, block: None }
             }
             Onward::Unexpected(to) => {
                 let is_call = matches!(from.flow, Flow::Call(_) | Flow::IndirectCall | Flow::SystemCall | Flow::Trap);
@@ -112,31 +93,17 @@ impl<I: Isa> Copier<'_, I> {
     }
 
     pub(super) fn has_probe(&self, route: &Route) -> bool {
-        let is_traced = self.setting.mode == Some(Mode::Trace) && route.kind == EdgeKind::TailCall;
-        is_traced || self.counts(route.kind) && !self.is_exclusive(route)
+        self.pass.probes(route.kind) && !self.is_exclusive(route)
     }
 
-    /// Writes an edge's probe, or only describes it if it can have none here.
+    /// Writes an edge's probe. If it can have none, neither here nor after the exclusive store, tells the pass so.
     pub(super) fn probe(&mut self, route: &Route) {
-        let source = self.unit.block(route.source);
-        let from = source.last_instruction();
+        let &Route { source, kind, to, live, block, .. } = route;
+        let edge = Edge { kind, source: Some(source), to: Some(to), block, live };
         if !self.is_exclusive(route) {
-            let free = match route.block {
-                Some(block) => self.free_into(self.unit.block(block)),
-                None => self.free_towards(route.to, self.free(route.live)),
-            };
-            let free = match source.flow {
-                Flow::Next | Flow::Jump(_) | Flow::Branch(_) => self.leaving(source, free),
-                _ => Free { slab_held: self.slab_from_check, ..free },
-            };
-            self.count(route.kind, from, route.to, free);
-            if route.kind == EdgeKind::TailCall {
-                self.trace_exit(source, TAIL);
-            }
-        } else if self.counts(route.kind)
-            && route.block.is_some_and(|block| self.ways.deferred_edge(self.unit, block).is_none())
-        {
-            self.contents.group.edges.push(Edge { kind: route.kind, from, to: route.to, counted: false });
+            self.offer(edge);
+        } else if self.pass.probes(kind) && block.is_some_and(|it| self.ways.deferred_edge(self.unit, it).is_none()) {
+            self.pass.miss_edge(edge);
         }
     }
 
@@ -146,11 +113,11 @@ impl<I: Isa> Copier<'_, I> {
 
     pub(super) fn jump_to_block(&mut self, block: u32) {
         let scratch = jump_scratch::<I>(self.unit, self.unit.block(block).live);
-        self.code.branch(BranchKind::Jump, Target::Label(self.labels[block as usize]), scratch);
+        self.code.branch(BranchKind::Jump, Target::Label(self.contents.blocks[block as usize]), scratch);
     }
 
     /// Writes an edge in line: its probe, and a jump unless it leads to the block that follows.
-    pub(super) fn follow(&mut self, source: u32, kind: EdgeKind, onward: Option<Onward>, following: Option<u32>) {
+    pub fn follow(&mut self, source: u32, kind: EdgeKind, onward: Option<Onward>, following: Option<u32>) {
         if let Some(onward) = onward {
             let route = self.route(source, kind, onward);
             self.probe(&route);
@@ -205,7 +172,7 @@ impl<I: Isa> Copier<'_, I> {
 
     pub(super) fn edge_stub(&mut self, route: &Route, is_indirect: bool) -> Label {
         self.stub(route.source, self.unit.block(route.source).last_instruction(), |copier| {
-            let analysis = copier.setting.analysis;
+            let analysis = copier.plan.analysis;
             let outside =
                 || analysis.entry_at(route.to).map(|entry| analysis.units[entry.unit as usize].block(entry.block));
             if let Some(block) =
@@ -218,14 +185,14 @@ impl<I: Isa> Copier<'_, I> {
         })
     }
 
-    /// Picks, for each block that nothing falls into, a taken branch whose probe will go in front of it. A loop's comes
-    /// last, and so wins.
+    /// Picks, for each block that nothing falls into, a taken branch whose probe will go in front of it. The last such
+    /// branch wins, so a loop's backward branch is preferred.
     pub(super) fn choose_front_probes(&mut self) {
         let unit = self.unit;
         for (block, source) in unit.blocks.iter().zip(0..).filter(|(block, _)| matches!(block.flow, Flow::Branch(_))) {
             let Some(Onward::Block(target)) = block.taken() else { continue };
             let is_free = !self.ways.is_fallen_into(target) && self.entry_labels(target).is_none();
-            if is_free && self.counts(EdgeKind::Branch) && !self.ways.is_exclusive(source, target) {
+            if is_free && self.pass.probes(EdgeKind::Branch) && !self.ways.is_exclusive(source, target) {
                 let label = self.fronts[target as usize].map_or_else(|| self.code.label(), |front| front.0);
                 self.fronts[target as usize] = Some((label, source));
             }
@@ -234,25 +201,5 @@ impl<I: Isa> Copier<'_, I> {
 
     fn front_source(&self, block: u32) -> Option<u32> {
         self.fronts[block as usize].map(|front| front.1)
-    }
-
-    fn trace(&mut self, function: u64, kind: u8, live: Registers) {
-        if let Ok(index) = self.setting.traced.binary_search(&function) {
-            let free = self.free(live);
-            I::trace(self.code, index as u32 + 1, kind, free);
-        }
-    }
-
-    pub(super) fn trace_entry(&mut self, block: &Block) {
-        self.trace(block.address, ENTRY, block.live);
-    }
-
-    /// A fragment leaves the function that it belongs to.
-    pub(super) fn trace_exit(&mut self, block: &Block, kind: u8) {
-        let functions = &self.unit.functions;
-        let own = functions.get(self.unit.function_of(block.address)).into_iter();
-        if let Some(function) = own.chain(functions).find(|function| !function.fragment) {
-            self.trace(function.start, kind, block.live_at_exit);
-        }
     }
 }

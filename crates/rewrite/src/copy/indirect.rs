@@ -4,15 +4,12 @@
 //! unit would land in the original body, so its table is cloned or, failing that, its target is looked up.
 
 use bolt_web_analysis::{Block, IndirectJump, Onward, Stay, Table};
-use bolt_web_format::Mode;
-use bolt_web_format::description::{EdgeKind, Site};
 use bolt_web_isa::{
     Code, EntryFormat, Flow, Free, Isa, Label, LookupRange, Original, Registers, Section, TableLoad, Target,
 };
 use rustc_hash::FxHashMap;
 
-use super::Copier;
-use super::edges::TAIL;
+use super::{Copier, Edge, EdgeKind, UnitPass};
 use crate::witness::TableReader;
 
 /// Targets further apart than this, as in a function and its cold part, go in separate ranges of a lookup table.
@@ -20,7 +17,7 @@ const WIDEST_HOLE: u64 = 1 << 14;
 
 /// `Target::Table` holds an index into a unit's list of these.
 #[derive(Clone, PartialEq, Eq)]
-pub(crate) struct NewTable {
+pub struct NewTable {
     pub format: EntryFormat,
     /// An absent entry is written as 0.
     pub entries: Vec<Option<Label>>,
@@ -32,27 +29,11 @@ pub(super) struct Lookup {
     free: Free,
 }
 
-impl<'a, I: Isa> Copier<'a, I> {
+impl<'a, I: Isa, P: UnitPass> Copier<'a, I, P> {
     /// The table that a block jumps through.
-    pub(super) fn table_of(&self, block: u32) -> Option<&'a Table> {
+    pub(crate) fn table_of(&self, block: u32) -> Option<&'a Table> {
         let jump = self.unit.jump_of(block).filter(|_| self.unit.block(block).flow == Flow::IndirectJump);
         if let Some(IndirectJump::Table(table)) = jump { Some(table) } else { None }
-    }
-
-    /// Moves an indirect call or jump that leaves the unit.
-    pub(super) fn transfer_indirectly(&mut self, block: &Block) {
-        let (last, is_jump) = (self.last_of(block), block.flow == Flow::IndirectJump);
-        if is_jump {
-            self.trace_exit(block, TAIL);
-        }
-        if let Some(Mode::Edges | Mode::Calls) = self.setting.mode {
-            let site = self.contents.group.sites.len() as u32;
-            self.contents.group.sites.push(Site { address: last.address, is_jump });
-            let free = self.free(block.live_at_exit);
-            I::record_and_transfer(self.code, last, site, free);
-        } else {
-            I::relocate(self.code, last);
-        }
     }
 
     pub(super) fn indirect_jump(&mut self, index: u32) -> Result<(), Stay> {
@@ -61,7 +42,7 @@ impl<'a, I: Isa> Copier<'a, I> {
         let jump = self.unit.jump_of(index).expect("every indirect jump is resolved");
         match jump {
             IndirectJump::Table(table) if self.clone_table(index, table) => return Ok(()),
-            IndirectJump::Table(_) | IndirectJump::Lookup if self.setting.mode.is_none() => {
+            IndirectJump::Table(_) | IndirectJump::Lookup if self.plan.only_moves => {
                 return Err(Stay::UnknownTargets(last.address));
             }
             IndirectJump::Table(table) => {
@@ -72,7 +53,7 @@ impl<'a, I: Isa> Copier<'a, I> {
             IndirectJump::Lookup => self.look_up(last, None),
             IndirectJump::Tail => {}
         }
-        self.transfer_indirectly(block);
+        P::transfer_indirectly(self, block);
         Ok(())
     }
 
@@ -82,11 +63,11 @@ impl<'a, I: Isa> Copier<'a, I> {
         self.read_clone(index, table)
     }
 
-    pub(super) fn stand_in_for_load(&mut self, block: &Block, table: &Table) {
+    pub(crate) fn stand_in_for_load(&mut self, block: &Block, table: &Table) {
         self.code.instead_of(table.load, if table.load == block.last_instruction() { block.last_size } else { 1 });
     }
 
-    pub(super) fn copy_bystanders(&mut self, index: u32, table: &Table) {
+    pub(crate) fn copy_bystanders(&mut self, index: u32, table: &Table) {
         for &(address, length) in &table.bystanders {
             self.copy_range(index, address, address + u64::from(length));
         }
@@ -110,8 +91,8 @@ impl<'a, I: Isa> Copier<'a, I> {
         }
     }
 
-    /// Tries it in a buffer of its own.
-    pub(super) fn can_clone(&self, index: u32, table: &Table) -> bool {
+    /// Whether [`Self::read_clone`] would succeed.
+    pub(crate) fn can_clone(&self, index: u32, table: &Table) -> bool {
         let mut trial = Code::new(self.code.environment);
         trial.add_part(Section::Main);
         let miss = (!table.is_bounded).then(|| trial.label());
@@ -119,7 +100,7 @@ impl<'a, I: Isa> Copier<'a, I> {
     }
 
     /// Writes all from the table's load to its jump. Says whether that could be done. If not, it has written nothing.
-    pub(super) fn read_clone(&mut self, index: u32, table: &Table) -> bool {
+    pub(crate) fn read_clone(&mut self, index: u32, table: &Table) -> bool {
         let miss = (!table.is_bounded).then(|| self.code.label());
         let (block, load) = (self.unit.block(index), self.table_load(index, table, miss));
         let start = self.code.here();
@@ -134,7 +115,8 @@ impl<'a, I: Isa> Copier<'a, I> {
         if let Some(miss) = load.miss {
             self.stub(index, table.load, |copier| {
                 copier.code.bind(miss);
-                copier.count(EdgeKind::Escape, block.last_instruction(), 0, load.free);
+                let live = table.effect.live_before(block.live_at_exit);
+                copier.offer(Edge { kind: EdgeKind::Escape, source: Some(index), to: None, block: None, live });
                 copier.copy_range(index, table.load, last.address);
                 copier.code.before(last.address);
                 I::relocate(copier.code, last);
@@ -159,9 +141,8 @@ impl<'a, I: Isa> Copier<'a, I> {
     fn look_up(&mut self, jump: Original<'_>, table: Option<&Table>) {
         let key = table.map(|table| (table.address, table.targets.len()));
         let lookup = self.lookups.remove(&key).unwrap_or_else(|| self.new_lookup(table));
-        let hits = self.new_counter(EdgeKind::Dispatch, jump.address, 0);
         let start = self.code.here();
-        I::look_up(self.code, jump, &lookup.ranges, hits, lookup.free);
+        P::look_up(self, jump, &lookup.ranges, lookup.free);
         let (end, step) = (self.code.here(), I::ABI.instruction_alignment);
         let readers = lookup.ranges.iter().map(|range| TableReader::of_lookup(start..end, jump.address, range, step));
         self.contents.table_readers.extend(readers);
@@ -178,14 +159,14 @@ impl<'a, I: Isa> Copier<'a, I> {
         };
         targets.sort_unstable();
         targets.dedup();
-        // A jump to a function's start misses, and is counted as a call.
+        // A jump to a function's start misses, and so arrives at the old entry like any tail call.
         targets
             .retain(|&target| !unit.functions.iter().any(|it| !it.fragment && it.start == unit.block(target).address));
         let ranges = self.lookup_table(&targets, |copier, target| {
             let block = unit.block(target);
             copier.stub(target, block.address, |copier| {
                 I::arrive(copier.code, free);
-                copier.count(EdgeKind::Arrival, 0, block.address, copier.free_into(block));
+                copier.probe_arrival(EdgeKind::Arrival, target);
                 copier.jump_to_block(target);
             })
         });

@@ -43,7 +43,11 @@ impl Ways {
         !self.exclusive.is_empty() && self.exclusive[from as usize].open && self.exclusive[to as usize].needs
     }
 
-    /// If the only edge into a block may have no probe, it can be counted just after the block's store instead. Gives
+    pub fn continues_exclusive(&self, block: u32) -> bool {
+        self.exclusive.get(block as usize).is_some_and(|block| block.needs)
+    }
+
+    /// If the only edge into a block may have no probe, that can go just after the block's store instead. Gives
     /// that edge's source, and the number of bytes before the probe.
     pub fn deferred_edge(&self, unit: &Unit, block: u32) -> Option<(u32, u8)> {
         let Exclusive { ways_in: 1, source, .. } = *self.exclusive.get(block as usize)? else { return None };

@@ -49,10 +49,6 @@ pub struct Output {
     pub macros: Buffer,
 }
 
-pub fn is_present(elf: &Elf<'_>) -> bool {
-    find(elf, SectionId::DebugInfo).is_some()
-}
-
 fn find<'e, 'a>(elf: &'e Elf<'a>, id: SectionId) -> Option<&'e bolt_web_elf::Section<'a>> {
     elf.section_named(id.name()).or_else(|| elf.section_named(&id.name().replace(".debug", ".zdebug")))
 }
@@ -63,7 +59,7 @@ fn load<'a>(elf: &Elf<'a>, id: SectionId) -> Result<Cow<'a, [u8]>, Failure> {
 
 pub fn translate(translator: &Translator, extension: &mut Extension<'_>) -> Result<(), Failure> {
     let elf = extension.elf();
-    if !is_present(elf) {
+    if !elf.has_dwarf() {
         return Ok(());
     }
     // Names are not needed, and are much of what there is to decompress.

@@ -13,30 +13,25 @@ use bolt_web_elf::extend::Extension;
 pub use probes::static_probes;
 use translator::Translator;
 
-use crate::AddressMap;
+use crate::{AddressMap, Warning};
 
 /// Whether the file has anything to translate, and so needs an [`AddressMap`].
 pub fn is_wanted(elf: &Elf<'_>) -> bool {
-    dwarf::is_present(elf) || elf.section_named(probes::SECTION).is_some()
-}
-
-pub fn has_dwarf(elf: &Elf<'_>) -> bool {
-    dwarf::is_present(elf)
+    elf.has_dwarf() || elf.section_named(probes::SECTION).is_some()
 }
 
 /// Gives `extension` the translated sections. What cannot be translated is left for
-/// [`Extension::mark_rewritten`] to remove, and the result is then a sentence that says so.
+/// [`Extension::mark_rewritten`] to remove, and the result is then a warning.
 #[must_use]
-pub fn translate(map: AddressMap, extension: &mut Extension<'_>) -> Option<String> {
+pub fn translate(map: AddressMap, extension: &mut Extension<'_>) -> Option<Warning> {
     let translator = Translator::new(extension.elf(), map);
     probes::translate(&translator, extension);
-    let failure = dwarf::translate(&translator, extension).err()?;
-    Some(format!("the debug information was removed, as it could not be translated: {failure}"))
+    dwarf::translate(&translator, extension).err().map(Warning::DebugInfoRemoved)
 }
 
 /// Why DWARF cannot be translated.
-#[derive(Debug, thiserror::Error)]
-enum Failure {
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
     #[error("{0}")]
     Unreadable(#[from] gimli::Error),
     #[error("{0}")]

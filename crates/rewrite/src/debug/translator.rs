@@ -4,11 +4,12 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use bolt_web_elf::{Address, Elf};
+use bolt_web_isa::NewAddress;
 
 use super::Failure;
 use crate::{AddressMap, Piece};
 
-/// An entry jump, with its landing pad, is no longer than this.
+/// An entry jump, with its branch mark, is no longer than this.
 const ENTRY_JUMP_SIZE: u64 = 16;
 /// Ranges nest, so each piece is looked at many times; but only a damaged file asks for more than this for each
 /// piece and each byte that it has. The survey of the DWARF cannot tell, as it depends on how the code was cut up.
@@ -39,7 +40,7 @@ pub struct Translator {
     reach: Vec<u64>,
     /// Sorted and disjoint: old code that runs elsewhere, or not at all.
     gone: Vec<Range<u64>>,
-    entries: Vec<(Address, Address)>,
+    entries: Vec<(Address, NewAddress)>,
     code: Vec<Range<u64>>,
     visits_left: Cell<u64>,
 }
@@ -205,7 +206,7 @@ mod tests {
         let piece = |old, old_size, new, new_size| Piece {
             old: Address(old),
             old_size,
-            new: Address(new),
+            new: NewAddress(new),
             new_size,
             clobbers: 0,
         };
@@ -218,7 +219,7 @@ mod tests {
             ],
             retired: vec![Address(0x100)..Address(0x114)],
             shared: Vec::new(),
-            entries: vec![(Address(0x100), Address(0x900))],
+            entries: vec![(Address(0x100), NewAddress(0x900))],
         };
         Translator::within(std::iter::once(0..0x200).collect(), 0, map)
     }

@@ -141,12 +141,8 @@ impl Hooks {
         if let Hook::Slot(slot) = self.fini { Some(slot) } else { None }
     }
 
-    /// What the user should know if there is no fini hook.
-    pub fn fini_warning(&self) -> Option<&'static str> {
-        (self.fini == Hook::None && !self.takes_exit_function).then_some(
-            "the file has no fini function or usable fini-array slot, and none can be added: \
-             its runs will be counted, but never marked finished",
-        )
+    pub fn has_fini(&self) -> bool {
+        self.fini != Hook::None || self.takes_exit_function
     }
 
     /// Call it after adding the segments, and before [`Extension::set_relocations`].

@@ -24,7 +24,7 @@ impl Blob {
         (section.address, self.elf.section_bytes(section))
     }
 
-    pub fn image(&self) -> &'static [u8] {
+    pub fn code(&self) -> &'static [u8] {
         self.section(".text").1
     }
 
@@ -32,7 +32,7 @@ impl Blob {
         self.section(".eh_frame")
     }
 
-    /// Where a symbol lies in the image.
+    /// Where a symbol lies in the code.
     pub fn offset(&self, name: &str) -> u64 {
         self.elf.symbols.named(name.as_bytes()).expect("the assembly defines this symbol").value
     }

@@ -1,11 +1,13 @@
-//! Adding the runtime to an output. It comes in three pieces:
+//! What counting and tracing share: adding the runtime to an output. It comes in three pieces:
 //!
-//! - the *image*, which goes in the same executable segment as the probes;
+//! - the *code*, which goes in the same executable segment as the probes;
 //! - the *data*, a zero-filled segment;
 //! - the *tables*, read-only: the start of the profile, the removable entry jumps, and where the probes' prefixes are.
 
 mod blob;
 mod data;
+mod description;
+mod recorder;
 mod scheme;
 
 use std::ops::Range;
@@ -16,18 +18,19 @@ use bolt_web_format::Mode;
 use bolt_web_format::config::{self, Config, PAIR_BITS, PAIR_PROBES, RemovableJump, Scheme};
 use bolt_web_format::file::{HEADER_SIZE, Header, Shape};
 use bolt_web_format::trace::MAX_FUNCTION_ID;
-use bolt_web_isa::{Counter, CounterScheme, RuntimeSymbol};
-pub(crate) use scheme::{Hazards, choose_scheme};
+use bolt_web_isa::{CounterScheme, RuntimeSymbol};
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::blob::Blob;
 use self::data::Data;
-use crate::entries::sleeping_segment;
+pub(crate) use self::description::{Described, Describer};
+pub(crate) use self::recorder::{Recorder, traced_flag};
+pub(crate) use self::scheme::{choose_scheme, may_be_sandboxed};
 use crate::hooks::{EntryPoints, Hooks};
 use crate::imports;
 
 /// AArch64 code finds its constants by page.
-pub const IMAGE_ALIGNMENT: u64 = 0x1000;
+pub const CODE_ALIGNMENT: u64 = 0x1000;
 pub const TABLES_ALIGNMENT: u64 = 8;
 
 const LEAST_PAIRS: u64 = 1 << *PAIR_BITS.start();
@@ -65,8 +68,8 @@ pub struct Tables {
 }
 
 pub struct Runtime {
-    /// Set it, to a multiple of [`IMAGE_ALIGNMENT`], before asking for an address.
-    pub image_address: Address,
+    /// Set it, to a multiple of [`CODE_ALIGNMENT`], before asking for an address.
+    pub code_address: Address,
     /// Likewise, to a multiple of the page size.
     pub data_address: Address,
     blob: Blob,
@@ -74,13 +77,13 @@ pub struct Runtime {
     entries: [u64; 3],
     scheme: CounterScheme,
     header: Header,
-    code_size: u64,
+    old_code_size: u64,
     sleeping_segment: Range<u64>,
     data: Data,
 }
 
 impl Runtime {
-    pub fn new(elf: &Elf<'_>, needs: Needs) -> Result<Self, Error> {
+    pub fn new(elf: &Elf<'_>, needs: Needs, sleeping_segment: Range<u64>) -> Result<Self, Error> {
         let code = elf.loads().filter(|segment| segment.is_executable());
         let code_start = code.clone().map(|segment| segment.address.0).min().unwrap_or(0);
         let code_size = code.map(|segment| segment.end().0 - code_start).max().unwrap_or(0);
@@ -101,37 +104,36 @@ impl Runtime {
         let data = Data::new(&header, needs.scheme);
         let indirect = format!("bolt_web_indirect_{}", scheme_name(needs.scheme));
         let entries = ["bolt_web_attach", &indirect, "bolt_web_event"].map(|name| blob.offset(name));
-        let (image_address, data_address) = Default::default();
-        let sleeping_segment = sleeping_segment(elf).unwrap_or_default();
+        let (code_address, data_address) = Default::default();
         Ok(Self {
-            image_address,
+            code_address,
             data_address,
             blob,
             entries,
             scheme: needs.scheme,
             header,
-            code_size,
+            old_code_size: code_size,
             sleeping_segment,
             data,
         })
     }
 
-    pub fn image_size(&self) -> u64 {
-        self.blob.image().len() as u64
+    pub fn code_size(&self) -> u64 {
+        self.blob.code().len() as u64
     }
 
     pub fn data_size(&self) -> u64 {
         self.data.size
     }
 
-    /// The image's unwind tables, and the address that their relative pointers take them to be at.
+    /// The code's unwind tables, and the address that their relative pointers take them to be at.
     pub fn eh_frame(&self) -> (Address, &'static [u8]) {
         let (address, bytes) = self.blob.eh_frame();
-        (Address(self.image_address.0 + address.0), bytes)
+        (Address(self.code_address.0 + address.0), bytes)
     }
 
     pub fn symbol(&self, symbol: RuntimeSymbol) -> Address {
-        let [attach, indirect, event] = self.entries.map(|offset| Address(self.image_address.0 + offset));
+        let [attach, indirect, event] = self.entries.map(|offset| Address(self.code_address.0 + offset));
         match symbol {
             RuntimeSymbol::Attach => attach,
             RuntimeSymbol::Indirect => indirect,
@@ -145,16 +147,10 @@ impl Runtime {
         }
     }
 
-    /// How far into a slab a counter lies. Counters are numbered across the whole file.
-    pub fn slab_offset(&self, counter: Counter) -> u64 {
-        8 * match counter {
-            Counter::Edge(edge) => edge.into(),
-            Counter::Site(site) => self.header.shape.site_counter(site),
-        }
-    }
-
-    pub fn counter(&self, counter: Counter) -> Address {
-        self.in_data(self.data.counters + self.slab_offset(counter))
+    /// As `Probe::count` takes it. Counters are numbered across the whole file: first those of edges, then of sites.
+    pub fn counter(&self, number: u64) -> u64 {
+        let slab = if self.scheme == CounterScheme::ThreadLocal { 0 } else { self.in_data(self.data.counters).0 };
+        slab + 8 * number
     }
 
     pub fn site_key(&self, site: u32) -> Address {
@@ -167,7 +163,7 @@ impl Runtime {
     }
 
     /// `describe` appends the description. `lock_prefixes` are the addresses of the prefixes that `lock` may replace, in
-    /// order and below the image.
+    /// order and below the runtime's code.
     pub fn tables(
         &self,
         contents: &Contents<'_>,
@@ -191,7 +187,7 @@ impl Runtime {
         let prefixes_offset = bytes.len() as u64;
         let mut prefixes = 0..0;
         if self.scheme != CounterScheme::Atomic {
-            let own = self.in_image(&format!("bolt_web_prefix_{}", scheme_name(self.scheme))).0;
+            let own = self.in_code(&format!("bolt_web_prefix_{}", scheme_name(self.scheme))).0;
             let mut all = lock_prefixes.chain([own]).peekable();
             let first = all.peek().map_or(own, |&first| first);
             prefixes = first..first;
@@ -207,16 +203,16 @@ impl Runtime {
         Tables { bytes, preamble_size, prefixes_offset, prefixes }
     }
 
-    /// The image with its config filled in. `tables_address` is a multiple of [`TABLES_ALIGNMENT`].
-    pub fn image(&self, tables: &Tables, tables_address: Address, hooks: &Hooks) -> Vec<u8> {
+    /// The code with its config filled in. `tables_address` is a multiple of [`TABLES_ALIGNMENT`].
+    pub fn code(&self, tables: &Tables, tables_address: Address, hooks: &Hooks) -> Vec<u8> {
         let config = self.config(tables, tables_address, hooks).to_bytes();
-        let mut image = self.blob.image().to_vec();
-        image[self.blob.offset("bolt_web_config") as usize..][..config.len()].copy_from_slice(&config);
-        image
+        let mut code = self.blob.code().to_vec();
+        code[self.blob.offset("bolt_web_config") as usize..][..config.len()].copy_from_slice(&config);
+        code
     }
 
     fn config(&self, tables: &Tables, tables_address: Address, hooks: &Hooks) -> Config {
-        let origin = self.in_image("bolt_web_config").0;
+        let origin = self.in_code("bolt_web_config").0;
         let place = |address: u64| address.wrapping_sub(origin).cast_signed();
         let in_data = |offset: u64| place(self.in_data(offset).0);
         let optional = |address: Option<Address>| address.map_or(0, |address| place(address.0));
@@ -224,7 +220,7 @@ impl Runtime {
         let pair_keys = in_data(data.keys + 8 * u64::from(shape.sites));
         Config {
             code: place(self.header.code_start),
-            code_size: self.code_size,
+            code_size: self.old_code_size,
             preamble: place(tables_address.0),
             removable_jumps: optional(
                 (tables.preamble_size != tables.prefixes_offset)
@@ -271,7 +267,7 @@ impl Runtime {
         relocations: &mut RelocationMap,
         hooks: &Hooks,
     ) -> Result<(), Error> {
-        let [start, init, fini] = ["bolt_web_start", "bolt_web_init", "bolt_web_fini"].map(|name| self.in_image(name));
+        let [start, init, fini] = ["bolt_web_start", "bolt_web_init", "bolt_web_fini"].map(|name| self.in_code(name));
         hooks.install(out, relocations, EntryPoints { start, init, fini })?;
         let elf = out.elf();
         let is_dynamic = !matches!(elf.kind(), FileKind::Static | FileKind::StaticPie);
@@ -285,7 +281,7 @@ impl Runtime {
         let exports_xray = self.header.mode() == Mode::Trace && is_dynamic && !has_own_xray(elf);
         for function in self.blob.functions() {
             let name = String::from_utf8_lossy(function.name);
-            let address = Address(self.image_address.0 + function.value);
+            let address = Address(self.code_address.0 + function.value);
             if exports_xray && name.starts_with("__xray_") {
                 out.export_function(&name, address, function.size)?;
             }
@@ -294,8 +290,8 @@ impl Runtime {
         Ok(())
     }
 
-    fn in_image(&self, symbol: &str) -> Address {
-        Address(self.image_address.0 + self.blob.offset(symbol))
+    fn in_code(&self, symbol: &str) -> Address {
+        Address(self.code_address.0 + self.blob.offset(symbol))
     }
 
     fn in_data(&self, offset: u64) -> Address {
@@ -324,7 +320,7 @@ fn has_own_xray(elf: &Elf<'_>) -> bool {
         || elf.dynamic_symbols.iter().any(|symbol| symbol.is_defined() && symbol.name.starts_with(b"__xray_"))
 }
 
-/// Keeps `break memcpy` and the like from stopping in the runtime.
+/// A name of the runtime's own, so that a debugger's `break memcpy` does not stop in the runtime's `memcpy`.
 fn local_name(name: &str) -> String {
     if name.starts_with("bolt_web_") || name.starts_with("_R") || name.starts_with("_ZN") {
         name.into()

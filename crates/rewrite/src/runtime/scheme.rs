@@ -4,7 +4,6 @@
 use bolt_web_analysis::Analysis;
 use bolt_web_elf::extend::is_dynamic_loader;
 use bolt_web_elf::{Elf, FileKind, Segment, abi};
-use bolt_web_format::Mode;
 use bolt_web_isa::{CounterScheme, Traits};
 use memchr::memmem;
 
@@ -15,39 +14,23 @@ const RISKY_IMPORTS: [&[u8]; 5] = [b"clone", b"__clone", b"clone3", b"_Fork", b"
 const MOST_TLS_BYTES: u64 = 256;
 const MOST_TLS_ALIGNMENT: u64 = 64;
 
-/// What a program may do that the runtime has to allow for.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Hazards {
-    uses_gs: bool,
-    makes_own_threads: bool,
-    /// A seccomp filter may kill the process for a system call that the program itself never makes.
-    pub may_be_sandboxed: bool,
+/// A seccomp filter may kill the process for a system call that the program itself never makes. Reads the whole file.
+pub(crate) fn may_be_sandboxed(elf: &Elf<'_>) -> bool {
+    let mentions = |word: &[u8]| elf.loads().any(|load| memmem::find(elf.segment_bytes(load), word).is_some());
+    mentions(b"seccomp") || mentions(b"SECCOMP")
 }
 
-impl Hazards {
-    pub fn find(elf: &Elf<'_>, analysis: &Analysis) -> Self {
-        let mentions = |word: &[u8]| elf.loads().any(|load| memmem::find(elf.segment_bytes(load), word).is_some());
-        Self {
-            uses_gs: analysis.units.iter().any(|unit| unit.traits.has(Traits::COUNTER_SEGMENT)),
-            makes_own_threads: analysis.units.iter().any(|unit| unit.makes_clone_call)
-                || elf.dynamic_symbols.iter().any(|symbol| RISKY_IMPORTS.contains(&symbol.name)),
-            may_be_sandboxed: mentions(b"seccomp") || mentions(b"SECCOMP"),
-        }
-    }
-}
-
-pub(crate) fn choose_scheme(elf: &Elf<'_>, hooks: &Hooks, mode: Mode, hazards: Hazards) -> CounterScheme {
+pub(crate) fn choose_scheme(elf: &Elf<'_>, analysis: &Analysis, hooks: &Hooks) -> CounterScheme {
+    let uses_gs = analysis.units.iter().any(|unit| unit.traits.has(Traits::COUNTER_SEGMENT));
+    let makes_own_threads = analysis.units.iter().any(|unit| unit.makes_clone_call)
+        || elf.dynamic_symbols.iter().any(|symbol| RISKY_IMPORTS.contains(&symbol.name));
     let is_marked_pie = elf.dynamic_value(abi::DT_FLAGS_1).is_some_and(|flags| flags & abi::DF_1_PIE.0 != 0);
     // A new thread opens the profile to claim a slab, which a sandbox may forbid.
-    if elf.header.machine != abi::EM_X86_64
-        || mode == Mode::Trace
-        || hazards.makes_own_threads
-        || hazards.may_be_sandboxed
-    {
+    if elf.header.machine != abi::EM_X86_64 || makes_own_threads || may_be_sandboxed(elf) {
         CounterScheme::Atomic
     } else if elf.kind() == FileKind::Library {
         if hooks.glibc && can_add_tls(elf) { CounterScheme::ThreadLocal } else { CounterScheme::Atomic }
-    } else if hazards.uses_gs || elf.kind().is_position_independent() && !is_marked_pie {
+    } else if uses_gs || elf.kind().is_position_independent() && !is_marked_pie {
         // An unmarked PIE can be loaded as a library, beside a program that has %gs already.
         CounterScheme::Atomic
     } else {

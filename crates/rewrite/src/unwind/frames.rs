@@ -9,7 +9,7 @@ use super::program::{ProgramWriter, Rows};
 use crate::copy::Arrangement;
 
 /// The FDE of one part, before that has an address.
-pub(crate) struct NewFrame {
+pub struct NewFrame {
     pub start: Place,
     pub size: u32,
     /// The index of the old FDE.

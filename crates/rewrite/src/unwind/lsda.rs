@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bolt_web_analysis::unwind::{Lsda, encoding};
-use bolt_web_isa::Place;
+use bolt_web_isa::{NewAddress, Place};
 
 use super::{put_relative, put_uleb};
 use crate::Error;
@@ -32,20 +32,20 @@ impl NewCallSite {
 /// Appends to `out`, which starts at `base`. `start` is the FDE's, and `address` says where a landing pad is.
 pub(super) fn write(
     out: &mut Vec<u8>,
-    base: u64,
+    base: NewAddress,
     old: &Lsda<'_>,
-    start: u64,
+    start: NewAddress,
     sites: &[NewCallSite],
-    address: impl Fn(Place) -> u64,
+    address: impl Fn(Place) -> NewAddress,
 ) -> Result<(), Error> {
     // A pad is given by its distance from a base, by default the FDE's start, and a distance of 0 means none.
     let lowest = sites.iter().filter_map(|site| site.landing_pad).map(&address).min();
-    let pad_base = lowest.map_or(start, |lowest| start.min(lowest - 1));
+    let pad_base = lowest.map_or(start, |lowest| start.min(NewAddress(lowest.0 - 1)));
     if pad_base == start {
         out.push(encoding::OMIT);
     } else {
         out.push(encoding::PC_RELATIVE | encoding::SIGNED_32);
-        put_relative(out, base, pad_base)?;
+        put_relative(out, base, pad_base.0)?;
     }
 
     let mut table = Vec::new();
@@ -67,7 +67,7 @@ pub(super) fn write(
     out.extend(body);
     for &target in old.types.iter().rev() {
         let is_relative = target != 0 && !encoding::is_absolute(old.type_encoding);
-        let value = if is_relative { target.wrapping_sub(base + out.len() as u64) } else { target };
+        let value = if is_relative { target.wrapping_sub(base.0 + out.len() as u64) } else { target };
         if is_relative && size < 8 && !matches!(value as i64 >> (8 * size - 1), 0 | -1) {
             return Err(Error::OutOfReach);
         }

@@ -18,11 +18,11 @@ mod patches;
 mod program;
 mod section;
 
+use bolt_web_isa::NewAddress;
 use gimli::leb128::write::Leb128;
 
 pub(crate) use frames::{NewFrame, frames_of_copy, sized};
-pub(crate) use patches::old_frames;
-pub(crate) use section::{Description, UnwindSections};
+pub(crate) use section::{Description, sections};
 
 fn put_uleb(out: &mut Vec<u8>, value: u64) {
     out.extend_from_slice(Leb128::unsigned(value).bytes());
@@ -33,8 +33,8 @@ fn put_sleb(out: &mut Vec<u8>, value: i64) {
 }
 
 /// Appends the distance from the end of `out`, which starts at `base`, to `target`.
-fn put_relative(out: &mut Vec<u8>, base: u64, target: u64) -> Result<(), crate::Error> {
-    let distance = target.wrapping_sub(base + out.len() as u64) as i64;
+fn put_relative(out: &mut Vec<u8>, base: NewAddress, target: u64) -> Result<(), crate::Error> {
+    let distance = target.wrapping_sub(base.0 + out.len() as u64) as i64;
     out.extend(i32::try_from(distance).map_err(|_| crate::Error::OutOfReach)?.to_le_bytes());
     Ok(())
 }

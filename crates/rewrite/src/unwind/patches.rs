@@ -7,13 +7,14 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::rc::Rc;
 
+use bolt_web_analysis::Image;
 use bolt_web_analysis::unwind::{Fde, Row};
-use bolt_web_analysis::{Analysis, Image};
 use bolt_web_isa::{Isa, Stack};
 
 use super::Description;
 use super::program::{ProgramWriter, Rows};
-use crate::entries::{EntryJump, spill};
+use crate::Plan;
+use crate::entries::spill;
 
 /// Bytes that now run in the state of an entry, which FDE `fde` covers.
 struct Patch<'a> {
@@ -25,10 +26,10 @@ struct Patch<'a> {
 }
 
 /// In address order.
-fn patches<'a, I: Isa>(image: &Image<'a>, analysis: &Analysis, jumps: &[EntryJump]) -> Vec<Patch<'a>> {
-    let (frames, mut patches) = (&image.frames, Vec::new());
+fn patches<'a, I: Isa>(plan: &Plan<'a>) -> Vec<Patch<'a>> {
+    let (image, frames, mut patches) = (plan.image, &plan.image.frames, Vec::new());
     // Any number of entries may share an FDE, so they are taken by FDE, and each is run once.
-    let jumps = jumps.iter().filter(|jump| !jump.is_plain());
+    let jumps = plan.entry_jumps.iter().filter(|jump| !jump.is_plain());
     let mut jumps: Vec<_> = jumps.filter_map(|jump| Some((frames.covering(jump.address)?, jump))).collect();
     jumps.sort_by_key(|&(fde, _)| fde);
     for sharers in jumps.chunk_by(|one, other| one.0 == other.0) {
@@ -46,7 +47,7 @@ fn patches<'a, I: Isa>(image: &Image<'a>, analysis: &Analysis, jumps: &[EntryJum
             let long = jump.long();
             add(entry..if jump.slot.is_some() { jump.head::<I>().end } else { long.start }, Stack::default());
             if jump.spills {
-                let spans = spill::<I>(&analysis.units[analysis.entries[jump.entry].unit as usize]).0.spans;
+                let spans = spill::<I>(&plan.units[jump.unit as usize]).0.spans;
                 let starts = || spans.iter().map(|span| long.start + u64::from(span.offset));
                 starts()
                     .zip(starts().skip(1).chain([long.end]))
@@ -61,12 +62,8 @@ fn patches<'a, I: Isa>(image: &Image<'a>, analysis: &Analysis, jumps: &[EntryJum
     patches
 }
 
-pub(crate) fn old_frames<'a, I: Isa>(
-    image: &Image<'a>,
-    analysis: &Analysis,
-    jumps: &[EntryJump],
-) -> Vec<Description<'a>> {
-    let (frames, patches) = (&image.frames, patches::<I>(image, analysis, jumps));
+pub(super) fn old_frames<'a, I: Isa>(plan: &Plan<'a>) -> Vec<Description<'a>> {
+    let (image, frames, patches) = (plan.image, &plan.image.frames, patches::<I>(plan));
     let mut rest = &patches[..];
     let mut descriptions = Vec::with_capacity(frames.fdes.len());
     for (index, fde) in frames.fdes.iter().enumerate() {

@@ -2,20 +2,21 @@
 
 use std::borrow::Cow;
 
-use bolt_web_analysis::Image;
 use bolt_web_analysis::unwind::{Cie, Fde, Lsda, encoding};
-use bolt_web_elf::Address;
 use bolt_web_elf::extend::NewSection;
-use bolt_web_isa::Place;
+use bolt_web_isa::{Isa, NewAddress};
 use rustc_hash::FxHashMap;
 
-use super::{NewFrame, lsda, put_relative, put_sleb, put_uleb};
-use crate::Error;
+use super::patches::old_frames;
+use super::{lsda, put_relative, put_sleb, put_uleb};
+use crate::copy::UnitCopy;
+use crate::extend::section;
+use crate::{Error, Plan};
 
 const RELATIVE: u8 = encoding::PC_RELATIVE | encoding::SIGNED_32;
 
-/// An FDE that is ready to be written.
-pub(crate) struct Description<'a> {
+/// An FDE that is ready to be written, of old code or new.
+pub struct Description<'a> {
     pub cie: Cie<'a>,
     pub start: u64,
     pub end: u64,
@@ -30,62 +31,52 @@ impl<'a> Description<'a> {
     }
 }
 
-pub(crate) struct UnwindSections<'a> {
-    address: u64,
-    exception_tables: Vec<u8>,
-    pub descriptions: Vec<Description<'a>>,
-}
-
-impl<'a> UnwindSections<'a> {
-    pub fn new(address: u64, descriptions: Vec<Description<'a>>) -> Self {
-        Self { address: address.next_multiple_of(8), exception_tables: Vec::new(), descriptions }
-    }
-
-    /// Adds the FDE of a part of a copy. `address` says where a place in that copy is.
-    pub fn add(&mut self, image: &Image<'a>, frame: &'a NewFrame, address: impl Fn(Place) -> u64) -> Result<(), Error> {
-        let (fde, start) = (&image.frames.fdes[frame.fde as usize], address(frame.start));
+/// The tables of the old code, the copies and whatever `more` describes, from `address` on.
+pub(crate) fn sections<'a, I: Isa>(
+    plan: &Plan<'a>,
+    copies: &'a [UnitCopy],
+    address: NewAddress,
+    more: Vec<Description<'a>>,
+) -> Result<Vec<NewSection>, Error> {
+    let (image, address, mut exception_tables) = (plan.image, address.aligned(8), Vec::new());
+    let mut descriptions = old_frames::<I>(plan);
+    descriptions.extend(more);
+    for (copy, frame) in copies.iter().flat_map(|copy| copy.frames.iter().map(move |frame| (copy, frame))) {
+        let (fde, start) = (&image.frames.fdes[frame.fde as usize], copy.address(frame.start));
         let mut lsda = None;
         if let Some(old) = Lsda::read(image.elf, fde, image.fixed_address) {
-            let tables = &mut self.exception_tables;
-            tables.resize(tables.len().next_multiple_of(4), 0);
-            lsda = Some(self.address + tables.len() as u64);
-            lsda::write(tables, self.address, &old, start, &frame.call_sites, address)?;
+            exception_tables.resize(exception_tables.len().next_multiple_of(4), 0);
+            lsda = Some(address.0 + exception_tables.len() as u64);
+            lsda::write(&mut exception_tables, address, &old, start, &frame.call_sites, |pad| copy.address(pad))?;
         }
-        let (end, instructions) = (start + u64::from(frame.size), Cow::Borrowed(&frame.instructions[..]));
-        self.descriptions.push(Description { cie: *image.frames.cie(fde), start, end, lsda, instructions });
-        Ok(())
+        let (end, instructions) = (start + frame.size.into(), Cow::Borrowed(&frame.instructions[..]));
+        descriptions.push(Description { cie: *image.frames.cie(fde), start: start.0, end: end.0, lsda, instructions });
     }
 
-    pub fn finish(mut self) -> Result<Vec<NewSection>, Error> {
-        self.descriptions.sort_by_key(|description| description.start);
-        let frames_address = (self.address + self.exception_tables.len() as u64).next_multiple_of(8);
-        let mut frames = Vec::with_capacity(self.descriptions.iter().map(|it| it.instructions.len() + 24).sum());
-        let mut cies: FxHashMap<Cie<'_>, usize> = FxHashMap::default();
-        let mut table = Vec::with_capacity(self.descriptions.len());
-        for description in &self.descriptions {
-            let cie = match cies.get(&description.cie) {
-                Some(&offset) => offset,
-                None => {
-                    *cies.entry(description.cie).or_insert(write_cie(&mut frames, frames_address, &description.cie)?)
-                }
-            };
-            table.push((description.start, frames_address + frames.len() as u64));
-            write_fde(&mut frames, frames_address, cie, description)?;
-        }
-        frames.extend([0; 4]);
-
-        let index_address = frames_address + frames.len() as u64;
-        let index = write_index(index_address, frames_address, &table)?;
-        let sections = [
-            (".bolt.except_table", self.address, self.exception_tables),
-            (".eh_frame", frames_address, frames),
-            (".eh_frame_hdr", index_address, index),
-        ];
-        let sections = sections.into_iter().filter(|section| !section.2.is_empty());
-        Ok(sections
-            .map(|(name, address, bytes)| NewSection { name, address: Address(address), chunks: vec![bytes] })
-            .collect())
+    descriptions.sort_by_key(|description| description.start);
+    let frames_address = (address + exception_tables.len() as u64).aligned(8);
+    let mut frames = Vec::with_capacity(descriptions.iter().map(|it| it.instructions.len() + 24).sum());
+    let mut cies: FxHashMap<Cie<'_>, usize> = FxHashMap::default();
+    let mut table = Vec::with_capacity(descriptions.len());
+    for description in &descriptions {
+        let cie = match cies.get(&description.cie) {
+            Some(&offset) => offset,
+            None => *cies.entry(description.cie).or_insert(write_cie(&mut frames, frames_address, &description.cie)?),
+        };
+        table.push((description.start, frames_address.0 + frames.len() as u64));
+        write_fde(&mut frames, frames_address, cie, description)?;
     }
+    frames.extend([0; 4]);
+
+    let index_address = frames_address + frames.len() as u64;
+    let index = write_index(index_address, frames_address, &table)?;
+    let sections = [
+        (".bolt.except_table", address, exception_tables),
+        (".eh_frame", frames_address, frames),
+        (".eh_frame_hdr", index_address, index),
+    ];
+    let sections = sections.into_iter().filter(|section| !section.2.is_empty());
+    Ok(sections.map(|(name, address, bytes)| section(name, address, vec![bytes])).collect())
 }
 
 /// Writes a record's length, and pads it with no-ops. Returns its offset.
@@ -99,7 +90,7 @@ fn write_record(out: &mut Vec<u8>, body: impl FnOnce(&mut Vec<u8>) -> Result<(),
     Ok(start)
 }
 
-fn write_cie(out: &mut Vec<u8>, base: u64, cie: &Cie<'_>) -> Result<usize, Error> {
+fn write_cie(out: &mut Vec<u8>, base: NewAddress, cie: &Cie<'_>) -> Result<usize, Error> {
     write_record(out, |out| {
         let is_small = cie.return_register < 0x100;
         out.extend([0, 0, 0, 0, if is_small { 1 } else { 3 }, b'z']);
@@ -128,7 +119,7 @@ fn write_cie(out: &mut Vec<u8>, base: u64, cie: &Cie<'_>) -> Result<usize, Error
     })
 }
 
-fn write_fde(out: &mut Vec<u8>, base: u64, cie: usize, description: &Description<'_>) -> Result<usize, Error> {
+fn write_fde(out: &mut Vec<u8>, base: NewAddress, cie: usize, description: &Description<'_>) -> Result<usize, Error> {
     write_record(out, |out| {
         out.extend(((out.len() - cie) as u32).to_le_bytes());
         put_relative(out, base, description.start)?;
@@ -145,13 +136,13 @@ fn write_fde(out: &mut Vec<u8>, base: u64, cie: usize, description: &Description
 }
 
 /// `table` pairs each FDE's first instruction with its own address, in order.
-fn write_index(address: u64, frames: u64, table: &[(u64, u64)]) -> Result<Vec<u8>, Error> {
+fn write_index(address: NewAddress, frames: NewAddress, table: &[(u64, u64)]) -> Result<Vec<u8>, Error> {
     let mut out = Vec::with_capacity(12 + 8 * table.len());
     out.extend([1, RELATIVE, encoding::UNSIGNED_32, encoding::DATA_RELATIVE | encoding::SIGNED_32]);
-    put_relative(&mut out, address, frames)?;
+    put_relative(&mut out, address, frames.0)?;
     out.extend((table.len() as u32).to_le_bytes());
     for target in table.iter().flat_map(|&(start, fde)| [start, fde]) {
-        out.extend(i32::try_from(target.wrapping_sub(address) as i64).map_err(|_| Error::OutOfReach)?.to_le_bytes());
+        out.extend(i32::try_from(target.wrapping_sub(address.0) as i64).map_err(|_| Error::OutOfReach)?.to_le_bytes());
     }
     Ok(out)
 }

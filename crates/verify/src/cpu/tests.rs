@@ -85,7 +85,7 @@ fn restate<C: Cpu, I: Isa>(originals: &[&[u8]]) {
         I::relocate(&mut code, Original { address: ADDRESS, bytes });
         let mut moved = code.assemble::<I>(Distances { to_old: 1 << 24, to_new: 0 }).unwrap();
         let value = |target| if let Target::Old(address) = target { address } else { unreachable!() };
-        moved.link::<I>([MOVED, 0], Environment::default(), value).unwrap();
+        moved.link::<I>([isa::NewAddress(MOVED); 2], Environment::default(), value).unwrap();
         let passes = |new: &[u8]| {
             C::restates(Located { address: ADDRESS, bytes }, Located { address: MOVED, bytes: new }) == Some(new.len())
         };

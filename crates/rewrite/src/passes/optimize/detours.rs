@@ -8,8 +8,9 @@ use bolt_web_isa::Flow;
 use bolt_web_profile::Weights;
 
 use super::expect::usual_case;
+use super::shortcuts::Shortcut;
 use super::{CACHE_LINE, Hot};
-use crate::copy::Shortcut;
+use crate::Plan;
 
 /// In taken branches, what a direct call gains from finding its callee among the other hot code.
 const NEARNESS: f64 = 2.0;
@@ -17,8 +18,8 @@ const NEARNESS: f64 = 2.0;
 const LEAST_DETOURS: f64 = 1000.0;
 
 /// The indices of those units.
-pub(super) fn not_worth_moving(analysis: &Analysis, hot: &[Option<Hot>], weights: &Weights) -> Vec<usize> {
-    let direct = direct_calls(analysis, hot);
+pub(super) fn not_worth_moving(plan: &Plan<'_>, hot: &[Option<Hot>], weights: &Weights) -> Vec<usize> {
+    let (analysis, direct) = (plan.analysis, direct_calls(plan.analysis, hot));
     let is_quicker_in_place = |unit: &Unit, hot: &Hot| {
         let &[entry] = &unit.entries[..] else { return false };
         let address = unit.block(entry).address;
@@ -28,20 +29,18 @@ pub(super) fn not_worth_moving(analysis: &Analysis, hot: &[Option<Hot>], weights
         let is_known = hot.heat.knows_edges && detours >= LEAST_DETOURS;
         is_known && is_compact(unit, hot) && detours > NEARNESS * direct + saved_branches(unit, hot)
     };
-    let moving = analysis.units.iter().zip(hot).enumerate().filter(|(_, (unit, _))| unit.stay.is_none());
-    moving
-        .filter(|(_, (unit, hot))| hot.as_ref().is_some_and(|hot| is_quicker_in_place(unit, hot)))
-        .map(|it| it.0)
-        .collect()
+    let quicker =
+        plan.moving().filter(|unit| hot[unit.index].as_ref().is_some_and(|hot| is_quicker_in_place(unit, hot)));
+    quicker.map(|unit| unit.index).collect()
 }
 
 /// By entry, the calls that would go straight to its copy.
 fn direct_calls(analysis: &Analysis, hot: &[Option<Hot>]) -> Vec<f64> {
     let mut counts = vec![0.0; analysis.entries.len()];
     for (unit, hot) in analysis.units.iter().zip(hot) {
-        let Some(Hot { heat, arrangement, .. }) = hot else { continue };
+        let Some(Hot { heat, shortcuts, .. }) = hot else { continue };
         for call in &heat.calls {
-            let is_direct = match arrangement.shortcut(call.block) {
+            let is_direct = match shortcuts.of(call.block) {
                 Some(Shortcut::Expect(entries)) => entries.contains(&call.to),
                 _ => !matches!(unit.block(call.block).flow, Flow::IndirectCall | Flow::IndirectJump),
             };
@@ -64,15 +63,15 @@ fn is_compact(unit: &Unit, hot: &Hot) -> bool {
 }
 
 /// How many fewer branches the copy takes, counting one for each detour that its own shortcuts avoid.
-fn saved_branches(unit: &Unit, Hot { heat, arrangement, .. }: &Hot) -> f64 {
+fn saved_branches(unit: &Unit, Hot { heat, arrangement, shortcuts, .. }: &Hot) -> f64 {
     let falls = |from: u32, to: Option<u32>| match unit.block(from).flow {
-        Flow::IndirectJump if to != usual_case(unit, arrangement, from) => 0.0,
+        Flow::IndirectJump if to != usual_case(unit, shortcuts, from) => 0.0,
         _ => heat.edge(from, to.map(Onward::Block)),
     };
     let before: f64 = unit.blocks.iter().zip(0..).map(|(block, from)| heat.edge(from, block.next())).sum();
     let pairs = arrangement.parts.iter().flat_map(|part| part.blocks.windows(2));
     let after: f64 = pairs.map(|pair| falls(pair[0], Some(pair[1]))).sum();
-    let avoided = arrangement.shortcuts.iter().map(|(block, shortcut)| match shortcut {
+    let avoided = shortcuts.0.iter().map(|(block, shortcut)| match shortcut {
         Shortcut::PastStub(_) => heat.blocks[*block as usize],
         Shortcut::Expect(entries) => entries.iter().map(|&entry| heat.calls_to(*block, entry)).sum(),
         Shortcut::Case(_) | Shortcut::Among(_) => 0.0,

@@ -17,78 +17,57 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use bolt_web_analysis::{Analysis, Image, IndirectJump, Onward, Unit};
-use bolt_web_elf::{Elf, SMALLEST_PAGE, abi};
+use bolt_web_elf::SMALLEST_PAGE;
 use bolt_web_format::config::RemovableJump;
 use bolt_web_isa::Isa;
 
-use super::{EntryJump, Spare, jump_forms, reach};
-use crate::annotate::has_static_probe;
+use crate::entries::{EntryJump, Spare, jump_forms, overwritten, reach};
+use crate::link::Layout;
+use crate::{Error, Plan};
 
 /// The instruction that a removable jump replaces.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Site {
+#[derive(Clone, Copy)]
+struct Replaced {
     /// From the entry.
-    pub offset: u8,
+    offset: u8,
     length: u8,
     /// How far the instructions before it have moved the stack pointer.
-    pub depth: u8,
-    /// The jump's bytes, once it is linked.
-    jump: [u8; 5],
-    jump_length: u8,
+    depth: u8,
 }
 
-impl Site {
-    pub(super) fn set_jump(&mut self, bytes: &[u8]) {
-        self.jump[..bytes.len()].copy_from_slice(bytes);
-        self.jump_length = bytes.len() as u8;
-    }
-}
-
-/// The code whose jumps the runtime can change: the largest executable segment. It must be as the file has it.
-pub(crate) fn sleeping_segment(elf: &Elf<'_>) -> Option<Range<u64>> {
-    let segment = elf.loads().filter(|load| load.is_executable()).max_by_key(|load| load.file_size)?;
-    let page = |address: u64| address & !(SMALLEST_PAGE - 1);
-    let following = elf.loads().map(|load| load.address.0).filter(|&start| start > segment.address.0).map(page);
-    let end = following.fold(segment.address.0 + segment.file_size, u64::min);
-    (segment.flags.0 == abi::PF_R.0 | abi::PF_X.0 && !elf.has_text_relocations()).then(|| page(segment.address.0)..end)
-}
-
-/// Makes as many of `jumps` removable as it can.
-pub(crate) fn make_removable<I: Isa>(image: &Image<'_>, analysis: &Analysis, jumps: &mut [EntryJump]) {
-    let Some(segment) = sleeping_segment(image.elf).filter(|_| I::SLEEPS) else {
-        return;
-    };
-    // Its note names only the copy.
-    let has_static_probe = has_static_probe(image.elf);
-    let mut taken: Vec<Range<u64>> = jumps.iter().flat_map(|jump| [jump.head::<I>(), jump.long()]).collect();
-    taken.sort_by_key(|range| range.start);
-    let mut spare = Spare::of(analysis, |_| false, taken.iter().cloned());
-    let moving = analysis.units.iter().filter(|unit| unit.stay.is_none());
-    moving.flat_map(|unit| inner_padding::<I>(image, analysis, unit)).for_each(|hole| spare.add(hole, &taken));
+/// Makes as many of the entry jumps in `segment` removable as it can. Gives each unit's [`Replaced::depth`].
+pub(super) fn make_removable<I: Isa>(plan: &mut Plan<'_>, segment: Range<u64>) -> Vec<u8> {
+    let (image, analysis, taken) = (plan.image, plan.analysis, overwritten::<I>(&plan.entry_jumps));
+    let mut spare = Spare::of(plan, |_| false, taken.iter().cloned());
+    plan.moving().flat_map(|unit| inner_padding::<I>(image, analysis, unit)).for_each(|hole| spare.add(hole, &taken));
+    plan.units.iter_mut().for_each(|unit| unit.is_switched = false);
+    let mut depths = vec![0; plan.units.len()];
     let (mut slots, mut shared_byte) = (BTreeSet::new(), None);
-    for jump in jumps {
+    for jump in &mut plan.entry_jumps {
         // A one-byte function's jump takes its displacement from the next one's.
         let lends_byte =
             std::mem::replace(&mut shared_byte, (jump.room == 1).then(|| jump.head::<I>().end)) == Some(jump.address);
-        let unit = &analysis.units[analysis.entries[jump.entry].unit as usize];
+        let unit = &plan.units[jump.unit as usize];
         let bodies = || unit.functions.iter().map(|function| function.start..function.end);
         let is_whole =
             bodies().flat_map(|body| overlapping(&taken, body)).all(|it| jump.head::<I>().contains(&it.start));
+        // A static probe's note names only the copy, so a tracer would miss it in the original.
         let may_sleep =
-            is_whole && !lends_byte && jump.slot.is_none() && has_one_way_in(unit) && !has_static_probe(unit);
-        let is_usable = |(site, _): &(Site, _)| {
-            let first = jump.address + u64::from(site.offset);
-            let last = first + u64::from(site.length) - 1;
+            is_whole && !lends_byte && jump.slot.is_none() && has_one_way_in(unit) && !unit.has_static_probe;
+        let is_usable = |(replaced, _): &(Replaced, _)| {
+            let first = jump.address + u64::from(replaced.offset);
+            let last = first + u64::from(replaced.length) - 1;
             // The runtime changes a page at a time.
             segment.contains(&first) && segment.contains(&last) && first / SMALLEST_PAGE == last / SMALLEST_PAGE
         };
-        if let Some((site, slot)) =
-            may_sleep.then(|| choose_site::<I>(image, analysis, jump, &spare)).flatten().filter(is_usable)
+        if let Some((replaced, slot)) =
+            may_sleep.then(|| choose_replaced::<I>(image, analysis, jump, &spare)).flatten().filter(is_usable)
         {
             slot.into_iter().for_each(|slot| spare.remove(slot..slot + jump.size));
             slots.extend(slot);
-            (jump.site, jump.slot, jump.branch_mark) = (Some(site), slot.map(|slot| (0, slot)), &[]);
-            jump.room = site.length.into();
+            (jump.offset, jump.slot, jump.branch_mark) = (replaced.offset, slot.map(|slot| (0, slot)), &[]);
+            (jump.room, depths[unit.index]) = (replaced.length.into(), replaced.depth);
+            plan.units[jump.unit as usize].is_switched = true;
         } else if unit.sealed && unit.entries.len() == 1 {
             for body in bodies() {
                 spare.add(body.clone(), &taken);
@@ -96,26 +75,28 @@ pub(crate) fn make_removable<I: Isa>(image: &Image<'_>, analysis: &Analysis, jum
             }
         }
     }
+    depths
 }
 
-/// The runtime's table, once the jumps have been linked. `traced` is in the order of ids.
-pub(crate) fn removable_jumps(image: &Image<'_>, jumps: &[EntryJump], traced: &[u64]) -> Vec<RemovableJump> {
-    let Some(segment) = sleeping_segment(image.elf).filter(|_| jumps.iter().any(|jump| jump.site.is_some())) else {
-        return Vec::new();
-    };
+/// The runtime's table, with offsets from `segment`. `traced` is in the order of ids.
+pub(super) fn removable_jumps<I: Isa>(
+    plan: &Plan<'_>,
+    layout: &Layout,
+    segment: u64,
+    traced: &[u64],
+) -> Result<Vec<RemovableJump>, Error> {
     let describe = |&function: &u64| {
-        let jump = &jumps[jumps.binary_search_by_key(&function, |jump| jump.address).ok()?];
-        let (site, mut asleep) = (jump.site?, [0; 5]);
-        let length = usize::from(site.jump_length);
-        asleep[..length].copy_from_slice(&image.code_at(jump.start())[..length]);
-        Some(RemovableJump {
-            offset: (jump.start() - segment.start) as u32,
-            length: length as u16,
-            asleep,
-            awake: site.jump,
-        })
+        let mut row = RemovableJump::default();
+        if let Some(jump) = plan.entry_jump(function).filter(|jump| plan.units[jump.unit as usize].is_switched) {
+            let [short, long] = jump.pieces::<I>(plan, layout.entries[jump.entry].thunk)?;
+            let (address, awake) = if jump.slot.is_some() { short } else { long };
+            (row.offset, row.length) = ((address - segment) as u32, awake.len() as u16);
+            row.asleep[..awake.len()].copy_from_slice(&plan.image.code_at(address)[..awake.len()]);
+            row.awake[..awake.len()].copy_from_slice(&awake);
+        }
+        Ok(row)
     };
-    traced.iter().map(|function| describe(function).unwrap_or_default()).collect()
+    if plan.units.iter().any(|unit| unit.is_switched) { traced.iter().map(describe).collect() } else { Ok(Vec::new()) }
 }
 
 impl Spare {
@@ -162,12 +143,12 @@ fn has_one_way_in(unit: &Unit) -> bool {
 }
 
 /// The first instruction that has room for the long jump, or for a short one to a slot, and that slot.
-fn choose_site<I: Isa>(
+fn choose_replaced<I: Isa>(
     image: &Image<'_>,
     analysis: &Analysis,
     jump: &EntryJump,
     spare: &Spare,
-) -> Option<(Site, Option<u64>)> {
+) -> Option<(Replaced, Option<u64>)> {
     let entry = &analysis.entries[jump.entry];
     let unit = &analysis.units[entry.unit as usize];
     let block = unit.block(entry.block);
@@ -181,14 +162,14 @@ fn choose_site<I: Isa>(
         if analysis.is_referred_to(jump.address + 1..next) || analysis.first_data_in(jump.address..next).is_some() {
             return None;
         }
-        let site = Site { offset: (address - jump.address).try_into().ok()?, length, depth, ..Site::default() };
+        let replaced = Replaced { offset: (address - jump.address).try_into().ok()?, length, depth };
         if u64::from(length) >= jump.size {
-            return Some((site, None));
+            return Some((replaced, None));
         }
         if let Some(slot) = spare.find(address, reach(address, short), jump.size).filter(|_| length >= short.size) {
-            return Some((site, Some(slot)));
+            return Some((replaced, Some(slot)));
         }
-        let (pushed, changed) = I::repeatable(&bytes[..length.into()])?;
+        let (pushed, changed) = I::REWIND?.repeatable(&bytes[..length.into()])?;
         if changed.has_any(block.live) {
             return None;
         }

@@ -2,23 +2,25 @@
 
 use std::ops::Range;
 
-use bolt_web_analysis::{Analysis, Image, Onward, Unit};
+use bolt_web_analysis::{Onward, Unit};
 use bolt_web_isa::{Flow, Isa, Section};
 use bolt_web_profile::Weights;
 use rustc_hash::FxHashSet;
 
 use super::expect::usual_case;
 use super::heat::{Heat, is_call};
+use super::shortcuts::{Shortcut, Shortcuts, Written};
 use super::{CACHE_LINE, Hot};
-use crate::copies::{Copies, UnitCopy};
-use crate::copy::{Arrangement, Shortcut};
-use crate::link::{Layout, Placement};
+use crate::Plan;
+use crate::copy::UnitCopy;
+use crate::link::Layout;
 
 const PAGE: u64 = 4096;
 /// The smallest instruction cache of the CPUs in use.
 const CACHE_SIZE: u64 = 32 << 10;
 const MOST_CELLS: u64 = 4096;
 
+#[derive(Default)]
 pub struct Forecast {
     pub before: Footprint,
     pub after: Footprint,
@@ -29,7 +31,7 @@ pub struct Forecast {
 }
 
 /// Of all the code that ran.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Footprint {
     /// Jumps and taken branches, if the profile has edges. Calls and returns do not change, and are left out.
     pub taken_branches: Option<u64>,
@@ -38,6 +40,7 @@ pub struct Footprint {
 }
 
 /// About how many instructions ran in each cell of a range of code.
+#[derive(Default)]
 pub struct Strip {
     pub start: u64,
     pub cells: Vec<f64>,
@@ -46,39 +49,36 @@ pub struct Strip {
 /// The code that ran, in one layout.
 #[derive(Default)]
 struct Tally {
-    /// Each with the number of instructions that ran in it.
+    /// Of old code and new, each with the number of instructions that ran in it.
     ranges: Vec<(Range<u64>, f64)>,
     taken_branches: f64,
 }
 
 pub(super) struct Subject<'a> {
-    pub image: &'a Image<'a>,
-    pub analysis: &'a Analysis,
+    pub plan: &'a Plan<'a>,
     pub weights: &'a Weights,
     pub hot: &'a [Option<Hot>],
-    pub copies: &'a Copies,
     pub layout: &'a Layout,
-    /// The calls that stayed behind and were retargeted, in order.
-    pub retargeted: &'a [u64],
 }
 
 impl Forecast {
-    pub(super) fn new<I: Isa>(subject: &Subject<'_>, new_code: Range<u64>) -> Self {
+    pub(super) fn new<I: Isa>(subject: &Subject<'_>, notes: &[Written]) -> Self {
         let (mut before, mut after) = (Tally::default(), Tally::default());
-        let mut copies = subject.copies.units.iter().zip(&subject.layout.placements).peekable();
+        let mut copies = subject.layout.copies.iter().zip(notes).peekable();
         let mut knows_edges = false;
-        for (index, (unit, hot)) in subject.analysis.units.iter().zip(subject.hot).enumerate() {
-            let Some(Hot { heat, arrangement, .. }) = hot else { continue };
+        for (index, (unit, hot)) in subject.plan.analysis.units.iter().zip(subject.hot).enumerate() {
+            let Some(hot @ Hot { heat, .. }) = hot else { continue };
             knows_edges |= heat.knows_edges;
             before.add_original(unit, heat);
             match copies.next_if(|(copy, _)| copy.unit == index) {
-                Some((copy, placement)) => after.add_copy(unit, heat, arrangement, copy, placement),
+                Some((copy, written)) => after.add_copy(unit, hot, copy, written),
                 None => after.add_original(unit, heat),
             }
         }
-        after.add_entry_jumps::<I>(subject);
+        after.add_entry_jumps::<I>(subject, notes);
 
-        let old_code = subject.image.code_span();
+        let (old_code, new_code) =
+            (subject.plan.image.code_span(), subject.layout.code.start.0..subject.layout.code.end.0);
         let longest = (old_code.end - old_code.start).max(new_code.end - new_code.start);
         let cell_size = longest.div_ceil(MOST_CELLS).next_power_of_two().max(CACHE_LINE);
         let strips = [(&before, old_code.clone()), (&after, old_code), (&after, new_code)];
@@ -109,28 +109,29 @@ impl Tally {
         self.add_tail_calls(unit, heat);
     }
 
-    fn add_copy(&mut self, unit: &Unit, heat: &Heat, order: &Arrangement, copy: &UnitCopy, placement: &Placement) {
-        let shortcuts: FxHashSet<u32> = copy.shortcuts.iter().copied().collect();
-        let start_of = |block: u32| placement.address(copy.blocks[block as usize]);
+    fn add_copy(&mut self, unit: &Unit, hot: &Hot, copy: &UnitCopy, written: &Written) {
+        let Hot { heat, arrangement, shortcuts, .. } = hot;
+        let taken: FxHashSet<u32> = written.shortcuts.iter().copied().collect();
+        let start_of = |block: u32| copy.address(written.blocks[block as usize]);
         for (part, &(start, size, _)) in
-            order.parts.iter().zip(&copy.code.parts).filter(|it| it.0.section == Section::Main)
+            arrangement.parts.iter().zip(&copy.code.parts).filter(|it| it.0.section == Section::Main)
         {
             for (position, &block) in part.blocks.iter().enumerate().filter(|it| heat.is_hot(*it.1)) {
                 let following = part.blocks.get(position + 1).copied();
-                let end = following.map_or(placement.address(start) + u64::from(size), start_of);
-                self.ranges.push((start_of(block)..end, heat.instructions(unit, block)));
-                let case = usual_case(unit, order, block).filter(|_| shortcuts.contains(&block));
+                let end = following.map_or(copy.address(start) + u64::from(size), start_of);
+                self.ranges.push((start_of(block).0..end.0, heat.instructions(unit, block)));
+                let case = usual_case(unit, shortcuts, block).filter(|_| taken.contains(&block));
                 let falls = unit.block(block).flow != Flow::IndirectJump || following == case;
                 self.add_branches(heat, block, following.filter(|_| falls));
             }
         }
         self.add_tail_calls(unit, heat);
-        copy.shortcuts.iter().for_each(|&block| self.add_wrong_guesses(unit, heat, order, block));
+        written.shortcuts.iter().for_each(|&block| self.add_wrong_guesses(unit, heat, shortcuts, block));
     }
 
     /// A failed test branches to the next, and a call behind the part jumps back.
-    fn add_wrong_guesses(&mut self, unit: &Unit, heat: &Heat, order: &Arrangement, block: u32) {
-        match order.shortcut(block) {
+    fn add_wrong_guesses(&mut self, unit: &Unit, heat: &Heat, shortcuts: &Shortcuts, block: u32) {
+        match shortcuts.of(block) {
             Some(Shortcut::Expect(entries)) if is_call(unit.block(block)) => {
                 let mut left = heat.blocks[block as usize];
                 for (position, &entry) in entries.iter().enumerate() {
@@ -139,7 +140,7 @@ impl Tally {
                 }
             }
             Some(Shortcut::Case(_)) => {
-                let usual = heat.edge(block, usual_case(unit, order, block).map(Onward::Block));
+                let usual = heat.edge(block, usual_case(unit, shortcuts, block).map(Onward::Block));
                 self.taken_branches += heat.blocks[block as usize] - usual;
             }
             _ => {}
@@ -157,30 +158,30 @@ impl Tally {
     }
 
     /// Whoever comes by a pointer, or from code that was not changed, passes the jump at the old entry.
-    fn add_entry_jumps<I: Isa>(&mut self, subject: &Subject<'_>) {
-        let analysis = subject.analysis;
+    fn add_entry_jumps<I: Isa>(&mut self, subject: &Subject<'_>, notes: &[Written]) {
+        let analysis = subject.plan.analysis;
         let mut passing: Vec<f64> =
             analysis.entries.iter().map(|entry| subject.weights.arrivals(entry.address) as f64).collect();
         let mut skip = |to, count| analysis.entry_index(to).into_iter().for_each(|entry| passing[entry] -= count);
-        for (unit, hot) in analysis.units.iter().zip(subject.hot) {
+        for (unit, hot) in subject.plan.units.iter().zip(subject.hot) {
             let Some(Hot { heat, .. }) = hot else { continue };
             let is_direct = |block: u32| match unit.block(block) {
                 block if matches!(block.flow, Flow::IndirectCall | Flow::IndirectJump) => false,
-                block => unit.stay.is_none() || subject.retargeted.binary_search(&block.last_instruction()).is_ok(),
+                block => unit.moves() || subject.layout.retargeted.binary_search(&block.last_instruction()).is_ok(),
             };
             let calls = heat.calls.iter().filter(|call| is_direct(call.block)).map(|call| (call.to, call.count));
             for (to, count) in calls.chain(heat.edges.iter().map(|edge| (unit.block(edge.to).address, edge.count))) {
                 skip(to, count);
             }
         }
-        for copy in &subject.copies.units {
-            let Some(Hot { heat, arrangement, .. }) = &subject.hot[copy.unit] else { continue };
-            for &block in &copy.shortcuts {
-                let Some(Shortcut::Expect(entries)) = arrangement.shortcut(block) else { continue };
+        for (copy, written) in subject.layout.copies.iter().zip(notes) {
+            let Some(Hot { heat, shortcuts, .. }) = &subject.hot[copy.unit] else { continue };
+            for &block in &written.shortcuts {
+                let Some(Shortcut::Expect(entries)) = shortcuts.of(block) else { continue };
                 entries.iter().for_each(|&to| skip(to, heat.calls_to(block, to)));
             }
         }
-        for jump in subject.copies.entry_jumps.iter().filter(|jump| passing[jump.entry] > 0.0) {
+        for jump in subject.plan.entry_jumps.iter().filter(|jump| passing[jump.entry] > 0.0) {
             let hops = [jump.slot.map(|_| jump.head::<I>()), Some(jump.long())];
             for hop in hops.into_iter().flatten() {
                 self.ranges.push((hop, passing[jump.entry]));

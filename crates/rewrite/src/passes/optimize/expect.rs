@@ -7,7 +7,7 @@ use bolt_web_analysis::{IndirectJump, Onward, Table, Unit};
 use bolt_web_isa::{Flow, Traits};
 
 use super::heat::{Call, Heat};
-use crate::copy::{Arrangement, Shortcut};
+use super::shortcuts::{Shortcut, Shortcuts};
 
 /// A target is tested for if it was taken this often for each instruction that ran.
 const LEAST_HEAT: f64 = 2e-8;
@@ -22,13 +22,12 @@ pub(super) struct Chooser {
     /// The addresses of PLT stubs, in order.
     pub stubs: Vec<u64>,
     pub total_instructions: f64,
-    /// A copy may go on in its original. gdb cannot be told of a line in both: it would stop at the entry instead.
+    /// A copy may go on in its original. Not with DWARF: given a line in both, gdb would break at the entry instead.
     pub may_fall_back: bool,
 }
 
 impl Chooser {
-    /// By block, in order.
-    pub fn shortcuts(&self, unit: &Unit, heat: &Heat) -> Vec<(u32, Shortcut)> {
+    pub fn shortcuts(&self, unit: &Unit, heat: &Heat) -> Shortcuts {
         let has_few_targets = self.may_fall_back && has_few_targets(unit, heat);
         let choose = |index: u32| match unit.jump_of(index) {
             Some(IndirectJump::Lookup) => has_few_targets.then(|| Shortcut::Among(seen_targets(heat, index).0)),
@@ -36,7 +35,7 @@ impl Chooser {
             Some(IndirectJump::Table(table)) => self.case_index(unit, heat, index, table).map(Shortcut::Case),
             Some(IndirectJump::Tail) | None => self.for_call(unit, heat, index),
         };
-        (0..unit.blocks.len() as u32).filter_map(|index| Some((index, choose(index)?))).collect()
+        Shortcuts((0..unit.blocks.len() as u32).filter_map(|index| Some((index, choose(index)?))).collect())
     }
 
     fn for_call(&self, unit: &Unit, heat: &Heat, index: u32) -> Option<Shortcut> {
@@ -78,8 +77,8 @@ impl Chooser {
 }
 
 /// The block that a jump through a table tests for, and may fall into.
-pub(super) fn usual_case(unit: &Unit, arrangement: &Arrangement, block: u32) -> Option<u32> {
-    match (arrangement.shortcut(block)?, unit.jump_of(block)?) {
+pub(super) fn usual_case(unit: &Unit, shortcuts: &Shortcuts, block: u32) -> Option<u32> {
+    match (shortcuts.of(block)?, unit.jump_of(block)?) {
         (&Shortcut::Case(case), IndirectJump::Table(table)) => table.targets[case as usize].block(),
         _ => None,
     }

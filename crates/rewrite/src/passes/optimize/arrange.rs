@@ -10,6 +10,7 @@ use super::chains::{Edge, Node};
 use super::expect::{Chooser, usual_case};
 use super::ext_tsp;
 use super::heat::{BlockEdge, Heat};
+use super::shortcuts::Shortcuts;
 use crate::copy::{Arrangement, Hint, Part};
 
 /// A loop is aligned if it holds this share of all the instructions that ran.
@@ -29,29 +30,29 @@ pub(super) struct Arranger<'a> {
 }
 
 impl Arranger<'_> {
-    pub fn arrange<I: Isa>(&self, unit: &Unit, heat: &Heat) -> Arrangement {
+    pub fn arrange<I: Isa>(&self, unit: &Unit, heat: &Heat) -> (Arrangement, Shortcuts) {
         let original = Arrangement::original(unit);
         // A store-exclusive is only promised to succeed if it lies shortly after its load.
         if unit.traits.has(Traits::LOAD_EXCLUSIVE) {
-            return original;
+            return (original, Shortcuts::default());
         }
         let hints = (0..unit.blocks.len() as u32).map(|block| self.hint::<I>(unit, heat, block)).collect();
-        let mut arrangement =
-            Arrangement { hints, shortcuts: self.chooser.shortcuts(unit, heat), ..Arrangement::default() };
+        let (mut arrangement, shortcuts) =
+            (Arrangement { hints, ..Arrangement::default() }, self.chooser.shortcuts(unit, heat));
         for Part { function, blocks, .. } in original.parts {
             let (first, range) = (blocks[0], blocks[0]..blocks[0] + blocks.len() as u32);
             let ran = blocks.iter().any(|&block| heat.is_hot(block));
             let (mut hot, cold): (Vec<u32>, _) =
                 blocks.into_iter().partition(|&block| heat.is_hot(block) || ran && block == first);
             if ran && heat.knows_edges {
-                hot = reorder(unit, heat, &arrangement, &hot, range.clone());
+                hot = reorder(unit, heat, &shortcuts, &hot, range.clone());
                 self.align_loops(unit, heat, &hot, range, &mut arrangement.aligned);
             }
             let parts = [(Section::Main, hot), (Section::Cold, cold)].into_iter().filter(|part| !part.1.is_empty());
             arrangement.parts.extend(parts.map(|(section, blocks)| Part { function, section, blocks }));
         }
         arrangement.aligned.sort_unstable();
-        arrangement
+        (arrangement, shortcuts)
     }
 
     /// A function that is called very often starts a cache line. Any other is aligned as its loops need.
@@ -111,9 +112,9 @@ impl Arranger<'_> {
             let block = order[head];
             let falls_in = heat.edge(order[head - 1], Some(Onward::Block(block)));
             let is_hot = instructions.min(rounds * size as f64) >= HOT_LOOP_SHARE * self.total_instructions;
-            // An indirect branch must land on the pad itself, and not on no-ops before it.
-            let is_pad = unit.block(block).first_traits.has(Traits::BRANCH_MARK);
-            if !is_hot || is_pad || rounds < LEAST_ROUNDS * falls_in || head <= inside_until {
+            // An indirect branch must land on the branch mark itself, and not on no-ops before it.
+            let is_marked = unit.block(block).first_traits.has(Traits::BRANCH_MARK);
+            if !is_hot || is_marked || rounds < LEAST_ROUNDS * falls_in || head <= inside_until {
                 continue;
             }
             if size <= CACHE_LINE {
@@ -127,7 +128,7 @@ impl Arranger<'_> {
 }
 
 /// Orders the `hot` blocks of the function that has `all`. The first stays first.
-fn reorder(unit: &Unit, heat: &Heat, arrangement: &Arrangement, hot: &[u32], all: Range<u32>) -> Vec<u32> {
+fn reorder(unit: &Unit, heat: &Heat, shortcuts: &Shortcuts, hot: &[u32], all: Range<u32>) -> Vec<u32> {
     let edges = hot.iter().flat_map(|&block| heat.edges_from(block)).filter(|edge| all.contains(&edge.to));
     let edges: Vec<BlockEdge> = edges.copied().collect();
     let runs = straight_runs(unit, hot, &edges, all.clone());
@@ -150,7 +151,7 @@ fn reorder(unit: &Unit, heat: &Heat, arrangement: &Arrangement, hot: &[u32], all
         let ((from, offset), (to, _)) =
             (places[(edge.from - all.start) as usize], places[(edge.to - all.start) as usize]);
         let adjacency = match unit.block(edge.from).flow {
-            Flow::IndirectJump if usual_case(unit, arrangement, edge.from) == Some(edge.to) => ext_tsp::JUMP,
+            Flow::IndirectJump if usual_case(unit, shortcuts, edge.from) == Some(edge.to) => ext_tsp::JUMP,
             Flow::IndirectJump => ext_tsp::NEAR,
             Flow::Branch(_) => ext_tsp::BRANCH,
             _ => ext_tsp::JUMP,

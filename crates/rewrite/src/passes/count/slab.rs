@@ -5,43 +5,44 @@
 //! probe on the way in puts it there, and those on the ways out use it. No call carries it back, as a call may return
 //! in another thread.
 
-use bolt_web_analysis::{Block, Unit};
+use bolt_web_analysis::Block;
 use bolt_web_format::Mode;
 use bolt_web_isa::{CounterScheme, Flow, Free, Isa, Register};
 
-use super::Copier;
+use super::Counting;
+use crate::{Copier, UnitPlan};
 
-impl<I: Isa> Copier<'_, I> {
+impl<I: Isa> Copier<'_, I, Counting<'_>> {
     fn carries_slab(&self) -> bool {
-        self.code.environment.counters == CounterScheme::ThreadLocal && self.setting.mode == Some(Mode::Edges)
+        self.code.environment.counters == CounterScheme::ThreadLocal && self.pass.count.recorder.mode == Mode::Edges
     }
 
     /// The register that holds the address from the start of `block` up to its transfer of control.
-    fn carrier(&self, unit: &Unit, block: &Block) -> Option<Register> {
+    fn carrier(&self, unit: &UnitPlan<'_>, block: &Block) -> Option<Register> {
         let has_probes_out = matches!(block.flow, Flow::Next | Flow::Jump(_) | Flow::Branch(_) | Flow::Call(_));
         let is_useful = self.carries_slab() && has_probes_out;
-        // Compilers give out the last registers last, so the same one tends to serve a whole function.
+        // Compilers use the highest registers least, so the same one tends to be free throughout a function.
         is_useful.then(|| (unit.dead(block.live, &I::ABI) & I::SLAB_CARRIERS & !block.written).iter().last())?
     }
 
     /// For a probe that leads into a block of this unit.
-    pub(super) fn free_into(&self, block: &Block) -> Free {
-        Free { slab_wanted: self.carrier(self.unit, block), ..self.free(block.live) }
+    pub(super) fn free_into(&self, block: &Block, free: Free) -> Free {
+        Free { slab_wanted: self.carrier(self.unit, block), ..free }
     }
 
     /// For a check in front of such a probe. It finds the slab anyway, so any dead register may take that to the probe.
     pub(super) fn free_to_check(&self, block: &Block) -> Free {
-        let free = self.free_into(block);
+        let free = self.free_into(block, self.free(block.live));
         let any = || (free.dead & I::SLAB_CARRIERS).first().filter(|_| self.carries_slab());
         Free { slab_wanted: free.slab_wanted.or_else(any), ..free }
     }
 
     /// For a probe that leads to `address`, in another unit. What is dead at a function's entry is dead in its caller.
     pub(super) fn free_towards(&self, address: u64, free: Free) -> Free {
-        let analysis = self.setting.analysis;
+        let analysis = self.plan.analysis;
         let slab_wanted = self.carries_slab().then(|| analysis.entry_at(address)).flatten().and_then(|entry| {
-            let unit = &analysis.units[entry.unit as usize];
-            self.carrier(unit, unit.block(entry.block)).filter(|_| unit.stay.is_none())
+            let unit = self.plan.unit_of(entry);
+            self.carrier(unit, unit.block(entry.block)).filter(|_| unit.moves())
         });
         Free { slab_wanted, ..free }
     }

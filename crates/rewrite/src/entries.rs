@@ -5,31 +5,29 @@
 //! entry gets a short jump to a *slot* nearby, in padding or in a sealed unit's dead body, and the slot holds the long
 //! one. A branch mark at the entry stays in front of the jump.
 
-mod sleep;
-
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use bolt_web_analysis::{Analysis, Entry, Image, Stay, Unit};
 use bolt_web_isa::{
-    Assembled, Branch, BranchForm, BranchKind, Code, Distances, Environment, Isa, Original, OutOfReach, Register,
+    Assembled, Branch, BranchForm, BranchKind, Code, Distances, Environment, Isa, NewAddress, Original, Register,
     Section, Target, Traits,
 };
 use rayon::prelude::*;
 
-use self::sleep::Site;
-pub(crate) use self::sleep::{make_removable, removable_jumps, sleeping_segment};
 use crate::copy::jump_scratch;
+use crate::{Error, Plan, UnitPlan};
 
 /// How one entry is redirected.
 #[derive(Clone, Copy)]
-pub(crate) struct EntryJump {
+pub struct EntryJump {
     /// An index into `Analysis::entries`.
     pub entry: usize,
+    pub unit: u32,
     pub address: u64,
-    branch_mark: &'static [u8],
-    /// Where the jump lies, if the runtime can take it out.
-    pub site: Option<Site>,
+    pub branch_mark: &'static [u8],
+    /// How far past the entry the jump lies. The pass then undoes what ran before it.
+    pub offset: u8,
     /// The form of the short jump, and where the slot is.
     pub slot: Option<(usize, u64)>,
     form: usize,
@@ -37,15 +35,15 @@ pub(crate) struct EntryJump {
     /// No register is dead, so `scratch` is saved first and the copy restores it.
     pub spills: bool,
     /// That of the long jump, with its spill.
-    size: u64,
+    pub size: u64,
     /// How many bytes are free after the branch mark.
-    room: u64,
+    pub room: u64,
 }
 
 impl EntryJump {
     /// The first byte that it overwrites.
     pub fn start(&self) -> u64 {
-        self.address + self.site.map_or(0, |site| site.offset.into())
+        self.address + u64::from(self.offset)
     }
 
     /// Where it first differs from the original, whose own branch mark may stay.
@@ -53,7 +51,7 @@ impl EntryJump {
         if image.code_at(self.start()).starts_with(self.branch_mark) { self.after_branch_mark() } else { self.start() }
     }
 
-    fn after_branch_mark(&self) -> u64 {
+    pub fn after_branch_mark(&self) -> u64 {
         self.start() + self.branch_mark.len() as u64
     }
 
@@ -74,36 +72,39 @@ impl EntryJump {
         self.slot.is_none() && self.branch_mark.is_empty() && self.scratch.is_none()
     }
 
-    /// Gives `patch` the address and bytes of each piece.
-    pub fn write<I: Isa>(
-        &mut self,
-        unit: &Unit,
-        to: u64,
-        environment: Environment,
-        mut patch: impl FnMut(u64, &[u8]),
-    ) -> Result<(), OutOfReach> {
+    /// The address and bytes of what goes at the entry, which may be nothing, and of the long jump.
+    pub fn pieces<I: Isa>(&self, plan: &Plan<'_>, to: NewAddress) -> Result<[(u64, Vec<u8>); 2], Error> {
+        let (unit, environment) = (&plan.units[self.unit as usize], plan.environment);
         let mut head = self.branch_mark.to_vec();
         if let Some((form, slot)) = self.slot {
             head.extend(jump_bytes::<I>(form, None, self.after_branch_mark(), slot, environment)?);
         }
         head.truncate((self.head::<I>().end - self.start()) as usize);
-        patch(self.start(), &head);
         let mut long = if self.spills { std::mem::take(&mut spill::<I>(unit).0.bytes[0]) } else { Vec::new() };
-        long.extend(jump_bytes::<I>(self.form, self.scratch, self.long().start + long.len() as u64, to, environment)?);
-        patch(self.long().start, &long);
-        if let Some(site) = &mut self.site {
-            site.set_jump(if self.slot.is_some() { &head } else { &long });
-        }
-        Ok(())
+        long.extend(jump_bytes::<I>(
+            self.form,
+            self.scratch,
+            self.long().start + long.len() as u64,
+            to.0,
+            environment,
+        )?);
+        Ok([(self.start(), head), (self.long().start, long)])
     }
 }
 
-fn jump_forms<I: Isa>() -> &'static [BranchForm] {
+/// All the bytes that `jumps` overwrite, in order.
+pub(crate) fn overwritten<I: Isa>(jumps: &[EntryJump]) -> Vec<Range<u64>> {
+    let mut ranges: Vec<Range<u64>> = jumps.iter().flat_map(|jump| [jump.head::<I>(), jump.long()]).collect();
+    ranges.sort_by_key(|range| (range.start, range.end));
+    ranges
+}
+
+pub(crate) fn jump_forms<I: Isa>() -> &'static [BranchForm] {
     I::branch_forms(BranchKind::Jump)
 }
 
 /// Where a jump at `from` can lead.
-fn reach(from: u64, form: BranchForm) -> Range<u64> {
+pub(crate) fn reach(from: u64, form: BranchForm) -> Range<u64> {
     from.saturating_add_signed(form.reach.0)..from.saturating_add_signed(form.reach.1 + 1)
 }
 
@@ -113,10 +114,10 @@ fn jump_bytes<I: Isa>(
     from: u64,
     to: u64,
     environment: Environment,
-) -> Result<Vec<u8>, OutOfReach> {
+) -> Result<Vec<u8>, Error> {
     let shape = jump_forms::<I>()[form];
     if !shape.reaches(to.wrapping_sub(from) as i64) {
-        return Err(OutOfReach { from, to });
+        return Err(Error::OutOfReach);
     }
     let mut bytes = vec![0; shape.size.into()];
     I::write_branch(
@@ -143,37 +144,26 @@ pub(crate) fn spill<I: Isa>(unit: &Unit) -> (Assembled, Register) {
     (assembled, register)
 }
 
-/// Plans a jump for every entry of the units that move, in address order. Units that have no room for one stay.
-pub(crate) fn plan<I: Isa>(image: &Image<'_>, analysis: &mut Analysis, distance: i64) -> Vec<EntryJump> {
-    loop {
-        let moving = analysis
-            .entries
-            .par_iter()
-            .enumerate()
-            .filter(|(_, entry)| analysis.units[entry.unit as usize].stay.is_none());
-        let mut jumps: Vec<EntryJump> =
-            moving.map(|(index, _)| measure::<I>(image, analysis, index, distance)).collect();
-        let mut failures: Vec<(usize, Stay)> = Vec::new();
-        if jumps.iter().any(|jump| jump.room < jump.size) {
-            let failed = place_slots::<I>(image, analysis, &mut jumps);
-            failures.extend(failed.into_iter().map(|index| (jumps[index].entry, Stay::NoRoom(jumps[index].address))));
-        }
-        for jump in &jumps {
-            let data = analysis.first_data_in(jump.after_branch_mark()..jump.head::<I>().end);
-            failures.extend(data.map(|address| (jump.entry, Stay::ReadAsData(address))));
-        }
-        if failures.is_empty() {
-            return jumps;
-        }
-        for (entry, reason) in failures {
-            analysis.units[analysis.entries[entry].unit as usize].stay = Some(reason);
-        }
+/// A jump for every entry of the units that move, in address order; or the units that have no room for one.
+pub(crate) fn place<I: Isa>(plan: &Plan<'_>) -> Result<Vec<EntryJump>, Vec<(usize, Stay)>> {
+    let distance = plan.distances().to_old;
+    let moving = plan.analysis.entries.par_iter().enumerate().filter(|(_, entry)| plan.unit_of(entry).moves());
+    let mut jumps: Vec<EntryJump> = moving.map(|(index, _)| measure::<I>(plan, index, distance)).collect();
+    let mut stuck = Vec::new();
+    if jumps.iter().any(|jump| jump.room < jump.size) {
+        let failed = place_slots::<I>(plan, &mut jumps).into_iter().map(|index| &jumps[index]);
+        stuck.extend(failed.map(|jump| (jump.unit as usize, Stay::NoRoom(jump.address))));
     }
+    for jump in &jumps {
+        let data = plan.analysis.first_data_in(jump.after_branch_mark()..jump.head::<I>().end);
+        stuck.extend(data.map(|address| (jump.unit as usize, Stay::ReadAsData(address))));
+    }
+    if stuck.is_empty() { Ok(jumps) } else { Err(stuck) }
 }
 
-fn measure<I: Isa>(image: &Image<'_>, analysis: &Analysis, index: usize, distance: i64) -> EntryJump {
-    let entry = &analysis.entries[index];
-    let (address, unit) = (entry.address, &analysis.units[entry.unit as usize]);
+fn measure<I: Isa>(plan: &Plan<'_>, index: usize, distance: i64) -> EntryJump {
+    let (image, analysis, entry) = (plan.image, plan.analysis, &plan.analysis.entries[index]);
+    let (address, unit) = (entry.address, plan.unit_of(entry));
     let block = unit.block(entry.block);
     let mut branch_mark: &[u8] = &[];
     if block.first_traits.has(Traits::BRANCH_MARK) {
@@ -184,9 +174,10 @@ fn measure<I: Isa>(image: &Image<'_>, analysis: &Analysis, index: usize, distanc
         forms.iter().position(|form| form.reaches(distance) && form.reaches(-distance)).unwrap_or(forms.len() - 1);
     let mut jump = EntryJump {
         entry: index,
+        unit: entry.unit,
         address,
         branch_mark,
-        site: None,
+        offset: 0,
         slot: None,
         form,
         scratch: None,
@@ -220,23 +211,23 @@ fn end_of_room(analysis: &Analysis, unit: &Unit, entry: &Entry) -> u64 {
 }
 
 /// Bytes that nothing can reach, by start.
-struct Spare(BTreeMap<u64, u64>);
+pub(crate) struct Spare(pub BTreeMap<u64, u64>);
 
 impl Spare {
     /// Padding, and the bodies of the units that `is_dead` picks, less `taken`, which is in order.
-    fn of(
-        analysis: &Analysis,
-        is_dead: impl Fn(&Unit) -> bool + Sync,
+    pub fn of(
+        plan: &Plan<'_>,
+        is_dead: impl Fn(&UnitPlan<'_>) -> bool + Sync,
         taken: impl Iterator<Item = Range<u64>>,
     ) -> Self {
-        let ranges = analysis.units.par_iter().flat_map_iter(|unit| {
+        let ranges = plan.units.par_iter().flat_map_iter(|unit| {
             let bodies = if is_dead(unit) { &unit.functions[..] } else { &[] }.iter();
             let is_known = !matches!(
                 unit.stay,
                 Some(Stay::Undecodable(_) | Stay::LocalCall(_) | Stay::Unproven | Stay::Runtime(_))
             );
             let padding =
-                unit.padding.iter().filter(move |&padding| is_known && !analysis.is_referred_to(padding.clone()));
+                unit.padding.iter().filter(move |&padding| is_known && !plan.analysis.is_referred_to(padding.clone()));
             bodies.map(|function| function.start..function.end).chain(padding.cloned())
         });
         let mut ranges: Vec<Range<u64>> = ranges.collect();
@@ -257,7 +248,7 @@ impl Spare {
         Self(rest.into_iter().filter(|(start, end)| start < end).collect())
     }
 
-    fn remove(&mut self, range: Range<u64>) {
+    pub fn remove(&mut self, range: Range<u64>) {
         while let Some((&start, &end)) = self.0.range(..range.end).next_back().filter(|&(_, &end)| end > range.start) {
             self.0.remove(&start);
             self.0.extend([(start, range.start), (range.end, end)].into_iter().filter(|(start, end)| start < end));
@@ -265,7 +256,7 @@ impl Spare {
     }
 
     /// The first place for `size` bytes that starts within `starts`, looking upwards from `near` and then downwards.
-    fn find(&self, near: u64, starts: Range<u64>, size: u64) -> Option<u64> {
+    pub fn find(&self, near: u64, starts: Range<u64>, size: u64) -> Option<u64> {
         const MOST_TRIES: usize = 4096;
         let fit = |(&start, &end): (&u64, &u64)| {
             Some(start.max(starts.start)).filter(|&start| start < starts.end && start + size <= end)
@@ -277,7 +268,7 @@ impl Spare {
 }
 
 /// Finds a slot for each jump that lacks room, and returns the indices of those for which there is none.
-fn place_slots<I: Isa>(image: &Image<'_>, analysis: &Analysis, jumps: &mut [EntryJump]) -> Vec<usize> {
+fn place_slots<I: Isa>(plan: &Plan<'_>, jumps: &mut [EntryJump]) -> Vec<usize> {
     let forms = jump_forms::<I>();
     let mut cramped = Vec::new();
     for (index, jump) in jumps.iter_mut().enumerate() {
@@ -287,8 +278,7 @@ fn place_slots<I: Isa>(image: &Image<'_>, analysis: &Analysis, jumps: &mut [Entr
             cramped.push(index);
         }
     }
-    let mut spare =
-        Spare::of(analysis, |unit| unit.sealed && unit.stay.is_none(), jumps.iter().map(EntryJump::head::<I>));
+    let mut spare = Spare::of(plan, |unit| unit.sealed && unit.moves(), jumps.iter().map(EntryJump::head::<I>));
     // Those with the least choice choose first.
     cramped.sort_by_key(|&index| jumps[index].room);
     cramped.retain(|&index| {
@@ -298,7 +288,7 @@ fn place_slots<I: Isa>(image: &Image<'_>, analysis: &Analysis, jumps: &mut [Entr
         let slot = if jump.room >= forms[form].size.into() {
             spare.find(from, reach, jump.size)
         } else {
-            overlapping_target::<I>(image, jumps, index, reach)
+            overlapping_target::<I>(plan.image, jumps, index, reach)
                 .and_then(|slot| spare.find(slot, slot..slot + 1, jump.size))
         };
         if let Some(slot) = slot {

@@ -5,14 +5,14 @@
 
 use bolt_web_analysis::{Image, Onward};
 use bolt_web_elf::{Address, Class, abi};
-use bolt_web_format::description::EdgeKind;
 use bolt_web_isa::{Flow, Isa, Label, Target, Traits};
 use rustc_hash::FxHashMap;
 
-use super::Copier;
+use super::Counting;
+use crate::{Copier, EdgeKind};
 
 /// For each GOT slot that the loader binds to a function which the file defines, that function.
-pub(crate) fn own_slots(image: &Image<'_>) -> FxHashMap<u64, u64> {
+pub(super) fn own_slots(image: &Image<'_>) -> FxHashMap<u64, u64> {
     let relocations = image.relocations;
     let slots = relocations
         .loaded()
@@ -24,7 +24,7 @@ pub(crate) fn own_slots(image: &Image<'_>) -> FxHashMap<u64, u64> {
     own.collect()
 }
 
-impl<I: Isa> Copier<'_, I> {
+impl<I: Isa> Copier<'_, I, Counting<'_>> {
     /// Writes the end of a block that calls or jumps to such a stub. If it is another block, says so and writes nothing.
     pub(super) fn transfer_to_own_export(&mut self, index: u32, following: Option<u32>) -> bool {
         let block = self.unit.block(index);
@@ -37,36 +37,38 @@ impl<I: Isa> Copier<'_, I> {
             });
             return true;
         }
-        let (may_be_elsewhere, returned) = (self.call(block, function), self.code.label());
-        self.code.bind(returned);
+        self.call(index, function);
+        let returned = self.code.here();
         self.stub(index, block.last_instruction(), |copier| {
             copier.code.bind(elsewhere);
-            copier.call(block, stub);
-            if !may_be_elsewhere {
+            copier.call(index, stub);
+            // The stub may lead anywhere, so it needs the check that the function may be spared.
+            if !copier.may_return_elsewhere(function) {
                 copier.check_after(block);
             }
             copier.code.jump(returned);
         });
-        self.resume(index, may_be_elsewhere, following);
+        self.resume(index, Some(function), following);
         true
     }
 
     /// Gives the stub, the function, and the label that the test goes to if the slot holds anything else.
     fn test_slot(&mut self, index: u32) -> Option<(u64, u64, Label)> {
-        let (block, setting) = (self.unit.block(index), self.setting);
+        let (block, plan, own_slots) = (self.unit.block(index), self.plan, &self.pass.count.own_slots);
+        let shortcuts = I::SHORTCUTS?;
         let (Flow::Call(stub) | Flow::Jump(stub)) = block.flow else { return None };
         // A function that returns twice comes back by an indirect jump, which needs the branch mark.
         let next = block.next().and_then(Onward::block).map(|next| self.unit.block(next));
-        if setting.own_slots.is_empty()
+        if own_slots.is_empty()
             || block.taken().is_some_and(|onward| onward != Onward::Outside(stub))
-            || setting.analysis.entry_at(stub).is_some()
+            || plan.analysis.entry_at(stub).is_some()
             || next.is_some_and(|next| next.first_traits.has(Traits::BRANCH_MARK))
         {
             return None;
         }
-        let (slot, _) = I::stub_slot(setting.image.elf.bytes_at(Address(stub))?, stub)?;
-        let function = *setting.own_slots.get(&slot).filter(|&&it| self.target_of(it) == Target::Copy(it))?;
+        let (slot, _) = I::stub_slot(plan.image.elf.bytes_at(Address(stub))?, stub)?;
+        let function = *own_slots.get(&slot).filter(|&&it| plan.target_of(it) == Target::Copy(it))?;
         let (elsewhere, free) = (self.code.label(), self.leaving(block, self.free(block.live_at_exit)));
-        I::test_slot(self.code, slot, function, elsewhere, free).then_some((stub, function, elsewhere))
+        shortcuts.test_slot(self.code, slot, function, elsewhere, free).then_some((stub, function, elsewhere))
     }
 }

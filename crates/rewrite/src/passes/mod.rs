@@ -1,0 +1,63 @@
+//! The passes, and the calls that run them.
+
+mod count;
+pub(crate) mod optimize;
+mod trace;
+
+use bolt_web_elf::Elf;
+use bolt_web_format::Mode;
+use bolt_web_isa::CounterScheme;
+use bolt_web_profile::Weights;
+
+use crate::{Error, Forecast, Outcome, Progress, Selector, Warning, rewrite};
+
+pub struct Options<'a> {
+    pub mode: Mode,
+    /// Use atomic counters even where threads could have their own.
+    pub atomic: bool,
+    /// The program's file name, after which its profile is named.
+    pub name: &'a str,
+    pub select: Selector<'a>,
+}
+
+pub struct Instrumented {
+    pub outcome: Outcome,
+    pub fini_hook: &'static str,
+    pub counters: CounterScheme,
+    /// As in the analysis.
+    pub unknown_bytes: u64,
+    /// The addresses of the traced functions, in the order of their ids.
+    pub traced: Vec<u64>,
+}
+
+pub fn instrument(elf: &Elf<'_>, options: &Options<'_>, progress: Progress<'_>) -> Result<Instrumented, Error> {
+    let (mut outcome, recorder, traced) = if options.mode == Mode::Trace {
+        let (outcome, trace) = rewrite::<trace::Trace<'_>>(elf, options.name, options.select, progress)?;
+        (outcome, trace.recorder, trace.traced)
+    } else {
+        let (outcome, count) = rewrite::<count::Count<'_>>(elf, options, options.select, progress)?;
+        (outcome, count.recorder, Vec::new())
+    };
+    outcome.warnings.extend((!recorder.hooks.has_fini()).then_some(Warning::NoFiniHook));
+    let (fini_hook, unknown_bytes) = (recorder.hooks.fini_name(), recorder.unknown_bytes);
+    Ok(Instrumented { outcome, fini_hook, counters: recorder.scheme, unknown_bytes, traced })
+}
+
+pub struct Optimized {
+    pub outcome: Outcome,
+    pub forecast: Forecast,
+    /// How many direct calls and jumps in the code that stayed now go straight to a copy.
+    pub retargeted: u64,
+    pub huge_pages: bool,
+}
+
+pub fn optimize(
+    elf: &Elf<'_>,
+    weights: &Weights,
+    select: Selector<'_>,
+    progress: Progress<'_>,
+) -> Result<Optimized, Error> {
+    let (outcome, pass) = rewrite::<optimize::Optimize<'_>>(elf, (weights, progress), select, progress)?;
+    let retargeted = outcome.witness.retargeted.len() as u64;
+    Ok(Optimized { outcome, forecast: pass.forecast, retargeted, huge_pages: pass.huge_pages })
+}

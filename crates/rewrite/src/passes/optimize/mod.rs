@@ -1,0 +1,163 @@
+//! The optimising pass: the functions that ran are copied, with no probes, into a layout that suits the profile.
+//!
+//! ```text
+//!     before | main ·error· parse ·error· unused  eval ·rare· |
+//!     after  | the same, with a jump at each moved entry      | eval parse main | ·rare· ·error· ·error· |
+//! ```
+//!
+//! The profile decides only where code goes. Every block of a function that moves is copied, and every other function
+//! still runs where it was, so a profile that is partial, stale or wrong costs speed and nothing else.
+
+mod arrange;
+mod chains;
+mod cluster;
+mod detours;
+mod expect;
+mod ext_tsp;
+mod forecast;
+mod heat;
+mod shortcuts;
+
+use std::borrow::Cow;
+
+use bolt_web_analysis::{Stay, plt_stubs};
+use bolt_web_isa::{Isa, Section};
+use bolt_web_profile::Weights;
+use rayon::prelude::*;
+
+use self::arrange::Arranger;
+use self::chains::{Edge, Node};
+use self::expect::Chooser;
+pub use self::forecast::{Footprint, Forecast, Strip};
+use self::heat::Heat;
+use self::shortcuts::{Shortcuts, Shortening, Written};
+use crate::copy::UnitCopy;
+use crate::extend::Additions;
+use crate::link::Layout;
+use crate::{Arrangement, Error, Pass, Plan, Progress, Stage, UnitPass, UnitPlan, debug};
+
+const CACHE_LINE: u64 = 64;
+/// Less hot code than this fits the instruction TLB anyway, and is not worth megabytes of padding in the file.
+const LEAST_FOR_HUGE_PAGES: u64 = 512 << 10;
+
+pub(super) struct Optimize<'a> {
+    weights: &'a Weights,
+    /// By unit.
+    hot: Vec<Option<Hot>>,
+    pub huge_pages: bool,
+    pub forecast: Forecast,
+}
+
+/// What is known and planned for a unit that ran.
+struct Hot {
+    heat: Heat,
+    arrangement: Arrangement,
+    shortcuts: Shortcuts,
+    /// That of its hot part.
+    alignment: u64,
+}
+
+impl Optimize<'_> {
+    fn moved(&self, unit: usize) -> &Hot {
+        self.hot[unit].as_ref().expect("only units that ran move")
+    }
+}
+
+impl<'a> Pass for Optimize<'a> {
+    type Options = (&'a Weights, Progress<'a>);
+    type Note = Written;
+    const ONLY_MOVES: bool = true;
+
+    fn new<I: Isa>((weights, progress): Self::Options, plan: &mut Plan<'_>) -> Result<Self, Error> {
+        progress(Stage::Arranging, 0, 1);
+        let hot = arrange_all::<I>(plan, weights);
+        for unit in detours::not_worth_moving(plan, &hot, weights) {
+            plan.units[unit].stay = Some(Stay::NoGain);
+        }
+        let (mut moving_size, mut hot_size) = (0, 0);
+        for (unit, hot) in plan.units.iter_mut().zip(&hot).filter(|(unit, _)| unit.moves()) {
+            let Some(Hot { heat, .. }) = hot else {
+                unit.stay = Some(Stay::NeverRan);
+                continue;
+            };
+            for (block, index) in unit.blocks.iter().zip(0..) {
+                moving_size += u64::from(block.size);
+                hot_size += if heat.is_hot(index) { u64::from(block.size) } else { 0 };
+            }
+        }
+        (plan.expected_size, plan.huge_pages) = (2 * moving_size + 4096, hot_size >= LEAST_FOR_HUGE_PAGES);
+        Ok(Self { weights, hot, huge_pages: plan.huge_pages, forecast: Forecast::default() })
+    }
+
+    fn arrange(&self, unit: &UnitPlan<'_>) -> Cow<'_, Arrangement> {
+        Cow::Borrowed(&self.moved(unit.index).arrangement)
+    }
+
+    fn unit<'u>(&'u self, unit: &'u UnitPlan<'u>) -> impl UnitPass<Note = Written> {
+        Shortening { shortcuts: &self.moved(unit.index).shortcuts, taken: Vec::new() }
+    }
+
+    fn order(&self, plan: &Plan<'_>, copies: &[UnitCopy], notes: &[Written]) -> Vec<(usize, u64)> {
+        let copy_at = |address: u64| {
+            let unit = plan.analysis.entry_at(address)?.unit as usize;
+            copies.binary_search_by_key(&unit, |copy| copy.unit).ok()
+        };
+        let (mut nodes, mut calls) = (Vec::new(), Vec::new());
+        for ((copy, written), from) in copies.iter().zip(notes).zip(0..) {
+            let (unit, heat) = (&plan.units[copy.unit], &self.moved(copy.unit).heat);
+            nodes.push(Node { size: copy.size(Section::Main), heat: heat.all_instructions(unit) });
+            calls.extend(heat.calls.iter().filter_map(|call| {
+                let offset =
+                    u64::from(written.blocks[call.block as usize].offset) + u64::from(unit.block(call.block).size);
+                Some(Edge { from, offset, to: copy_at(call.to)? as u32, count: call.count, adjacency: 0.0 })
+            }));
+        }
+        let order = cluster::order(nodes, &calls).into_iter().map(|copy| copy as usize);
+        order.map(|copy| (copy, self.moved(copies[copy].unit).alignment)).collect()
+    }
+
+    /// Those that stay, but are still known to be plain code, which nothing reads or writes.
+    fn retargets(&self, unit: &UnitPlan<'_>) -> bool {
+        matches!(
+            unit.stay,
+            Some(Stay::NeverRan | Stay::NoGain | Stay::UnknownTargets(_) | Stay::NoRoom(_) | Stay::NoScratch)
+        )
+    }
+
+    fn add<I: Isa>(
+        &mut self,
+        plan: &Plan<'_>,
+        layout: &Layout,
+        notes: Vec<Written>,
+    ) -> Result<Option<Box<dyn Additions>>, Error> {
+        self.forecast =
+            Forecast::new::<I>(&forecast::Subject { plan, weights: self.weights, hot: &self.hot, layout }, &notes);
+        Ok(None)
+    }
+
+    /// Where no register is free for the jump to a distant cold part, that part goes behind the hot one.
+    fn rearrange(&mut self, unit: usize, reason: Stay) -> bool {
+        let parts = self.hot[unit].iter_mut().flat_map(|hot| &mut hot.arrangement.parts);
+        let distant = parts.filter(|part| reason == Stay::NoScratch && part.section == Section::Cold);
+        distant.map(|part| part.section = Section::Main).count() != 0
+    }
+}
+
+/// By unit.
+fn arrange_all<I: Isa>(plan: &Plan<'_>, weights: &Weights) -> Vec<Option<Hot>> {
+    let (image, analysis) = (plan.image, plan.analysis);
+    let heats: Vec<Option<Heat>> = analysis.units.par_iter().map(|unit| Heat::of(unit, weights)).collect();
+    let ran = analysis.units.iter().zip(&heats).filter_map(|(unit, heat)| Some((unit, heat.as_ref()?)));
+    let total_instructions = ran.map(|(unit, heat)| heat.all_instructions(unit)).sum();
+    let probes = debug::static_probes(image.elf).into_iter().map(|address| address.0).collect();
+    let stubs = plt_stubs(image.elf).into_iter().map(|stub| stub.0).collect();
+    let chooser = Chooser { stubs, total_instructions, may_fall_back: !image.elf.has_dwarf() };
+    let arranger = Arranger { image, probes, chooser, total_instructions };
+    let arrange = |(unit, heat): (&UnitPlan<'_>, Option<Heat>)| {
+        let heat = heat?;
+        let (arrangement, shortcuts) =
+            if unit.moves() { arranger.arrange::<I>(unit, &heat) } else { Default::default() };
+        Some(Hot { alignment: arranger.alignment(unit, &heat, &arrangement), heat, arrangement, shortcuts })
+    };
+    plan.units.par_iter().zip(heats).map(arrange).collect()
+}

@@ -1,0 +1,152 @@
+//! The six steps of a rewrite, whatever the pass.
+
+use std::fmt;
+
+use bolt_web_analysis::{Analysis, Image, Stay};
+use bolt_web_elf::extend::{Extension, rewritten};
+use bolt_web_elf::{Elf, FileKind, RelocationMap};
+use bolt_web_isa::{Decode, Isa, for_machine};
+use rayon::prelude::*;
+
+use crate::copy::copy_all;
+use crate::extend::extend;
+use crate::link::link;
+use crate::outcome::{list_functions, verify};
+use crate::{Error, FunctionOutcome, Outcome, Pass, Plan, Selection, Selector};
+
+/// What a rewrite is busy with, in order. By `Writing` it has freed the analysis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Analysing,
+    Arranging,
+    Copying,
+    Linking,
+    Writing,
+    Verifying,
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Analysing => "Finding functions",
+            Self::Arranging => "Ordering blocks",
+            Self::Copying => "Copying code",
+            Self::Linking => "Linking",
+            Self::Writing => "Writing the file",
+            Self::Verifying => "Verifying",
+        })
+    }
+}
+
+/// Is told how many of a stage's steps are done, and how many it has.
+pub type Progress<'a> = &'a dyn Fn(Stage, u64, u64);
+
+/// Runs the pass `P` on the functions that `select` asks for. Gives the pass back, with whatever it has found out.
+pub fn rewrite<P: Pass>(
+    elf: &Elf<'_>,
+    options: P::Options,
+    select: Selector<'_>,
+    progress: Progress<'_>,
+) -> Result<(Outcome, P), Error> {
+    refuse_unfit(elf)?;
+    for_machine!(elf.header.machine.0, I => run::<I, P>(elf, options, select, progress)).ok_or(Error::Machine)?
+}
+
+fn run<I: Isa, P: Pass>(
+    elf: &Elf<'_>,
+    options: P::Options,
+    select: Selector<'_>,
+    progress: Progress<'_>,
+) -> Result<(Outcome, P), Error> {
+    let relocations = read_relocations(elf)?;
+    let image = Image::new(elf, &relocations)?;
+    let analysis = analyse::<I>(&image, progress)?; // 1
+
+    let mut plan = Plan::new(&image, &analysis, &I::ABI, select, P::ONLY_MOVES)?;
+    let mut pass = P::new::<I>(options, &mut plan)?;
+    let extended = loop {
+        plan.place_entry_jumps::<I>(); // 2
+        pass.adjust::<I>(&mut plan);
+        let mut attempt = || {
+            let copies = copy_all::<I, P>(&plan, &pass, progress).map_err(Setback::Stuck)?; // 3
+            let linked = link::<I, P>(&plan, &mut pass, copies, Extension::new(elf)?, progress)?; // 4
+            Ok(extend(&plan, linked)?) // 5
+        };
+        match attempt() {
+            Ok(extended) => break extended,
+            Err(setback) => replan(&mut plan, &mut pass, setback)?,
+        }
+    };
+
+    let functions = list_functions(&plan);
+    analysis.units.into_par_iter().with_min_len(1024).for_each(drop);
+    Ok((verify(elf, extended, functions, progress)?, pass)) // 6
+}
+
+/// Why a plan could not be carried out. Each is rare.
+enum Setback {
+    /// These units cannot be copied. One that stays changes the calls to it and the room around it.
+    Stuck(Vec<(usize, Stay)>),
+    Failed(Error),
+}
+
+impl<E: Into<Error>> From<E> for Setback {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+/// Changes the plan so that the next attempt gets further, or gives up.
+fn replan(plan: &mut Plan<'_>, pass: &mut impl Pass, setback: Setback) -> Result<(), Error> {
+    match setback {
+        Setback::Stuck(units) => {
+            for (unit, reason) in units.into_iter().filter(|&(unit, reason)| !pass.rearrange(unit, reason)) {
+                plan.units[unit].stay = Some(reason);
+            }
+        }
+        Setback::Failed(Error::OutOfReach) if plan.expect_more_code() => {}
+        Setback::Failed(error) if pass.make_do(&error) => {}
+        Setback::Failed(error) => return Err(error),
+    }
+    Ok(())
+}
+
+/// The first two steps alone: the functions of a file, and which of them instrumenting all of it would skip.
+pub fn survey(elf: &Elf<'_>, progress: Progress<'_>) -> Result<Vec<FunctionOutcome>, Error> {
+    refuse_unfit(elf)?;
+    let relocations = read_relocations(elf)?;
+    let image = Image::new(elf, &relocations)?;
+    let functions = for_machine!(elf.header.machine.0, I => {
+        let analysis = analyse::<I>(&image, progress)?;
+        let mut plan = Plan::new(&image, &analysis, &I::ABI, &|_, _| Selection::Asked, false)?;
+        plan.place_entry_jumps::<I>();
+        list_functions(&plan)
+    });
+    functions.ok_or(Error::Machine)
+}
+
+fn analyse<I: Isa>(image: &Image<'_>, progress: Progress<'_>) -> Result<Analysis, Error> {
+    Ok(Analysis::of::<I>(image, &|done, total| progress(Stage::Analysing, done, total))?)
+}
+
+fn read_relocations(elf: &Elf<'_>) -> Result<RelocationMap, Error> {
+    let relocations = RelocationMap::read_loaded(elf);
+    match relocations.diagnostics.first() {
+        Some(damage) => Err(bolt_web_elf::Error::Damaged(damage.to_string()).into()),
+        None => Ok(relocations),
+    }
+}
+
+/// Says why `elf` cannot be rewritten, as far as its headers show.
+pub fn refuse_unfit(elf: &Elf<'_>) -> Result<(), Error> {
+    elf.require_sound()?;
+    let is_wide_and_little = elf.header.ident[4..6] == [2, 1];
+    match elf.kind() {
+        FileKind::Object => Err(Error::Kind("an object file")),
+        FileKind::Core => Err(Error::Kind("a core dump")),
+        FileKind::Unknown => Err(Error::Kind("an ELF file of an unknown type")),
+        _ if !is_wide_and_little || for_machine!(elf.header.machine.0, _I => ()).is_none() => Err(Error::Machine),
+        _ if rewritten(elf).is_some() => Err(Error::AlreadyRewritten),
+        _ => Ok(()),
+    }
+}

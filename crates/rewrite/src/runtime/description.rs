@@ -1,0 +1,102 @@
+//! Gives out the counters of one unit, and tells the profile what each of them counts.
+
+use bolt_web_analysis::{Block, Unit};
+use bolt_web_format::Mode;
+use bolt_web_format::description::{self as format, EdgeKind as Kind, Group};
+use bolt_web_isa::{Code, Flow, Free, Isa, SiteSymbols, Target};
+
+use super::recorder::{EDGE_COUNTER, SITE_COUNTER, SITE_KEY, SITE_NUMBER};
+use crate::{Edge, EdgeKind, UnitPlan};
+
+pub(crate) struct Describer<'a> {
+    unit: &'a Unit,
+    mode: Mode,
+    group: Group,
+    counters: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct Described {
+    pub bytes: Vec<u8>,
+    pub counters: u32,
+    pub sites: u32,
+}
+
+impl<'a> Describer<'a> {
+    pub fn new(unit: &'a UnitPlan<'_>, mode: Mode) -> Self {
+        let functions = unit.functions.iter().map(|it| format::Function {
+            address: it.start,
+            size: it.end - it.start,
+            fragment: it.fragment,
+        });
+        let blocks = unit.blocks.iter().filter(|_| unit.moves() && mode == Mode::Edges);
+        let blocks =
+            blocks.map(|&Block { address, size, instructions, .. }| format::Block { address, size, instructions });
+        let group =
+            Group { moved: unit.moves(), functions: functions.collect(), blocks: blocks.collect(), ..Group::default() };
+        Self { unit, mode, group, counters: 0 }
+    }
+
+    pub fn counts(&self, kind: EdgeKind) -> bool {
+        self.mode == Mode::Edges || kind == EdgeKind::Escape || self.mode == Mode::Calls && stored(kind).is_call()
+    }
+
+    /// Writes an edge's increment, if this mode counts its kind.
+    pub fn count<I: Isa>(&mut self, code: &mut Code, edge: Edge, free: Free) {
+        if self.counts(edge.kind) {
+            self.describe(edge, true);
+            I::count(code, self.next_counter(), free);
+        }
+    }
+
+    pub fn describe(&mut self, edge: Edge, counted: bool) {
+        let (kind, from) = (stored(edge.kind), edge.source.map_or(0, |it| self.unit.block(it).last_instruction()));
+        let to = edge.to.filter(|_| kind.has_destination()).unwrap_or(0);
+        self.group.edges.push(format::Edge { kind, from, to, counted });
+    }
+
+    /// The counter of how often the jump at `from` finds its target in a lookup table, if this mode has one.
+    pub fn new_lookup(&mut self, from: u64) -> Option<Target> {
+        (self.mode == Mode::Edges).then(|| {
+            self.group.edges.push(format::Edge { kind: Kind::Dispatch, from, to: 0, counted: true });
+            self.next_counter()
+        })
+    }
+
+    /// For the indirect call or jump that ends `block`.
+    pub fn new_site(&mut self, block: &Block) -> SiteSymbols {
+        let [key, counter, number] =
+            [SITE_KEY, SITE_COUNTER, SITE_NUMBER].map(|kind| Target::symbol(kind, self.group.sites.len() as u32));
+        self.group
+            .sites
+            .push(format::Site { address: block.last_instruction(), is_jump: block.flow == Flow::IndirectJump });
+        SiteSymbols { key, counter, number }
+    }
+
+    fn next_counter(&mut self) -> Target {
+        self.counters += 1;
+        Target::symbol(EDGE_COUNTER, self.counters - 1)
+    }
+
+    pub fn finish(self, reenters: bool) -> Described {
+        let (group, mut bytes) = (Group { reenters, ..self.group }, Vec::new());
+        group.encode(&mut bytes);
+        bytes.shrink_to_fit();
+        Described { bytes, counters: self.counters, sites: group.sites.len() as u32 }
+    }
+}
+
+fn stored(kind: EdgeKind) -> Kind {
+    match kind {
+        EdgeKind::Fallthrough => Kind::Fallthrough,
+        EdgeKind::Branch => Kind::Branch,
+        EdgeKind::Table => Kind::Table,
+        EdgeKind::Resume => Kind::Resume,
+        EdgeKind::Call => Kind::Call,
+        EdgeKind::TailCall => Kind::TailCall,
+        EdgeKind::Entry => Kind::Entry,
+        EdgeKind::Landing => Kind::Landing,
+        EdgeKind::Arrival => Kind::Arrival,
+        EdgeKind::Escape => Kind::Escape,
+    }
+}
