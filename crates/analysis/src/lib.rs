@@ -5,6 +5,7 @@
 //! be proven at all. Those decisions are heuristics, in `rules/` and `runtimes/`.
 
 mod discover;
+mod filters;
 mod gaps;
 mod hazards;
 mod image;
@@ -50,6 +51,8 @@ pub struct Analysis {
     pub entries: Vec<Entry>,
     /// How many bytes of code are neither padding nor in a unit: data, or functions that were not found.
     pub unknown_bytes: u64,
+    /// Some of the code asks the kernel for a seccomp filter.
+    pub installs_filter: bool,
     by_address: FxHashMap<u64, u32>,
     pointers: Vec<Pointer>,
 }
@@ -68,8 +71,8 @@ impl Analysis {
     /// `progress` is told how many of how many steps are done.
     pub fn of<I: Isa>(image: &Image<'_>, progress: &dyn Fn(u64, u64)) -> Result<Self, Error> {
         let Discovered { units, pointers, unknown_bytes } = discover::discover::<I>(image, progress)?;
-        let mut analysis =
-            Self { units, unknown_bytes, entries: Vec::new(), by_address: FxHashMap::default(), pointers };
+        let (entries, by_address) = Default::default();
+        let mut analysis = Self { units, unknown_bytes, entries, installs_filter: false, by_address, pointers };
         let entries = analysis.units.par_iter().enumerate().flat_map_iter(|(number, unit)| {
             let analysis = &analysis;
             unit.entries.iter().map(move |&block| {
@@ -86,6 +89,7 @@ impl Analysis {
         entries.sort_by_key(|entry| entry.address);
         analysis.by_address = entries.iter().map(|entry| entry.address).zip(0..).collect();
         analysis.entries = entries;
+        analysis.installs_filter = filters::any_installed::<I>(image, &analysis);
         liveness::compute(&mut analysis, &I::ABI);
         Ok(analysis)
     }

@@ -55,6 +55,12 @@ pub struct Abi {
     pub signal_returns: &'static [&'static [u8]],
     /// The numbers of the `clone` and `clone3` system calls.
     pub clone_calls: [u64; 2],
+    pub prctl_call: u64,
+    pub seccomp_call: u64,
+    /// Holds the number of a system call.
+    pub call_number: Register,
+    /// The first two arguments, of a function and of a system call alike.
+    pub arguments: [Register; 2],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,5 +1,6 @@
 mod callgrind;
 mod cross;
+mod filters;
 mod options;
 mod runtimes;
 mod soak;

@@ -1,5 +1,9 @@
-use bolt_web_isa::Flow;
+use bolt_web_isa::aarch64::AArch64;
+use bolt_web_isa::riscv64::RiscV64;
+use bolt_web_isa::x86_64::X86_64;
+use bolt_web_isa::{Decode, Flow};
 
+use super::filters::{Callee, installs_filter};
 use super::gaps::Evidence::{BetweenCode, Decodes, Known, Likely};
 use super::gaps::{Candidate, Run, weigh};
 use super::labels::Verdict::{Entry, Ignore, Split, Stay, StayIfCode};
@@ -157,5 +161,25 @@ fn restartable_sequences() {
         ("a table of callbacks", Descriptor { points_to_function: true, ..plain }, false),
     ] {
         assert_eq!(is_sequence(descriptor), expected, "{name}");
+    }
+}
+
+#[test]
+fn filters() {
+    for (abi, prctl, seccomp) in [(X86_64::ABI, 157, 317), (AArch64::ABI, 167, 277), (RiscV64::ABI, 167, 277)] {
+        let table: [(&str, Callee, &[u64], &[u64], bool); 9] = [
+            ("PR_SET_SECCOMP", Callee::Prctl, &[22], &[], true),
+            ("on one of two paths", Callee::Prctl, &[38, 22], &[], true),
+            ("PR_GET_SECCOMP", Callee::Prctl, &[21], &[22], false),
+            ("a wrapper's own argument", Callee::Prctl, &[], &[], false),
+            ("seccomp", Callee::Syscall, &[seccomp], &[], true),
+            ("prctl by number", Callee::Syscall, &[prctl], &[22], true),
+            ("PR_SET_NAME by number", Callee::Syscall, &[prctl], &[15], false),
+            ("another system call", Callee::Syscall, &[22], &[22], false),
+            ("any system call", Callee::Syscall, &[], &[22], false),
+        ];
+        for (name, callee, first, second, expected) in table {
+            assert_eq!(installs_filter(&abi, callee, first, second), expected, "{name}");
+        }
     }
 }

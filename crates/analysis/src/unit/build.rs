@@ -16,7 +16,7 @@ use super::jumps::{Allowance, Resolution};
 use super::values::{Values, decode_operations};
 use super::{Exit, Explorer, Function, IndirectJump, Onward, Unit};
 use crate::image::{Pointer, PointerKind};
-use crate::{Image, Stay};
+use crate::{Image, Stay, filters};
 
 /// Longer runs of no-ops are not alignment, and may be meant for patching.
 const LONGEST_PADDING: u64 = 64;
@@ -299,6 +299,9 @@ impl<I: Decode> Builder<'_, I> {
             self.stay(Stay::Orphan);
         }
         self.unit.makes_clone_call = self.makes_clone_call();
+        let mut instructions = self.explorer.instructions.iter();
+        self.unit.may_install_filter =
+            instructions.any(|it| filters::is_lead::<I>(self.context.image, it.address, &it.instruction));
 
         let pads = self.frame.call_sites.iter().filter_map(|site| self.unit.block_at(site.landing_pad?));
         self.unit.landing_pads = pads.collect();

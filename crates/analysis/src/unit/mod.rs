@@ -54,6 +54,8 @@ pub struct Unit {
     /// Those of all its instructions.
     pub traits: Traits,
     pub makes_clone_call: bool,
+    /// It makes a system call, or loads a first argument with which a call could install a seccomp filter.
+    pub(crate) may_install_filter: bool,
     /// Every register that an instruction of it may write.
     pub written: Registers,
     /// Registers that its unwind rules rely on.

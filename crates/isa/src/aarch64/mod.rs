@@ -45,6 +45,10 @@ const ABI: Abi = Abi {
     // mov x8, #139; svc #0
     signal_returns: &[&[0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4]],
     clone_calls: [220, 435],
+    prctl_call: 167,
+    seccomp_call: 277,
+    call_number: Register(8),
+    arguments: [Register(0), Register(1)],
 };
 
 /// An instruction, with its fields under the names that the Arm manual gives them.

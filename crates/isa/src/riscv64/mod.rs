@@ -45,4 +45,8 @@ const ABI: Abi = Abi {
     // li a7, 139; ecall
     signal_returns: &[&[0x93, 0x08, 0xb0, 0x08, 0x73, 0, 0, 0]],
     clone_calls: [220, 435],
+    prctl_call: 167,
+    seccomp_call: 277,
+    call_number: Register(17),
+    arguments: [A0, A1],
 };

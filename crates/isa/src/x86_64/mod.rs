@@ -70,4 +70,8 @@ const ABI: Abi = Abi {
     // mov $15, %rax; syscall
     signal_returns: &[&[0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05]],
     clone_calls: [56, 435],
+    prctl_call: 157,
+    seccomp_call: 317,
+    call_number: RAX,
+    arguments: [RDI, RSI],
 };
