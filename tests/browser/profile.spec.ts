@@ -84,6 +84,20 @@ test("a profile that is dropped again is not counted twice", async ({ page }) =>
   await expect(cells(page, FUNCTIONS, "pick").nth(2)).toHaveText("270");
 });
 
+test("copies and merged files count once, and an overlap is refused by name", async ({ page }) => {
+  shell('gcc -O2 "$ORCHARD" -o prog');
+  const [a, , c] = [profile("a"), profile("b"), profile("c")];
+  shell('"$CLI" merge a b -o ab.bwprof; "$CLI" merge b c -o bc.bwprof; cp a/* copy.bwprof; truncate -s 3G copy.bwprof');
+  await drop(page, path("prog"), a, path("copy.bwprof"), path("ab.bwprof"));
+  await expect(cells(page, FUNCTIONS, "pick").nth(2)).toHaveText("180");
+  await page.reload();
+  await drop(page, path("prog"), path("ab.bwprof"), path("bc.bwprof"));
+  await expect(page.getByRole("alert")).toHaveText(/(ab.bwprof and bc|bc.bwprof and ab).bwprof share some runs/);
+  await expect(page.getByRole("list", { name: "Files" })).toBeVisible();
+  await drop(page, c);
+  await expect(cells(page, FUNCTIONS, "pick").nth(2)).toHaveText("270");
+});
+
 test("refuses a foreign or truncated profile by name", async ({ page }) => {
   shell('gcc -O2 "$ORCHARD" -o prog');
   copyFileSync(profile(), path("old.bwprof"));

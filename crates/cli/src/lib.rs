@@ -5,8 +5,10 @@ mod debug_files;
 pub mod files;
 mod members;
 mod memory;
+mod processes;
 pub mod profiles;
 pub mod progress;
+mod signals;
 pub mod table;
 pub mod terminal;
 

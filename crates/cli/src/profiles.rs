@@ -1,14 +1,17 @@
 //! Finds and adds up the profiles that a command line names.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
-use bolt_web_core::profile::{self, Identity, ProfileError, Sum};
-use bolt_web_core::trace::Trace;
+use bolt_web_core::profile::{self, Files, Gathered, Identity, ProfileError};
 
 use crate::files::{self, Input};
 use crate::progress::Progress;
+use crate::{processes, terminal};
 
 const EXTENSION: &str = "bwprof";
 
@@ -36,7 +39,7 @@ pub fn find(paths: &[PathBuf], program: Option<(&Input, Identity)>) -> Result<Ve
             _ => bail!("{} holds no .{EXTENSION} file: has the instrumented program run?", path.display()),
         }
     }
-    // A profile that is named twice, by a link, or by itself and with its folder, still holds each run once.
+    // A profile that is named twice, by a link, or by itself and with its folder, still holds each run once, even in version 1.
     let mut seen = std::collections::HashSet::new();
     found.retain(|path| files::inode(path).is_none_or(|inode| seen.insert(inode)));
     if found.is_empty() {
@@ -48,53 +51,106 @@ pub fn find(paths: &[PathBuf], program: Option<(&Input, Identity)>) -> Result<Ve
     Ok(found)
 }
 
-fn in_folder(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+pub fn in_folder(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
     files.retain(|file| file.extension().is_some_and(|extension| extension == EXTENSION) && file.is_file());
     files.sort();
     Ok(files)
 }
 
-fn owner(file: &Path) -> Option<Identity> {
+pub fn owner(file: &Path) -> Option<Identity> {
     profile::program_of(&Input::open(file).ok()?)
 }
 
-/// The sum of the profiles of `program` among `paths`, and their files.
-pub fn of_program(program: &Input, paths: &[PathBuf]) -> Result<(Sum, Vec<PathBuf>)> {
-    let identity = profile::identity(program).with_context(|| program.name())?;
-    let files = find(paths, Some((program, identity)))?;
-    let (mut sum, progress) = (Sum::of(identity), Progress::default());
-    for (done, file) in (0..).zip(&files) {
-        progress.update("Reading profiles", done, files.len() as u64);
-        add(&mut sum, Input::open(file)?)?;
+/// Profile files, which the core reads one at a time.
+pub struct Profiles {
+    pub paths: Vec<PathBuf>,
+    /// Whether the run that they record has left processes behind.
+    pub are_running: bool,
+    /// Those that cannot be opened again.
+    held: RefCell<BTreeMap<usize, Rc<Input>>>,
+    progress: RefCell<Option<Progress>>,
+}
+
+impl Profiles {
+    pub fn new(paths: Vec<PathBuf>) -> Self {
+        Self { paths, are_running: false, held: RefCell::default(), progress: RefCell::default() }
     }
-    Ok((sum, files))
-}
 
-/// The logs in `files`, which are all of one program.
-pub fn trace(files: &[PathBuf]) -> Result<Trace> {
-    let (mut trace, progress) = (Trace::default(), Progress::default());
-    for (done, file) in (0..).zip(files) {
-        progress.update("Reading traces", done, files.len() as u64);
-        read(Input::open(file)?, |bytes| trace.add(bytes))?;
+    /// The profiles of `program` among `paths`.
+    pub fn of_program(program: &Input, paths: &[PathBuf]) -> Result<Self> {
+        let identity = profile::identity(program).with_context(|| program.name())?;
+        Ok(Self::new(find(paths, Some((program, identity)))?))
     }
-    Ok(trace)
-}
 
-pub fn add(sum: &mut Sum, input: Input) -> Result<()> {
-    read(input, |bytes| sum.add(bytes))
-}
-
-fn read(mut input: Input, mut reader: impl FnMut(&[u8]) -> Result<(), ProfileError>) -> Result<()> {
-    loop {
-        match reader(&input) {
-            // The program is still running, and has grown its profile since we mapped it.
-            Err(ProfileError::Truncated { found, .. })
-                if fs::metadata(input.path()).is_ok_and(|now| now.len() > found) =>
-            {
-                input = Input::open(input.path())?;
-            }
-            result => return result.with_context(|| input.name()),
+    /// Adds a file that is open already, which stays so only if it must.
+    pub fn push(&mut self, input: Input) {
+        self.paths.push(input.path().to_owned());
+        if !input.is_file() {
+            self.held.get_mut().insert(self.paths.len() - 1, input.into());
         }
+    }
+
+    /// Opens them all, so that they can be read after they are removed.
+    pub fn hold(&mut self) -> Result<()> {
+        for (file, path) in self.paths.iter().enumerate() {
+            self.held.get_mut().insert(file, Input::open(path)?.into());
+        }
+        Ok(())
+    }
+
+    pub fn gather(&self, program: Option<&Input>) -> Result<Gathered> {
+        let identity = program.map(|it| profile::identity(it).with_context(|| it.name())).transpose()?;
+        self.showing_progress(|| Gathered::new(identity, self))
+    }
+
+    pub fn showing_progress<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.progress.replace(Some(Progress::default()));
+        let result = work();
+        self.progress.take();
+        result
+    }
+
+    /// The counts of a service are right for the moment, but a reader should know that they will grow.
+    pub fn note_writers(&self) {
+        let writers = processes::that_write(&self.paths);
+        if !writers.is_empty() {
+            let writers = processes::listed(&writers);
+            terminal::note(format_args!("note: these are the counts so far, and {writers} may count more"));
+        }
+    }
+}
+
+impl Files for Profiles {
+    type Error = anyhow::Error;
+
+    fn count(&self) -> usize {
+        self.paths.len()
+    }
+
+    fn name(&self, file: usize) -> String {
+        self.paths[file].display().to_string()
+    }
+
+    fn read<T>(&self, file: usize, mut reader: impl FnMut(&[u8]) -> Result<T, ProfileError>) -> Result<T> {
+        self.progress.borrow().iter().for_each(|bar| bar.update("Reading profiles", file as u64, self.count() as u64));
+        let (path, held) = (&self.paths[file], self.held.borrow().get(&file).cloned());
+        let mut input = held.map_or_else(|| Input::open(path).map(Rc::new), Ok)?;
+        if !input.is_file() {
+            self.held.borrow_mut().insert(file, input.clone());
+        }
+        loop {
+            match reader(&input) {
+                // The program is still running, and has grown its profile since we mapped it.
+                Err(ProfileError::Truncated { found, .. }) if fs::metadata(path).is_ok_and(|now| now.len() > found) => {
+                    input = Input::open(path)?.into();
+                }
+                result => return result.with_context(|| input.name()),
+            }
+        }
+    }
+
+    fn are_running(&self) -> bool {
+        self.are_running
     }
 }

@@ -3,13 +3,23 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
 
+static STDOUT_IS_TAKEN: AtomicBool = AtomicBool::new(false);
+
+/// Sends later results to stderr, as stdout carries a file that they would spoil.
+pub fn leave_stdout() {
+    STDOUT_IS_TAKEN.store(true, Ordering::Relaxed);
+}
+
 /// Writes to stdout through a buffer. Unlike `println!`, it returns a closed pipe as an error, which `main` forgives.
 pub fn print(contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    let stream: Box<dyn Write> =
+        if STDOUT_IS_TAKEN.load(Ordering::Relaxed) { Box::new(io::stderr()) } else { Box::new(io::stdout().lock()) };
+    let mut out = BufWriter::with_capacity(1 << 16, stream);
     contents(&mut out).and_then(|()| out.flush()).context("cannot write to stdout")
 }
 

@@ -73,13 +73,13 @@ pub struct HeatStrip {
 }
 
 impl OptimizerInput {
-    pub fn add_sum(&mut self, mut sum: Sum) -> Result<()> {
+    pub fn add_sum(&mut self, sum: Sum) -> Result<()> {
         if sum.has_traces() && !sum.has_counts() {
             return Err(Error::TraceWithoutCounts);
         }
         if !sum.is_empty() {
             self.weights.add_profile(&sum.profile());
-            self.doubts.add(sum.take_doubts());
+            self.doubts.add(sum.doubts().clone());
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Why a profile was refused. Each is one sentence, to which the front end adds the file's name.
+//! Why a profile was refused. Each is one sentence. To one about a single file, the front end adds its name.
 
 use bolt_web_elf::Mismatch;
 use bolt_web_format::file::HeaderError;
@@ -17,6 +17,22 @@ pub enum Error {
     OtherProgram { name: String },
     #[error("this is a trace, and its timed events cannot be summed: `report` reads several traces together")]
     Trace,
+    #[error(
+        "{} and {} share some runs and not others, and a merged profile cannot be taken apart: leave one of them out, \
+         or add the profiles that were merged", .0[0], .0[1]
+    )]
+    Overlap([String; 2]),
+    #[error(
+        "{} and {} began as one profile, and runs were added to both or one is damaged, so what they share cannot be \
+         counted once: leave one of them out, and start each machine or folder with no profile", .0[0], .0[1]
+    )]
+    Diverged([String; 2]),
+    #[error("this profile holds runs that were added already")]
+    Repeated,
+    #[error("this profile was replaced while it was read: try again")]
+    Replaced,
+    #[error("there is no profile")]
+    Empty,
     #[error("these profiles add up to counts that no program could reach")]
     TooLarge,
     #[error("this trace has more than the 4 billion events that can be read")]

@@ -2,22 +2,17 @@
 //!
 //! Profiles from the same instrumented file add up counter by counter. Those from different ones (another mode, other
 //! functions) stay apart, so that the sum is the same in any order and grouping, and grows only with the number of
-//! instrumented files. A sum of several such parts is stored as a set:
-//!
-//! ```text
-//! 0 "BWPSET" | 6 u16 version | 8 u64 number of parts | 16 the parts back to back, each a profile file
-//! ```
+//! instrumented files. [`crate::once`] decides what goes into a sum.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use bolt_web_format::Mode;
-use bolt_web_format::file;
+use bolt_web_format::file::Header;
+use flate2::Compression;
 
-use crate::recording::Recording;
-use crate::stored::{self, Stored};
-use crate::{Doubts, Error, Profile, version1};
-
-const SET_MAGIC: &[u8; 6] = b"BWPSET";
+use crate::file::{Contents, merged, name_of};
+use crate::part::{Part, PartKey};
+use crate::{Doubts, Error, Profile};
 
 /// What tells one build of a program from another.
 pub type Identity = [u8; 16];
@@ -25,8 +20,8 @@ pub type Identity = [u8; 16];
 #[derive(Clone, Default)]
 pub struct Sum {
     program: Option<Identity>,
-    recordings: BTreeMap<u64, Recording>,
-    doubts: Doubts,
+    parts: BTreeMap<PartKey, Part>,
+    pub(crate) doubts: Doubts,
 }
 
 impl Sum {
@@ -36,31 +31,47 @@ impl Sum {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.recordings.is_empty()
+        self.parts.is_empty()
     }
 
-    /// Adds a profile file, or changes nothing if it is refused.
+    /// Adds a profile file, or changes nothing if it is refused. So is one with a recording that the sum has already:
+    /// [`crate::Gathered`] takes those.
     pub fn add(&mut self, file: &[u8]) -> Result<(), Error> {
-        let mut added = Self { program: self.program, ..Self::default() };
-        for stored in stored_profiles(file)? {
-            if *added.program.get_or_insert(stored.header.program) != stored.header.program {
-                return Err(Error::OtherProgram { name: String::from_utf8_lossy(stored.header.name()).into() });
-            }
-            let known = self.recordings.get(&stored.header.id).or(added.recordings.get(&stored.header.id));
-            let (recording, doubts) = Recording::read(&stored, known)?;
-            added.doubts.add(doubts);
-            added.insert(recording);
+        let parts = self.read(file, false)?;
+        let is_in = |part: &Part, sum: &Part| part.members.keys().any(|it| sum.members.contains_key(it));
+        if parts.iter().any(|(part, _)| self.parts.get(&part.key()).is_some_and(|sum| is_in(part, sum))) {
+            return Err(Error::Repeated);
         }
-        self.program = added.program;
-        self.doubts.add(added.doubts);
-        added.recordings.into_values().for_each(|recording| self.insert(recording));
+        parts.into_iter().for_each(|(part, doubts)| self.insert(part, doubts));
         Ok(())
     }
 
-    fn insert(&mut self, recording: Recording) {
-        match self.recordings.get_mut(&recording.header.id) {
-            Some(sum) => sum.add(recording),
-            None => drop(self.recordings.insert(recording.header.id, recording)),
+    /// The parts of a file, checked and fit to be inserted.
+    pub(crate) fn read(&self, file: &[u8], is_running: bool) -> Result<Vec<(Part, Doubts)>, Error> {
+        let parts: Vec<(Part, bool)> = match Contents::of(file)? {
+            Contents::Sum(packed) => packed.parts()?.into_iter().map(|part| (part, true)).collect(),
+            Contents::Stored(all) => all.iter().map(|it| Part::read(it, is_running)).collect::<Result<_, _>>()?,
+        };
+        let (mut program, mut checked, mut ids) = (self.program, Vec::<(Part, Doubts)>::new(), BTreeMap::new());
+        for (mut part, is_complete) in parts {
+            let Header { id, name, .. } = part.header;
+            if *program.get_or_insert(part.header.program) != part.header.program {
+                return Err(Error::OtherProgram { name: name_of(&name) });
+            }
+            let known = self.parts.range((id, false)..=(id, true)).next().map(|(_, known)| known);
+            let earlier = checked.get(*ids.entry(id).or_insert(checked.len())).map(|(earlier, _)| earlier);
+            let doubts = part.check(known.or(earlier), is_complete)?;
+            checked.push((part, doubts));
+        }
+        Ok(checked)
+    }
+
+    pub(crate) fn insert(&mut self, part: Part, doubts: Doubts) {
+        self.program = Some(part.header.program);
+        self.doubts.add(doubts);
+        match self.parts.get_mut(&part.key()) {
+            Some(sum) => sum.add(part),
+            None => drop(self.parts.insert(part.key(), part)),
         }
     }
 
@@ -68,72 +79,61 @@ impl Sum {
         &self.doubts
     }
 
-    /// The doubts about the files added since the last call.
-    pub fn take_doubts(&mut self) -> Doubts {
-        std::mem::take(&mut self.doubts)
-    }
-
     /// The file name that the program had when it was instrumented.
     pub fn name(&self) -> String {
-        let first = self.recordings.values().next();
-        first.map(|recording| String::from_utf8_lossy(recording.header.name()).into_owned()).unwrap_or_default()
+        self.named_header().map(|header| name_of(&header.name)).unwrap_or_default()
+    }
+
+    /// Whatever the order, the same name wins.
+    fn named_header(&self) -> Option<&Header> {
+        self.parts.values().map(|part| &part.header).min_by_key(|header| header.name)
     }
 
     pub fn has_traces(&self) -> bool {
-        self.recordings.values().any(|recording| recording.header.mode() == Mode::Trace)
+        self.parts.values().any(Part::is_trace)
     }
 
     pub fn has_counts(&self) -> bool {
-        self.recordings.values().any(|recording| recording.header.mode() != Mode::Trace)
+        !self.parts.values().all(Part::is_trace)
     }
 
     /// The sum as a profile file.
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+        self.pack(Compression::new(4))
+    }
+
+    pub(crate) fn pack(&self, compression: Compression) -> Result<Vec<u8>, Error> {
         if self.has_traces() {
             return Err(Error::Trace);
         }
-        if self.recordings.values().any(Recording::is_too_large) {
+        if self.parts.values().any(Part::is_too_large) {
             return Err(Error::TooLarge);
         }
-        let mut out = Vec::new();
-        if self.recordings.len() != 1 {
-            return Err(Error::Damaged("sums of differently instrumented files cannot be written yet"));
-        }
-        self.recordings.values().for_each(|recording| recording.write(&mut out));
-        Ok(out)
+        let header = self.named_header().ok_or(Error::Empty)?;
+        Ok(merged::write_sum(header, &Vec::from_iter(self.parts.values()), compression))
     }
 
     /// Works out the counts of functions, blocks and edges.
     pub fn profile(&self) -> Profile {
-        combined(&self.recordings.values().collect::<Vec<_>>())
+        let mut parts: Vec<Cow<'_, Part>> = Vec::new();
+        for part in self.parts.values() {
+            match parts.last_mut().filter(|last| last.header.id == part.header.id) {
+                Some(last) => last.to_mut().add(part.clone()),
+                None => parts.push(Cow::Borrowed(part)),
+            }
+        }
+        combined(&parts)
     }
 }
 
 /// By halves, as one at a time would take time that grows with the square of their number.
-fn combined(recordings: &[&Recording]) -> Profile {
-    match recordings {
+fn combined(parts: &[Cow<'_, Part>]) -> Profile {
+    match parts {
         [] => Profile::default(),
         [only] => Profile::derive(only),
         _ => {
-            let (first, second) = recordings.split_at(recordings.len() / 2);
+            let (first, second) = parts.split_at(parts.len() / 2);
             combined(first).combine(combined(second))
         }
     }
-}
-
-/// Whether `file` starts as a bolt-web profile does.
-pub fn is_profile(file: &[u8]) -> bool {
-    file.starts_with(&file::MAGIC) || file.starts_with(SET_MAGIC)
-}
-
-/// The program that a profile is of, unless damage puts that in doubt. This works on a truncated file too, if its header
-/// is whole.
-pub fn program_of(file: &[u8]) -> Option<Identity> {
-    let first = version1::first_part(file);
-    let (header, _) = stored::head(first).ok()?;
-    matches!(Stored::parse(first), Ok(_) | Err(Error::Truncated { .. })).then_some(header.program)
-}
-
-pub(crate) fn stored_profiles(file: &[u8]) -> Result<Vec<Stored<'_>>, Error> {
-    if version1::is_set(file) { version1::parts_of_set(file) } else { Ok(vec![Stored::parse(file)?]) }
 }

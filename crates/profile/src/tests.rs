@@ -8,10 +8,10 @@ use crate::EdgeKind::*;
 use crate::*;
 
 const MAIN: u64 = 0x1000;
-const LEAF: u64 = 0x2000;
+pub const LEAF: u64 = 0x2000;
 
 /// `main` loops, calling `leaf` directly and then through a pointer.
-fn groups() -> Vec<Group> {
+pub fn groups() -> Vec<Group> {
     let edge = |kind, from, to| described::Edge { kind, from, to, counted: true };
     let block = |address| described::Block { address, size: 8, instructions: 2 };
     let function = |address, size| vec![described::Function { address, size, fragment: false }];
@@ -38,9 +38,9 @@ fn groups() -> Vec<Group> {
 }
 
 /// Seven edges, the site's two counters and one pair slot.
-const ONE_RUN: [u64; 10] = [1, 5, 5, 5, 4, 0, 7, 3, 0, 2];
+pub const ONE_RUN: [u64; 10] = [1, 5, 5, 5, 4, 0, 7, 3, 0, 2];
 
-fn file(groups: &[Group], targets: [u64; 2], slabs: &[&[u64]]) -> Vec<u8> {
+pub fn file(groups: &[Group], targets: [u64; 2], slabs: &[&[u64]]) -> Vec<u8> {
     let mut description = Vec::new();
     groups.iter().for_each(|group| group.encode(&mut description));
     let edges = groups.iter().flat_map(|group| &group.edges).filter(|edge| edge.counted).count() as u32;
@@ -69,7 +69,7 @@ fn plain_file() -> Vec<u8> {
     file(&groups(), [LEAF; 2], &[&ONE_RUN])
 }
 
-fn file_without_leaf() -> Vec<u8> {
+pub fn file_without_leaf() -> Vec<u8> {
     let mut groups = groups();
     groups[1] = Group { functions: groups[1].functions.clone(), ..Group::default() };
     file(&groups, [LEAF; 2], &[&[1, 5, 5, 5, 4, 0, 3, 0, 2]])
@@ -157,7 +157,8 @@ fn merging_in_any_order_and_grouping_gives_the_same_bytes() {
 
 #[test]
 fn every_truncation_is_noticed() {
-    for file in [plain_file(), sum(&[&plain_file(), &file_without_leaf()]).to_bytes().unwrap()] {
+    let set = include_bytes!("../fixtures/version-1-set.bwprof").to_vec();
+    for file in [set, plain_file(), sum(&[&plain_file(), &file_without_leaf()]).to_bytes().unwrap()] {
         for length in 0..file.len() {
             assert!(matches!(Sum::default().add(&file[..length]), Err(Error::Truncated { .. })), "{length}");
         }
@@ -167,8 +168,9 @@ fn every_truncation_is_noticed() {
 #[test]
 fn damage_never_panics() {
     let mut random = fastrand::Rng::with_seed(2);
-    let files = [plain_file(), sum(&[&plain_file(), &file_without_leaf()]).to_bytes().unwrap()];
-    let is_used = |file: &[u8], at: usize| at < 512 || file[at & !7..][..8] != [0; 8];
+    let uncompressed = sum(&[&plain_file(), &file_without_leaf()]).pack(flate2::Compression::none());
+    let files = [plain_file(), uncompressed.unwrap()];
+    let is_used = |file: &[u8], at: usize| at < 512 || file[at & !7..].iter().take(8).any(|&byte| byte != 0);
     let used = files.each_ref().map(|file| (0..file.len()).filter(|&at| is_used(file, at)).collect::<Vec<_>>());
     let mut accepted = 0;
     for round in 0..20_000 {
@@ -192,7 +194,7 @@ fn damage_never_panics() {
 fn doubts(groups: &[Group], counters: &[u64]) -> Result<Vec<u64>, Error> {
     let mut sum = Sum::default();
     sum.add(&file(groups, [LEAF; 2], &[counters]))?;
-    Ok(sum.take_doubts().unbalanced.into_iter().collect())
+    Ok(sum.doubts().unbalanced.iter().copied().collect())
 }
 
 #[test]
@@ -227,18 +229,45 @@ fn a_sum_that_could_not_be_read_is_not_written() {
 #[test]
 fn every_flipped_bit_of_what_never_changes_is_refused() {
     use std::mem::offset_of;
-    let stored = include_bytes!("../fixtures/version-1.bwprof").to_vec();
-    for mut file in [sum(&[&stored]).to_bytes().unwrap(), stored] {
-        let header = Header::parse(&file).unwrap();
-        for byte in (0..offset_of!(Header, name)).chain(size_of::<Header>()..header.functions().end as usize) {
+    let old = include_bytes!("../fixtures/version-1.bwprof").to_vec();
+    let end_of = |file: &[u8]| file::stored::head(file).unwrap().1.functions.end as usize;
+    let (new, merged) = (plain_file(), sum(&[&old]).to_bytes().unwrap());
+    for (fixed, mut file) in [
+        ((0..offset_of!(Header, name)).chain(256..end_of(&old)), old),
+        ((0..offset_of!(Header, tally)).chain(size_of::<Header>()..end_of(&new)), new),
+        ((0..merged.len()).chain(0..0), merged),
+    ] {
+        let program = program_of(&file).unwrap();
+        for byte in fixed {
             for bit in 0..8 {
                 file[byte] ^= 1 << bit;
                 assert!(Sum::default().add(&file).is_err(), "{byte} {bit}");
-                assert!(program_of(&file).is_none_or(|program| program == header.program), "{byte} {bit}");
+                assert!(program_of(&file).is_none_or(|found| found == program), "{byte} {bit}");
                 file[byte] ^= 1 << bit;
             }
         }
     }
+}
+
+#[test]
+fn only_version_1_has_a_place_for_each_key() {
+    let mut old = include_bytes!("../fixtures/version-1.bwprof").to_vec();
+    let keys = file::stored::head(&old).unwrap().1.keys;
+    let last = (keys.start as usize..keys.end as usize).step_by(8).rev().find(|&at| old[at..][..8] != [0; 8]);
+    old[last.unwrap()] ^= 0x10;
+    assert_eq!(Sum::default().add(&old), Err(damage::keys::IMPOSSIBLE));
+}
+
+#[test]
+fn nothing_far_past_the_end_is_read() {
+    let mut file = plain_file();
+    let (end, useful) = (file.len(), outline(&file[..OUTLINE_SIZE]).unwrap().useful_size as usize);
+    assert!(useful < end + (1 << 17));
+    file.resize(useful, 0);
+    file.push(1);
+    assert_eq!(sum(&[&file]).doubts().incomplete, 0);
+    file[end] = 1;
+    assert_eq!(sum(&[&file]).doubts().incomplete, 1);
 }
 
 #[test]

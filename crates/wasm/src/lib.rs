@@ -15,6 +15,7 @@ mod workbench;
 pub use binary::Binary;
 pub use bytes::Bytes;
 pub use optimize::{Optimized, Optimizer};
+pub use profile::{profile_outline, profile_outline_size};
 pub use rewrite::{Instrumented, instrument};
 use serde::Serialize;
 use tsify::{Ts, Tsify};

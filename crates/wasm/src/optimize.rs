@@ -1,6 +1,6 @@
 //! Optimising a file. Like instrumenting, it is one long call.
 
-use bolt_web_core::profile::{self, DebugLinks, DebugRole, Sum};
+use bolt_web_core::profile::{self, DebugLinks, DebugRole, Shelf};
 use bolt_web_core::{HeatMap, OptimizeSummary, OptimizerInput, RewriteTotals};
 use js_sys::Function;
 use serde::Serialize;
@@ -22,7 +22,7 @@ pub struct OptimizeReport {
 pub struct Optimizer {
     program: Vec<u8>,
     debug_file: Option<Vec<u8>>,
-    sum: Sum,
+    profiles: Shelf,
     input: OptimizerInput,
 }
 
@@ -40,8 +40,8 @@ impl Optimizer {
         let program = program.0;
         bolt_web_core::refuse_unfit(&program)?;
         refuse_too_much_code(&program)?;
-        let sum = Sum::of(profile::identity(&program)?);
-        Ok(Optimizer { program, debug_file: None, sum, input: OptimizerInput::default() })
+        let profiles = Shelf::of(profile::identity(&program)?);
+        Ok(Optimizer { program, debug_file: None, profiles, input: OptimizerInput::default() })
     }
 
     /// Gives names to functions, in warnings and for the `.fdata` files that are added later.
@@ -53,13 +53,13 @@ impl Optimizer {
         Ok(())
     }
 
-    /// Takes one of our profiles, or an `.fdata` file.
+    /// Takes one of our profiles, or an `.fdata` file. `name` is for messages about several files.
     #[wasm_bindgen(js_name = addProfile)]
-    pub fn add_profile(&mut self, file: Bytes) -> Result<(), JsError> {
+    pub fn add_profile(&mut self, file: Bytes, name: Option<String>) -> Result<(), JsError> {
         if profile::is_fdata(&file.0) {
             return Ok(self.input.add_fdata(&file.0, &self.program, self.debug_file.as_deref())?);
         }
-        Ok(self.sum.add(&file.0)?)
+        Ok(self.profiles.add(name, &file.0)?)
     }
 
     /// Gives the same bytes as `bolt-web-cli optimize`, and uses this object up.
@@ -67,8 +67,9 @@ impl Optimizer {
         self,
         #[wasm_bindgen(unchecked_optional_param_type = "(progress: Progress) => void")] on_progress: Option<Function>,
     ) -> Result<Optimized, JsError> {
-        let Optimizer { program, debug_file, sum, mut input } = self;
-        input.add_sum(sum)?;
+        let Optimizer { program, debug_file, profiles, mut input } = self;
+        input.add_sum(profiles.gather()?.sum)?;
+        drop(profiles);
         let done = bolt_web_core::optimize(&program, debug_file.as_deref(), &input, &relay(on_progress))?;
         let report = OptimizeReport { totals: done.file.totals, summary: done.summary, heat_map: done.heat_map };
         Ok(Optimized { report, output: done.file.bytes })

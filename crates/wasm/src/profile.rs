@@ -3,12 +3,24 @@
 use bolt_web_core::Hex;
 use bolt_web_core::profile::{
     CodeTile, CountedCode, CountedFile, DifferenceQuery, DifferenceRows, ExportFormat, FunctionCalls, FunctionQuery,
-    FunctionRow, FunctionRows, ProfileSession, ProfileSide, ProfileSummary, Report, TreemapQuery,
+    FunctionRow, FunctionRows, ProfileOutline, ProfileSession, ProfileSide, ProfileSummary, Report, TreemapQuery,
 };
 use tsify::{Ts, Tsify};
 use wasm_bindgen::prelude::*;
 
 use crate::{Binary, Bytes, Replies, Reply, replies};
+
+/// How many bytes from the start of a file `profileOutline` needs.
+#[wasm_bindgen(js_name = profileOutlineSize)]
+pub fn profile_outline_size() -> usize {
+    bolt_web_core::profile::OUTLINE_SIZE
+}
+
+/// Takes the start of a file of `size` bytes, and gives nothing if that is no profile.
+#[wasm_bindgen(js_name = profileOutline)]
+pub fn profile_outline(start: Bytes, size: f64) -> Result<Option<Ts<ProfileOutline>>, JsError> {
+    Ok(bolt_web_core::profile::outline(&start.0, size as u64).map(|outline| outline.into_ts()).transpose()?)
+}
 
 #[wasm_bindgen]
 impl Binary {
@@ -18,11 +30,23 @@ impl Binary {
         *self.profiles().0 = ProfileSession::default();
     }
 
-    /// Returns false for a profile of another program or build.
+    /// Returns false for a profile of another program or build. A run counts once, however many of the files hold it.
+    /// `name` is for messages about several files.
     #[wasm_bindgen(js_name = addProfile)]
-    pub fn add_profile(&mut self, profile: Bytes, side: Ts<ProfileSide>) -> Result<bool, JsError> {
+    pub fn add_profile(
+        &mut self,
+        profile: Bytes,
+        side: Ts<ProfileSide>,
+        name: Option<String>,
+    ) -> Result<bool, JsError> {
         let (profiles, program) = self.profiles();
-        Ok(profiles.add_profile(program, &profile.0, side.to_rust()?)?)
+        Ok(profiles.add_profile(program, &profile.0, side.to_rust()?, name)?)
+    }
+
+    /// Throws if the profiles cannot be counted together, as every request about them then would.
+    #[wasm_bindgen(js_name = checkProfiles)]
+    pub fn check_profiles(&mut self) -> Result<(), JsError> {
+        Ok(self.profiles().0.add_up()?)
     }
 
     #[wasm_bindgen(js_name = addDebugFile)]

@@ -19,7 +19,9 @@ const PROGRAM: &[u8] = include_bytes!("../../../web/samples/calculator-x86_64");
 const SAMPLE: &[u8] = include_bytes!("../../../web/samples/calculator-x86_64.bwprof");
 
 fn parts(file: &[u8]) -> Vec<Range<u64>> {
-    let Ok(header) = Header::parse(file) else { return Vec::new() };
+    let Ok(header) = Header::parse(file) else {
+        return vec![0..HEADER_SIZE.min(file.len()) as u64, 0..file.len() as u64];
+    };
     let mut parts = vec![0..HEADER_SIZE as u64, 0..file.len() as u64, header.functions(), header.keys()];
     parts.extend([header.description(), header.description(), header.slab(0), header.log()]);
     // The records in use are at the front of a chunk.
@@ -40,7 +42,7 @@ fn sum_of(file: &[u8], copies: usize) -> Option<Sum> {
     let mut sum = Sum::default();
     sum.add(file).ok()?;
     for _ in 1..copies {
-        sum.add(file).unwrap();
+        assert!(matches!(sum.add(file), Ok(()) | Err(ProfileError::Repeated)));
         let _ = sum.add(SAMPLE);
     }
     Some(sum)
@@ -55,6 +57,10 @@ fn read_profile(file: &[u8]) {
     let Some(sum) = sum_of(file, random.usize(1..3)) else { return };
     if let Ok(merged) = sum.to_bytes() {
         assert_eq!(sum_of(&merged, 1).unwrap().to_bytes().unwrap(), merged);
+    }
+    if let Some(mut shelf) = program_of(file).map(Shelf::of) {
+        let _ = [file, SAMPLE, file].map(|file| shelf.add(None, file));
+        let _ = shelf.gather().and_then(|gathered| gathered.to_bytes(&shelf));
     }
     match random.u8(..4) {
         0 => browse(&sum),

@@ -27,8 +27,10 @@ impl Specimen {
             "bolt-web-cli instrument prog -o counting --mode {mode}
              ./counting {threads} 1000; cp profiles/* sound.bwprof"
         ));
-        let bytes = sandbox.read("sound.bwprof");
-        Self { sandbox, header: Header::parse(&bytes).unwrap(), bytes }
+        let mut bytes = sandbox.read("sound.bwprof");
+        let header = Header::parse(&bytes).unwrap();
+        bytes.truncate(header.file_size() as usize);
+        Self { sandbox, header, bytes }
     }
 
     fn damage(&self, change: impl FnOnce(&mut Vec<u8>)) -> &Self {
@@ -96,13 +98,16 @@ fn counts_beyond_the_header_or_without_keys_leave_lower_bounds() {
     let keys = specimen.used(header.keys());
     let (own_key, pair_key) = (keys[0], keys[keys.len() - 1]);
     specimen.flip(own_key + 4, 0x80).is_refused("indirect calls");
-    specimen.flip(pair_key, 0x10).is_refused("indirect calls");
+    specimen.flip(pair_key + 6, 0x10).is_refused("indirect calls");
     specimen.zero(pair_key, 8).has_lower_bounds();
     let slabs = header.slab(0).start as usize;
     specimen.zero(slabs, specimen.bytes.len() - slabs).has_lower_bounds();
-    specimen.damage(|bytes| bytes[offset_of!(Header, tally.slabs)] -= 1).has_lower_bounds();
+    let mut in_use = (1..header.tally.slabs).filter(|&slab| !specimen.used(header.slab(slab)).is_empty());
+    let last = in_use.next_back().unwrap().to_le_bytes();
+    specimen.damage(|bytes| bytes[offset_of!(Header, tally.slabs)..][..8].copy_from_slice(&last)).has_lower_bounds();
 
-    let merged = sandbox.run("bolt-web-cli merge sound.bwprof damaged.bwprof -o sum 2>&1");
+    let merged =
+        sandbox.run("BOLT_WEB_PROFILE_DIR=more ./counting 1 1; bolt-web-cli merge more damaged.bwprof -o sum 2>&1");
     assert_has(&merged, "damaged.bwprof: A profile lacks");
     assert_eq!(calls(&sandbox.json("bolt-web-cli report prog sum --format json"), "leaf"), None);
 }
@@ -110,7 +115,7 @@ fn counts_beyond_the_header_or_without_keys_leave_lower_bounds() {
 #[test]
 fn counts_that_do_not_add_up_are_named_by_every_command() {
     let specimen = Specimen::new("edges", 0);
-    let counters = specimen.used(specimen.header.slab(0).start..specimen.header.slab(1).end);
+    let counters = specimen.used(specimen.header.slab(0).start..specimen.header.file_size());
     let is_leafs = |at: &usize| specimen.bytes[*at..][..8] == 1000u64.to_le_bytes();
     let counter = counters.into_iter().find(is_leafs).unwrap();
     specimen.flip(counter + 6, 1).is_refused("contradict");

@@ -5,9 +5,12 @@ mod damage;
 mod link_order;
 mod llvm_bolt;
 mod names;
+mod once;
+mod outputs;
 mod pprof;
 mod reading;
 mod run;
+mod version_1;
 
 use bolt_web_tests::{Sandbox, sandbox};
 use serde_json::Value;

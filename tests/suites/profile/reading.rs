@@ -47,7 +47,7 @@ fn merging_in_any_order_and_grouping_gives_one_sum() {
     let merged = sandbox.json("bolt-web-cli report prog all.bwprof --format json");
     assert_eq!((merged["runs"].as_u64(), calls(&merged, "apple")), (Some(4), Some(240)));
     assert_eq!(merged, sandbox.json("bolt-web-cli report prog a b c --format json"));
-    assert_has(&sandbox.refusal("bolt-web-cli merge . -o all.bwprof"), "would replace the input");
+    assert_has(&sandbox.refusal("bolt-web-cli merge a b -o a/*"), "would replace the input");
 }
 
 #[test]
@@ -102,9 +102,12 @@ fn a_running_programs_profile_reads() {
          ./counting < requests > answers &
          exec 3> requests 4< answers
          for request in 1 2 3; do echo >&3; read answer <&4; done
-         bolt-web-cli report prog profiles --format json
-         exec 3>&-; wait",
+         bolt-web-cli report prog profiles --format json 2> notes
+         exec 3>&-; wait
+         grep -q \"the counts so far, and process $! may\" notes
+         bolt-web-cli report prog profiles 2> later > /dev/null",
     );
+    assert_eq!(sandbox.read("later"), b"");
     assert_eq!((calls(&report, "serve"), &report["runs"], &report["finished"]), (Some(3), &json!(1), &json!(0)));
 }
 

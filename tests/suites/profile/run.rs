@@ -2,7 +2,7 @@ use std::os::unix::process::ExitStatusExt;
 
 use bolt_web_tests::{calls, sandbox};
 
-use crate::{FIXTURES, assert_has};
+use crate::{FIXTURES, assert_has, function};
 
 #[test]
 fn the_program_keeps_its_arguments_streams_and_status() {
@@ -80,4 +80,52 @@ fn what_cannot_be_run_is_explained() {
     assert_has(&sandbox.refusal("bolt-web-cli run -- ./plain"), "./plain is not executable");
     assert_has(&sandbox.refusal("bolt-web-cli run -- no-such-program"), "no-such-program is not on the PATH");
     assert_eq!(sandbox.attempt("bolt-web-cli run").status.code(), Some(2));
+}
+
+/// `lingerer` calls `work` once, leaves a process behind, and that calls it 999 times more when told to.
+#[test]
+fn a_process_that_is_left_behind_makes_lower_bounds_and_runs_on() {
+    for (how, mode) in [("daemon", "edges"), ("fork", "trace"), ("secretive", "calls"), ("later", "edges")] {
+        let sandbox = sandbox!();
+        sandbox.run(&format!(
+            r#"gcc -O2 {FIXTURES}/lingerer.c -o prog; mkdir tmp; mkfifo go done; echo resource > beside
+               TMPDIR=$PWD/tmp bolt-web-cli run --mode {mode} --format json -o report.json --profile kept -- ./prog {how} \
+                   > notes 2>&1
+               echo > go; cat done > result"#
+        ));
+        assert_eq!(sandbox.read("result"), b"resource\n", "{how}");
+        for report in ["cat report.json", "bolt-web-cli report prog kept --format json"].map(|it| sandbox.json(it)) {
+            assert_eq!((calls(&report, "work"), &function(&report, "work")["calls_at_least"]), (None, &1.into()));
+            assert_eq!(report["warnings"].as_array().unwrap().len(), 1, "{how}");
+            assert_has(&report["warnings"].to_string(), "left processes running");
+        }
+        let advised = sandbox.run(r"sed -n 's/.*run `\(.*\)`/\1/p' notes");
+        let report = sandbox.json(&format!("{} kept --format json", advised.trim()));
+        assert_eq!((calls(&report, "work"), &report["warnings"]), (Some(1000), &serde_json::json!([])), "{how}");
+    }
+}
+
+#[test]
+fn the_program_sees_no_descriptor_of_ours_and_adopts_no_orphan() {
+    let script =
+        "ls /proc/$$/fd; orphan=$(sleep 600 > /dev/null & echo $!); grep PPid /proc/$orphan/status; kill $orphan";
+    let sandbox = sandbox!();
+    let [plain, ours] =
+        ["", "bolt-web-cli run --"].map(|run| sandbox.run(&format!("TMPDIR=$PWD {run} dash -c '{script}'")));
+    assert_eq!(ours, plain);
+}
+
+#[test]
+fn the_profile_and_the_report_cannot_be_one_file() {
+    let sandbox = sandbox!();
+    sandbox.run("mkdir folder; ln -s folder alias; ln -s new dangling; echo old > old; ln old hard; ln -s old soft");
+    let pairs = [["new", "new"], ["new", "./folder/../new"], ["folder/new", "alias/new"], ["new", "dangling"]];
+    let existing = [["old", "old"], ["old", "hard"], ["soft", "old"], ["/dev/stdout", "/dev/fd/1"]];
+    for [one, other] in pairs.into_iter().chain(existing).flat_map(|[one, other]| [[one, other], [other, one]]) {
+        let complaint = sandbox.refusal(&format!("bolt-web-cli run --profile {one} -o {other} -- touch ran"));
+        assert_has(&complaint, "are one file");
+    }
+    assert_eq!(sandbox.run("cat old; ls . folder | grep -c 'new\\|ran' || :"), "old\n0\n");
+    assert_has(&sandbox.refusal("bolt-web-cli run --profile kept -o late -- ln -s kept late"), "are one file");
+    sandbox.run("bolt-web-cli report /bin/ln kept; bolt-web-cli run --profile /dev/null -o /dev/null -- true");
 }

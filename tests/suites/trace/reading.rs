@@ -212,7 +212,7 @@ fn formats_and_commands_that_do_not_apply_are_refused() {
     for (command, complaint) in [
         ("report old profiles --format fdata", "the profile is a trace"),
         ("report old profiles --format lcov", "the profile is a trace"),
-        ("merge profiles", "this is a trace"),
+        ("merge profiles empty", "this is a trace"),
         ("report old counts --format perfetto", "instrument the program in trace mode"),
         ("report old counts --sort total", "instrument the program in trace mode"),
         ("report old empty --format xray", "log is empty"),

@@ -8,6 +8,8 @@ import init, {
   instrument,
   type InstrumentOptions,
   Optimizer,
+  profileOutline,
+  profileOutlineSize,
   type Progress,
 } from "#core";
 
@@ -31,6 +33,14 @@ const api = {
     return archiveMembers(await read(file));
   },
 
+  /** For each file that is a profile, what its start says. */
+  async profileOutlines(files: Blob[]) {
+    const starts = files.map(async (file) =>
+      profileOutline(await read(file.slice(0, profileOutlineSize())), file.size),
+    );
+    return Promise.all(starts);
+  },
+
   /** Calls any method of the open `Binary`. `OpenFile` gives this its types. */
   async call(method: keyof Binary, args: unknown[]) {
     if (!binary) throw new Error("No file is open.");
@@ -52,7 +62,7 @@ const api = {
     for (const debugFile of debugFiles) optimizer.addDebugFile(await read(debugFile));
     for (const profile of profiles) {
       try {
-        optimizer.addProfile(await read(profile));
+        optimizer.addProfile(await read(profile), profile.name);
       } catch (error) {
         (error as Error).message = `${profile.name}: ${(error as Error).message}`;
         throw error;

@@ -2,12 +2,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use bolt_web_core::profile::{ProfileError, Sum};
+use bolt_web_core::profile;
 use clap::Args;
 
 use crate::files::{self, Input};
-use crate::progress::Progress;
-use crate::{profiles, terminal};
+use crate::profiles::{self, Profiles};
+use crate::terminal;
 
 /// Add up many profiles of one program into one
 #[derive(Args)]
@@ -22,18 +22,26 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    let files = profiles::find(&arguments.profiles, None)?;
-    files::refuse_to_overwrite(&arguments.output, &files)?;
-    let (mut sum, progress) = (Sum::default(), Progress::default());
-    for (done, file) in (0..).zip(&files) {
-        progress.update("Merging", done, files.len() as u64);
-        profiles::add(&mut sum, Input::open(file)?)?;
-        ensure!(!sum.has_traces(), "{}: {}", file.display(), ProfileError::Trace);
-        for warning in sum.take_doubts().warnings(|address| format!("the function at {address:#x}")) {
-            terminal::note(format_args!("warning: {}: {warning}", file.display()));
+    let (profiles, out) = (Profiles::new(profiles::find(&arguments.profiles, None)?), &arguments.output);
+    // An earlier sum may give way to one that holds all its runs. Programs may be counting in any other profile.
+    let earlier = profiles.paths.iter().position(|path| files::same_file(path, out));
+    if earlier.is_some() && !(files::is_replaced(out) && profile::is_sum(&Input::open(out)?)) {
+        files::refuse_to_overwrite(out, &profiles.paths)?;
+    }
+    let gathered = profiles.gather(None)?;
+    ensure!(
+        earlier.is_none_or(|earlier| !gathered.anonymous.contains(&earlier)),
+        "the output would replace the input {}, whose runs of version 1 might count twice; choose another name",
+        out.display()
+    );
+    let name = |address| format!("the function at {address:#x}");
+    for (&file, doubts) in &gathered.counted {
+        for warning in doubts.warnings(name) {
+            terminal::note(format_args!("warning: {}: {warning}", profiles.paths[file].display()));
         }
     }
-    let bytes = sum.to_bytes().context("cannot merge")?;
-    files::write(&arguments.output, |out| out.write_all(&bytes))?;
+    gathered.sum.doubts().twins_warning().iter().for_each(|warning| terminal::note(format_args!("warning: {warning}")));
+    let bytes = gathered.to_bytes(&profiles).context("cannot merge")?;
+    files::write(out, |out| out.write_all(&bytes))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use bolt_web_core::profile::{self, Sum};
+use bolt_web_core::profile;
 use bolt_web_core::{OptimizeSummary, Optimized, OptimizerInput, RewriteTotals, RewrittenFunction};
 use clap::Args;
 use serde::Serialize;
@@ -74,16 +74,16 @@ fn read_profiles(program: &Input, arguments: &Arguments) -> Result<(OptimizerInp
     let paths = profiles::find(&arguments.profiles, Some((program, identity)))?;
     let debug = arguments.debug.find(program)?;
     files::refuse_to_overwrite(&arguments.output, paths.iter().map(PathBuf::as_path).chain(debug.paths()))?;
-    let (mut input, mut sum) = (OptimizerInput::default(), Sum::of(identity));
+    let (mut input, mut ours) = (OptimizerInput::default(), profiles::Profiles::new(Vec::new()));
     for path in &paths {
         let file = Input::open(path)?;
         if profile::is_fdata(&file) {
             input.add_fdata(&file, program, debug.bytes().main).with_context(|| file.name())?;
         } else {
-            profiles::add(&mut sum, file)?;
+            ours.push(file);
         }
     }
-    input.add_sum(sum)?;
+    input.add_sum(ours.gather(Some(program))?.sum)?;
     Ok((input, debug))
 }
 

@@ -14,7 +14,10 @@ use std::cell::OnceCell;
 
 use bolt_web_elf::{Allowance, Elf};
 use bolt_web_profile::{Call, Count, Doubts, Dwarf, Profile, Program, Symbols};
-pub use bolt_web_profile::{Error as ProfileError, Identity, Matches, Sum, Weights, is_fdata, is_profile, program_of};
+pub use bolt_web_profile::{
+    Error as ProfileError, Files, Gathered, Identity, Matches, OUTLINE_SIZE, Shelf, Sum, Weights, is_fdata, is_profile,
+    is_sum, program_of,
+};
 pub use calls::{CallParty, CallRow, CallWay, FunctionCalls};
 pub use code::{BlockInstruction, CountedBlock, CountedCode, CountedEdge, CountedFile, CountedLine};
 pub use debug_file::{DebugFiles, DebugLinks, DebugRole};
@@ -38,6 +41,28 @@ pub fn identity(program: &[u8]) -> Result<Identity> {
         return Err(Error::new("this file was rewritten by bolt-web, and profiles refer to the original: use that"));
     }
     Ok(elf.identity())
+}
+
+/// What a front end needs to know of a profile before it reads all of it.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct ProfileOutline {
+    /// The file name that its program had, unless the header is damaged.
+    pub program: Option<String>,
+    /// How many of its bytes matter. The rest is room for the program to count in.
+    pub useful_size: u64,
+}
+
+/// `start` is the first [`OUTLINE_SIZE`] bytes of a file of `size`. Gives nothing if that is no profile.
+pub fn outline(start: &[u8], size: u64) -> Option<ProfileOutline> {
+    let outline = bolt_web_profile::outline(start);
+    let useful_size = outline.as_ref().map_or(size, |outline| outline.useful_size.min(size));
+    is_profile(start).then(|| ProfileOutline { program: outline.map(|outline| outline.name), useful_size })
+}
+
+/// Where the counts end, by the header at `start`.
+pub fn counted_size(start: &[u8]) -> Option<u64> {
+    bolt_web_profile::outline(start).map(|outline| outline.counted_size)
 }
 
 /// The names by which [`Weights::add_fdata`] finds the program's functions.
@@ -175,7 +200,8 @@ impl Report {
         let lost = "A process could not keep its counts exact, or a merged profile lacked some, so every count is only a lower bound.";
         let mixed =
             "These profiles come from differently instrumented files. What only some of them counted is a lower bound.";
-        let warnings = [(self.profile.lost > self.doubts.incomplete, lost), (self.profile.mixed, mixed)];
+        let warnings =
+            [(self.profile.lost > self.doubts.incomplete + self.doubts.running, lost), (self.profile.mixed, mixed)];
         let warnings = warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.to_owned());
         let doubts = |doubts: &Doubts| doubts.warnings(|address| self.program.name(address));
         let of_baseline = self.baseline.iter().flat_map(|baseline| doubts(&baseline.doubts));

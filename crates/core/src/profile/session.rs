@@ -2,8 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{DebugFiles, DebugLinks, DebugRole, ProfileError, Report, Sum, identity};
-use crate::trace::Trace;
+use super::{DebugFiles, DebugLinks, DebugRole, Gathered, ProfileError, Report, Shelf, identity};
 use crate::{Error, Result};
 
 /// Which sum a profile goes into.
@@ -19,30 +18,40 @@ pub enum ProfileSide {
 /// Each method takes the bytes of the same program.
 #[derive(Default)]
 pub struct ProfileSession {
-    sums: Option<[Sum; 2]>,
+    /// One of each for each side.
+    shelves: Option<[Shelf; 2]>,
+    sums: Option<[Gathered; 2]>,
     debug_file: Option<Vec<u8>>,
     supplement: Option<Vec<u8>>,
-    /// Of the current side. It is too large to copy, so while there is a report, that has it.
-    trace: Trace,
     report: Option<Report>,
 }
 
 impl ProfileSession {
     /// Returns false for a profile of another program or build, which a folder may well hold.
-    pub fn add_profile(&mut self, program: &[u8], profile: &[u8], side: ProfileSide) -> Result<bool> {
-        self.forget_report();
-        let sums = match &mut self.sums {
-            Some(sums) => sums,
-            empty => {
-                let sum = Sum::of(identity(program)?);
-                empty.insert([sum.clone(), sum])
-            }
+    pub fn add_profile(
+        &mut self,
+        program: &[u8],
+        profile: &[u8],
+        side: ProfileSide,
+        name: Option<String>,
+    ) -> Result<bool> {
+        (self.sums, self.report) = (None, None);
+        let shelves = match &mut self.shelves {
+            Some(shelves) => shelves,
+            empty => empty.insert([identity(program)?; 2].map(Shelf::of)),
         };
-        let mut trace = || if side == ProfileSide::Current { self.trace.add(profile) } else { Ok(()) };
-        match sums[side as usize].add(profile).and_then(|()| trace()) {
+        match shelves[side as usize].add(name, profile) {
             Err(ProfileError::OtherProgram { .. }) => Ok(false),
             result => result.map(|()| true).map_err(Error::new),
         }
+    }
+
+    /// Fails if the profiles of one side cannot be counted together. A further profile may mend that.
+    pub fn add_up(&mut self) -> Result<()> {
+        if let (Some([current, baseline]), None) = (&self.shelves, &self.sums) {
+            self.sums = Some([current.gather().map_err(Error::new)?, baseline.gather().map_err(Error::new)?]);
+        }
+        Ok(())
     }
 
     pub fn add_debug_file(&mut self, program: &[u8], file: Vec<u8>) -> Result<()> {
@@ -55,30 +64,26 @@ impl ProfileSession {
             DebugRole::Main => self.debug_file = Some(file),
             DebugRole::Supplement => self.supplement = Some(file),
         }
-        self.forget_report();
+        self.report = None;
         Ok(())
     }
 
-    fn forget_report(&mut self) {
-        if let Some(trace) = self.report.take().and_then(|mut report| report.take_trace()) {
-            self.trace = trace;
-        }
-    }
-
     pub fn report(&mut self, program: &[u8]) -> Result<&Report> {
-        let Some([current, baseline]) = self.sums.as_ref().filter(|[current, _]| !current.is_empty()) else {
+        self.add_up()?;
+        let sums = self.sums.as_ref().filter(|[current, _]| !current.sum.is_empty());
+        let Some(([shelf, _], [current, baseline])) = self.shelves.as_ref().zip(sums) else {
             return Err(Error::new("there is no profile of this program yet"));
         };
         match &mut self.report {
             Some(report) => Ok(report),
             empty => {
                 let debug = DebugFiles { main: self.debug_file.as_deref(), supplement: self.supplement.as_deref() };
-                let mut report = Report::new(current, &current.name(), program, debug, true)?;
-                if current.has_traces() {
-                    report.set_trace(std::mem::take(&mut self.trace));
+                let mut report = Report::new(&current.sum, &current.sum.name(), program, debug, true)?;
+                if let Some(trace) = current.trace(shelf).map_err(Error::new)? {
+                    report.set_trace(trace);
                 }
-                if !baseline.is_empty() {
-                    report.compare_with(baseline);
+                if !baseline.sum.is_empty() {
+                    report.compare_with(&baseline.sum);
                 }
                 Ok(empty.insert(report))
             }

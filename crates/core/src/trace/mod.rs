@@ -59,10 +59,6 @@ impl Report {
         self.timed = Some(Timed { timings: timings(&trace), trace, lanes, flame: RefCell::default() });
     }
 
-    pub(crate) fn take_trace(&mut self) -> Option<Trace> {
-        self.timed.take().map(|timed| timed.trace)
-    }
-
     pub fn trace(&self) -> Result<TraceReport<'_>> {
         let refusal =
             || Error::new("this needs a trace, and the profile has only counts: instrument the program in trace mode");

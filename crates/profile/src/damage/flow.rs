@@ -14,7 +14,7 @@ use bolt_web_format::file::Key;
 use rustc_hash::FxHashMap;
 
 use crate::Error;
-use crate::recording::Recording;
+use crate::part::Part;
 
 /// More than any race, or any number of signals, explains: 64 cores would need minutes in a loop of one cycle.
 const GROSS: u128 = 1 << 46;
@@ -33,24 +33,24 @@ struct Node {
 }
 
 /// The functions with a block that was left more often than it was entered.
-pub fn unbalanced(recording: &Recording) -> Result<BTreeSet<u64>, Error> {
+pub fn unbalanced(part: &Part) -> Result<BTreeSet<u64>, Error> {
     let mut functions = BTreeSet::new();
-    if recording.header.mode() != Mode::Edges || recording.header.tally.lost > 0 {
+    if part.header.mode() != Mode::Edges || part.header.tally.lost > 0 {
         return Ok(functions);
     }
     let mut calls: FxHashMap<u64, u128> = FxHashMap::default();
-    recording.for_each_group_that_ran(|group, counters, _| {
+    part.for_each_group_that_ran(|group, counters, _| {
         for (edge, count) in counted(group, counters).filter(|(edge, count)| edge.kind.is_call() && *count > 0) {
             *calls.entry(edge.to).or_default() += count;
         }
     });
     let mut is_gross = false;
-    recording.for_each_group_that_ran(|group, counters, first_site| {
+    part.for_each_group_that_ran(|group, counters, first_site| {
         let mut nodes = nodes(group, &calls);
         add_edges(&mut nodes, group, counters);
         for (site, number) in group.sites.iter().zip(first_site..) {
             if let Some(node) = node_at(&mut nodes, site.address) {
-                node.left += transfers(recording, number);
+                node.left += transfers(part, number);
                 node.has_exit = true;
             }
         }
@@ -115,7 +115,7 @@ fn add_edges(nodes: &mut [Node], group: &Group, counters: &[u64]) {
     }
 }
 
-fn transfers(recording: &Recording, site: u32) -> u128 {
-    let pairs = recording.pairs.range(Key { site, offset: None }..=Key { site, offset: Some(u32::MAX) });
-    pairs.map(|(_, count)| count).chain([&recording.unattributed[site as usize]]).map(|&count| u128::from(count)).sum()
+fn transfers(part: &Part, site: u32) -> u128 {
+    let pairs = part.pairs.range(Key { site, offset: None }..=Key { site, offset: Some(u32::MAX) });
+    pairs.map(|(_, count)| count).chain([&part.unattributed[site as usize]]).map(|&count| u128::from(count)).sum()
 }

@@ -3,7 +3,7 @@
 use bolt_web_format::file::Key;
 
 use crate::Error;
-use crate::stored::Stored;
+use crate::file::stored::Stored;
 
 pub const IMPOSSIBLE: Error = Error::Damaged("its table of indirect calls holds impossible values");
 

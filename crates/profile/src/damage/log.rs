@@ -13,7 +13,7 @@ use bolt_web_format::trace::{CHUNK_SIZE, Chunk, EventKind, MAX_FUNCTION_ID, RECO
 
 use super::is_blank;
 use crate::Error;
-use crate::stored::Stored;
+use crate::file::stored::Stored;
 
 const IMPOSSIBLE: Error = Error::Damaged("its log holds impossible values");
 /// A record stays unfinished if a signal handler jumps away as it is written, but not this many in a row.

@@ -16,8 +16,9 @@ use std::collections::BTreeSet;
 use bolt_web_format::Mode;
 use bolt_web_format::file::Tally;
 
-use crate::stored::Stored;
-use crate::{Error, version1};
+use crate::Error;
+use crate::file::stored::Stored;
+use crate::file::version1;
 
 /// A slab has one writer at a time, which at 5 GHz would need seven years to count this far.
 const UNREACHABLE: u64 = 1 << 60;
@@ -28,6 +29,10 @@ const MOST_NAMED: usize = 3;
 pub struct Doubts {
     /// Files that lack some counts. Each also counts as a lost process, so that merging keeps its lower bounds.
     pub incomplete: u64,
+    /// Recordings that were read before their run was over. Each also counts as a lost process.
+    pub running: u64,
+    /// Two files that hold the same profile of version 1, which was counted twice.
+    pub twins: Option<[String; 2]>,
     /// The functions with a block that was left more often than it was entered.
     pub unbalanced: BTreeSet<u64>,
 }
@@ -35,7 +40,17 @@ pub struct Doubts {
 impl Doubts {
     pub fn add(&mut self, other: Self) {
         self.incomplete += other.incomplete;
+        self.running += other.running;
+        self.twins = self.twins.take().or(other.twins);
         self.unbalanced.extend(other.unbalanced);
+    }
+
+    pub fn twins_warning(&self) -> Option<String> {
+        let [one, other] = self.twins.as_ref()?;
+        Some(format!(
+            "{one} and {other} hold equal profiles of version 1, which cannot tell a copy from another run. \
+             Both were counted: if one was copied or merged from the other, leave it out."
+        ))
     }
 
     /// `name` gives the name of the function at an address.
@@ -48,6 +63,14 @@ impl Doubts {
                     .to_owned(),
             );
         }
+        if self.running > 0 {
+            warnings.push(
+                "The program left processes running, which may have counted more since the profile was read. \
+                 Every count is only a lower bound."
+                    .to_owned(),
+            );
+        }
+        warnings.extend(self.twins_warning());
         if !self.unbalanced.is_empty() {
             let names: Vec<String> = self.unbalanced.iter().take(MOST_NAMED).map(|&address| name(address)).collect();
             let rest = self.unbalanced.len() - names.len();

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 
 use super::{Block, Edge, EdgeKind, Function, Profile, Site, Target, consolidate};
 use crate::Count;
-use crate::recording::Recording;
+use crate::part::Part;
 
 /// Where a group's items stand in the profile's lists, before those are sorted.
 struct Span {
@@ -21,11 +21,11 @@ struct Span {
 }
 
 impl Profile {
-    pub(crate) fn derive(recording: &Recording) -> Self {
-        let tally = recording.header.tally;
+    pub(crate) fn derive(part: &Part) -> Self {
+        let tally = part.header.tally;
         let mut profile = Self { runs: tally.runs, finished: tally.finished, lost: tally.lost, ..Self::default() };
-        let mut spans = profile.read_groups(recording);
-        profile.read_targets(recording);
+        let mut spans = profile.read_groups(part);
+        profile.read_targets(part);
         profile.find_escapes(&mut spans);
 
         // A group's escape spoils its own edges, but not what they add to another group's counts.
@@ -39,8 +39,8 @@ impl Profile {
         }
         profile.sort();
         taken.iter().filter(|edge| edge.kind.has_destination()).for_each(|edge| profile.arrive(edge));
-        if recording.header.mode() == Mode::Trace {
-            profile.take_traced_calls(recording);
+        if part.header.mode() == Mode::Trace {
+            profile.take_traced_calls(part);
         }
         for address in overcounted {
             if let Some(index) = profile.function_at(address) {
@@ -50,13 +50,13 @@ impl Profile {
         profile
     }
 
-    fn read_groups(&mut self, recording: &Recording) -> Vec<Span> {
-        let (mut group, mut rest) = (Group::default(), &recording.description[..]);
-        let (mut counters, mut unattributed) = (recording.edges.iter(), recording.unattributed.iter());
+    fn read_groups(&mut self, part: &Part) -> Vec<Span> {
+        let (mut group, mut rest) = (Group::default(), &part.description[..]);
+        let (mut counters, mut unattributed) = (part.edges.iter(), part.unattributed.iter());
         let next =
             |counters: &mut std::slice::Iter<'_, u64>| counters.next().map_or(Count::UNKNOWN, |&n| Count::new(n));
         let mut spans = Vec::new();
-        self.edges.reserve(recording.edges.len());
+        self.edges.reserve(part.edges.len());
         while group.decode(&mut rest).is_some() {
             let whole = group.functions.iter().find(|function| !function.fragment).map(|function| function.address);
             let calls = Count::ZERO.exact_if(group.moved && self.lost == 0);
@@ -95,10 +95,10 @@ impl Profile {
         spans
     }
 
-    fn read_targets(&mut self, recording: &Recording) {
-        let targets = recording.pairs.iter().map(|(key, &count)| Target {
+    fn read_targets(&mut self, part: &Part) {
+        let targets = part.pairs.iter().map(|(key, &count)| Target {
             site: self.sites[key.site as usize].address,
-            to: key.offset.map(|offset| recording.header.code_start.wrapping_add(offset.into())),
+            to: key.offset.map(|offset| part.header.code_start.wrapping_add(offset.into())),
             count,
         });
         self.targets = targets.collect();
@@ -147,10 +147,10 @@ impl Profile {
         }
     }
 
-    fn take_traced_calls(&mut self, recording: &Recording) {
-        let is_whole = self.lost == 0 && recording.header.tally.steered == 0;
+    fn take_traced_calls(&mut self, part: &Part) {
+        let is_whole = self.lost == 0 && part.header.tally.steered == 0;
         self.functions.iter_mut().for_each(|function| function.calls = Count::UNKNOWN);
-        for &(address, entries) in &recording.traced {
+        for &(address, entries) in &part.traced {
             if let Some(index) = self.function_at(address) {
                 self.functions[index].calls = Count::new(entries).exact_if(is_whole);
             }

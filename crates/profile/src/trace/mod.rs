@@ -15,7 +15,6 @@ mod tree;
 
 use std::collections::BTreeMap;
 
-use bolt_web_format::Mode;
 use bolt_web_format::trace::Chunk;
 pub use lanes::{Bar, Lanes};
 pub use span::{Ending, Span};
@@ -23,7 +22,8 @@ pub use timing::{Durations, Timing, timings};
 pub use tree::CallTree;
 
 use crate::Error;
-use crate::stored::Stored;
+use crate::file::Contents;
+use crate::file::stored::Stored;
 
 #[derive(Default)]
 pub struct Trace {
@@ -68,7 +68,7 @@ impl Thread {
 impl Trace {
     /// Adds a profile file's log, if it has one. The file must be of the same program as those before it.
     pub fn add(&mut self, file: &[u8]) -> Result<(), Error> {
-        for stored in crate::sum::stored_profiles(file)?.iter().filter(|stored| stored.header.mode() == Mode::Trace) {
+        if let Some(stored) = &Contents::of(file)?.into_trace() {
             let mut threads: BTreeMap<u32, Vec<Chunk<'_>>> = BTreeMap::new();
             if stored.header.tally.chunks > pair::MOST_CHUNKS {
                 return Err(Error::LongTrace);

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use bolt_web_core::profile::identity;
+use bolt_web_core::profile::{Sum, identity};
 use bolt_web_elf::abi;
 use bolt_web_tests::sandbox;
 
@@ -13,7 +13,9 @@ fn profiled(draft: Draft) -> Trial {
 }
 
 fn with_profile(file: Vec<u8>) -> Trial {
-    let mut profile = include_bytes!("../../../../web/samples/calculator-x86_64.bwprof").to_vec();
+    let mut sum = Sum::default();
+    sum.add(include_bytes!("../../../../web/samples/calculator-x86_64.bwprof")).unwrap();
+    let mut profile = sum.to_bytes().unwrap();
     profile[8..24].copy_from_slice(&identity(&file).unwrap());
     crate::readers::stamp::stamp(&mut profile);
     let trial = Trial::new(file);

@@ -1,4 +1,7 @@
-use bolt_web_core::profile::identity;
+use std::io::Write;
+use std::mem::offset_of;
+
+use bolt_web_core::profile::{Sum, identity};
 use bolt_web_format::Mode;
 use bolt_web_format::description::{Block, Edge, EdgeKind, Function, Group};
 use bolt_web_format::file::{Header, Shape};
@@ -14,14 +17,15 @@ const FUNCTION: Function = Function { address: 0x11c9, size: 8, fragment: false 
 fn profile(group: &Group, log: &[u8]) -> Vec<u8> {
     let mut description = Vec::new();
     group.encode(&mut description);
-    let (mode, functions, alignment) = if log.is_empty() { (Mode::Edges, 0, 8) } else { (Mode::Trace, 1, 4096) };
+    let (mode, functions) = if log.is_empty() { (Mode::Edges, 0) } else { (Mode::Trace, 1) };
     let shape = Shape { edges: group.edges.len() as u32, functions, ..Shape::default() };
-    let mut header = Header::new(mode, shape, alignment, "program");
+    let mut header = Header::new(mode, shape, 8, "program");
     (header.program, header.description_size) = (identity(PROGRAM).unwrap(), description.len() as u64);
     header.tally.chunks = (log.len() / CHUNK_SIZE) as u64;
     let mut file = [&header.to_bytes()[..], &description].concat();
     file.resize(header.functions().start as usize, 0);
     file.extend(words([FUNCTION.address].repeat(functions as usize)));
+    file.resize(header.slab(0).start as usize, 0);
     file.extend(words([1].repeat(group.edges.len())));
     file.resize(header.log().start as usize, 0);
     file.extend(log);
@@ -37,7 +41,7 @@ fn with_blocks(addresses: impl Iterator<Item = u64>, size: u32) -> Group {
 
 #[test]
 fn a_header_that_claims_billions_of_everything() {
-    for field in [40, 44, 48, 52, 56, 216, 224] {
+    for field in [40, 44, 48, 52, 56, offset_of!(Header, tally.slabs), offset_of!(Header, tally.chunks)] {
         let mut file = profile(&with_blocks(0x11c9..0x11ca, 1), &[]);
         file[field..][..4].fill(0xff);
         Trial::new(file)
@@ -57,10 +61,25 @@ fn blocks_of_gigabytes() {
 
 #[test]
 fn a_sum_of_very_many_parts() {
-    let count = 20_000;
-    let parts = (0..count).flat_map(|id| profile(&with_blocks(8 * id..8 * id + 8, 1), &[]));
-    let file: Vec<u8> = b"BWPSET\x01\0".iter().copied().chain(words([count])).chain(parts).collect();
+    let mut sum = Sum::default();
+    (0..20_000).for_each(|id| sum.add(&profile(&with_blocks(8 * id..8 * id + 8, 1), &[])).unwrap());
+    let file = sum.to_bytes().unwrap();
     Trial::new(file).succeeds("report program file", "").succeeds("merge file -o out", "");
+}
+
+#[test]
+fn a_sum_that_inflates_to_gigabytes() {
+    let mut sum = Sum::default();
+    sum.add(&profile(&with_blocks(0x11c9..0x11ca, 1), &[])).unwrap();
+    // Each piece is a deflate block of 16 MB of zeros.
+    let mut encoder = flate2::write::DeflateEncoder::new(Vec::new(), flate2::Compression::default());
+    encoder.write_all(&vec![0; 16 << 20]).and_then(|()| encoder.flush()).unwrap();
+    let body = encoder.get_ref().repeat(256);
+    let mut file = [&sum.to_bytes().unwrap()[..168], &body, &[0; 8]].concat();
+    let sizes = words([file.len() as u64, 4 << 30]);
+    file[24..40].copy_from_slice(&sizes);
+    crate::readers::stamp::stamp(&mut file);
+    Trial::new(file).refuses("report program file", "cannot be unpacked");
 }
 
 #[test]

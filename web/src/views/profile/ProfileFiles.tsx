@@ -22,7 +22,7 @@ export function ProfileFiles({ loaded }: { loaded: LoadedProfiles }) {
     <Panel
       title={
         <>
-          Files <span className="muted">The current profiles are added up.</span>
+          Files <span className="muted">The current profiles are added up, each run once.</span>
         </>
       }
       tools={tools}

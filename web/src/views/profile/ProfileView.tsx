@@ -35,9 +35,11 @@ export function ProfileView({ file }: { file: OpenFile }) {
     );
   }
   if (loaded.profiles.length === 0) return <Invitation />;
-  const usable = summed(loaded, "current").length > 0;
-  const foreign = usable ? [] : [...loaded.foreign];
+  const hasOurs = summed(loaded, "current").length > 0;
+  const usable = hasOurs && !loaded.conflict;
+  const foreign = hasOurs ? [] : [...loaded.foreign];
   const problems = [
+    ...(loaded.conflict ? [loaded.conflict] : []),
     ...loaded.refusals.values(),
     ...foreign.map(({ origin }) => `${origin.name}: this is a profile of another program or build`),
   ];

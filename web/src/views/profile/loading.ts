@@ -14,6 +14,8 @@ export interface LoadedProfiles {
   foreign: Set<DroppedProfile>;
   /** Why a profile or a debug file was refused, with its name. */
   refusals: Map<DroppedProfile | File, string>;
+  /** Why the profiles cannot be counted together. */
+  conflict?: string;
 }
 
 const useLatest = create<{ loaded?: LoadedProfiles }>(() => ({}));
@@ -51,9 +53,10 @@ async function load(file: OpenFile): Promise<void> {
   for (const profile of profiles) {
     if (profile.side === "off") continue;
     await file
-      .change("addProfile", profile.contents, profile.side)
+      .change("addProfile", profile.contents, profile.side, profile.origin.name)
       .then((isOurs) => isOurs || loaded.foreign.add(profile), refuse(profile, profile.origin.name));
   }
+  await file.ask("checkProfiles").catch((error: unknown) => (loaded.conflict = (error as Error).message));
   useLatest.setState({ loaded });
 }
 

@@ -7,14 +7,15 @@ use std::process::ExitCode;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
-use bolt_web_core::profile::{ExportFormat, FunctionOrder, FunctionQuery, Report};
+use bolt_web_core::profile::{ExportFormat, FunctionOrder, FunctionQuery, Gathered, Report};
 use bolt_web_core::trace::{TimeOrder, TimeQuery, TraceFormat};
 use clap::builder::PossibleValue;
 use clap::{Args, ValueEnum};
 
 use crate::debug_files::DebugOptions;
 use crate::files::{self, Input};
-use crate::{profiles, terminal};
+use crate::profiles::Profiles;
+use crate::terminal;
 
 /// Show what ran, or export it for another tool
 #[derive(Args)]
@@ -94,11 +95,14 @@ enum Heat {
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     arguments.options.check_destination(io::stdout().is_terminal())?;
     let program = Input::open(&arguments.file)?;
-    arguments.options.report(&program, &arguments.profiles, |contents| terminal::print(contents))?;
+    let profiles = Profiles::of_program(&program, &arguments.profiles)?;
+    let gathered = profiles.gather(Some(&program))?;
+    profiles.note_writers();
+    arguments.options.report(&program, &profiles, gathered, |contents| terminal::print(contents))?;
     Ok(ExitCode::SUCCESS)
 }
 
-type Contents<'a> = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + 'a>;
+pub type Contents<'a> = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + 'a>;
 
 impl Options {
     /// Unless the user chose otherwise, text on the terminal lists only `top` functions.
@@ -120,24 +124,29 @@ impl Options {
     }
 
     /// Writes the report to the output file, or else hands it to `print`.
-    pub fn report(&self, program: &Input, profiles: &[PathBuf], print: fn(Contents<'_>) -> Result<()>) -> Result<()> {
-        let (sum, files) = profiles::of_program(program, profiles)?;
+    pub fn report(
+        &self,
+        program: &Input,
+        profiles: &Profiles,
+        gathered: Gathered,
+        print: fn(Contents<'_>) -> Result<()>,
+    ) -> Result<()> {
         let debug = self.debug.find(program)?;
         if let Some(out) = &self.output {
             files::refuse_to_overwrite(
                 out,
-                files.iter().map(PathBuf::as_path).chain([program.path()]).chain(debug.paths()),
+                profiles.paths.iter().map(PathBuf::as_path).chain([program.path()]).chain(debug.paths()),
             )?;
         }
         let lines =
             matches!(self.format, Format::Export(ExportFormat::Json | ExportFormat::Lcov | ExportFormat::Pprof));
         let path = std::path::absolute(program.path())?;
-        let mut report = Report::new(&sum, &path.to_string_lossy(), program, debug.bytes(), lines)
+        let mut report = Report::new(&gathered.sum, &path.to_string_lossy(), program, debug.bytes(), lines)
             .with_context(|| program.name())?;
-        if sum.has_traces() {
-            report.set_trace(profiles::trace(&files)?);
+        if let Some(trace) = profiles.showing_progress(|| gathered.trace(profiles))? {
+            report.set_trace(trace);
         }
-        drop(sum);
+        drop(gathered);
         report.warnings().iter().for_each(|warning| terminal::note(format_args!("warning: {warning}")));
         let contents = self.contents(program, &report).with_context(|| program.name())?;
         match &self.output {

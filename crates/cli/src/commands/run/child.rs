@@ -7,28 +7,23 @@ use std::sync::atomic::{AtomicI32, Ordering};
 
 use libc::{c_int, c_void, siginfo_t};
 
-const FORWARDED: [c_int; 6] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2];
+use crate::signals::{self, Handlers};
 
 static CHILD: AtomicI32 = AtomicI32::new(0);
 
 /// Outlives Ctrl-C and the like, so that a report can follow.
 pub fn wait_for(command: &mut Command) -> io::Result<ExitStatus> {
+    if signals::is_pending() {
+        return Err(io::ErrorKind::Interrupted.into());
+    }
     let mut child = command.spawn()?;
     CHILD.store(child.id().cast_signed(), Ordering::Relaxed);
-    // SAFETY: all zeros are a valid `sigaction`, and the handler calls only what is safe in one.
-    let previous = FORWARDED.map(|signal| unsafe {
-        let (mut action, mut previous): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
-        action.sa_sigaction = forward as *const () as usize;
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
-        libc::sigaction(signal, &action, &mut previous);
-        previous
-    });
-    let status = child.wait();
-    for (signal, action) in FORWARDED.into_iter().zip(previous) {
-        // SAFETY: the action is the one that the system gave us.
-        unsafe { libc::sigaction(signal, &action, std::ptr::null_mut()) };
+    let _forwarding = Handlers::install(forward, false);
+    if let Some(signal) = signals::take_pending() {
+        // SAFETY: a plain system call. The signal came as the child was being started.
+        unsafe { libc::kill(child.id().cast_signed(), signal) };
     }
-    status
+    child.wait()
 }
 
 extern "C" fn forward(signal: c_int, info: *mut siginfo_t, _: *mut c_void) {

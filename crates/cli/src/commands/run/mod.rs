@@ -15,7 +15,8 @@ use stage::Stage;
 
 use super::{instrument, report};
 use crate::files::{self, Input};
-use crate::{profiles, terminal};
+use crate::profiles::Profiles;
+use crate::{processes, terminal};
 
 const DEFAULT_TOP: usize = 20;
 const DEFAULT_PATH: &str = "/bin:/usr/bin";
@@ -47,12 +48,12 @@ pub fn run(Arguments { choices, mut report, profile, command }: Arguments) -> Re
     // Better now than after a long run.
     for out in report.output.iter().chain(&profile) {
         files::refuse_to_overwrite(out, [program.path()])?;
-        let folder = std::path::absolute(out)?.parent().map(Path::to_owned).unwrap_or_default();
-        ensure!(folder.is_dir(), "cannot write {}: its folder does not exist", out.display());
+        files::check_output(out)?;
     }
+    refuse_one_output_for_both(&profile, &report)?;
     let instrumented = choices.instrument(&program)?.file.bytes;
     let stage = Stage::new(program.path()).context("cannot make a temporary folder")?;
-    program.write_copy(&stage.copy, &instrumented)?;
+    stage.install(&program, &instrumented)?;
     drop(instrumented);
 
     let mut launch = Command::new(&stage.launcher);
@@ -65,13 +66,8 @@ pub fn run(Arguments { choices, mut report, profile, command }: Arguments) -> Re
         )
     })?;
 
-    let folders = [stage.profiles.clone()];
-    let kept = profile.map_or(Ok(()), |out| keep_profile(&program, &folders, &out));
-    let reported = report.report(&program, &folders, |contents| Ok(contents(&mut io::BufWriter::new(io::stderr()))?));
-    let failure = kept.and(reported).err();
-    if let Some(made) = stage.close() {
-        terminal::note(format_args!("note: a file that the program made beside itself is kept at {}", made.display()));
-    }
+    let failure =
+        collect(stage, &program).and_then(|profiles| write_outputs(&program, &profiles, &profile, &report)).err();
     // The program's own failure matters more than ours.
     match failure {
         Some(error) if status.success() => return Err(error),
@@ -81,13 +77,51 @@ pub fn run(Arguments { choices, mut report, profile, command }: Arguments) -> Re
     Ok(child::imitate(status))
 }
 
-fn keep_profile(program: &Input, folders: &[PathBuf], out: &Path) -> Result<()> {
-    let (sum, files) = profiles::of_program(program, folders)?;
-    let bytes = match &files[..] {
-        [trace] if sum.has_traces() => fs::read(trace)?,
-        _ => sum.to_bytes()?,
+fn refuse_one_output_for_both(profile: &Option<PathBuf>, report: &report::Options) -> Result<()> {
+    if let (Some(profile), Some(out)) = (profile, &report.output) {
+        let (one, other) = (profile.display(), out.display());
+        ensure!(!files::same_output(profile, out), "--profile {one} and -o {other} are one file; choose another name");
+    }
+    Ok(())
+}
+
+/// Takes the profiles, and is done with the stage before any long work, so that no signal can leave it behind.
+fn collect(stage: Stage, program: &Input) -> Result<Profiles> {
+    // First, as a process that ends after its counts were read may have counted more.
+    let survivors = stage.survivors();
+    let mut paths = vec![stage.profiles.clone()];
+    paths.extend(stage.profiles_beside_copy());
+    let profiles = Profiles::of_program(program, &paths).and_then(|mut profiles| {
+        profiles.are_running = survivors.is_some();
+        profiles.hold().map(|()| profiles)
+    });
+    if let Some(survivors) = survivors {
+        let folder = stage.profiles.clone();
+        terminal::note(format_args!(
+            "note: the program left {} running, so {} is kept. For later counts, run `bolt-web-cli report {} {}`",
+            processes::listed(&survivors),
+            stage.keep().display(),
+            program.name(),
+            folder.display()
+        ));
+    } else if let Some(made) = stage.close() {
+        terminal::note(format_args!("note: a file that the program made beside itself is kept at {}", made.display()));
+    }
+    profiles
+}
+
+/// A failure to keep the profile does not cost the report.
+fn write_outputs(program: &Input, profiles: &Profiles, kept: &Option<PathBuf>, report: &report::Options) -> Result<()> {
+    let gathered = profiles.gather(Some(program))?;
+    let keep = |out: &PathBuf| {
+        let bytes = gathered.to_bytes(profiles)?;
+        files::write(out, |file| file.write_all(&bytes))
     };
-    files::write(out, |file| file.write_all(&bytes))
+    let written = kept.as_ref().map_or(Ok(()), keep);
+    // The program may have made links, or the file system may ignore case.
+    refuse_one_output_for_both(kept, report)?;
+    let print = |contents: report::Contents<'_>| Ok(contents(&mut io::BufWriter::new(io::stderr()))?);
+    written.and(report.report(program, profiles, gathered, print))
 }
 
 fn open_program(name: &OsStr) -> Result<Input> {

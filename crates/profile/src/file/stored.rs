@@ -4,14 +4,14 @@ use std::hint::black_box;
 use std::ops::Range;
 use std::sync::atomic::{Ordering, fence};
 
-use bolt_web_format::file::{HEADER_SIZE, Header};
+use bolt_web_format::file::{HEADER_SIZE, Header, HeaderError, MAGIC};
 use bolt_web_format::trace::CHUNK_SIZE;
 
+use super::version1;
+use crate::Error;
 use crate::damage::is_blank;
-use crate::{Error, version1};
 
-pub(crate) const WRONG_CHECKSUM: Error =
-    Error::Damaged("its header or its description of the program fails the checksum");
+const WRONG_CHECKSUM: Error = Error::Damaged("its header or its description of the program fails the checksum");
 
 /// Its header, description and function table have been checked.
 pub(crate) struct Stored<'a> {
@@ -19,6 +19,8 @@ pub(crate) struct Stored<'a> {
     pub header: Header,
     pub layout: Layout,
     pub bytes: &'a [u8],
+    /// Whether the run that it records is known not to have been over.
+    pub is_running: bool,
 }
 
 #[derive(Clone)]
@@ -52,13 +54,10 @@ pub(crate) fn head(file: &[u8]) -> Result<(Header, Layout), Error> {
     if version1::is_profile(file) {
         return version1::head(file);
     }
-    let Some(bytes) = file.first_chunk::<HEADER_SIZE>() else {
-        return Header::parse(file).map(|it| (it, Layout::of(&it))).map_err(|error| Error::in_header(error, file));
-    };
-    let header = header_from(*bytes);
-    if header.magic != bolt_web_format::file::MAGIC {
-        return Err(Error::in_header(bolt_web_format::file::HeaderError::NotAProfile, file));
-    }
+    let truncated = HeaderError::Truncated { expected: HEADER_SIZE as u64 };
+    let bytes =
+        if file.starts_with(&MAGIC) { file.first_chunk().ok_or(truncated) } else { Err(HeaderError::NotAProfile) };
+    let header = header_from(*bytes.map_err(|error| Error::in_header(error, file))?);
     header.check(u64::MAX).map_err(|error| Error::in_header(error, file))?;
     if header.checksum != header.expected_checksum() {
         return Err(WRONG_CHECKSUM);
@@ -77,7 +76,7 @@ impl<'a> Stored<'a> {
         if layout.log.end > bytes.len() as u64 {
             return Err(Error::Truncated { found: bytes.len() as u64, expected: layout.log.end });
         }
-        let mut stored = Self { header, layout, bytes };
+        let mut stored = Self { header, layout, bytes, is_running: false };
         let Layout { description, functions, .. } = stored.layout.clone();
         let padding = stored.part(description.end..functions.start);
         stored.header.id = header.expected_id(stored.part(description), stored.part(functions));
@@ -93,6 +92,19 @@ impl<'a> Stored<'a> {
     /// What follows the last slab or chunk, up to the horizon.
     pub fn beyond(&self) -> &'a [u8] {
         self.part(self.layout.log.end..self.layout.horizon.min(self.bytes.len() as u64))
+    }
+
+    /// A copy without the unused room. Counts that strayed into that room stay, so that readers still notice them.
+    pub fn trimmed(&self) -> Vec<u8> {
+        let strays = self.beyond().iter().rposition(|&byte| byte != 0).filter(|_| !self.has_grown());
+        let mut copy = self.part(0..self.layout.log.end + strays.map_or(0, |last| last as u64 + 1)).to_vec();
+        // A running program may have raised the figures that give the file's size.
+        if self.is_version_1() {
+            version1::set_tally(&mut copy, &self.header);
+        } else {
+            copy[..HEADER_SIZE].copy_from_slice(&self.header.to_bytes());
+        }
+        copy
     }
 
     pub fn header_now(&self) -> Option<Header> {

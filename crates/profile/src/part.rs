@@ -1,31 +1,40 @@
 //! The raw counters of one instrumented file, summed over slabs, runs and machines.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use bolt_web_format::Mode;
 use bolt_web_format::description::Group;
 use bolt_web_format::file::{Header, Key, Shape, Tally};
 use bolt_web_format::trace::{Chunk, EventKind};
+use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::Error;
 use crate::damage::{self, Doubts, flow};
-use crate::stored::{Stored, add_all};
+use crate::file::stored::{Stored, add_all};
+use crate::once::{self, Member, Recording};
 
 /// Where a group starts in the description, and the numbers of its first counter and site.
 #[derive(Clone, Copy, Default)]
-struct GroupStart {
+pub(crate) struct GroupStart {
     offset: usize,
     edge: usize,
     site: usize,
 }
 
+/// The ID, and whether the part is anonymous. Those stay apart, so that the others can give way to later states.
+pub(crate) type PartKey = (u64, bool);
+
 #[derive(Clone)]
-pub(crate) struct Recording {
+pub(crate) struct Part {
     /// As in a file with one slab, no pair table and no log.
     pub header: Header,
     pub description: Vec<u8>,
     /// With one more for the end.
-    groups: Arc<[GroupStart]>,
+    pub groups: Arc<[GroupStart]>,
+    /// The recordings that were added up, or else the digests of the profiles, if those have no identity.
+    pub members: BTreeMap<Recording, Member>,
+    pub anonymous: BTreeSet<u64>,
     pub edges: Vec<u64>,
     /// For each indirect site, the transfers whose target was not recorded.
     pub unattributed: Vec<u64>,
@@ -34,49 +43,91 @@ pub(crate) struct Recording {
     pub traced: Vec<(u64, u64)>,
 }
 
-impl Recording {
-    /// `known` is a recording with the same ID, if there is one. Also gives what is amiss, short of an error.
-    pub fn read(stored: &Stored<'_>, known: Option<&Self>) -> Result<(Self, Doubts), Error> {
+impl Part {
+    /// Also gives whether the file holds all that was counted in it. The part has yet to be checked.
+    pub fn read(stored: &Stored<'_>, is_running: bool) -> Result<(Self, bool), Error> {
         let Header { shape, tally, .. } = stored.header;
         let (mut counters, keys) = stored.counters_and_keys();
         let is_complete = damage::is_complete(stored, &counters, &keys)?;
         let (site_keys, pair_keys) = keys.split_at(shape.sites as usize);
-        let mut recording = Self {
+        let (traced, events, times) = read_log(stored, &counters);
+        let mut part = Self {
             header: Header {
-                alignment: 8,
                 shape: Shape { pairs: 0, ..shape },
                 tally: Tally { slabs: 1, chunks: 0, threads: 0, ..tally },
                 ..stored.header
             },
             description: stored.part(stored.layout.description.clone()).to_vec(),
             groups: Arc::default(),
+            members: BTreeMap::new(),
+            anonymous: BTreeSet::new(),
             edges: Vec::new(),
             unattributed: (0..shape.sites).map(|site| counters[shape.site_counter(site) as usize + 1]).collect(),
             pairs: BTreeMap::new(),
-            traced: traced_entries(stored, &counters),
+            traced,
         };
         for (site, key) in (0..).zip(site_keys) {
             let count = counters[shape.site_counter(site) as usize];
             match Key::decode(*key) {
-                Some(key) => recording.add_pair(key, count),
-                None => add_all(&mut recording.unattributed[site as usize..], [count]),
+                Some(key) => part.add_pair(key, count),
+                None => add_all(&mut part.unattributed[site as usize..], [count]),
             }
         }
         for (slot, key) in (0..).zip(pair_keys) {
             if let Some(key) = Key::decode(*key) {
-                recording.add_pair(key, counters[shape.pair_counter(slot) as usize]);
+                part.add_pair(key, counters[shape.pair_counter(slot) as usize]);
             }
         }
+        let raised = counters.iter().copied().chain([tally.runs, tally.finished, tally.lost, tally.steered, events]);
+        let progress = raised.fold(0, u64::saturating_add);
         counters.truncate(shape.edges as usize);
-        recording.edges = counters;
-        recording.groups = match known {
-            None => recording.find_groups()?,
-            Some(known) if known.counts_the_same_as(&recording) => known.groups.clone(),
+        part.edges = counters;
+
+        let (recording, runs, digest) = (stored.header.recording, tally.runs, part.digest(times));
+        if recording == Recording::default() {
+            part.anonymous.insert(digest);
+        } else {
+            let marks = once::marks(runs, &stored.header_now().unwrap_or(stored.header));
+            let (is_incomplete, is_running) = (!is_complete, is_running || stored.is_running);
+            part.members
+                .insert(recording, Member { recording, runs, progress, digest, is_incomplete, is_running, marks });
+            part.header.tally.lost += u64::from(is_running);
+        }
+        Ok((part, is_complete))
+    }
+
+    fn digest(&self, times: u64) -> u64 {
+        let Header { id, tally, .. } = self.header;
+        let pairs = self.pairs.iter().flat_map(|(key, &count)| [key.encode(), count]);
+        let counts = self.edges.iter().chain(&self.unattributed).chain(self.traced.iter().map(|(_, entries)| entries));
+        let taken = (0..).zip(counts).filter(|(_, count)| **count != 0).flat_map(|(index, &count)| [index, count]);
+        let mut hasher = Xxh3Default::new();
+        let words = [id, tally.runs, tally.finished, tally.lost, times].into_iter().chain(pairs).chain(taken);
+        words.for_each(|word| hasher.update(&word.to_le_bytes()));
+        hasher.digest()
+    }
+
+    /// `known` is a part with the same ID, if there is one. Gives what is amiss, short of an error.
+    pub fn check(&mut self, known: Option<&Self>, is_complete: bool) -> Result<Doubts, Error> {
+        self.groups = match known {
+            None => self.find_groups()?,
+            Some(known) if known.counts_the_same_as(self) => known.groups.clone(),
             Some(_) => return Err(Error::Damaged("it disagrees with another from the same instrumented file")),
         };
-        let doubts = Doubts { incomplete: (!is_complete).into(), unbalanced: flow::unbalanced(&recording)? };
-        recording.header.tally.lost += doubts.incomplete;
-        Ok((recording, doubts))
+        self.require_reachable()?;
+        let unbalanced = flow::unbalanced(self)?;
+        self.header.tally.lost += u64::from(!is_complete);
+        let count = |has: fn(&Member) -> bool| self.members.values().filter(|member| has(member)).count() as u64;
+        let incomplete = count(|member| member.is_incomplete).max((!is_complete).into());
+        Ok(Doubts { incomplete, running: count(|member| member.is_running), twins: None, unbalanced })
+    }
+
+    pub fn key(&self) -> PartKey {
+        (self.header.id, self.members.is_empty())
+    }
+
+    pub fn is_trace(&self) -> bool {
+        self.header.mode() == Mode::Trace
     }
 
     fn add_pair(&mut self, key: Key, count: u64) {
@@ -120,9 +171,13 @@ impl Recording {
 
     /// Whether a file of these sums would be refused as damaged.
     pub fn is_too_large(&self) -> bool {
+        self.require_reachable().and_then(|()| flow::unbalanced(self)).is_err()
+    }
+
+    fn require_reachable(&self) -> Result<(), Error> {
         let Tally { runs, finished, lost, .. } = self.header.tally;
         let counts = self.edges.iter().chain(&self.unattributed).chain(self.pairs.values()).copied();
-        damage::require_reachable(counts.chain([runs, finished, lost])).and_then(|()| flow::unbalanced(self)).is_err()
+        damage::require_reachable(counts.chain([runs, finished, lost]))
     }
 
     fn counts_the_same_as(&self, other: &Self) -> bool {
@@ -139,6 +194,8 @@ impl Recording {
         sum.steered |= more.steered;
         // Whatever the order, the same name wins.
         self.header.name = self.header.name.min(other.header.name);
+        self.members.extend(other.members);
+        self.anonymous.extend(other.anonymous);
         add_all(&mut self.edges, other.edges);
         add_all(&mut self.unattributed, other.unattributed);
         other.pairs.into_iter().for_each(|(key, count)| self.add_pair(key, count));
@@ -146,38 +203,19 @@ impl Recording {
             *sum = sum.saturating_add(entries);
         }
     }
-
-    /// Appends a profile file with one slab, in which a site's first target has its own key. Not for traces.
-    pub fn write(&self, out: &mut Vec<u8>) {
-        let shape = Shape { pairs: self.pairs.len() as u32, ..self.header.shape };
-        let mut header = Header { shape, ..self.header };
-        header.checksum = header.expected_checksum();
-        out.extend(header.to_bytes());
-        out.extend(&self.description);
-        out.resize(header.file_size() as usize, 0);
-        let mut put = |start: u64, index: u64, word: u64| {
-            out[(start + 8 * index) as usize..][..8].copy_from_slice(&word.to_le_bytes());
-        };
-        let (keys, slab) = (header.keys().start, header.slab(0).start);
-        (0..).zip(&self.edges).for_each(|(edge, &count)| put(slab, edge, count));
-        (0..).zip(&self.unattributed).for_each(|(site, &count)| put(slab, shape.site_counter(site) + 1, count));
-        for (slot, (key, &count)) in (0..).zip(&self.pairs) {
-            put(keys, key.site.into(), key.encode());
-            put(keys, u64::from(shape.sites + slot), key.encode());
-            put(slab, shape.pair_counter(slot), count);
-        }
-    }
 }
 
-/// A traced function's entries are those in the log and those that found no room there.
-fn traced_entries(stored: &Stored<'_>, counters: &[u64]) -> Vec<(u64, u64)> {
-    let header = &stored.header;
-    let missed = (0..header.shape.functions).map(|index| counters[header.shape.missed_counter(index) as usize]);
-    let mut traced: Vec<(u64, u64)> = stored.functions().zip(missed).collect();
+/// Each traced function's address and entries, which are those in the log and those that found no room there. Then the
+/// number of events, and the sum of their times.
+fn read_log(stored: &Stored<'_>, counters: &[u64]) -> (Vec<(u64, u64)>, u64, u64) {
+    let shape = stored.header.shape;
+    let missed = (0..shape.functions).map(|index| counters[shape.missed_counter(index) as usize]);
+    let (mut traced, mut events, mut times) = (Vec::from_iter(stored.functions().zip(missed)), 0, 0u64);
     for event in Chunk::all(stored.log()).flat_map(|chunk| chunk.events()) {
+        (events, times) = (events + 1, times.wrapping_add(event.nanoseconds));
         if let (EventKind::Entry, Some((_, entries))) = (event.kind, traced.get_mut(event.id as usize - 1)) {
             *entries = entries.saturating_add(1);
         }
     }
-    traced
+    (traced, events, times)
 }

@@ -23,7 +23,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::Error;
 use crate::damage::keys::IMPOSSIBLE;
-use crate::stored::{Layout, Stored, header_from};
+use crate::file::stored::{Layout, Stored, header_from};
 
 const PROFILE_START: &[u8] = b"BWPROF\x01\0";
 const SET_START: &[u8] = b"BWPSET\x01\0";
@@ -65,8 +65,12 @@ pub fn head(file: &[u8]) -> Result<(Header, Layout), Error> {
     Ok((header, layout(&header)))
 }
 
+pub fn set_tally(file: &mut [u8], header: &Header) {
+    file[TALLY_OFFSET..HEADER_SIZE].copy_from_slice(&header_bytes(header)[TALLY_OFFSET..]);
+}
+
 /// The inverse of [`head`].
-pub fn header_bytes(header: &Header) -> Vec<u8> {
+fn header_bytes(header: &Header) -> Vec<u8> {
     let bytes = Header { version: 1, ..*header }.to_bytes();
     [&bytes[..TALLY_OFFSET], &bytes[file::TALLY_OFFSET..][..HEADER_SIZE - TALLY_OFFSET]].concat()
 }

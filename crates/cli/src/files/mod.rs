@@ -1,14 +1,20 @@
 //! Reading inputs, and writing outputs whole or not at all.
 
+mod destination;
+mod replace;
+mod sparse;
+
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, BufWriter, Read, Write};
 use std::ops::Deref;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use memmap2::{Mmap, MmapMut, MmapOptions};
+use destination::{Destination, duplicate};
+use memmap2::Mmap;
+
+use crate::terminal;
 
 /// The bytes of a file that the user named.
 pub struct Input {
@@ -26,8 +32,8 @@ impl Input {
         let mut file = File::open(path)?;
         let metadata = file.metadata()?;
         let bytes: Box<dyn Deref<Target = [u8]> + Send + Sync> =
-            if metadata.is_file() && has_holes_in_memory(&file, &metadata) {
-                Box::new(read_around_holes(&file, metadata.len())?)
+            if metadata.is_file() && sparse::has_holes_in_memory(&file, &metadata) {
+                Box::new(sparse::read_around_holes(&file, metadata.len())?)
             } else if metadata.is_file() {
                 // SAFETY: another process may change the bytes, as a running program does its counters. The readers
                 // check every value that they use.
@@ -46,6 +52,11 @@ impl Input {
         &self.path
     }
 
+    /// Whether it can be opened again, as a pipe cannot.
+    pub fn is_file(&self) -> bool {
+        self.metadata.is_file()
+    }
+
     /// The path, to put before an error in this file.
     pub fn name(&self) -> String {
         self.path.display().to_string()
@@ -55,7 +66,7 @@ impl Input {
     pub fn write_copy(&self, out: &Path, bytes: &[u8]) -> Result<()> {
         refuse_to_overwrite(out, [&self.path])?;
         let permissions = Permissions::from_mode(self.metadata.mode() & 0o777);
-        replace(out, Some(permissions), |file| file.write_all(bytes))
+        write_to(out, Some(permissions), |file| file.write_all(bytes))
     }
 }
 
@@ -65,36 +76,6 @@ impl Deref for Input {
     fn deref(&self) -> &[u8] {
         &self.bytes
     }
-}
-
-/// tmpfs, which may lie under an overlay, fills a hole that is read through a mapping. When full, it raises `SIGBUS`.
-fn has_holes_in_memory(file: &File, metadata: &Metadata) -> bool {
-    // SAFETY: the struct is integers, and the call writes nothing else.
-    let system = || unsafe {
-        let mut status: libc::statfs = std::mem::zeroed();
-        libc::fstatfs(file.as_raw_fd(), &mut status);
-        status.f_type as u64
-    };
-    metadata.blocks() < metadata.len().div_ceil(512)
-        && [libc::TMPFS_MAGIC as u64, libc::OVERLAYFS_SUPER_MAGIC as u64].contains(&system())
-}
-
-/// The holes take no memory.
-fn read_around_holes(file: &File, size: u64) -> io::Result<MmapMut> {
-    let mut bytes = MmapOptions::new().len(size as usize).no_reserve_swap().map_anon()?;
-    // SAFETY: it only moves the descriptor's position.
-    let seek = |from: u64, to| match unsafe { libc::lseek(file.as_raw_fd(), from as libc::off_t, to) } {
-        -1 if io::Error::last_os_error().raw_os_error() == Some(libc::ENXIO) => Ok(size),
-        -1 => Err(io::Error::last_os_error()),
-        found => Ok(size.min(found as u64)),
-    };
-    let mut start = seek(0, libc::SEEK_DATA)?;
-    while start < size {
-        let end = seek(start, libc::SEEK_HOLE)?;
-        file.read_exact_at(&mut bytes[start as usize..end as usize], start)?;
-        start = seek(end, libc::SEEK_DATA)?;
-    }
-    Ok(bytes)
 }
 
 /// Fails if `out` is one of `inputs`, under any name.
@@ -109,6 +90,31 @@ pub fn same_file(one: &Path, other: &Path) -> bool {
     inode(one).is_some_and(|one| Some(one) == inode(other))
 }
 
+/// Fails unless `out` names something that could be written. Better now than after long work.
+pub fn check_output(out: &Path) -> Result<()> {
+    let checked = match Destination::of(out) {
+        Ok(Destination::Descriptor(descriptor)) => duplicate(descriptor).map(drop),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Err(io::Error::other("its folder does not exist")),
+        other => other.map(drop),
+    };
+    checked.with_context(|| format!("cannot write {}", out.display()))
+}
+
+/// Whether writing to `out` puts a new file in its place, where a stream would be added to.
+pub fn is_replaced(out: &Path) -> bool {
+    matches!(Destination::of(out), Ok(Destination::File(_)))
+}
+
+/// Whether two outputs would land in one place, which need not exist yet. A device such as `/dev/null` takes both.
+pub fn same_output(one: &Path, other: &Path) -> bool {
+    let place = |out| match Destination::of(out) {
+        Ok(Destination::File(path)) => Some((inode(path.parent()?)?, path.file_name()?.to_owned())),
+        _ => None,
+    };
+    let is_device = fs::metadata(one).is_ok_and(|metadata| metadata.file_type().is_char_device());
+    !is_device && same_file(one, other) || place(one).is_some_and(|one| Some(one) == place(other))
+}
+
 /// The device and inode, which all names of a file share.
 pub fn inode(path: &Path) -> Option<(u64, u64)> {
     fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()))
@@ -116,35 +122,36 @@ pub fn inode(path: &Path) -> Option<(u64, u64)> {
 
 /// Writes a file that is not a program, such as a report.
 pub fn write(out: &Path, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    replace(out, None, contents)
+    write_to(out, None, contents)
 }
 
-fn replace(
+fn write_to(
     out: &Path,
     permissions: Option<Permissions>,
     contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
-    let fill = |file: &File| -> io::Result<()> {
+    let fill = |file: &mut dyn Write| -> io::Result<()> {
         let mut writer = BufWriter::new(file);
         contents(&mut writer)?;
         writer.flush()
     };
     let attempt = || -> io::Result<()> {
-        // A rename would replace the device or pipe itself.
-        if fs::metadata(out).is_ok_and(|metadata| !metadata.is_file()) {
-            return fill(&File::options().write(true).open(out)?);
+        let mut stream = match Destination::of(out)? {
+            Destination::File(target) => return replace::replace(&target, permissions, fill),
+            Destination::Descriptor(descriptor) => duplicate(descriptor)?,
+            Destination::Stream(path) => File::options().append(true).open(path)?,
+        };
+        let metadata = stream.metadata()?;
+        let stdout = duplicate(libc::STDOUT_FILENO).and_then(|stdout| stdout.metadata());
+        let is_stdout = stdout.is_ok_and(|stdout| (stdout.dev(), stdout.ino()) == (metadata.dev(), metadata.ino()));
+        if is_stdout && !metadata.file_type().is_char_device() {
+            terminal::leave_stdout();
         }
-        let target = fs::canonicalize(out).or_else(|_| std::path::absolute(out))?;
-        let folder = target.parent().unwrap_or(&target);
-        // Reports a missing folder without the temporary file's name.
-        fs::metadata(folder)?;
-        let initial = Permissions::from_mode(if permissions.is_some() { 0o600 } else { 0o666 });
-        let temporary = tempfile::Builder::new().prefix(".bolt-web-").permissions(initial).tempfile_in(folder)?;
-        fill(temporary.as_file())?;
-        if let Some(permissions) = permissions {
-            temporary.as_file().set_permissions(permissions)?;
+        fill(&mut stream)?;
+        // The shell made the file, for `-o /dev/stdout > program`. If it is another user's, the bytes must do.
+        if let Some(permissions) = permissions.filter(|_| metadata.is_file() && metadata.len() == 0) {
+            let _ = stream.set_permissions(permissions);
         }
-        temporary.persist(&target)?;
         Ok(())
     };
     attempt().with_context(|| format!("cannot write {}", out.display()))
