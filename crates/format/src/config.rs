@@ -12,35 +12,39 @@ pub enum Scheme {
     Atomic,
     /// x86-64 executables: each thread has a slab, which `%gs` selects.
     Segment,
-    /// x86-64 libraries: each thread has a slab, which a thread-local word points to.
-    ThreadLocal,
+    /// Other x86-64 modules: each thread has a slab, which it finds in a table by its thread pointer.
+    Table,
 }
 
 /// The room for the runtime's state, which starts with the words below.
 pub const STATE_SIZE: u64 = 0x1_6000;
+/// The address of the table of slots, with a mask in its low 16 bits.
+pub const SLOT_MASK: u64 = 0;
+/// The loader writes here the address of glibc's `__register_atfork`, or 0.
+pub const REGISTER_ATFORK_SLOT: u64 = 8;
+/// The loader writes here the address of `__cxa_finalize`, or 0.
+pub const CXA_FINALIZE_SLOT: u64 = 16;
+
+/// The room for state that a fork's child finds zeroed, which starts with the words below. The owner words of the
+/// lanes follow it, or in trace mode the table of threads.
+pub const WIPED_SIZE: u64 = 0x1000;
 /// A byte that is not zero once every thread may count with no more ado.
 pub const ATTACHED: u64 = 0;
-/// The loader writes here the thread-pointer offset of two thread-local words: the slab's address, then a key.
-pub const THREAD_SLOT: u64 = 8;
-/// The loader writes here the address of glibc's `__register_atfork`, or 0.
-pub const REGISTER_ATFORK_SLOT: u64 = 16;
-/// The loader writes here the address of `__cxa_finalize`, or 0.
-pub const CXA_FINALIZE_SLOT: u64 = 24;
+/// The thread pointer of the first thread that has a lane, and that lane: its address, or the base of `%gs`.
+pub const FIRST_THREAD: u64 = 8;
+pub const FIRST_LANE: u64 = 16;
 
-/// The room for state that a fork's child finds zeroed. It starts with the epoch.
-pub const WIPED_SIZE: u64 = 0x1000;
-/// What trace mode adds to that, for its table of threads.
 pub const THREAD_TABLE_SIZE: u64 = 0x8_0000;
-
-/// Each slab that a thread counts in follows a private page of this size, whose last word names its owner.
-pub const OWNER_PAGE_SIZE: u64 = 0x1000;
+/// The table of slots takes half of this, on a multiple of that. It follows as much room for its owner words.
+pub const SLOT_TABLE_ROOM: u64 = 0x2_0000;
+pub const MOST_LANES: u64 = 127;
 
 /// A pair lies at most this far past the slot that its hash picks. The table has as many spare slots at its end.
 pub const PAIR_PROBES: u32 = 32;
-/// 2^64 over the golden ratio. A hash is a key times this, shifted right. Stored profiles depend on both.
+/// 2^64 over the golden ratio. A hash is a key times this, shifted right.
 pub const HASH_FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
 pub const HASH_SHIFT: u32 = 40;
-/// Less those spare slots, the table's size is two to one of these powers. Stored profiles depend on that too.
+/// Less those spare slots, the table's size is two to one of these powers.
 pub const PAIR_BITS: core::ops::RangeInclusive<u32> = 10..=22;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -78,12 +82,15 @@ pub struct Config {
     pub patched: i64,
     pub wiped: i64,
     pub wiped_size: u64,
-    /// Where the profile's header, keys and slab 0 are mapped.
+    /// A page for the state that a run's forks share.
+    pub shared: i64,
+    /// Where the profile's header, claims, keys and slab 0 are mapped.
     pub header: i64,
+    pub claims: i64,
     pub keys: i64,
     pub counters: i64,
-    /// How many lanes, each an owner page and a slab, follow slab 0.
-    pub inner_lanes: u64,
+    /// How many more slabs there is room for after slab 0.
+    pub lanes: u64,
 
     /// The pair table, in the form that is quickest for the assembly.
     pub pair_keys: i64,
@@ -97,7 +104,9 @@ pub struct Config {
     pub glibc: u8,
     /// Not zero if the start hook passes the fini hook to libc, as its exit function.
     pub takes_exit_function: u8,
-    pub unused: [u8; 5],
+    /// Not zero if the module may put its process under a seccomp filter.
+    pub installs_filter: u8,
+    pub unused: [u8; 4],
 }
 
 impl Config {

@@ -29,8 +29,6 @@ pub const VERSION: u16 = 2;
 pub const HEADER_SIZE: usize = 512;
 /// The header's bytes before this are the same in every profile of one instrumented file.
 pub const TALLY_OFFSET: usize = offset_of!(Header, tally);
-/// The last bytes of each slab, where the runtime notes which thread has it. Readers ignore them.
-pub const SLAB_TRAILER_SIZE: u64 = 32;
 pub const CLAIMS_SIZE: u64 = 1024;
 
 /// The start of the file, field for field.
@@ -225,7 +223,7 @@ impl Header {
 
     /// The distance from one slab to the next.
     pub fn slab_size(&self) -> u64 {
-        self.align(8 * self.shape.counters() + SLAB_TRAILER_SIZE)
+        self.align(8 * self.shape.counters().max(1))
     }
 
     /// The counters of one slab.

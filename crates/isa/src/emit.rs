@@ -107,7 +107,7 @@ pub struct Free {
     pub dead: Registers,
     /// Registers that the unwind tables rely on, which may not even be saved, used and restored.
     pub keep: Registers,
-    /// Under [`CounterScheme::ThreadLocal`]: a register in which an earlier probe left the slab's address.
+    /// Under [`CounterScheme::Table`]: a register in which an earlier probe left the slab's address.
     pub slab_held: Option<Register>,
     /// And one in which [`crate::Probe::count`] must leave it.
     pub slab_wanted: Option<Register>,

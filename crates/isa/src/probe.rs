@@ -7,7 +7,7 @@ pub trait Probe {
     const SLAB_CARRIERS: Registers = Registers::NONE;
 
     /// Adds one to a counter, so that no thread or signal handler can lose a count. `counter` is its address in slab 0,
-    /// or under [`CounterScheme::ThreadLocal`] how far into a slab it lies.
+    /// or under [`CounterScheme::Table`] how far into a slab it lies.
     fn count(code: &mut Code, counter: Target, free: Free);
 
     /// The same, with the registers that [`crate::Dispatch::look_up`] lends.
@@ -51,8 +51,8 @@ pub enum CounterScheme {
     Atomic,
     /// A segment register points at the thread's own slab.
     Segment,
-    /// A thread-local word points at the thread's own slab.
-    ThreadLocal,
+    /// The thread pointer picks a slot of a table, which points at the thread's own slab.
+    Table,
 }
 
 /// What probes ask of the runtime. As symbols they all have the kind [`Self::KIND`].
@@ -62,26 +62,23 @@ pub enum RuntimeSymbol {
     Attach,
     Indirect,
     Event,
+    /// Calls `Attach` unless the thread has its slab. It may change the flags.
+    Check,
     /// The byte that is set once the profile is mapped.
     Attached,
-    /// The word that says which thread a slab belongs to.
-    Owner,
-    /// The word that a thread's key must match.
-    Epoch,
-    /// The word that holds the offset of the thread-local slab pointer.
-    ThreadSlot,
-    /// Where the slab of the first thread to attach is mapped.
+    /// The thread pointer of the first thread that has a slab, and that slab's address or segment base.
+    FirstThread,
     FirstLane,
-    /// As [`Self::Epoch`], but only the key of that lane's thread matches it.
-    FirstLaneEpoch,
+    /// The address of the table of slots, with a mask in its low 16 bits.
+    SlotMask,
 }
 
 impl RuntimeSymbol {
     pub const KIND: u8 = 0;
     /// By a symbol's index.
-    pub const ALL: [Self; 9] = {
+    pub const ALL: [Self; 8] = {
         use RuntimeSymbol::*;
-        [Attach, Indirect, Event, Attached, Owner, Epoch, ThreadSlot, FirstLane, FirstLaneEpoch]
+        [Attach, Indirect, Event, Check, Attached, FirstThread, FirstLane, SlotMask]
     };
 
     pub const fn target(self) -> Target {

@@ -3,13 +3,15 @@
 use core::ffi::{CStr, c_char};
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::module;
 use crate::sys::{self, File};
 use crate::text::{self, Text};
+use crate::{module, proc};
 
 const AT_HWCAP: usize = 16;
 const AT_SECURE: usize = 23;
 const AT_HWCAP2: usize = 26;
+const AT_EXECFN: usize = 31;
+const AT_SYSINFO_EHDR: usize = 33;
 
 /// What a hook knows of the process. Either may be null, and then `/proc` is asked.
 #[derive(Clone, Copy, Default)]
@@ -41,15 +43,20 @@ pub struct Environment {
     pub settings: Settings,
     /// The program has privileges that whoever set its environment lacks.
     pub secure: bool,
-    pub hardware2: usize,
+    /// The address of the vDSO, or 0.
+    pub vdso: usize,
+    /// The path that was given to `exec`, or null.
+    executable: *const c_char,
     entry: Text,
-    buffer: [u8; 1024],
+    pub buffer: [u8; 4096],
 }
 
 pub struct Settings {
     pub folder: Text,
     pub trace: Text,
-    pub trace_megabytes: Option<u32>,
+    pub trace_megabytes: Option<u64>,
+    pub home: Text,
+    pub state_home: Text,
 }
 
 impl Environment {
@@ -61,7 +68,10 @@ impl Environment {
             return;
         }
         if source.variables.is_null() {
-            let _ = self.read_variables_from_proc();
+            let _ = proc::read_pieces(c"/proc/self/environ", 0, &mut self.buffer, &mut self.entry, |entry| {
+                self.settings.consider(entry);
+                true
+            });
             return;
         }
         // SAFETY: the list ends with a null.
@@ -73,46 +83,31 @@ impl Environment {
 
     fn read_auxiliary(&mut self, mut pairs: *const [usize; 2]) {
         if pairs.is_null() {
-            // The buffer's last pair stays zero, and ends the list.
-            let read = File::open(c"/proc/self/auxv", sys::O_RDONLY, 0)
-                .and_then(|file| file.read_at(0, &mut self.buffer[..1008]));
-            self.secure = read.is_err() && sys::seems_privileged();
+            // The rest of the buffer is zeros, which end the list.
+            let read =
+                File::open(c"/proc/self/auxv", sys::O_RDONLY, 0).and_then(|file| file.read(&mut self.buffer[..1024]));
+            // A filter comes with `no_new_privs`, under which `exec` grants nothing.
+            self.secure = read.is_err() && !module::is_filtered() && sys::seems_privileged();
             pairs = self.buffer.as_ptr().cast();
         }
         for index in 0.. {
             match unsafe { pairs.add(index).read_unaligned() } {
                 [0, _] => break,
-                [AT_HWCAP, value] => module::state().hardware.store(value, Relaxed),
-                [AT_HWCAP2, value] => self.hardware2 = value,
+                [AT_HWCAP, value] => module::state().hardware[0].store(value, Relaxed),
+                [AT_HWCAP2, value] => module::state().hardware[1].store(value, Relaxed),
+                [AT_EXECFN, value] => self.executable = value as *const c_char,
+                [AT_SYSINFO_EHDR, value] => self.vdso = value,
                 [AT_SECURE, value] => self.secure = value != 0,
                 _ => {}
             }
         }
     }
 
-    #[cfg(target_arch = "x86_64")]
-    pub fn is_debugged(&mut self) -> bool {
-        let read =
-            File::open(c"/proc/self/status", sys::O_RDONLY, 0).and_then(|file| file.read_at(0, &mut self.buffer));
-        let mut lines = self.buffer[..read.unwrap_or(0)].split(|&byte| byte == b'\n');
-        lines.any(|line| line.strip_prefix(b"TracerPid:\t").is_some_and(|pid| pid != b"0"))
-    }
-
-    fn read_variables_from_proc(&mut self) -> sys::Result {
-        let file = File::open(c"/proc/self/environ", sys::O_RDONLY, 0)?;
-        let mut offset = 0;
-        while let size @ 1.. = file.read_at(offset, &mut self.buffer)? {
-            offset += size as u64;
-            for piece in self.buffer[..size].split_inclusive(|&byte| byte == 0) {
-                if let Some(last) = piece.strip_suffix(&[0]) {
-                    self.settings.consider(self.entry.push(last).as_bytes());
-                    self.entry.truncate(0);
-                } else {
-                    self.entry.push(piece);
-                }
-            }
-        }
-        Ok(())
+    /// The path by which this module was run, if it is the executable and that path can be trusted. Else nothing.
+    pub fn executable(&self) -> &'static [u8] {
+        let is_known = !self.executable.is_null() && !self.secure && module::config().displaced_start != 0;
+        // SAFETY: the kernel put a string there.
+        if is_known { unsafe { CStr::from_ptr(self.executable) }.to_bytes() } else { b"" }
     }
 }
 
@@ -124,7 +119,11 @@ impl Settings {
         } else if let Some(value) = entry.strip_prefix(b"BOLT_WEB_TRACE=") {
             self.trace.set(value);
         } else if let Some(value) = entry.strip_prefix(b"BOLT_WEB_TRACE_MB=") {
-            self.trace_megabytes = text::parse_number(value);
+            self.trace_megabytes = text::parse_number(value, 10);
+        } else if let Some(value) = entry.strip_prefix(b"HOME=") {
+            self.home.set(value);
+        } else if let Some(value) = entry.strip_prefix(b"XDG_STATE_HOME=") {
+            self.state_home.set(value);
         }
     }
 }

@@ -8,59 +8,94 @@ use core::mem::transmute;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use bolt_web_format::Mode;
-use bolt_web_format::config::Scheme;
+use bolt_web_format::config::{HASH_FACTOR, Scheme};
 
 use crate::environment::Source;
-use crate::lock::{Guard, lock};
-use crate::module::{self, config, header, state};
-use crate::{sys, trace};
+use crate::lock::lock;
+use crate::module::{self, Guarded, config, header, state, wiped};
+use crate::proc::Status;
+use crate::sys::{self, MAP_ANONYMOUS, MAP_FIXED, MAP_SHARED};
+use crate::{arch, thread_id, trace};
 
 type Hook = extern "C" fn(usize, usize, usize);
 
-/// Takes the lock, and starts the run if nothing has.
+/// Starts the run if nothing has.
 #[inline(never)]
-pub fn started(source: Source) -> Guard {
-    let mut guard = lock();
-    if guard.run_pid == 0 {
-        let (pid, guarded) = (guard.pid, &mut *guard);
-        guarded.environment.read(source);
-        guarded.profile.open(&guarded.environment);
-        guarded.run_pid = pid;
-        let (run, mark) = (module::tally().runs.fetch_add(1, Relaxed) + 1, crate::arch::ticks() as u32 | 1);
-        let history =
-            unsafe { &mut (*(module::address(config().header) as *mut bolt_web_format::file::Header)).history };
-        history.latest[run as usize % 16] = mark;
-        if run.is_power_of_two() {
-            history.milestones[run.ilog2() as usize % 32] = mark;
-        }
-        // qemu-user accepts the advice and ignores it. A kernel that heeds it refuses it for shared memory.
-        let wipes = sys::wipe_on_fork(module::address(config().wiped), config().wiped_size).is_ok()
-            && sys::wipe_on_fork(module::address(config().header), 1) == Err(sys::EINVAL);
-        state().wipes.store(wipes, Relaxed);
-        if header().mode() == Mode::Trace {
-            trace::start(&mut guarded.environment);
-        }
-        state().attached.store(config().scheme == Scheme::Atomic as u8, Release);
+fn ensure_started(source: Source) {
+    if state().started.load(Acquire) {
+        return;
     }
-    guard
+    // Even the lock makes system calls that a filter may forbid, so this comes first.
+    let status = Status::read().ok();
+    state().filtered.store(status.is_some_and(|status| status.is_filtered), Relaxed);
+    let mut guard = lock();
+    if !state().started.load(Relaxed) {
+        start_run(&mut guard, source, status);
+        state().started.store(true, Release);
+    }
+}
+
+#[inline(never)]
+fn start_run(Guarded { environment, profile }: &mut Guarded, source: Source, status: Option<Status>) {
+    environment.read(source);
+    #[cfg(target_arch = "x86_64")]
+    crate::lanes::start();
+    let (pid, tid) = match status {
+        Some(status) if module::is_filtered() => (status.pid, status.tid),
+        _ => (sys::pid(), sys::tid()),
+    };
+    wiped().pid.store(pid, Relaxed);
+    wiped().is_founder.store(true, Relaxed);
+    // SAFETY: the rewriter set the page aside.
+    let _ = unsafe { sys::map(module::address(config().shared), 1, MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, None, 0) };
+    // qemu-user accepts the advice and ignores it. A kernel that heeds it refuses it for shared memory.
+    let wipes = !module::is_filtered()
+        && sys::wipe_on_fork(module::address(config().wiped), config().wiped_size).is_ok()
+        && sys::wipe_on_fork(module::address(config().shared), 1) == Err(sys::EINVAL);
+    state().wipes.store(wipes, Relaxed);
+
+    profile.open(environment);
+    count_run(pid);
+    let is_tracing = header().mode() == Mode::Trace;
+    if is_tracing || config().scheme != Scheme::Atomic as u8 {
+        // A library that starts under a filter has a libc, and may not be allowed to ask.
+        #[cfg(target_arch = "x86_64")]
+        if !module::is_filtered() || config().displaced_start != 0 {
+            arch::ensure_thread_pointer();
+        }
+        thread_id::locate(tid);
+    }
+    if is_tracing {
+        trace::start(environment);
+    }
+}
+
+fn count_run(pid: u32) {
+    let run = module::tally().runs.fetch_add(1, Relaxed) + 1;
+    let mark = ((arch::ticks() ^ u64::from(pid) << 40).wrapping_mul(HASH_FACTOR) >> 32) as u32 | 1;
+    let history = module::history();
+    history.latest[run as usize % history.latest.len()].store(mark, Relaxed);
+    if let Some(milestone) = history.milestones.get(run.trailing_zeros() as usize).filter(|_| run.is_power_of_two()) {
+        milestone.store(mark, Relaxed);
+    }
 }
 
 /// Gives the calling thread somewhere to count.
 pub extern "C" fn attach() {
-    if !state().attached.load(Acquire) {
-        #[cfg_attr(not(target_arch = "x86_64"), expect(unused))]
-        let mut guard = started(Source::default());
-        #[cfg(target_arch = "x86_64")]
-        crate::lanes::attach(&mut guard);
+    ensure_started(Source::default());
+    #[cfg(target_arch = "x86_64")]
+    if config().scheme != Scheme::Atomic as u8 {
+        return crate::lanes::attach();
     }
+    wiped().attached.store(true, Release);
 }
 
 /// The Rust half of the entry point. Returns the address of the program's own.
 pub extern "C" fn start(stack: *const usize, exit_function: &mut usize) -> usize {
     // SAFETY: the assembly passes the stack pointer as it found it.
-    drop(started(unsafe { Source::at_entry(stack) }));
+    ensure_started(unsafe { Source::at_entry(stack) });
     #[cfg(target_arch = "x86_64")]
-    crate::lanes::prepare();
+    crate::lanes::forks::watch(stack as usize);
     if config().takes_exit_function != 0 {
         *exit_function = fini as *const () as usize;
     }
@@ -69,27 +104,25 @@ pub extern "C" fn start(stack: *const usize, exit_function: &mut usize) -> usize
 
 pub extern "C" fn init(count: usize, arguments: usize, variables: usize) {
     let known = if config().glibc != 0 { variables as *const *const c_char } else { core::ptr::null() };
-    drop(started(Source { variables: known, ..Source::default() }));
+    ensure_started(Source { variables: known, ..Source::default() });
     #[cfg(target_arch = "x86_64")]
-    crate::lanes::prepare();
+    crate::lanes::forks::watch(arguments);
     if let Some(hook) = displaced(config().displaced_init) {
         hook(count, arguments, variables);
     }
 }
 
 pub extern "C" fn fini(first: usize, second: usize, third: usize) {
-    let mut guard = started(Source::default());
-    // A fork is part of its parent's run.
-    if guard.pid == guard.run_pid && !core::mem::replace(&mut guard.finished, true) {
+    ensure_started(Source::default());
+    // A fork is part of its parent's run. Where nothing is wiped, the first of them to get here finishes it.
+    if wiped().is_founder.load(Relaxed) && !module::shared().finished.swap(true, Relaxed) {
         module::tally().finished.fetch_add(1, Relaxed);
     }
-    drop(guard);
     if let Some(hook) = displaced(config().displaced_fini) {
         hook(first, second, third);
     }
     #[cfg(target_arch = "x86_64")]
-    crate::lanes::forget_fork_handler();
-    lock().profile.save_if_unmapped();
+    crate::lanes::finish();
 }
 
 fn displaced(place: i64) -> Option<Hook> {

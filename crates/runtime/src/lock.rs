@@ -1,27 +1,29 @@
-//! The lock for the slow paths. Its holder has all signals blocked, so no handler can wait for its own thread.
+//! The lock for starting and for changing code. Its holder has all signals blocked, so no handler can wait for its own
+//! thread. Under a seccomp filter it is taken only to start, and does without system calls.
 
 use core::ops::{Deref, DerefMut};
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use crate::module::{self, Guarded};
+use crate::module::{self, Guarded, state, wiped};
 use crate::sys;
 
 pub struct Guard {
-    signal_mask: u64,
-    pub pid: u32,
+    signal_mask: Option<u64>,
 }
 
 #[inline(never)]
 pub fn lock() -> Guard {
-    let guard = Guard { signal_mask: sys::swap_signal_mask(u64::MAX), pid: sys::pid() };
-    let word = &module::wiped().lock;
+    let may_call = !module::is_filtered();
+    let guard = Guard { signal_mask: may_call.then(|| sys::swap_signal_mask(u64::MAX)) };
+    // Where a fork does not wipe the lock, the child may inherit it from a thread that it does not have.
+    let may_inherit = || may_call && !state().wipes.load(Relaxed);
+    let process = if may_inherit() { sys::pid() } else { 1 };
     let mut free = 0;
-    while let Err(holder) = word.compare_exchange(free, guard.pid, Acquire, Relaxed) {
-        // Where a fork does not wipe the lock, the child may inherit it from a thread that it does not have.
-        let inherited = holder != guard.pid && !module::state().wipes.load(Relaxed);
-        free = if inherited { holder } else { 0 };
-        if holder != free {
-            sys::wait_while(word, holder);
+    while let Err(holder) = wiped().lock.compare_exchange(free, process, SeqCst, Relaxed) {
+        free = if holder != process && may_inherit() { holder } else { 0 };
+        if holder != free && may_call {
+            wiped().lock_has_waiters.store(true, SeqCst);
+            sys::wait_while(&wiped().lock, holder);
         }
     }
     guard
@@ -30,10 +32,11 @@ pub fn lock() -> Guard {
 impl Drop for Guard {
     #[inline(never)]
     fn drop(&mut self) {
-        let word = &module::wiped().lock;
-        word.store(0, Release);
-        sys::wake_one(word);
-        sys::swap_signal_mask(self.signal_mask);
+        wiped().lock.store(0, SeqCst);
+        if wiped().lock_has_waiters.load(SeqCst) {
+            sys::wake_all(&wiped().lock);
+        }
+        self.signal_mask.map(sys::swap_signal_mask);
     }
 }
 
@@ -42,12 +45,12 @@ impl Deref for Guard {
 
     fn deref(&self) -> &Guarded {
         // SAFETY: this thread holds the lock.
-        unsafe { &*module::state().guarded.get() }
+        unsafe { &*state().guarded.get() }
     }
 }
 
 impl DerefMut for Guard {
     fn deref_mut(&mut self) -> &mut Guarded {
-        unsafe { &mut *module::state().guarded.get() }
+        unsafe { &mut *state().guarded.get() }
     }
 }

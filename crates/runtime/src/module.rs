@@ -3,6 +3,7 @@
 use core::cell::UnsafeCell;
 use core::mem::offset_of;
 use core::slice;
+use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
 use bolt_web_format::config::{self, Config};
@@ -10,45 +11,64 @@ use bolt_web_format::file::{self, Header};
 
 use crate::environment::Environment;
 use crate::profile::Profile;
-use crate::{arch, trace};
+use crate::{arch, thread_id, trace};
 
 /// All zeros is its starting value.
 #[repr(C)]
 pub struct State {
-    pub attached: AtomicBool,
-    pub thread_slot: AtomicUsize,
+    pub slot_mask: AtomicUsize,
     pub register_atfork: AtomicUsize,
     pub cxa_finalize: AtomicUsize,
+    pub started: AtomicBool,
+    /// The module started under a seccomp filter, which may allow no more than the dynamic loader needs.
+    pub filtered: AtomicBool,
     /// Whether the kernel really zeroes [`Wiped`] in a fork's child.
     pub wipes: AtomicBool,
-    /// `AT_HWCAP`, which says what registers there are to save.
-    pub hardware: AtomicUsize,
+    /// How many slabs after the first, or chunks of the log, the file has room for.
+    pub room: AtomicU64,
+    /// `AT_HWCAP` and `AT_HWCAP2`, which say what registers and instructions there are.
+    pub hardware: [AtomicUsize; 2],
     /// What `cpuid` says of the same, or 0 until it is asked.
     #[cfg(target_arch = "x86_64")]
     pub features: AtomicUsize,
     /// What the thread pointer points to until libc sets it.
     #[cfg(target_arch = "x86_64")]
     pub stand_in: AtomicUsize,
+    #[cfg(target_arch = "x86_64")]
+    pub lanes: crate::lanes::State,
+    pub thread_id: thread_id::State,
     pub trace: trace::State,
     pub guarded: UnsafeCell<Guarded>,
 }
 
 /// The state that only the lock's holder touches.
 pub struct Guarded {
-    /// The process that started this run, or 0 before the profile is opened.
-    pub run_pid: u32,
-    pub finished: bool,
     pub environment: Environment,
     pub profile: Profile,
-    #[cfg(target_arch = "x86_64")]
-    pub lanes: crate::lanes::Lanes,
 }
 
 /// The state that a fork's child must not inherit.
 #[repr(C)]
 pub struct Wiped {
-    pub epoch: AtomicU64,
+    pub attached: AtomicBool,
+    pub first_thread: AtomicUsize,
+    pub first_lane: AtomicUsize,
+    pub lanes_end: AtomicUsize,
     pub lock: AtomicU32,
+    pub lock_has_waiters: AtomicBool,
+    /// This is the process that started the run.
+    pub is_founder: AtomicBool,
+    /// 0 until a thread of a fork's child finds out.
+    pub pid: AtomicU32,
+    #[cfg(target_arch = "x86_64")]
+    pub lanes: crate::lanes::Wiped,
+}
+
+/// The state that the forks of one run share.
+pub struct Shared {
+    pub finished: AtomicBool,
+    #[cfg(target_arch = "x86_64")]
+    pub ran_out_of_lanes: AtomicBool,
 }
 
 /// [`file::Tally`], as processes share it.
@@ -61,15 +81,27 @@ pub struct Tally {
     pub chunks: AtomicU64,
     pub steered: AtomicU64,
     pub threads: AtomicU64,
+    pub reserved_chunks: AtomicU64,
+}
+
+/// Likewise [`file::History`].
+#[repr(C)]
+pub struct History {
+    pub latest: [AtomicU32; 16],
+    pub milestones: [AtomicU32; 32],
 }
 
 const _: () = {
     assert!(size_of::<State>() as u64 <= config::STATE_SIZE);
-    assert!(offset_of!(State, attached) as u64 == config::ATTACHED);
-    assert!(offset_of!(State, thread_slot) as u64 == config::THREAD_SLOT);
+    assert!(offset_of!(State, slot_mask) as u64 == config::SLOT_MASK);
     assert!(offset_of!(State, register_atfork) as u64 == config::REGISTER_ATFORK_SLOT);
     assert!(offset_of!(State, cxa_finalize) as u64 == config::CXA_FINALIZE_SLOT);
-    assert!(offset_of!(Tally, threads) == offset_of!(file::Tally, threads));
+    assert!(size_of::<Wiped>() as u64 <= config::WIPED_SIZE);
+    assert!(offset_of!(Wiped, attached) as u64 == config::ATTACHED);
+    assert!(offset_of!(Wiped, first_thread) as u64 == config::FIRST_THREAD);
+    assert!(offset_of!(Wiped, first_lane) as u64 == config::FIRST_LANE);
+    assert!(offset_of!(Tally, reserved_chunks) == offset_of!(file::Tally, reserved_chunks));
+    assert!(size_of::<History>() == size_of::<file::History>());
 };
 
 pub fn config() -> &'static Config {
@@ -96,6 +128,19 @@ pub fn wiped() -> &'static Wiped {
     unsafe { at(config().wiped, 0) }
 }
 
+pub fn shared() -> &'static Shared {
+    unsafe { at(config().shared, 0) }
+}
+
+pub fn is_filtered() -> bool {
+    state().filtered.load(Relaxed)
+}
+
+/// Whether system calls may be risked after start-up: nothing shows that a filter is there, or will be.
+pub fn may_call() -> bool {
+    !is_filtered() && config().installs_filter == 0
+}
+
 /// The header that a new profile starts with. Unlike the mapped one, no other process can change it.
 pub fn header() -> &'static Header {
     unsafe { at(config().preamble, 0) }
@@ -107,6 +152,10 @@ pub fn preamble() -> &'static [u8] {
 
 pub fn tally() -> &'static Tally {
     unsafe { at(config().header + file::TALLY_OFFSET as i64, 0) }
+}
+
+pub fn history() -> &'static History {
+    unsafe { at(config().header + offset_of!(Header, history) as i64, 0) }
 }
 
 /// A counter of slab 0, where any thread may add atomically under any scheme.

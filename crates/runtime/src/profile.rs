@@ -1,98 +1,110 @@
-//! Finding, creating and mapping the profile.
+//! Finding, creating and mapping the profile. No descriptor is open afterwards.
 //!
 //! A profile is written whole under a temporary name and then given its real one, so whoever opens that name finds it
 //! complete. A file there that is anything but this program's sound profile is left alone, and the next name is tried.
-//! Blocks are reserved before they are mapped: touching a hole on a full disk would raise `SIGBUS`.
+//!
+//! Under a seccomp filter all this takes only `openat`, `read`, `write`, `mmap` and `close`. A new file is then written
+//! under its real name, and a run that finds it unfinished takes the next.
 
-use core::ops::Range;
-use core::sync::atomic::AtomicU64;
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::mem::offset_of;
+use core::sync::atomic::Ordering::Relaxed;
 
 use bolt_web_format::file::{EXTENSION, HEADER_SIZE, Header, TALLY_OFFSET};
 
-use crate::arch;
-use crate::descriptors::open_aside;
 use crate::environment::Environment;
-use crate::module::{self, config, header};
-use crate::sys::{self, Errno, File, Locking, MAP_ANONYMOUS, MAP_FIXED, MAP_SHARED, Result};
+use crate::folders::{self, Folder};
+use crate::module::{self, config, header, is_filtered};
+use crate::sys::{self, Errno, File, MAP_ANONYMOUS, MAP_FIXED, MAP_PRIVATE, MAP_SHARED, Result};
 use crate::text::Text;
+use crate::{arch, proc, room};
 
-/// How many names are tried.
+/// How many names are tried before a random one.
 const NAMES: u64 = 32;
-/// Locked while the file grows by writing. Each later byte is the lock of the slab with its index.
-const GROWTH_LOCK: u64 = 0;
 
 pub struct Profile {
-    /// Absolute, as the program may change its folder.
     path: Text,
     folder_length: usize,
-    /// Device and inode.
-    identity: (u64, u64),
-    is_mapped: bool,
-    secure: bool,
     has_complained: bool,
     scratch: Text,
-    zeros: [u8; 4096],
     buffer: Buffer,
 }
 
 #[repr(align(8))]
 struct Buffer([u8; 0x8000]);
 
-/// Each part of the file that is mapped into the zero-filled segment, with its address.
-fn parts() -> [(usize, Range<u64>); 3] {
-    let slab = header().slab(0).start;
-    [
-        (module::address(config().header), 0..HEADER_SIZE as u64),
-        (module::address(config().keys) - 1024, header().claims().start..slab),
-        (module::address(config().counters), slab..slab + header().slab_size()),
-    ]
+impl Buffer {
+    fn header(&mut self) -> &mut Header {
+        // SAFETY: any bytes are a header, and these are aligned.
+        unsafe { &mut *self.0.as_mut_ptr().cast() }
+    }
 }
 
-/// Maps the parts from `file`, or else from memory that forks share.
+/// Maps the header, and all from the claims to the last slab that there may ever be: from `file`, or else from memory.
 #[inline(never)]
 fn map_parts(file: Option<&File>) -> Result {
-    parts().iter().filter(|(_, range)| !range.is_empty()).try_for_each(|(address, range)| {
-        let (kind, offset) = if file.is_some() { (0, range.start) } else { (MAP_ANONYMOUS, 0) };
-        // SAFETY: the rewriter set these addresses aside, and nothing has counted there yet.
-        unsafe { sys::map(*address, range.end - range.start, MAP_SHARED | MAP_FIXED | kind, file, offset) }.map(drop)
-    })
+    let (flags, start) =
+        (if file.is_some() { MAP_SHARED } else { MAP_PRIVATE | MAP_ANONYMOUS }, header().claims().start);
+    let size = header().slab(1 + config().lanes).start - start;
+    // SAFETY: the rewriter set these addresses aside, and nothing has counted there yet.
+    unsafe {
+        sys::map(module::address(config().header), HEADER_SIZE as u64, flags | MAP_FIXED, file, 0)?;
+        sys::map(module::address(config().claims), size, flags | MAP_FIXED, file, start).map(drop)
+    }
 }
 
 impl Profile {
     /// Afterwards there is somewhere to count, whatever fails.
     #[inline(never)]
-    pub fn open(&mut self, environment: &Environment) {
-        self.secure = environment.secure;
-        let opened = self.choose_folder(environment.settings.folder.as_bytes()).and_then(|()| self.map_first_usable());
-        self.is_mapped = opened.is_ok();
+    pub fn open(&mut self, environment: &mut Environment) {
+        let mut opened = Err(sys::ENOENT);
+        if !self.path.set(environment.settings.folder.as_bytes()).as_bytes().is_empty() {
+            opened = self.open_in_folder(environment, true);
+        } else {
+            // Making and checking the user's folders takes system calls that a filter may forbid.
+            let folders = [Folder::OfModule, Folder::InHome, Folder::InTemporary];
+            for folder in &folders[..if is_filtered() { 1 } else { folders.len() }] {
+                opened = opened.or_else(|_| {
+                    let found = folder.find(environment, &mut self.path, &mut self.scratch);
+                    self.folder_length = self.path.as_bytes().len();
+                    found.and_then(|()| self.open_in_folder(environment, false))
+                });
+            }
+        }
         if let Err(error) = opened {
-            self.complain(b"cannot keep a profile in ", error, b"; trying again at exit");
+            self.complain(b"cannot keep a profile in ", error, b"; set BOLT_WEB_PROFILE_DIR to another folder");
             let _ = map_parts(None);
-            // SAFETY: the page is this run's own.
+            // SAFETY: the page is this process's own.
             unsafe { *(module::address(config().header) as *mut Header) = *header() };
-            self.choose_name(arch::ticks() << 22 | u64::from(sys::pid()));
         }
     }
 
-    fn choose_folder(&mut self, wanted: &[u8]) -> Result {
-        self.path.truncate(0);
-        if !wanted.starts_with(b"/") {
-            self.path.fill(sys::current_folder)?;
-            // The kernel's word for a folder outside this process's root.
-            if !self.path.as_bytes().starts_with(b"/") {
-                return Err(sys::ENOENT);
+    /// The folder is in `path`.
+    #[inline(never)]
+    fn open_in_folder(&mut self, environment: &Environment, may_make_folder: bool) -> Result {
+        self.folder_length = self.path.as_bytes().len();
+        for variant in (0..NAMES).chain([arch::ticks() << 22 | u64::from(module::wiped().pid.load(Relaxed))]) {
+            self.choose_name(variant);
+            let mut opened = self.open_path();
+            if matches!(opened, Err(sys::ENOENT)) {
+                let mut created = self.create(environment);
+                if created == Err(sys::ENOENT) && may_make_folder {
+                    folders::make_all(&self.path.as_bytes()[..self.folder_length], 0o777, &mut self.scratch);
+                    created = self.create(environment);
+                }
+                // Another process may have been quicker.
+                created.or_else(|error| if error == sys::EEXIST { Ok(()) } else { Err(error) })?;
+                opened = self.open_path();
             }
-            if !wanted.is_empty() {
-                self.path.push(b"/");
+            match opened {
+                Ok(file) if self.is_ours(&file, environment.secure)? => {
+                    return map_parts(Some(&file)).and_then(|()| room::make(&file, environment));
+                }
+                Ok(_) | Err(sys::ELOOP | sys::EISDIR | sys::ENXIO) => {}
+                Err(sys::EACCES | sys::EPERM) if variant < NAMES => {}
+                Err(error) => return Err(error),
             }
         }
-        self.folder_length = self.path.push(wanted).as_bytes().len();
-        Ok(())
-    }
-
-    fn folder(&self) -> &[u8] {
-        &self.path.as_bytes()[..self.folder_length]
+        Err(sys::EEXIST)
     }
 
     #[inline(never)]
@@ -105,171 +117,117 @@ impl Profile {
         path.push(EXTENSION.as_bytes());
     }
 
-    fn map_first_usable(&mut self) -> Result {
-        for variant in 0..NAMES {
-            self.choose_name(variant);
-            let opened = match self.open_path() {
-                Err(sys::ENOENT) => self.create()?,
-                opened => opened,
-            };
-            match opened {
-                Ok(file) if self.is_ours(&file)? => {
-                    self.reserve(&file, 0..header().file_size())?;
-                    return map_parts(Some(&file));
-                }
-                Ok(_) | Err(sys::ELOOP | sys::EISDIR | sys::ENXIO) => {}
-                Err(sys::EACCES | sys::EPERM) if variant + 1 < NAMES => {}
-                Err(error) => return Err(error),
+    fn open_path(&mut self) -> Result<File> {
+        File::open_to_write(self.path.as_c_str(), 0, 0)
+    }
+
+    #[inline(never)]
+    fn create(&mut self, environment: &Environment) -> Result {
+        let chunks = if is_filtered() { room::log_limit(environment) } else { 0 };
+        let size = room::log_end(chunks);
+        if size > proc::file_size_limit() {
+            return Err(sys::EFBIG);
+        }
+        self.scratch.set(self.path.as_bytes());
+        if !is_filtered() {
+            self.scratch.push(b".").push_number(arch::ticks() << 22 | u64::from(sys::tid()), 16, 1).push(b".tmp");
+        }
+        let mode = if environment.secure { 0o600 } else { 0o644 };
+        let file = File::open_to_write(self.scratch.as_c_str(), sys::O_CREAT_EXCL, mode)?;
+        let mut written = self.write_empty(&file, size, chunks);
+        if !is_filtered() {
+            written = written.and_then(|()| sys::publish(self.scratch.as_c_str(), self.path.as_c_str()));
+        }
+        if !is_filtered() || written.is_err() {
+            sys::unlink(self.scratch.as_c_str());
+        }
+        written
+    }
+
+    #[inline(never)]
+    fn write_empty(&mut self, file: &File, size: u64, chunks: u64) -> Result {
+        if !is_filtered() && size > file.free_space() / 2 {
+            return Err(sys::ENOSPC);
+        }
+        *self.buffer.header() = *header();
+        self.buffer.header().tally.reserved_chunks = chunks;
+        let recording = &mut self.buffer.0[offset_of!(Header, recording)..][..16];
+        // These stay if there is no random device.
+        recording[..8].copy_from_slice(&arch::ticks().to_le_bytes());
+        recording[8..12].copy_from_slice(&module::wiped().pid.load(Relaxed).to_le_bytes());
+        let _ = File::open(c"/dev/urandom", sys::O_RDONLY, 0).and_then(|random| random.read(recording));
+        file.write(&self.buffer.0[..HEADER_SIZE])?;
+        file.write(&module::preamble()[HEADER_SIZE..])?;
+        if is_filtered() || !file.allocate(0..size)? {
+            self.buffer.0.fill(0);
+            for start in (module::preamble().len()..size as usize).step_by(size_of::<Buffer>()) {
+                file.write(&self.buffer.0[..size_of::<Buffer>().min(size as usize - start)])?;
             }
         }
-        Err(sys::EEXIST)
+        // A file that cannot be mapped would only stand in the way.
+        map_parts(Some(file))
     }
 
-    fn open_path(&mut self) -> Result<File> {
-        open_aside(self.path.as_c_str(), 0, 0)
-    }
-
-    /// Creates the profile, unless another process is quicker, and tries to open it.
     #[inline(never)]
-    fn create(&mut self) -> Result<Result<File>> {
-        let written = self.write_temporary().and_then(|file| {
-            // A file that cannot be mapped would only stand in the way.
-            let view = unsafe { sys::map(0, HEADER_SIZE as u64, MAP_SHARED, Some(&file), 0) }?;
-            unsafe { sys::unmap(view, HEADER_SIZE as u64) };
-            sys::publish(self.scratch.as_c_str(), self.path.as_c_str())
-        });
-        sys::unlink(self.scratch.as_c_str());
-        match written {
-            Ok(()) | Err(sys::EEXIST) => Ok(self.open_path()),
-            Err(error) => Err(error),
+    fn is_ours(&mut self, file: &File, secure: bool) -> Result<bool> {
+        // A pipe would lose what is read from it.
+        if !is_filtered() || secure {
+            let status = file.status()?;
+            if !status.is_regular() || secure && status.owner != sys::effective_user() {
+                return Ok(false);
+            }
         }
-    }
-
-    /// Writes an empty profile under a new name, which is left in `scratch`.
-    #[inline(never)]
-    fn write_temporary(&mut self) -> Result<File> {
-        let path = self.path.as_bytes();
-        for end in (1..=self.folder_length).filter(|&end| path.get(end) == Some(&b'/')) {
-            let _ = sys::make_folder(self.scratch.set(&path[..end]).as_c_str());
-        }
-        self.scratch.set(path).push(b".").push_number(arch::ticks() << 22 | u64::from(sys::tid()), 16, 1).push(b".tmp");
-        let mode = if self.secure { 0o600 } else { 0o644 };
-        let file = open_aside(self.scratch.as_c_str(), sys::O_CREAT_EXCL, mode)?;
-        file.write_at(0, module::preamble().as_ptr(), module::preamble().len() as u64)?;
-        let recording = [arch::ticks(), sys::tid().into()];
-        file.write_at(core::mem::offset_of!(Header, recording) as u64, recording.as_ptr().cast(), 16)?;
-        self.reserve(&file, 0..header().file_size())?;
-        Ok(file)
-    }
-
-    #[inline(never)]
-    fn is_ours(&mut self, file: &File) -> Result<bool> {
-        let status = file.status()?;
-        let foreign = self.secure && status.owner != sys::effective_user();
-        if foreign || !status.is_regular || status.size < header().file_size() {
+        let (header, rest) = module::preamble().split_at(HEADER_SIZE);
+        if !self.starts_as(file, header, TALLY_OFFSET) || self.buffer.header().check(u64::MAX).is_err() {
             return Ok(false);
         }
-        self.identity = status.identity;
-        let (fixed, rest) = (0..TALLY_OFFSET, HEADER_SIZE..module::preamble().len());
-        if !self.has_our_bytes(file, fixed)? || !self.has_our_bytes(file, rest)? {
+        let size = self.buffer.header().file_size();
+        let reserved = room::log_end(self.buffer.header().tally.reserved_chunks.min(u32::MAX.into()));
+        if !rest.chunks(size_of::<Buffer>()).all(|ours| self.starts_as(file, ours, ours.len())) {
             return Ok(false);
         }
         // Others grow the file before they say so in the header, so its size is read last.
-        file.read_at(0, &mut self.buffer.0[..HEADER_SIZE])?;
-        // SAFETY: any bytes are a header, and these are aligned.
-        let found = unsafe { &*self.buffer.0.as_ptr().cast::<Header>() };
-        Ok(found.check(file.status()?.size).is_ok())
-    }
-
-    #[inline(never)]
-    fn has_our_bytes(&mut self, file: &File, range: Range<usize>) -> Result<bool> {
-        for (index, ours) in module::preamble()[range.clone()].chunks(size_of::<Buffer>()).enumerate() {
-            let theirs = &mut self.buffer.0[..ours.len()];
-            let offset = range.start + index * size_of::<Buffer>();
-            if file.read_at(offset as u64, theirs)? < ours.len() || !are_equal(theirs, ours) {
-                return Ok(false);
+        if !is_filtered() {
+            return Ok(file.status()?.size >= size);
+        }
+        let mut found = module::preamble().len() as u64;
+        while found < size.max(reserved) {
+            match file.read(&mut self.buffer.0)? {
+                0 => return Ok(false),
+                more => found += more as u64,
             }
         }
         Ok(true)
     }
 
-    /// Opens the mapped file again, to add to it.
+    /// Reads as many bytes as `ours` has into the buffer, and compares the first `length`.
     #[inline(never)]
-    pub fn reopen(&mut self) -> Result<File> {
-        if !self.is_mapped {
-            return Err(sys::ESTALE);
-        }
-        let file = self.open_path()?;
-        if file.status()?.identity == self.identity { Ok(file) } else { Err(sys::ESTALE) }
+    fn starts_as(&mut self, file: &File, ours: &[u8], length: usize) -> bool {
+        let theirs = &mut self.buffer.0[..ours.len()];
+        file.read(theirs) == Ok(ours.len()) && are_equal(&theirs[..length], &ours[..length])
     }
 
-    /// Gives the range disk blocks, without changing a byte that is there.
+    /// Prints at most one line in a run.
     #[inline(never)]
-    pub fn reserve(&self, file: &File, range: Range<u64>) -> Result {
-        match file.allocate(range.start, range.end - range.start) {
-            Err(sys::EOPNOTSUPP) => {}
-            result => return result,
-        }
-        file.lock(GROWTH_LOCK, Locking::Take, true)?;
-        let grown = file.status().and_then(|status| {
-            (status.size..range.end).step_by(self.zeros.len()).try_for_each(|offset| {
-                file.write_at(offset, self.zeros.as_ptr(), (range.end - offset).min(self.zeros.len() as u64))
-            })
-        });
-        file.lock(GROWTH_LOCK, Locking::Release, false).and(grown)
-    }
-
-    /// Writes what was counted in memory to a file of this run's own. Each fork that exits replaces it with more.
-    #[inline(never)]
-    pub fn save_if_unmapped(&mut self) {
-        if self.is_mapped || self.folder_length == 0 {
-            return;
-        }
-        // SAFETY: the header's page is memory that only this run's forks share.
-        let exits = unsafe { module::at::<AtomicU64>(config().header + HEADER_SIZE as i64, 0) };
-        exits.fetch_add(1, SeqCst);
-        // Another fork may have saved later counts meanwhile, which these have replaced.
-        let mut seen = 0;
-        while core::mem::replace(&mut seen, exits.load(SeqCst)) != seen {
-            let _ = self.save();
-            sys::unlink(self.scratch.as_c_str());
-        }
-    }
-
-    fn save(&mut self) -> Result {
-        let file = self.write_temporary()?;
-        for (address, range) in parts() {
-            file.write_at(range.start, address as *const u8, range.end - range.start)?;
-        }
-        sys::rename(self.scratch.as_c_str(), self.path.as_c_str())
-    }
-
-    /// Makes every count unknown.
-    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
-    pub fn give_up(&mut self, error: Errno) {
-        module::tally().lost.fetch_add(1, Relaxed);
-        self.complain(b"cannot count exactly in ", error, b"; instrument with --counters atomic");
-    }
-
-    #[inline(never)]
-    fn complain(&mut self, problem: &[u8], error: Errno, outcome: &[u8]) {
+    pub fn complain(&mut self, problem: &[u8], error: Errno, remedy: &[u8]) {
         if core::mem::replace(&mut self.has_complained, true) {
             return;
         }
-        let folder =
-            if self.folder().is_empty() { b"." } else { &self.path.as_bytes()[..self.folder_length.min(1024)] };
-        let line = self.scratch.set(b"bolt-web: ").push(problem).push(folder).push(b": ");
+        let line = self.scratch.set(b"bolt-web: ").push(problem);
+        for &byte in &self.path.as_bytes()[..self.folder_length.min(1024)] {
+            line.push(&[if byte.is_ascii_control() { b'?' } else { byte }]);
+        }
+        line.push(b": ");
         match error {
             sys::ENOENT | sys::ENOTDIR => line.push(b"no such folder"),
-            sys::EACCES => line.push(b"permission denied"),
-            sys::EEXIST => line.push(b"other files have all its names"),
+            sys::EACCES | sys::EPERM => line.push(b"permission denied"),
             sys::EMFILE => line.push(b"too many open files"),
             sys::EFBIG => line.push(b"file size limit exceeded"),
             sys::ENOSPC => line.push(b"no space left on device"),
             sys::EROFS => line.push(b"read-only file system"),
             Errno(number) => line.push(b"errno ").push_number(number.into(), 10, 1),
         };
-        sys::write_to_stderr(line.push(outcome).push(b"\n").as_bytes());
+        sys::write_to_stderr(line.push(remedy).push(b"\n").as_bytes());
     }
 }
 

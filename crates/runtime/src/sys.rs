@@ -1,6 +1,7 @@
 //! Linux's system calls. The constants are the same on all three CPUs, but for those in `arch`.
 
 use core::ffi::CStr;
+use core::ops::Range;
 use core::sync::atomic::AtomicU32;
 
 use crate::arch::{self, number};
@@ -13,6 +14,7 @@ pub type Result<T = ()> = core::result::Result<T, Errno>;
 pub const EPERM: Errno = Errno(1);
 pub const ENOENT: Errno = Errno(2);
 pub const ESRCH: Errno = Errno(3);
+pub const EINTR: Errno = Errno(4);
 pub const EIO: Errno = Errno(5);
 pub const ENXIO: Errno = Errno(6);
 pub const EAGAIN: Errno = Errno(11);
@@ -29,20 +31,27 @@ pub const ENOSPC: Errno = Errno(28);
 pub const EROFS: Errno = Errno(30);
 pub const EPIPE: Errno = Errno(32);
 pub const ELOOP: Errno = Errno(40);
-pub const EOPNOTSUPP: Errno = Errno(95);
-pub const ESTALE: Errno = Errno(116);
+pub const EDQUOT: Errno = Errno(122);
 
 pub const O_RDONLY: usize = 0;
-pub const O_RDWR: usize = 2;
+const O_RDWR: usize = 2;
 pub const O_CREAT_EXCL: usize = 0o300;
-pub const O_NONBLOCK: usize = 0o4000;
-const O_NOCTTY_NONBLOCK_CLOEXEC: usize = 0o400 | O_NONBLOCK | 0o2000000;
+const O_NOCTTY_NONBLOCK: usize = 0o4400;
+const O_CLOEXEC: usize = 0o2000000;
+/// Reading or writing such a descriptor fails, as with a closed one.
+const O_PATH: usize = 0o10000000;
+pub const AT_SYMLINK_NOFOLLOW: usize = 0x100;
 const AT_FDCWD: usize = -100isize as usize;
 
 pub const MAP_SHARED: usize = 1;
+pub const MAP_PRIVATE: usize = 2;
 pub const MAP_FIXED: usize = 0x10;
 pub const MAP_ANONYMOUS: usize = 0x20;
 pub const PROT_READ_WRITE: usize = 3;
+#[cfg(target_arch = "x86_64")]
+pub const PROT_READ: usize = 1;
+#[cfg(target_arch = "x86_64")]
+pub const PROT_EXEC: usize = 4;
 #[cfg(target_arch = "x86_64")]
 pub const MREMAP_MAYMOVE: usize = 1;
 #[cfg(target_arch = "x86_64")]
@@ -94,6 +103,18 @@ pub fn thread_is_gone(pid: u32, tid: u32) -> bool {
     unsafe { call(number::TGKILL, [pid as usize, tid as usize, 0]) == Err(ESRCH) }
 }
 
+#[cfg(target_arch = "x86_64")]
+pub fn process_is_gone(pid: u32) -> bool {
+    unsafe { call(number::KILL, [pid as usize, 0]) == Err(ESRCH) }
+}
+
+/// Has the kernel write to a word what it holds. Where a store would raise `SIGBUS`, this gives `EFAULT`.
+pub fn write_same_word(address: usize) -> Result {
+    const FUTEX_WAKE_OP_PRIVATE: usize = 128 | 5;
+    const ADD_ZERO: usize = 1 << 28;
+    unsafe { call(number::FUTEX, [address, FUTEX_WAKE_OP_PRIVATE, 0, 0, address, ADD_ZERO]).map(drop) }
+}
+
 /// Compares a word that may not be mapped: `EAGAIN` if it differs, `EFAULT` if it cannot be read.
 pub fn compare_word(address: usize, expected: u32) -> Result {
     const FUTEX_CMP_REQUEUE_PRIVATE: usize = 128 | 4;
@@ -105,9 +126,9 @@ pub fn wait_while(word: &AtomicU32, value: u32) {
     let _ = unsafe { call(number::FUTEX, [word.as_ptr() as usize, FUTEX_WAIT_PRIVATE, value as usize]) };
 }
 
-pub fn wake_one(word: &AtomicU32) {
+pub fn wake_all(word: &AtomicU32) {
     const FUTEX_WAKE_PRIVATE: usize = 128 | 1;
-    let _ = unsafe { call(number::FUTEX, [word.as_ptr() as usize, FUTEX_WAKE_PRIVATE, 1]) };
+    let _ = unsafe { call(number::FUTEX, [word.as_ptr() as usize, FUTEX_WAKE_PRIVATE, i32::MAX as usize]) };
 }
 
 /// Sets the thread's mask of blocked signals, and returns the old one.
@@ -134,22 +155,8 @@ pub fn write_to_stderr(bytes: &[u8]) {
     let _ = without_signal(unsafe { call(number::WRITE, [2, bytes.as_ptr() as usize, bytes.len()]) });
 }
 
-pub const CLOCK_REALTIME: usize = 0;
-pub const CLOCK_MONOTONIC: usize = 1;
-
-pub fn nanoseconds(clock: usize) -> u64 {
-    let mut time = [0u64; 2];
-    let _ = unsafe { call(number::CLOCK_GETTIME, [clock, &raw mut time as usize]) };
-    time[0] * 1_000_000_000 + time[1]
-}
-
-/// Returns the length of the path.
-pub fn current_folder(buffer: &mut [u8]) -> Result<usize> {
-    unsafe { call(number::GETCWD, [buffer.as_mut_ptr() as usize, buffer.len()]).map(|size| size - 1) }
-}
-
-pub fn make_folder(path: &CStr) -> Result {
-    unsafe { call(number::MKDIRAT, [AT_FDCWD, path.as_ptr() as usize, 0o777]).map(drop) }
+pub fn make_folder(path: &CStr, mode: usize) -> Result {
+    unsafe { call(number::MKDIRAT, [AT_FDCWD, path.as_ptr() as usize, mode]).map(drop) }
 }
 
 pub fn unlink(path: &CStr) {
@@ -158,10 +165,6 @@ pub fn unlink(path: &CStr) {
 
 fn two_paths(number: usize, old: &CStr, new: &CStr, flags: usize) -> Result {
     unsafe { call(number, [AT_FDCWD, old.as_ptr() as usize, AT_FDCWD, new.as_ptr() as usize, flags]).map(drop) }
-}
-
-pub fn rename(old: &CStr, new: &CStr) -> Result {
-    two_paths(number::RENAMEAT2, old, new, 0)
 }
 
 /// Gives a file a name that must be free. Some file systems have only one of the two ways to do so.
@@ -181,21 +184,16 @@ pub unsafe fn map(address: usize, size: u64, flags: usize, file: Option<&File>, 
 
 /// # Safety
 /// Nothing may use the range any more.
+#[cfg(target_arch = "x86_64")]
 pub unsafe fn unmap(address: usize, size: u64) {
     let _ = unsafe { call(number::MUNMAP, [address, size as usize]) };
 }
 
-/// Makes writable pages executable, and moves them over those at `to` in one step.
-///
 /// # Safety
-/// A thread must be able to go on in the new code from wherever it is in the old.
+/// No thread may need an access that this takes away.
 #[cfg(target_arch = "x86_64")]
-pub unsafe fn put_code(address: usize, size: usize, to: usize, stays_writable: bool) -> Result {
-    let protection = if stays_writable { 7 } else { 5 };
-    unsafe {
-        call(number::MPROTECT, [address, size, protection])?;
-        call(number::MREMAP, [address, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, to]).map(drop)
-    }
+pub unsafe fn protect(address: usize, size: usize, protection: usize) -> Result {
+    unsafe { call(number::MPROTECT, [address, size, protection]).map(drop) }
 }
 
 pub fn wipe_on_fork(address: usize, size: u64) -> Result {
@@ -204,70 +202,104 @@ pub fn wipe_on_fork(address: usize, size: u64) -> Result {
 }
 
 pub struct Status {
-    /// Device and inode.
-    pub identity: (u64, u64),
-    pub is_regular: bool,
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    pub inode: u64,
+    pub mode: u32,
     pub owner: u32,
     pub size: u64,
 }
 
-#[derive(Clone, Copy)]
-#[repr(u16)]
-pub enum Locking {
-    Take = 1,
-    Release = 2,
+impl Status {
+    /// `fill` makes the system call, given the address of a `struct stat`.
+    fn read(fill: impl FnOnce(usize) -> Result<usize>) -> Result<Self> {
+        let mut stat = [0u32; 36];
+        fill(&raw mut stat as usize)?;
+        let wide = |offset: usize| u64::from(stat[offset / 4]) | u64::from(stat[offset / 4 + 1]) << 32;
+        Ok(Self { inode: wide(8), mode: stat[arch::STAT_MODE / 4], owner: stat[arch::STAT_OWNER / 4], size: wide(48) })
+    }
+
+    pub fn is_regular(&self) -> bool {
+        self.mode & 0o170000 == 0o100000
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.mode & 0o170000 == 0o040000
+    }
+}
+
+#[inline(never)]
+pub fn status(path: &CStr, flags: usize) -> Result<Status> {
+    Status::read(|stat| unsafe { call(number::NEWFSTATAT, [AT_FDCWD, path.as_ptr() as usize, stat, flags]) })
 }
 
 /// A descriptor, closed when dropped.
-pub struct File(pub usize);
+pub struct File(usize);
 
 impl File {
-    /// Never waits for a FIFO's other end, and never takes a terminal.
     pub fn open(path: &CStr, flags: usize, mode: usize) -> Result<Self> {
-        let flags = flags | O_NOCTTY_NONBLOCK_CLOEXEC;
-        unsafe { call(number::OPENAT, [AT_FDCWD, path.as_ptr() as usize, flags, mode]).map(Self) }
+        unsafe { call(number::OPENAT, [AT_FDCWD, path.as_ptr() as usize, flags | O_CLOEXEC, mode]).map(Self) }
+    }
+
+    /// Never follows a symbolic link, waits for a FIFO's other end, or takes a terminal.
+    ///
+    /// A new descriptor gets the lowest free number, and another thread may write to that as its closed stderr. So the
+    /// standard numbers are plugged meanwhile.
+    #[inline(never)]
+    pub fn open_to_write(path: &CStr, creation: usize, mode: usize) -> Result<Self> {
+        let open = || Self::open(path, O_RDWR | O_NOCTTY_NONBLOCK | arch::O_NOFOLLOW | creation, mode);
+        let plug = || Self::open(c"/", O_PATH, 0).ok().filter(|plug| plug.0 <= 2);
+        let plugs = plug().map(|first| (first, plug(), plug()));
+        let opened = open();
+        drop(plugs);
+        // The plugs may have taken the last free numbers.
+        if matches!(opened, Err(EMFILE)) { open() } else { opened }
     }
 
     #[inline(never)]
     pub fn status(&self) -> Result<Status> {
-        let mut stat = [0u32; 36];
-        unsafe { call(number::FSTAT, [self.0, &raw mut stat as usize]) }?;
-        let wide = |offset: usize| u64::from(stat[offset / 4]) | u64::from(stat[offset / 4 + 1]) << 32;
-        Ok(Status {
-            identity: (wide(0), wide(8)),
-            is_regular: stat[arch::STAT_MODE / 4] & 0o170000 == 0o100000,
-            owner: stat[arch::STAT_OWNER / 4],
-            size: wide(48),
-        })
+        Status::read(|stat| unsafe { call(number::FSTAT, [self.0, stat]) })
     }
 
-    pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
-        unsafe { call(number::PREAD64, [self.0, buffer.as_mut_ptr() as usize, buffer.len(), offset as usize]) }
-    }
-
-    /// Writes `size` bytes from memory that other threads may be changing.
+    /// How many bytes an ordinary user may still write to its file system.
     #[inline(never)]
-    pub fn write_at(&self, offset: u64, source: *const u8, size: u64) -> Result {
-        let mut done = 0;
-        while done < size as usize {
-            let arguments = [self.0, source as usize + done, size as usize - done, offset as usize + done];
-            match without_signal(unsafe { call(number::PWRITE64, arguments) })? {
-                0 => return Err(EIO),
-                written => done += written,
+    pub fn free_space(&self) -> u64 {
+        let mut statfs = [0u64; 15];
+        let _ = unsafe { call(number::FSTATFS, [self.0, &raw mut statfs as usize]) };
+        let [_, block_size, blocks, _, available, ..] = statfs;
+        // Some have no size, or do not tell it.
+        if blocks == 0 { u64::MAX } else { available.saturating_mul(block_size) }
+    }
+
+    pub fn read(&self, buffer: &mut [u8]) -> Result<usize> {
+        unsafe { call(number::READ, [self.0, buffer.as_mut_ptr() as usize, buffer.len()]) }
+    }
+
+    #[inline(never)]
+    pub fn write(&self, mut bytes: &[u8]) -> Result {
+        while !bytes.is_empty() {
+            match without_signal(unsafe { call(number::WRITE, [self.0, bytes.as_ptr() as usize, bytes.len()]) }) {
+                Ok(0) => return Err(EIO),
+                Err(EINTR) => {}
+                written => bytes = &bytes[written?..],
             }
         }
         Ok(())
     }
 
-    pub fn allocate(&self, offset: u64, size: u64) -> Result {
-        without_signal(unsafe { call(number::FALLOCATE, [self.0, 0, offset as usize, size as usize]) }).map(drop)
+    pub fn write_zero_at(&self, offset: u64) -> Result {
+        without_signal(unsafe { call(number::PWRITE64, [self.0, c"".as_ptr() as usize, 1, offset as usize]) }).map(drop)
     }
 
-    /// Locks one byte for this open file, which holds it for as long as a descriptor or a mapping refers to it.
-    pub fn lock(&self, byte: u64, locking: Locking, wait: bool) -> Result {
-        const F_OFD_SETLK: usize = 37;
-        let flock = [locking as u64, byte, 1, 0];
-        unsafe { call(number::FCNTL, [self.0, F_OFD_SETLK + usize::from(wait), &raw const flock as usize]).map(drop) }
+    /// Gives a range disk blocks, without changing a byte that is there. Returns false if the system will not say
+    /// whether it has them, as when it lacks the call or keeps being interrupted.
+    #[inline(never)]
+    pub fn allocate(&self, range: Range<u64>) -> Result<bool> {
+        let arguments = [self.0, 0, range.start as usize, (range.end - range.start) as usize];
+        let mut tries = (0..4).map(|_| without_signal(unsafe { call(number::FALLOCATE, arguments) }));
+        match tries.find(|&outcome| outcome != Err(EINTR)) {
+            Some(Err(error @ (ENOSPC | EDQUOT | EFBIG))) => Err(error),
+            outcome => Ok(matches!(outcome, Some(Ok(_)))),
+        }
     }
 }
 

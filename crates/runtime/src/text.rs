@@ -5,12 +5,17 @@ use core::ffi::CStr;
 /// More than `PATH_MAX`, so the kernel refuses a path that was cut short here.
 const CAPACITY: usize = 4096 + 256;
 
-pub struct Text {
+/// Holds one byte less than `N`, and cuts off the rest.
+pub struct Text<const N: usize = CAPACITY> {
     length: usize,
-    bytes: [u8; CAPACITY + 1],
+    bytes: [u8; N],
 }
 
-impl Text {
+impl<const N: usize> Text<N> {
+    pub fn new() -> Self {
+        Self { length: 0, bytes: [0; N] }
+    }
+
     pub fn as_bytes(&self) -> &[u8] {
         &self.bytes[..self.length]
     }
@@ -30,15 +35,9 @@ impl Text {
         self.truncate(0).push(bytes)
     }
 
-    /// Replaces the text with what `fill` writes, which returns its length.
-    pub fn fill<E>(&mut self, fill: impl FnOnce(&mut [u8]) -> Result<usize, E>) -> Result<(), E> {
-        self.length = fill(&mut self.bytes[..CAPACITY])?;
-        Ok(())
-    }
-
     #[inline(never)]
     pub fn push(&mut self, bytes: &[u8]) -> &mut Self {
-        let end = CAPACITY.min(self.length + bytes.len());
+        let end = (N - 1).min(self.length + bytes.len());
         self.bytes[self.length..end].copy_from_slice(&bytes[..end - self.length]);
         self.length = end;
         self
@@ -57,8 +56,11 @@ impl Text {
     }
 }
 
-/// The value of a run of decimal digits.
-pub fn parse_number(digits: &[u8]) -> Option<u32> {
+/// The value of a run of digits.
+#[inline(never)]
+pub fn parse_number(digits: &[u8], base: u32) -> Option<u64> {
     digits.first()?;
-    digits.iter().try_fold(0u32, |value, &digit| value.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)?))
+    digits.iter().try_fold(0u64, |value, &digit| {
+        value.checked_mul(base.into())?.checked_add(char::from(digit).to_digit(base)?.into())
+    })
 }

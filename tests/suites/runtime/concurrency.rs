@@ -22,7 +22,7 @@ fn thousands_of_short_threads_reuse_a_few_slabs() {
 }
 
 #[test]
-fn threads_beyond_the_inner_lanes_have_their_own_slabs() {
+fn forty_threads_have_their_own_slabs() {
     let [program, _] = count_both(&stress_with_library(), "./stress many_threads");
     assert!(program > 40, "{program}");
 }
@@ -45,7 +45,8 @@ fn signal_storms_and_migrating_coroutines_lose_nothing() {
 #[test]
 fn probes_turn_atomic_when_a_slab_cannot_be_claimed() {
     let sandbox = stress_with_library();
-    assert_slabs(count_both(&sandbox, "./stress no_descriptors"), 3..=3);
+    assert_slabs(count_both(&sandbox, "./stress too_many_threads"), 128..=128);
+    assert_slabs(count_both(&sandbox, "./stress many_processes"), 128..=128);
     // qemu-user pretends to wipe pages on a fork.
     assert_slabs(count_both(&sandbox, "qemu-x86_64 ./stress raw_forks"), 1..=1);
 }
@@ -53,19 +54,19 @@ fn probes_turn_atomic_when_a_slab_cannot_be_claimed() {
 #[test]
 fn counts_are_unknown_when_probes_cannot_turn_atomic() {
     let sandbox = stress("gcc", "");
-    launcher(&sandbox, "deny");
-    let (_, stderr) = run(&sandbox, "./deny 25 1 -- ./stress no_descriptors");
+    denier(&sandbox);
+    let (_, stderr) = run(&sandbox, "./deny 10 1 2 4 -- ./stress too_many_threads");
     assert!(stderr.starts_with("bolt-web: cannot count exactly") && stderr.lines().count() == 1, "{stderr}");
     assert_eq!(hits(&sandbox), None);
 }
 
 #[test]
-fn slabs_are_shared_out_by_notes_on_an_unknown_file_system() {
+fn concurrent_runs_share_out_the_slabs() {
     let sandbox = stress_with_library();
-    launcher(&sandbox, "deny");
-    let script =
-        "for round in 1 2 3; do for way in forks threads; do ./deny 138 38 -- ./stress $way & done; wait; done";
+    let script = "for round in 1 2 3; do for way in forks threads; do ./stress $way & done; wait; done";
     assert_slabs(count_both(&sandbox, script), 4..=24);
+    // In its own namespace each has pid 1, and cannot see that the other is alive.
+    count_both(&sandbox, "for run in 1 2 3; do unshare --map-root-user --pid --fork ./stress threads & done; wait");
 }
 
 #[test]
@@ -75,7 +76,7 @@ fn a_reloaded_library_gives_its_slabs_back() {
     let report = sandbox.report("old/libhit.so");
     assert_eq!(calls(&report, "library_hit"), Some(total));
     assert_eq!((&report["runs"], &report["finished"]), (&200.into(), &200.into()));
-    assert!((3..=8).contains(&profile(&sandbox, "libhit.so").0.tally.slabs));
+    assert!((3..=12).contains(&profile(&sandbox, "libhit.so").0.tally.slabs));
 }
 
 #[test]
@@ -119,18 +120,19 @@ fn atomic_counters_can_be_asked_for() {
 #[test]
 fn a_program_that_may_break_the_assumptions_gets_atomic_counters() {
     let sandbox = bolt_web_tests::sandbox!();
-    for (body, slabs) in [
-        ("puts(\"\")", 2),
-        ("_Fork()", 1),
-        ("clone(0, 0, 0, 0)", 1),
-        ("puts(\"PR_SET_SECCOMP failed\")", 1),
-        ("asm(\"mov %gs:0, %rax\")", 1),
-        ("asm(\"mov $56, %eax; syscall\")", 1),
+    for (body, is_atomic) in [
+        ("puts(\"\")", false),
+        ("asm(\"mov %gs:0, %rax\")", false),
+        ("_Fork()", true),
+        ("clone(0, 0, 0, 0)", true),
+        ("puts(\"PR_SET_SECCOMP failed\")", true),
+        ("prctl(22, 1)", true),
+        ("asm(\"mov $56, %eax; syscall\")", true),
     ] {
         let includes = "#define _GNU_SOURCE\n#include <sched.h>\n#include <stdio.h>\n#include <unistd.h>";
         sandbox.write("risky.c", format!("{includes}\nint main(int count) {{ if (count > 1) {body}; return 0; }}"));
         sandbox.run("rm -rf profiles; gcc -O2 -w risky.c -o old; bolt-web-cli instrument old -o new; ./new");
-        assert_eq!(profile(&sandbox, "").0.tally.slabs, slabs, "{body}");
+        assert_eq!(profile(&sandbox, "").0.tally.slabs == 1, is_atomic, "{body}");
     }
 }
 

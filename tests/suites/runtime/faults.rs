@@ -72,23 +72,12 @@ fn the_profile_does_not_grow_with_runs() {
 }
 
 #[test]
-fn the_folder_is_made_or_else_is_the_first_working_one() {
-    let sandbox = stress("gcc", "");
-    run_quietly(&sandbox, "BOLT_WEB_PROFILE_DIR=a/b/c/ ./stress; mkdir d; cd d; env -i ../stress");
-    for folder in ["a/b/c", "d"] {
-        let report = sandbox.json(&format!("bolt-web-cli report old/stress {folder} --format json"));
-        assert_eq!(calls(&report, "hit"), Some(PLAIN_RUN));
-    }
-}
-
-#[test]
 fn a_folder_that_takes_no_profile_costs_one_line() {
     let sandbox = stress("gcc", "");
-    launcher(&sandbox, "deny");
+    denier(&sandbox);
     let long_name = "x/".repeat(3000);
     for (prefix, cause) in [
         ("./deny 285 28 --", "no space left on device"),
-        ("./deny 18 28 --", "no space left on device"),
         ("./deny 257 30 2 0x40 --", "read-only file system"),
         ("./deny 257 13 2 2 --", "permission denied"),
         ("BOLT_WEB_PROFILE_DIR=stress/below", "no such folder"),
@@ -98,14 +87,14 @@ fn a_folder_that_takes_no_profile_costs_one_line() {
         let run = || run_with_complaint(&sandbox, &format!("{prefix} ./stress threads"), cause);
         assert_eq!(touching_only(&sandbox, NOTHING, run), THREADED_RUN);
     }
-    let script = "mkdir gone; cd gone; rmdir ../gone; env -i $OLDPWD/stress";
+    let script = "mkdir gone; cd gone; rmdir ../gone; BOLT_WEB_PROFILE_DIR=. $OLDPWD/stress";
     assert_eq!(touching_only(&sandbox, NOTHING, || run_with_complaint(&sandbox, script, "no such folder")), PLAIN_RUN);
 }
 
 #[test]
 fn a_run_that_cannot_add_to_the_profile_says_so_and_leaves_it_whole() {
     let sandbox = stress("gcc", "");
-    launcher(&sandbox, "deny");
+    denier(&sandbox);
     run_quietly(&sandbox, "./stress");
     for (errno, call, cause) in [(28, 285, "no space left"), (30, 257, "read-only"), (24, 257, "too many open files")] {
         // The loader opens its libraries for reading only.
@@ -136,17 +125,6 @@ fn other_threads_neither_write_to_the_profile_nor_have_their_files_written_to() 
         let total = touching_only(&sandbox, "profiles/old.", || run_quietly(&sandbox, &script));
         assert_eq!(calls(&sandbox.report("old"), "hit"), Some(total), "{cpu:?} {mode}");
     }
-}
-
-/// Runs `script` with a tmpfs of `size` as the profile folder, and then keeps the profiles that are in it.
-fn on_small_disk(size: &str, script: &str) -> String {
-    let mount =
-        format!("mount -t tmpfs -o size={size} none profiles; fill() {{ cat /dev/zero >profiles/filler 2>&- || :; }}");
-    format!(
-        "rm -rf profiles; mkdir profiles kept
-        unshare --map-root-user --mount bash -ec '{mount}; {script}; rm -f profiles/filler; cp -r profiles/. kept'
-        rmdir profiles; mv kept profiles"
-    )
 }
 
 #[test]
@@ -182,18 +160,21 @@ fn a_complaint_to_a_broken_pipe_raises_no_signal() {
 
 #[test]
 fn a_disk_that_fills_later_costs_no_count() {
-    let sandbox = stress("gcc", "");
-    let first = run_quietly(&sandbox, "./stress");
-    let blocks = profile(&sandbox, "").1.len() / 512;
-    let script = format!("ulimit -f {blocks}; ./stress threads");
-    assert_eq!(touching_only(&sandbox, THE_PROFILE, || run_quietly(&sandbox, &script)), THREADED_RUN);
-    assert_eq!(hits(&sandbox), Some(first + THREADED_RUN));
+    for options in ["", "--mode trace"] {
+        let sandbox = stress("gcc", options);
+        // The runtime has made its plans by the time that the program waits for the gate.
+        let script = "mkfifo gate; GATE=gate ./stress many_threads & exec 3>gate; fill; exec 3>&-; wait $!";
+        let total = run_quietly(&sandbox, &on_small_disk("8m", script));
+        assert_eq!(hits(&sandbox), Some(total), "{options}");
+    }
+}
 
-    // Only the first reservation starts at offset 0.
-    launcher(&sandbox, "deny");
-    let script = "./deny 285 28 2 0xffffffff -- ./stress threads";
-    assert_eq!(touching_only(&sandbox, THE_PROFILE, || run_quietly(&sandbox, script)), THREADED_RUN);
-    assert_eq!((hits(&sandbox), profile(&sandbox, "").1.len() / 512), (Some(first + 2 * THREADED_RUN), blocks));
+#[test]
+fn a_limit_on_file_size_costs_no_count() {
+    let sandbox = stress("gcc", "");
+    let total = run_quietly(&sandbox, "ulimit -f 100; ./stress many_threads");
+    assert_eq!(hits(&sandbox), Some(total));
+    assert!(profile(&sandbox, "").1.len() <= 100 * 512);
 }
 
 #[test]
@@ -215,40 +196,19 @@ fn a_run_whose_profile_was_removed_stays_out_of_the_next_one() {
 #[test]
 fn a_file_system_may_lack_fallocate_or_a_careful_rename() {
     let sandbox = stress("gcc", "");
-    launcher(&sandbox, "deny");
-    let script = "for i in 1 2 3; do ./deny 285 95 -- ./deny 316 22 -- ./stress threads & done; wait";
-    assert_eq!(Some(run_quietly(&sandbox, script)), hits(&sandbox));
-    assert!(profile(&sandbox, "").0.tally.slabs > 2);
-}
-
-#[test]
-fn with_no_descriptor_at_the_start_the_profile_is_written_at_exit() {
-    let sandbox = bolt_web_tests::sandbox!();
-    sandbox.write(
-        "late.c",
-        "#include \"case.h\"
-        #include <sys/wait.h>
-        #include <unistd.h>
-        COUNTED int hit(int x) { return x + 1; }
-        int main(void) {
-            int done = hit(0), child = fork();
-            while (done < 50) done = hit(done);
-            close(0);
-            if (child) wait(NULL), puts(\"99\");
-        }",
-    );
-    sandbox.run(&format!("gcc {COMPILE} -static late.c -o old; bolt-web-cli instrument old -o new"));
-    let run = || run_with_complaint(&sandbox, "ulimit -n 3; exec ./new", "too many open files");
-    assert_eq!((touching_only(&sandbox, "profiles/old.", run), profiles(&sandbox, "").len()), (99, 1));
-    let report = sandbox.report("old");
-    assert_eq!((calls(&report, "hit"), &report["runs"], &report["finished"]), (Some(99), &1.into(), &1.into()));
+    denier(&sandbox);
+    for errno in [95, 38, 4] {
+        let script = format!("for i in 1 2 3; do ./deny 285 {errno} -- ./deny 316 22 -- ./stress threads & done; wait");
+        assert_eq!(Some(run_quietly(&sandbox, &format!("rm -rf profiles; {script}"))), hits(&sandbox), "{errno}");
+        assert!(profile(&sandbox, "").0.tally.slabs > 2);
+    }
 }
 
 #[test]
 fn a_damaged_profile_is_left_as_it_is() {
     let sandbox = stress("gcc", "");
     run_quietly(&sandbox, "./stress");
-    let (path, (_, sound)) = (profiles(&sandbox, "").remove(0), profile(&sandbox, ""));
+    let (path, (header, sound)) = (profiles(&sandbox, "").remove(0), profile(&sandbox, ""));
     let flipped = |offset: usize| {
         let mut bytes = sound.clone();
         bytes[offset] ^= 0x40;
@@ -259,10 +219,10 @@ fn a_damaged_profile_is_left_as_it_is() {
         vec![],
         vec![0; sound.len()],
         truncated(100),
-        truncated(sound.len() - 1),
+        truncated(header.file_size() as usize - 1),
         flipped(6),
         flipped(HEADER_SIZE + 9),
-        flipped(TALLY_OFFSET + 24),
+        flipped(TALLY_OFFSET + 25),
     ];
     for damaged in damages {
         sandbox.run("rm -r profiles; mkdir profiles");
@@ -277,12 +237,12 @@ fn a_damaged_profile_is_left_as_it_is() {
 }
 
 #[test]
-fn with_every_name_taken_the_profile_is_written_at_exit() {
+fn with_every_name_taken_the_profile_gets_a_random_one() {
     let sandbox = stress("gcc", "");
     run_quietly(&sandbox, "./stress");
     let stem = profiles(&sandbox, "")[0].with_extension("").display().to_string();
     sandbox.run(&format!(": > {stem}.bwprof; for n in $(seq 31); do : > {stem}.$n.bwprof; done"));
-    let run = || run_with_complaint(&sandbox, "./stress threads", "other files have all its names");
+    let run = || run_quietly(&sandbox, "./stress threads");
     assert_eq!(touching_only(&sandbox, THE_PROFILE, run), THREADED_RUN);
     assert_eq!(sandbox.run("find profiles -empty -print -delete").lines().count(), 32);
     assert_eq!(hits(&sandbox), Some(THREADED_RUN));
@@ -314,7 +274,7 @@ fn a_setuid_program_ignores_the_environment() {
     assert_eq!(sandbox.run("stat -c %a *.bwprof; mkdir profiles; mv *.bwprof profiles"), "600\n");
     assert_eq!(hits(&sandbox), Some(PLAIN_RUN));
 
-    // Whoever starts it chooses its working folder, and can put a link there.
+    // Whoever starts it can link it into a folder of their own, and put another link there.
     sandbox.run("ln -s profiles/*.bwprof .");
     assert_eq!(touching_only(&sandbox, "stress.", run), PLAIN_RUN);
     sandbox.run("mv *.1.bwprof profiles");

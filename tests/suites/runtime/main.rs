@@ -6,3 +6,7 @@ mod footprint;
 mod indirect;
 mod libraries;
 mod support;
+mod folders;
+mod neighbours;
+mod sandboxes;
+mod size;

@@ -39,6 +39,12 @@ pub fn launcher(sandbox: &Sandbox, name: &str) {
     sandbox.run(&format!("gcc {PROGRAMS}/{name}.c -o {name}"));
 }
 
+/// Makes `./deny`, which runs that program as the root of a user namespace.
+pub fn denier(sandbox: &Sandbox) {
+    sandbox.write("deny", "#!/bin/sh\nexec unshare --map-root-user \"$0.bin\" \"$@\"");
+    sandbox.run(&format!("gcc {PROGRAMS}/deny.c -o deny.bin; chmod +x deny"));
+}
+
 /// Runs a script that must succeed and say nothing on stderr. Returns the sum of the numbers it prints.
 #[track_caller]
 pub fn run_quietly(sandbox: &Sandbox, script: &str) -> u64 {
@@ -77,4 +83,15 @@ pub fn profile(sandbox: &Sandbox, module: &str) -> (Header, Vec<u8>) {
     let [path] = &profiles(sandbox, module)[..] else { panic!("{:?}", profiles(sandbox, module)) };
     let bytes = fs::read(path).unwrap();
     (Header::parse(&bytes).unwrap(), bytes)
+}
+
+/// Runs `script` with a tmpfs of `size` as the profile folder, and then keeps the profiles that are in it.
+pub fn on_small_disk(size: &str, script: &str) -> String {
+    let mount =
+        format!("mount -t tmpfs -o size={size} none profiles; fill() {{ cat /dev/zero >profiles/filler 2>&- || :; }}");
+    format!(
+        "rm -rf profiles; mkdir profiles kept
+        unshare --map-root-user --mount bash -ec '{mount}; {script}; rm -f profiles/filler; cp -r profiles/. kept'
+        rmdir profiles; mv kept profiles"
+    )
 }

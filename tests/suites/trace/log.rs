@@ -130,3 +130,18 @@ fn the_environment_steers_a_static_program() {
     let some = Log::of(&sandbox, &format!("BOLT_WEB_TRACE={inner},{outer}-{outer},99999999 ./new"));
     assert_eq!(some.threads.values().flatten().count(), 60);
 }
+
+/// The log grows meanwhile, which takes a system call.
+#[test]
+fn streaming_mode_and_long_vectors_survive_on_a_small_stack() {
+    let sandbox = sandbox!();
+    let printed = sandbox.run(
+        "clang-19 --target=aarch64-linux-gnu -fuse-ld=lld -O2 -static $TESTS/suites/trace/programs/streaming.c -o old
+        bolt-web-cli instrument old -o new --mode trace >&2
+        qemu-aarch64 -cpu max,sme-default-vector-length=256 ./new",
+    );
+    let (sound, stack) = printed.trim().split_once(' ').unwrap();
+    assert!(sound == "30000" && (200..=1024).contains(&stack.parse().unwrap()), "{printed}");
+    let report = sandbox.report("old");
+    assert_eq!((calls(&report, "step"), &report["trace"]["missed_events"]), (Some(30_000), &0.into()));
+}

@@ -253,8 +253,8 @@ fn extend_blindly(bytes: &[u8]) -> Result<Vec<u8>, Error> {
     let entries = EntryPoints { start: code, init: code, fini: code };
     Hooks::plan(&elf, &relocations)?.install(&mut extension, &mut relocations, entries)?;
     extension.move_function(elf.header.entry, code, 64);
-    // Not every kind of file takes these.
-    let _ = (extension.export_function("added", code, 64), extension.add_tls_words(2));
+    // Not every kind of file takes this.
+    let _ = extension.export_function("added", code, 64);
     extension.set_relocations(&relocations)?;
     extension.mark_rewritten();
     extension.finish()

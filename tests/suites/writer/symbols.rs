@@ -58,38 +58,30 @@ fn an_export_is_found_beside_the_old_symbols() {
 }
 
 #[test]
-fn a_library_gets_thread_words_and_weak_imports() {
+fn a_library_gets_weak_imports() {
     for (cpu, compiler) in [
         (Cpu::X86_64, "gcc"),
-        (Cpu::X86_64, "gcc -DOWN={}"),
-        (Cpu::X86_64, "gcc -DOWN={1}"),
         (Cpu::X86_64, "gcc -fuse-ld=mold"),
-        (Cpu::X86_64, "gcc -fuse-ld=gold -DOWN={1}"),
+        (Cpu::X86_64, "gcc -fuse-ld=gold"),
         (Cpu::X86_64, "clang-19 -fuse-ld=lld"),
-        (Cpu::X86_64, "clang-19 -fuse-ld=lld -DOWN={1}"),
-        (Cpu::AArch64, "aarch64-linux-gnu-gcc -DOWN={1}"),
+        (Cpu::AArch64, "aarch64-linux-gnu-gcc"),
         (Cpu::RiscV64, "riscv64-linux-gnu-gcc"),
     ] {
         let sandbox = sandbox!();
         sandbox.run(&format!(
-            "{compiler} -shared -fPIC {FIXTURES}/tls.c -o old.so; cp old.so new.so
+            "{compiler} -shared -fPIC {FIXTURES}/imports.c -o old.so; cp old.so new.so
              {compiler} {FIXTURES}/user.c ./new.so -o user"
         ));
         let mut slots = 0;
         extend_with(&sandbox, cpu, "old.so", "new.so", false, |extension, relocations, places| {
             slots = places.slot.0;
-            imports::thread_words(extension, relocations, 2, places.slot).unwrap();
-            imports::weak_function(extension, relocations, "getppid", Address(slots + 8)).unwrap();
-            imports::weak_function(extension, relocations, "nowhere", Address(slots + 16)).unwrap();
+            imports::weak_function(extension, relocations, "getppid", Address(slots)).unwrap();
+            imports::weak_function(extension, relocations, "nowhere", Address(slots + 8)).unwrap();
         });
         let command = format!("{} SLOTS={slots} ./user", if cpu == Cpu::X86_64 { "env" } else { "-E" });
-        let expected = format!("init\n{}found 1, missing 1\nfini\n", "zero 1, aligned 1, own kept 1\n".repeat(2));
+        let expected = "init\nfound 1, missing 1\nfini\n";
         println!("{compiler}");
-        assert_survives_strip(&sandbox, cpu, "new.so", &command, &expected);
+        assert_survives_strip(&sandbox, cpu, "new.so", &command, expected);
         assert_no_new_complaints(&sandbox, "old.so", "new.so");
-        let block = "readelf -lW new.so | awk '$1 == \"TLS\" { print $6 }'";
-        let sizes = sandbox.run(&format!("{block}; {} new.so; {block}", cpu.tool("strip")));
-        let (before, after) = sizes.trim().split_once('\n').unwrap();
-        assert!(before == after && before >= if compiler.contains("OWN") { "0x000013" } else { "0x000010" }, "{sizes}");
     }
 }

@@ -106,6 +106,8 @@ fn summarise(output: &Path, totals: &RewriteTotals, fini_hook: &str, counters: &
         if totals.skipped_functions != 0 {
             writeln!(out, "{} skipped; --json says which and why", grouped(totals.skipped_functions.into()))?;
         }
-        writeln!(out, "counters: {counters}; fini hook: {fini_hook}")
+        writeln!(out, "counters: {counters}; fini hook: {fini_hook}")?;
+        let folder = output.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        writeln!(out, "profile: beside it, in {}/ (if that cannot be written, in ~/.local/state/bolt-web/)", terminal::safe(&folder.to_string_lossy()))
     })
 }

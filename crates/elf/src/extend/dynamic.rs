@@ -63,10 +63,7 @@ impl Extension<'_> {
         if self.tags_fit() {
             return Ok(None);
         }
-        // Loaders go by the relocations, not by this flag.
-        let hint = DynamicEntry { tag: abi::DT_FLAGS, value: abi::DF_STATIC_TLS.0 };
-        let is_added_hint = |entry: &DynamicEntry| *entry == hint && !self.elf.dynamic.contains(entry);
-        let is_needed = |entry: &DynamicEntry| !DISPENSABLE.contains(&entry.tag) && !is_added_hint(entry);
+        let is_needed = |entry: &DynamicEntry| !DISPENSABLE.contains(&entry.tag);
         if self.dynamic.iter().filter(|entry| is_needed(entry)).count() <= self.tag_capacity() {
             self.dynamic.retain(is_needed);
             return Ok(None);

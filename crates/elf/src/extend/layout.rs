@@ -127,7 +127,6 @@ impl Extension<'_> {
         let extras = [
             !self.ends_with(READ_ONLY),
             self.is_rewritten,
-            self.tls.is_some() && lacks(abi::PT_TLS),
             lacks(abi::PT_GNU_EH_FRAME) && self.parts().any(|(_, part)| part.is_named(".eh_frame_hdr")),
         ];
         let count = self.elf.segments.len() + self.segments.len() + extras.iter().filter(|&&extra| extra).count();
@@ -173,12 +172,6 @@ impl Extension<'_> {
     }
 
     fn adjust_old_headers(&self, layout: &mut Layout, mut grows_downwards: bool) {
-        if let Some(growth) = self.tls {
-            match layout.headers.iter_mut().find(|header| header.kind == abi::PT_TLS) {
-                Some(old) => *old = growth.segment,
-                None => layout.headers.push(growth.segment),
-            }
-        }
         let (shift, taken) = (layout.shift, layout.taken.clone());
 
         for header in layout.headers.iter_mut().filter(|header| header.file_size > 0 || header.memory_size > 0) {

@@ -22,7 +22,6 @@ mod segments;
 mod stored;
 mod symbols;
 mod tables;
-mod tls;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -59,7 +58,6 @@ pub struct Extension<'a> {
     symbol_edits: SymbolEdits,
     /// Sections outside every segment: their new contents, or `None` to keep the old.
     unloaded: Vec<(&'static str, Option<Vec<u8>>)>,
-    tls: Option<tls::Growth>,
     is_rewritten: bool,
 }
 
@@ -101,7 +99,6 @@ impl<'a> Extension<'a> {
             new_symbols: NewSymbols::default(),
             symbol_edits: SymbolEdits::default(),
             unloaded: Vec::new(),
-            tls: None,
             is_rewritten: false,
         })
     }
@@ -170,7 +167,7 @@ impl<'a> Extension<'a> {
     fn fits_in_place(&self) -> bool {
         let loads_no_more = self.segments.is_empty() && self.inserted.is_empty() && self.new_tables.is_empty();
         let stores_no_more = self.unloaded.is_empty() && self.symbol_edits.is_empty();
-        loads_no_more && stores_no_more && self.tls.is_none() && !self.is_rewritten && self.tags_fit()
+        loads_no_more && stores_no_more && !self.is_rewritten && self.tags_fit()
     }
 
     /// Applies the patches to `bytes`, which are a copy of the input from `start` on.

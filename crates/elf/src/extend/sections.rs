@@ -183,19 +183,7 @@ impl<'a> Extension<'a> {
         if let Some(old) = layout.moved_tags.and(elf.section_of_kind(abi::SHT_DYNAMIC)) {
             cover(".bolt.org.dynamic", abi::SHT_PROGBITS, old.flags, old.address, old.size);
         }
-        if let Some(growth) = self.tls.filter(|_| self.last_tls_zeroes().is_none()) {
-            let flags = SectionFlags(abi::SHF_ALLOC.0 | abi::SHF_WRITE.0 | abi::SHF_TLS.0);
-            cover(".tbss", abi::SHT_NOBITS, flags, growth.added, growth.segment.end().0 - growth.added.0);
-            let last = added.len() - 1;
-            added[last].header.align = elf.format.word_size() as u64;
-        }
         added
-    }
-
-    /// The `.tbss` that new thread-local words lengthen.
-    fn last_tls_zeroes(&self) -> Option<&'a Section<'a>> {
-        let last = self.elf.sections.iter().filter(|old| old.has_flag(abi::SHF_TLS)).max_by_key(|old| old.end());
-        last.filter(|last| last.kind == abi::SHT_NOBITS)
     }
 
     fn carry_over(&self, old: &Section<'a>, layout: &Layout) -> OutputSection<'a> {
@@ -231,11 +219,6 @@ impl<'a> Extension<'a> {
             (header.address, header.offset) = (address, layout.offset_of(address));
             header.size = replacement.map_or(header.size, |(_, part)| part.size);
             header.align = old.align.min(1 << address.0.trailing_zeros().min(16));
-        }
-        if let (Some(growth), Some(last)) = (self.tls, self.last_tls_zeroes())
-            && last.index == old.index
-        {
-            header.size = growth.segment.end().0.saturating_sub(old.address.0);
         }
         let is_now_stored = |load: &crate::Segment| {
             load.kind == abi::PT_LOAD && load.contains(old.address) && load.file_size >= load.memory_size

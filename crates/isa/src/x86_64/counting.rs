@@ -1,7 +1,7 @@
 //! Increments, and the checks that come before them. `crates/runtime/src/lanes` says what a check proves.
 
-use super::branch::{EQUAL, NOT_CARRY, NOT_EQUAL};
-use super::emit::{ADD_TO_REGISTER, COMPARE, DS, GROUP_FF, LEA, LOAD};
+use super::branch::{EQUAL, NOT_EQUAL};
+use super::emit::{COMPARE, DS, GROUP_FF, LOAD};
 use super::encoding::{Operand, at, encode, wide};
 use super::frame::{Frame, RED_ZONE, move_stack};
 use super::{FLAGS, OTHER_FLAGS, RAX};
@@ -10,42 +10,43 @@ use crate::{BranchKind, Code, Condition, CounterScheme, Free, Memory, Register, 
 const LOCK: u8 = 0xf0;
 const FS: u8 = 0x64;
 const GS: u8 = 0x65;
-
-/// The offsets of a library's thread-local words.
-const SLAB_WORD: i64 = 0;
-const KEY_WORD: i64 = 8;
+const OPERAND_SIZE: u8 = 0x66;
+const AND: u8 = 0x23;
 
 pub(super) fn count(code: &mut Code, counter: Target, free: Free) {
-    let carrier = free.slab_wanted.or(free.slab_held);
-    if code.environment.counters == CounterScheme::ThreadLocal && carrier.is_none() {
-        let frame = Frame::<1>::open(code, free, OTHER_FLAGS);
-        count_with(code, counter, frame.registers[0]);
-        return frame.close(code);
+    if code.environment.counters == CounterScheme::Table && free.slab_held.is_none() {
+        return with_slab_register(code, free, |code, slab| count_with(code, counter, slab));
     }
-    match (free.slab_held, free.slab_wanted) {
-        (Some(held), Some(wanted)) if held != wanted => wide(code, LOAD, wanted.0, Operand::Register(held)),
-        (None, Some(wanted)) => load_thread_word(code, wanted, SLAB_WORD),
-        _ => {}
+    if let Some((held, wanted)) = free.slab_held.zip(free.slab_wanted).filter(|(held, wanted)| held != wanted) {
+        wide(code, LOAD, wanted.0, Operand::Register(held));
     }
     let frame = Frame::<0>::open(code, free, OTHER_FLAGS);
-    increment(code, counter, carrier.unwrap_or(RAX));
+    increment(code, counter, free.slab_wanted.or(free.slab_held).unwrap_or(RAX));
+    frame.close(code);
+}
+
+/// Lends `write` the flags and one register, which is the wanted one if there is one.
+fn with_slab_register(code: &mut Code, free: Free, write: impl FnOnce(&mut Code, Register)) {
+    let dead = free.slab_wanted.map_or(free.dead, |wanted| (free.dead & (FLAGS | RAX.into())).with(wanted));
+    let frame = Frame::<1>::open(code, Free { dead, ..free }, FLAGS);
+    write(code, free.slab_wanted.unwrap_or(frame.registers[0]));
     frame.close(code);
 }
 
 /// May change `scratch` and the flags.
 pub(super) fn count_with(code: &mut Code, counter: Target, scratch: Register) {
-    if code.environment.counters == CounterScheme::ThreadLocal {
-        load_thread_word(code, scratch, SLAB_WORD);
+    if code.environment.counters == CounterScheme::Table {
+        find_slab(code, scratch);
     }
     increment(code, counter, scratch);
 }
 
-/// Only the thread-local scheme reads `slab`.
+/// Only the table scheme reads `slab`.
 fn increment(code: &mut Code, counter: Target, slab: Register) {
     let (prefix, operand) = match code.environment.counters {
         CounterScheme::Atomic => (LOCK, Operand::Relative(counter)),
         CounterScheme::Segment => (GS, Operand::Relative(counter)),
-        CounterScheme::ThreadLocal => (DS, Operand::Displaced(at(slab, 0), counter)),
+        CounterScheme::Table => (DS, Operand::Displaced(at(slab, 0), counter)),
     };
     if prefix != LOCK {
         code.lock_prefix();
@@ -55,65 +56,47 @@ fn increment(code: &mut Code, counter: Target, slab: Register) {
 }
 
 pub(super) fn check_attached(code: &mut Code, free: Free) {
-    match (code.environment.counters, free.slab_wanted) {
-        (CounterScheme::Atomic, _) => {
-            let frame = Frame::<0>::open(code, free, FLAGS);
-            compare_byte_with_zero(code, RuntimeSymbol::Attached.target());
-            close_and_rarely(code, &frame, EQUAL, attach);
-        }
-        (CounterScheme::Segment, _) => {
-            let frame = Frame::<1>::open(code, free, FLAGS);
-            code.bytes(&[FS]);
-            wide(code, LOAD, frame.registers[0].0, Operand::Memory(Memory::default()));
-            code.bytes(&[GS]);
-            wide(code, COMPARE, frame.registers[0].0, runtime(RuntimeSymbol::Owner));
-            close_and_rarely(code, &frame, NOT_EQUAL, attach);
-        }
-        (CounterScheme::ThreadLocal, Some(slab)) if free.dead.has_all(FLAGS) => check_and_find_slab(code, slab),
-        (CounterScheme::ThreadLocal, slab) => {
-            let frame = Frame::<1>::open(code, free, FLAGS);
-            add_key(code, frame.registers[0], RuntimeSymbol::Epoch);
-            close_and_rarely(code, &frame, NOT_CARRY, attach);
-            slab.into_iter().for_each(|slab| load_thread_word(code, slab, SLAB_WORD));
-        }
+    let scheme = code.environment.counters;
+    if scheme == CounterScheme::Atomic {
+        let frame = Frame::<0>::open(code, free, FLAGS);
+        compare_byte_with_zero(code, RuntimeSymbol::Attached.target());
+        return close_and_rarely(code, &frame, EQUAL, |code| call_runtime(code, RuntimeSymbol::Attach, |_| ()));
     }
-}
-
-/// The first lane's address is a constant, so its thread goes on without waiting for any load.
-fn check_and_find_slab(code: &mut Code, slab: Register) {
-    let (other, unattached, done) = (code.label(), code.label(), code.label());
-    add_key(code, slab, RuntimeSymbol::FirstLaneEpoch);
-    code.jump_if(NOT_CARRY, other);
-    wide(code, LEA, slab.0, runtime(RuntimeSymbol::FirstLane));
-    code.bind(done);
-    code.aside(|code| {
-        code.bind(unattached);
-        attach(code);
-        code.bind(other);
-        add_key(code, slab, RuntimeSymbol::Epoch);
-        code.jump_if(NOT_CARRY, unattached);
-        load_thread_word(code, slab, SLAB_WORD);
-        code.jump(done);
+    // Only the first thread is recognised in line.
+    with_slab_register(code, free, |code, scratch| {
+        let (other, done) = (code.label(), code.label());
+        code.bytes(&[FS]);
+        wide(code, LOAD, scratch.0, Operand::Memory(Memory::default()));
+        wide(code, COMPARE, scratch.0, runtime(RuntimeSymbol::FirstThread));
+        code.jump_if(NOT_EQUAL, other);
+        if scheme == CounterScheme::Segment {
+            // rdgsbase: any library may have given %gs a base of its own.
+            code.bytes(&[0xf3, 0x48 | scratch.0 >> 3, 0x0f, 0xae, 0xc8 | scratch.0 & 7]);
+            wide(code, COMPARE, scratch.0, runtime(RuntimeSymbol::FirstLane));
+            code.jump_if(NOT_EQUAL, other);
+        } else if free.slab_wanted.is_some() {
+            wide(code, LOAD, scratch.0, runtime(RuntimeSymbol::FirstLane));
+        }
+        code.bind(done);
+        code.aside(|code| {
+            code.bind(other);
+            call_runtime(code, RuntimeSymbol::Check, |_| ());
+            free.slab_wanted.into_iter().for_each(|slab| find_slab(code, slab));
+            code.jump(done);
+        });
     });
 }
 
-fn add_key(code: &mut Code, scratch: Register, epoch: RuntimeSymbol) {
-    load_thread_word(code, scratch, KEY_WORD);
-    wide(code, ADD_TO_REGISTER, scratch.0, runtime(epoch));
-}
-
-fn load_thread_word(code: &mut Code, to: Register, offset: i64) {
-    wide(code, LOAD, to.0, runtime(RuntimeSymbol::ThreadSlot));
-    code.bytes(&[FS]);
-    wide(code, LOAD, to.0, Operand::Memory(at(to, offset)));
+/// A 16-bit `and` leaves the table's address in the rest of the register, and so gives that of the thread's slot.
+fn find_slab(code: &mut Code, to: Register) {
+    wide(code, LOAD, to.0, runtime(RuntimeSymbol::SlotMask));
+    code.bytes(&[FS, OPERAND_SIZE]);
+    encode(code, 0, AND, to.0, Operand::Memory(Memory { displacement: 1, ..Memory::default() }), &[]);
+    wide(code, LOAD, to.0, Operand::Memory(at(to, 0)));
 }
 
 fn runtime(symbol: RuntimeSymbol) -> Operand {
     Operand::Relative(symbol.target())
-}
-
-fn attach(code: &mut Code) {
-    call_runtime(code, RuntimeSymbol::Attach, |_| ());
 }
 
 pub(super) fn compare_byte_with_zero(code: &mut Code, byte: Target) {

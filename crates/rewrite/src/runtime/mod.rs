@@ -24,7 +24,7 @@ use self::blob::Blob;
 use self::data::Data;
 pub(crate) use self::description::{Described, Describer};
 pub(crate) use self::recorder::{Recorder, traced_flag};
-pub(crate) use self::scheme::{choose_scheme, may_be_sandboxed};
+pub(crate) use self::scheme::choose_scheme;
 use crate::hooks::{EntryPoints, Hooks};
 use crate::imports;
 
@@ -46,6 +46,7 @@ pub struct Needs {
     pub functions: u32,
     /// The highest function id, or 0 outside trace mode.
     pub traced: u32,
+    pub installs_filter: bool,
 }
 
 /// What the profile says of the program.
@@ -72,8 +73,9 @@ pub struct Runtime {
     /// Likewise, to a multiple of the page size.
     pub data_address: Address,
     blob: Blob,
-    /// The offsets of `attach`, `indirect` and `event`, which every probe asks for.
-    entries: [u64; 3],
+    /// The offsets of `attach`, `indirect`, `event` and `check`, which probes ask for.
+    entries: [u64; 4],
+    installs_filter: bool,
     scheme: CounterScheme,
     header: Header,
     old_code_size: u64,
@@ -102,13 +104,19 @@ impl Runtime {
         };
         let data = Data::new(&header, needs.scheme);
         let indirect = format!("bolt_web_indirect_{}", scheme_name(needs.scheme));
-        let entries = ["bolt_web_attach", &indirect, "bolt_web_event"].map(|name| blob.offset(name));
+        let check = match needs.scheme {
+            CounterScheme::Atomic => "bolt_web_attach",
+            CounterScheme::Segment => "bolt_web_check_segment",
+            CounterScheme::Table => "bolt_web_check_table",
+        };
+        let entries = ["bolt_web_attach", &indirect, "bolt_web_event", check].map(|name| blob.offset(name));
         let (code_address, data_address) = Default::default();
         Ok(Self {
             code_address,
             data_address,
             blob,
             entries,
+            installs_filter: needs.installs_filter,
             scheme: needs.scheme,
             header,
             old_code_size: code_size,
@@ -132,23 +140,22 @@ impl Runtime {
     }
 
     pub fn symbol(&self, symbol: RuntimeSymbol) -> Address {
-        let [attach, indirect, event] = self.entries.map(|offset| Address(self.code_address.0 + offset));
+        let [attach, indirect, event, check] = self.entries.map(|offset| Address(self.code_address.0 + offset));
         match symbol {
             RuntimeSymbol::Attach => attach,
             RuntimeSymbol::Indirect => indirect,
             RuntimeSymbol::Event => event,
-            RuntimeSymbol::Attached => self.in_data(config::ATTACHED),
-            RuntimeSymbol::Owner => self.in_data(self.data.counters - 8),
-            RuntimeSymbol::FirstLane => self.in_data(self.data.first_lane),
-            RuntimeSymbol::FirstLaneEpoch => self.in_data(self.data.first_lane - 8),
-            RuntimeSymbol::Epoch => self.in_data(self.data.wiped),
-            RuntimeSymbol::ThreadSlot => self.in_data(config::THREAD_SLOT),
+            RuntimeSymbol::Check => check,
+            RuntimeSymbol::Attached => self.in_data(self.data.wiped + config::ATTACHED),
+            RuntimeSymbol::FirstThread => self.in_data(self.data.wiped + config::FIRST_THREAD),
+            RuntimeSymbol::FirstLane => self.in_data(self.data.wiped + config::FIRST_LANE),
+            RuntimeSymbol::SlotMask => self.in_data(config::SLOT_MASK),
         }
     }
 
     /// As `Probe::count` takes it. Counters are numbered across the whole file: first those of edges, then of sites.
     pub fn counter(&self, number: u64) -> u64 {
-        let slab = if self.scheme == CounterScheme::ThreadLocal { 0 } else { self.in_data(self.data.counters).0 };
+        let slab = if self.scheme == CounterScheme::Table { 0 } else { self.in_data(self.data.counters).0 };
         slab + 8 * number
     }
 
@@ -239,21 +246,24 @@ impl Runtime {
             site_targets: in_data(data.site_targets),
             patched: in_data(data.patched),
             wiped: in_data(data.wiped),
-            wiped_size: data.header - data.wiped,
+            wiped_size: data.wiped_size,
+            shared: in_data(data.shared),
+            claims: in_data(data.claims),
             header: in_data(data.header),
             keys: in_data(data.keys),
             counters: in_data(data.counters),
-            inner_lanes: data.inner_lanes,
+            lanes: data.lanes,
             pair_keys,
             pair_mask: shape.pairs.saturating_sub(PAIR_PROBES + 1).into(),
             pair_key_to_counter: in_data(data.counters + 8 * shape.pair_counter(0)) - pair_keys,
             scheme: match self.scheme {
                 CounterScheme::Atomic => Scheme::Atomic,
                 CounterScheme::Segment => Scheme::Segment,
-                CounterScheme::ThreadLocal => Scheme::ThreadLocal,
+                CounterScheme::Table => Scheme::Table,
             } as u8,
             glibc: hooks.glibc.into(),
             takes_exit_function: hooks.takes_exit_function.into(),
+            installs_filter: self.installs_filter.into(),
             ..Config::default()
         }
     }
@@ -272,10 +282,9 @@ impl Runtime {
         let is_dynamic = !matches!(elf.kind(), FileKind::Static | FileKind::StaticPie);
         if self.scheme != CounterScheme::Atomic && is_dynamic && hooks.glibc {
             imports::weak_function(out, relocations, "__register_atfork", self.in_data(config::REGISTER_ATFORK_SLOT))?;
-        }
-        if self.scheme == CounterScheme::ThreadLocal {
-            imports::weak_function(out, relocations, "__cxa_finalize", self.in_data(config::CXA_FINALIZE_SLOT))?;
-            imports::thread_words(out, relocations, 2, self.in_data(config::THREAD_SLOT))?;
+            if self.scheme == CounterScheme::Table {
+                imports::weak_function(out, relocations, "__cxa_finalize", self.in_data(config::CXA_FINALIZE_SLOT))?;
+            }
         }
         let exports_xray = self.header.mode() == Mode::Trace && is_dynamic && !has_own_xray(elf);
         for function in self.blob.functions() {
@@ -303,7 +312,7 @@ fn scheme_name(scheme: CounterScheme) -> &'static str {
     match scheme {
         CounterScheme::Atomic => "atomic",
         CounterScheme::Segment => "segment",
-        CounterScheme::ThreadLocal => "thread_local",
+        CounterScheme::Table => "table",
     }
 }
 

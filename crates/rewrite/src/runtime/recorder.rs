@@ -9,6 +9,7 @@ use bolt_web_format::Mode;
 use bolt_web_isa::{CounterScheme, NewAddress, RuntimeSymbol, Symbol, Target};
 use bolt_web_verify::Witness;
 
+use super::scheme::may_install_filter;
 use super::{CODE_ALIGNMENT, Contents, Described, Describer, Needs, Runtime, TABLES_ALIGNMENT, Tables};
 use crate::extend::{Additions, section};
 use crate::hooks::Hooks;
@@ -34,6 +35,8 @@ pub(crate) struct Recorder {
     pub hooks: Hooks,
     pub scheme: CounterScheme,
     pub sleeping_segment: Option<Range<u64>>,
+    /// Matters only in trace mode, as atomic counters make no system call once they have started.
+    pub installs_filter: bool,
     /// As in the analysis.
     pub unknown_bytes: u64,
     /// The dynamic table may grow.
@@ -44,7 +47,8 @@ impl Recorder {
     pub fn new(plan: &Plan<'_>, mode: Mode) -> Result<Self, Error> {
         let (elf, unknown_bytes) = (plan.image.elf, plan.analysis.unknown_bytes);
         let (hooks, sleeping_segment) = (Hooks::plan(elf, plan.image.relocations)?, sleeping_segment(elf));
-        Ok(Self { mode, hooks, scheme: CounterScheme::Atomic, sleeping_segment, unknown_bytes, adds_tags: true })
+        let installs_filter = mode == Mode::Trace && may_install_filter(elf, plan.analysis);
+        Ok(Self { mode, hooks, scheme: CounterScheme::Atomic, sleeping_segment, installs_filter, unknown_bytes, adds_tags: true })
     }
 
     /// Where a longer dynamic table would lose its protection, does without the hooks and relocations that need one.
@@ -71,7 +75,8 @@ impl Recorder {
             (edges, sites) = (edges + note.counters, sites + note.sites);
         }
         let (functions, traced) = (plan.analysis.entries.len() as u32, contents.traced.len() as u32);
-        let needs = Needs { scheme: self.scheme, mode: self.mode, edges, sites, functions, traced };
+        let installs_filter = self.installs_filter;
+        let needs = Needs { scheme: self.scheme, mode: self.mode, edges, sites, functions, traced, installs_filter };
         let mut runtime = Runtime::new(plan.image.elf, needs, self.sleeping_segment.clone().unwrap_or_default())?;
         let code = layout.end.aligned(CODE_ALIGNMENT);
         runtime.code_address = Address(code.0);

@@ -1,4 +1,5 @@
 use core::arch::asm;
+use core::sync::atomic::Ordering::Relaxed;
 
 pub const O_NOFOLLOW: usize = 0o100000;
 pub const HWCAP_SCALABLE_VECTORS: usize = 1 << 22;
@@ -29,4 +30,13 @@ pub fn ticks() -> u64 {
     let ticks;
     unsafe { asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nostack, preserves_flags)) };
     ticks
+}
+
+pub fn is_streaming() -> bool {
+    const HWCAP2_SME: usize = 1 << 23;
+    let mut svcr = 0_usize;
+    if crate::module::state().hardware[1].load(Relaxed) & HWCAP2_SME != 0 {
+        unsafe { asm!("mrs {}, S3_3_C4_C2_2", out(reg) svcr, options(nomem, nostack, preserves_flags)) };
+    }
+    svcr & 1 != 0
 }

@@ -157,16 +157,17 @@ end_function bolt_web_event
 .arch_extension simd
 .arch_extension sve
 
+/* The registers are kept from x9 up. */
 .macro each_vector action, scalable
     .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31
         .if \scalable
-            \action z\n, [sp, \n, mul vl]
+            \action z\n, [x9, \n, mul vl]
         .else
-            \action q\n, [sp, 16 * \n]
+            \action q\n, [x9, 16 * \n]
         .endif
     .endr
     .if \scalable
-        addvl x9, sp, 16
+        addvl x9, x9, 16
         addvl x9, x9, 16
         .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
             \action p\n, [x9, \n, mul vl]
@@ -174,7 +175,7 @@ end_function bolt_web_event
     .endif
 .endm
 
-/* Calls x3. x4 says whether the CPU has SVE. */
+/* Calls x3, outside streaming mode. x4 is the kind of vectors, and x5 the area for scalable ones, or 0. */
 function bolt_web_save_vectors
     grow_stack 48
     save x29, x30, 0
@@ -185,16 +186,27 @@ function bolt_web_save_vectors
     stp x9, x10, [x29, 16]
     cbnz x4, 1f
     sub sp, sp, 512
+    mov x9, sp
     each_vector str, 0
     blr x3
+    mov x9, sp
     each_vector ldr, 0
-    b 2f
-1:  addvl sp, sp, -17
+    b 5f
+1:  cbnz x5, 2f
     addvl sp, sp, -17
+    addvl sp, sp, -17
+    mov x5, sp
+2:  stp x4, x5, [x29, 32]
+    mov x9, x5
     each_vector str, 1
-    blr x3
-    each_vector ldr, 1
-2:  ldp x9, x10, [x29, 16]
+    tbz x4, 1, 3f
+    .inst 0xd503427f                    /* smstop sm */
+3:  blr x3
+    ldp x4, x9, [x29, 32]
+    tbz x4, 1, 4f
+    .inst 0xd503437f                    /* smstart sm */
+4:  each_vector ldr, 1
+5:  ldp x9, x10, [x29, 16]
     msr fpsr, x9
     msr fpcr, x10
     mov sp, x29

@@ -3,17 +3,17 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 pub mod number {
-    pub const GETCWD: usize = 17;
-    pub const FCNTL: usize = 25;
     pub const MKDIRAT: usize = 34;
     pub const UNLINKAT: usize = 35;
     pub const LINKAT: usize = 37;
+    pub const FSTATFS: usize = 44;
     pub const FALLOCATE: usize = 47;
     pub const OPENAT: usize = 56;
     pub const CLOSE: usize = 57;
+    pub const READ: usize = 63;
     pub const WRITE: usize = 64;
-    pub const PREAD64: usize = 67;
     pub const PWRITE64: usize = 68;
+    pub const NEWFSTATAT: usize = 79;
     pub const FSTAT: usize = 80;
     pub const FUTEX: usize = 98;
     pub const CLOCK_GETTIME: usize = 113;
@@ -27,7 +27,6 @@ pub mod number {
     pub const GETGID: usize = 176;
     pub const GETEGID: usize = 177;
     pub const GETTID: usize = 178;
-    pub const MUNMAP: usize = 215;
     pub const MMAP: usize = 222;
     pub const MADVISE: usize = 233;
     pub const RENAMEAT2: usize = 276;
@@ -44,11 +43,11 @@ pub fn pointer_before_libc() -> usize {
     0
 }
 
-/// Whether the CPU has SVE, or RISC-V's vectors.
-pub fn has_wide_vectors() -> bool {
-    crate::module::state().hardware.load(Relaxed) & super::HWCAP_SCALABLE_VECTORS != 0
-}
+/// Holds the longest vectors of SVE, and RISC-V's up to 4,096 bits. Longer ones go on the stack.
+pub const VECTOR_AREA_SIZE: usize = 0x4000;
 
-pub fn system_calls_clobber_vectors() -> bool {
-    has_wide_vectors()
+/// 1 if the CPU has SVE or RISC-V's vectors, 2 in SME's streaming mode, and else 0.
+pub fn vector_kind() -> usize {
+    let has_vectors = crate::module::state().hardware[0].load(Relaxed) & super::HWCAP_SCALABLE_VECTORS != 0;
+    if super::is_streaming() { 2 } else { has_vectors.into() }
 }

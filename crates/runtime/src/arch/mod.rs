@@ -40,9 +40,19 @@ core::arch::global_asm!(
     #[cfg(target_arch = "x86_64")]
     state = const offset_of!(Config, state),
     #[cfg(target_arch = "x86_64")]
+    wiped = const offset_of!(Config, wiped),
+    #[cfg(target_arch = "x86_64")]
+    lanes_end = const offset_of!(crate::module::Wiped, lanes_end),
+    #[cfg(target_arch = "x86_64")]
+    owners = const bolt_web_format::config::WIPED_SIZE,
+    #[cfg(target_arch = "x86_64")]
+    slot_table_room = const bolt_web_format::config::SLOT_TABLE_ROOM,
+    #[cfg(target_arch = "riscv64")]
+    vector_area_size = const VECTOR_AREA_SIZE,
+    #[cfg(target_arch = "x86_64")]
     counters = const offset_of!(Config, counters),
     #[cfg(target_arch = "x86_64")]
-    thread_slot = const bolt_web_format::config::THREAD_SLOT,
+    slot_mask = const bolt_web_format::config::SLOT_MASK,
     pair_probes = const PAIR_PROBES,
     hash_factor = const HASH_FACTOR,
     hash_shift = const HASH_SHIFT,
@@ -51,13 +61,14 @@ core::arch::global_asm!(
 );
 
 unsafe extern "C" {
-    fn bolt_web_save_vectors(first: usize, second: usize, third: usize, function: usize, wide: usize);
+    fn bolt_web_save_vectors(first: usize, second: usize, third: usize, function: usize, kind: usize, area: usize);
 }
 
-/// Calls a C function, and restores the floating-point and vector registers after it.
+/// Calls a C function, and restores the floating-point and vector registers after it. Except on x86-64 it keeps
+/// vectors in `area`, unless that is 0.
 ///
 /// # Safety
 /// It must be a function that takes these arguments.
-pub unsafe fn call_saving_vectors([first, second, third]: [usize; 3], function: usize) {
-    unsafe { bolt_web_save_vectors(first, second, third, function, has_wide_vectors().into()) }
+pub unsafe fn call_saving_vectors([first, second, third]: [usize; 3], function: usize, area: usize) {
+    unsafe { bolt_web_save_vectors(first, second, third, function, vector_kind(), area) }
 }

@@ -30,3 +30,7 @@ pub fn ticks() -> u64 {
     unsafe { asm!("rdtime {}", out(reg) ticks, options(nostack)) };
     ticks
 }
+
+pub fn is_streaming() -> bool {
+    false
+}

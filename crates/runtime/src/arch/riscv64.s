@@ -144,16 +144,16 @@ end_function bolt_web_event
 .macro each_vector action
     csrr t0, vlenb
     slli t0, t0, 3
-    mv t1, sp
+    ld t1, 304(s0)
     .irp n, 0, 8, 16, 24
         \action v\n, (t1)
         add t1, t1, t0
     .endr
 .endm
 
-/* Calls a3. a4 says whether the CPU has vectors. */
+/* Calls a3. a4 says whether the CPU has vectors, and a5 is the area for them, or 0. */
 function bolt_web_save_vectors
-    grow_stack 304
+    grow_stack 320
     save ra, s0
     mv s0, sp
     .cfi_def_cfa_register s0
@@ -172,7 +172,12 @@ function bolt_web_save_vectors
     vsetvli t0, zero, e8, m8, ta, ma
     csrr t0, vlenb
     slli t0, t0, 5
-    sub sp, sp, t0
+    li t1, {vector_area_size}
+    beqz a5, 3f
+    bleu t0, t1, 4f
+3:  sub sp, sp, t0
+    mv a5, sp
+4:  sd a5, 304(s0)
     each_vector vs8r.v
     jalr a3
     vsetvli t0, zero, e8, m8, ta, ma
@@ -188,7 +193,7 @@ function bolt_web_save_vectors
     mv sp, s0
     .cfi_def_cfa_register sp
     restore ra, s0
-    grow_stack -304
+    grow_stack -320
     ret
 end_function bolt_web_save_vectors
 

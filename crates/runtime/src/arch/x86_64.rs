@@ -5,22 +5,19 @@ use core::sync::atomic::Ordering::Relaxed;
 use crate::{module, sys};
 
 pub mod number {
+    pub const READ: usize = 0;
     pub const WRITE: usize = 1;
     pub const CLOSE: usize = 3;
-    pub const STAT: usize = 4;
     pub const FSTAT: usize = 5;
     pub const MMAP: usize = 9;
     pub const MPROTECT: usize = 10;
     pub const MUNMAP: usize = 11;
     pub const RT_SIGPROCMASK: usize = 14;
-    pub const PREAD64: usize = 17;
     pub const PWRITE64: usize = 18;
     pub const MREMAP: usize = 25;
     pub const MADVISE: usize = 28;
     pub const GETPID: usize = 39;
     pub const KILL: usize = 62;
-    pub const FCNTL: usize = 72;
-    pub const GETCWD: usize = 79;
     pub const GETUID: usize = 102;
     pub const GETGID: usize = 104;
     pub const GETEUID: usize = 107;
@@ -35,6 +32,7 @@ pub mod number {
     pub const TGKILL: usize = 234;
     pub const OPENAT: usize = 257;
     pub const MKDIRAT: usize = 258;
+    pub const NEWFSTATAT: usize = 262;
     pub const UNLINKAT: usize = 263;
     pub const LINKAT: usize = 265;
     pub const FALLOCATE: usize = 285;
@@ -49,7 +47,6 @@ pub const STAT_OWNER: usize = 28;
 pub const CONTROL_BLOCK_DIRECTION: isize = 1;
 pub const CONTROL_BLOCK_SIZE: isize = 1024;
 
-const ARCH_SET_GS: usize = 0x1001;
 const ARCH_SET_FS: usize = 0x1002;
 const ARCH_GET_FS: usize = 0x1003;
 const HWCAP2_FSGSBASE: usize = 2;
@@ -93,29 +90,31 @@ pub fn ensure_thread_pointer() {
     }
 }
 
-/// Sets the base of `%gs`. The kernel refuses a negative one, which the instruction takes where it is allowed.
-pub fn set_segment_base(base: usize, hardware2: usize) -> sys::Result {
-    match unsafe { sys::call(number::ARCH_PRCTL, [ARCH_SET_GS, base]) } {
-        Err(_) if hardware2 & HWCAP2_FSGSBASE != 0 => unsafe { asm!("wrgsbase {}", in(reg) base, options(nostack)) },
-        result => return result.map(drop),
-    }
-    Ok(())
+/// Whether the kernel lets a program read and write the base of `%gs`, as it does from Linux 5.9.
+pub fn has_segment_instructions() -> bool {
+    module::state().hardware[1].load(Relaxed) & HWCAP2_FSGSBASE != 0
+}
+
+pub fn segment_base() -> usize {
+    let base;
+    unsafe { asm!("rdgsbase {}", out(reg) base, options(nostack, preserves_flags)) };
+    base
+}
+
+pub fn set_segment_base(base: usize) {
+    unsafe { asm!("wrgsbase {}", in(reg) base, options(nostack, preserves_flags)) };
 }
 
 pub fn ticks() -> u64 {
     unsafe { _rdtsc() }
 }
 
-pub fn system_calls_clobber_vectors() -> bool {
-    false
-}
-
-/// Whether the kernel has turned on `xsave`. The answer is kept, as a virtual machine takes microseconds over `cpuid`.
-pub fn has_wide_vectors() -> bool {
+/// 1 if the kernel has turned on `xsave`. The answer is kept, as a virtual machine takes microseconds over `cpuid`.
+pub fn vector_kind() -> usize {
     const OSXSAVE: usize = 1 << 27;
     let features = &module::state().features;
     if features.load(Relaxed) == 0 {
         features.store(__cpuid(1).ecx as usize | 1, Relaxed);
     }
-    features.load(Relaxed) & OSXSAVE != 0
+    usize::from(features.load(Relaxed) & OSXSAVE != 0)
 }

@@ -80,12 +80,55 @@ function bolt_web_fini
     jmp {fini}
 end_function bolt_web_fini
 
+/* The checks of lanes/mod.rs, for any thread but the first. These two may change the flags. */
+function bolt_web_check_segment
+    save rax
+    save rcx
+    lea bolt_web_config(%rip), %rcx
+    add {wiped}(%rcx), %rcx
+    cmpq $0, {lanes_end}(%rcx)          /* until a thread has a lane, rdgsbase may fault */
+    je 1f
+    rdgsbase %rax
+    cmp {lanes_end}(%rcx), %rax
+    jae 1f
+    mov {owners}(%rcx,%rax), %rax
+    cmp %fs:0, %rax
+    jne 1f
+    .cfi_remember_state
+    restore rcx
+    restore rax
+    ret
+    resume_frame 24
+1:  restore rcx
+    restore rax
+    jmp bolt_web_attach
+end_function bolt_web_check_segment
+
+function bolt_web_check_table
+    save rax
+    lea bolt_web_config(%rip), %rax
+    add {state}(%rax), %rax
+    mov {slot_mask}(%rax), %rax
+    test %rax, %rax
+    jz 1f
+    and %fs:1, %ax
+    mov -{slot_table_room}(%rax), %rax
+    cmp %fs:0, %rax
+    jne 1f
+    .cfi_remember_state
+    restore rax
+    ret
+    resume_frame 16
+1:  restore rax
+    jmp bolt_web_attach
+end_function bolt_web_check_table
+
 /* After a fallback every check calls this, so it has a quick way out, which leaves the flags alone. */
 function bolt_web_attach
     save rcx
     save rdx
     lea bolt_web_config(%rip), %rdx
-    mov {state}(%rdx), %rcx
+    mov {wiped}(%rdx), %rcx
     movzbl (%rdx,%rcx), %ecx
     restore rdx
     jrcxz 1f
@@ -146,14 +189,15 @@ function bolt_web_indirect_\scheme
 bolt_web_prefix_segment:
     .byte 0x65                          /* gs */
 .endif
-.ifc \scheme, thread_local
+.ifc \scheme, table
     sub %rsi, %rdx
     sub {counters}(%rsi), %rdx
     add {state}(%rsi), %rsi
-    mov {thread_slot}(%rsi), %rsi
-    add %fs:(%rsi), %rdx
-    .globl bolt_web_prefix_thread_local
-bolt_web_prefix_thread_local:
+    mov {slot_mask}(%rsi), %rsi
+    and %fs:1, %si
+    add (%rsi), %rdx
+    .globl bolt_web_prefix_table
+bolt_web_prefix_table:
     .byte 0x3e                          /* ds */
 .endif
     incq (%rdx)
@@ -178,7 +222,7 @@ end_function bolt_web_indirect_\scheme
 
 indirect atomic
 indirect segment
-indirect thread_local
+indirect table
 
 function bolt_web_record
     save_all

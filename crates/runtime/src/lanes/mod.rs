@@ -1,216 +1,199 @@
 //! A slab for each thread, so that probes need no `lock` prefix. x86-64 only.
 //!
-//! A *lane* is an address where a slab is mapped, with a private page below it. Each way into moved code checks that
-//! the thread has a lane in this process, and calls [`attach`] if not.
+//! The slabs after slab 0 are *lanes*. All are mapped from the start, one after the other. A process claims a lane in
+//! the profile (`claims`), and gives it to one thread, which it knows by its thread pointer. Lanes are reused and never
+//! cleared, so nothing counts twice and a killed process loses nothing. If a thread can have none, the process makes
+//! its probes atomic (`fallback`).
 //!
-//! - An executable's probes add the base of `%gs`, which is the distance from slab 0 to the lane. The check compares the
-//!   thread pointer with the word below the slab. It fails for a new thread, which inherits its creator's `%gs`, and in
-//!   a fork's child, where that word is wiped.
-//! - A library's probes load the slab's address from thread-local storage. The check adds the thread's key, which is
-//!   twice the *generation* it attached in, to the epoch, which is minus the current key, and wants a carry. A new
-//!   thread's key is 0. A fork wipes the epoch, and starts a new generation. The first lane lies at a fixed address, so
-//!   its thread has a quicker way: its key is one more, and the page below the lane holds an epoch that only it matches.
+//! Each way into moved code checks that the thread has a lane in this process, and calls [`attach`] if not. The check
+//! compares the thread pointer with an *owner word*, in memory that a fork wipes:
 //!
-//! Slabs are reused and never cleared, so nothing counts twice and a killed process loses nothing. When a thread cannot
-//! have one, the whole process falls back on atomic counters.
+//! | scheme | a probe finds the lane | the owner word |
+//! |---|---|---|
+//! | segment | by the base of `%gs`, its distance from slab 0 | as far into the owners as the lane is from slab 0 |
+//! | table | in a slot that bits 12 to 23 of the thread pointer pick | as far into the owners as the slot is into the table |
+//!
+//! The first thread has one more owner word, at a fixed address, which the check tries in line.
+//!
+//! A signal handler may attach while its thread is attaching, and blocking signals takes a system call. So there is no
+//! lock: each step is a compare-and-swap, and at worst a thread ends up with two lanes.
 
-mod claim;
+mod claims;
 mod fallback;
+pub mod forks;
 
-use core::mem::transmute;
-use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicUsize, compiler_fence};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
-use bolt_web_format::Mode;
-use bolt_web_format::config::{OWNER_PAGE_SIZE, Scheme};
+use bolt_web_format::config::{MOST_LANES, SLOT_TABLE_ROOM, Scheme, WIPED_SIZE};
 
-use self::claim::Claimant;
-use crate::lock::Guard;
-use crate::module::{self, config, header, state};
-use crate::profile::Profile;
-use crate::sys::{self, MAP_ANONYMOUS, MREMAP_FIXED, MREMAP_MAYMOVE, Result};
-use crate::{arch, hooks};
+pub use self::claims::set_aside;
+use crate::module::{self, config, header, state, wiped};
+use crate::{arch, sys};
 
-const MAX_LANES: usize = 1024;
-const MAP_PRIVATE: usize = 2;
+/// Indices of slabs, of which 0 is no lane.
+const SLABS: usize = MOST_LANES as usize + 1;
 
-pub struct Lanes {
-    generation: u32,
+/// What a lane's holder is, if not a thread pointer.
+const NOT_OURS: usize = 0;
+const FREE: usize = 1;
+const CHANGING_HANDS: usize = 2;
+/// Set in an owner word, it keeps the word for a thread, and yet fails that thread's check.
+const PENDING: usize = 1;
+
+const SLOT_TABLE_SIZE: usize = SLOT_TABLE_ROOM as usize / 2;
+/// A probe applies it to the thread pointer's second and third bytes.
+const SLOT_MASK: usize = 0xfff0;
+
+pub struct State {
     /// Probes have become atomic, or could not and never will.
-    fell_back: bool,
-    claimant: Claimant,
-    count: usize,
-    lanes: [Lane; MAX_LANES],
+    fell_back: AtomicBool,
+    claims: claims::State,
+    forks: forks::State,
 }
 
-struct Lane {
-    slab: usize,
-    thread_pointer: usize,
-    /// 0 if the lane was taken by the child of a `vfork`, whose end says nothing about the thread it borrowed.
-    tid: u32,
-    /// When its slab was claimed. An older generation's slab belongs to another process.
-    generation: u32,
+pub struct Wiped {
+    holders: [AtomicUsize; SLABS],
+    /// How claims name this process, or 0 until that is known.
+    claimant: AtomicU64,
 }
 
 fn has_scheme(scheme: Scheme) -> bool {
     config().scheme == scheme as u8
 }
 
-#[inline(never)]
-pub fn attach(guard: &mut Guard) {
-    if has_scheme(Scheme::Atomic) {
-        return;
-    }
-    let (pid, guarded) = (guard.pid, &mut **guard);
-    let (lanes, profile) = (&mut guarded.lanes, &mut guarded.profile);
-    if module::wiped().epoch.load(Relaxed) == 0 {
-        lanes.generation += 1;
-        lanes.claimant.renew(pid);
-        module::wiped().epoch.store((key(lanes.generation) as u64).wrapping_neg(), Relaxed);
-    }
-    if !lanes.fell_back {
-        if state().wipes.load(Relaxed) && lanes.give_lane(profile, pid, guarded.environment.hardware2).is_ok() {
-            return;
-        }
-        if let Err(error) = fallback::make_probes_atomic().and_then(|()| lanes.leave_inherited_lane()) {
-            profile.give_up(error);
-        }
-        lanes.fell_back = true;
-    }
-    if has_scheme(Scheme::Segment) {
-        // The checks go on failing, but the call returns at once.
-        state().attached.store(true, Release);
+fn holders() -> impl Iterator<Item = (usize, &'static AtomicUsize)> {
+    wiped().lanes.holders.iter().enumerate().skip(1)
+}
+
+fn distance_of(lane: usize) -> usize {
+    lane * header().slab_size() as usize
+}
+
+fn address_of(lane: usize) -> usize {
+    module::address(config().counters) + distance_of(lane)
+}
+
+fn replace(word: &AtomicUsize, old: usize, new: usize) -> bool {
+    word.compare_exchange(old, new, SeqCst, SeqCst).is_ok()
+}
+
+fn slots() -> &'static [AtomicUsize] {
+    let table = module::address(config().wiped + config().wiped_size as i64).next_multiple_of(SLOT_TABLE_SIZE);
+    // SAFETY: the rewriter left room to align it.
+    unsafe { core::slice::from_raw_parts(table as *const AtomicUsize, SLOT_TABLE_SIZE / 8) }
+}
+
+fn slot_of(pointer: usize) -> &'static AtomicUsize {
+    &slots()[(pointer >> 8 & SLOT_MASK) / 8]
+}
+
+fn owner_word(lane: usize, pointer: usize) -> &'static AtomicUsize {
+    let address = if has_scheme(Scheme::Segment) {
+        module::address(config().wiped + WIPED_SIZE as i64) + distance_of(lane)
     } else {
-        set_thread_words(module::address(config().counters), key(lanes.generation));
+        slot_of(pointer).as_ptr() as usize - SLOT_TABLE_ROOM as usize
+    };
+    // SAFETY: the owners lie there.
+    unsafe { &*(address as *const AtomicUsize) }
+}
+
+/// The first step of a run.
+pub fn start() {
+    if has_scheme(Scheme::Table) {
+        // Even a thread that has passed no check then finds a slab.
+        slots().iter().for_each(|slot| slot.store(address_of(0), Relaxed));
+        state().slot_mask.store(slots().as_ptr() as usize | SLOT_MASK, SeqCst);
+    }
+    // A filter that refuses with an error, as systemd's may, is not one that kills for whatever it did not foresee.
+    if !has_scheme(Scheme::Atomic) && module::is_filtered() && fallback::make_probes_atomic().is_err() {
+        state().filtered.store(false, Relaxed);
     }
 }
 
-/// A library's two thread-local words: the slab, and the key.
-fn thread_words() -> &'static [AtomicUsize; 2] {
-    // SAFETY: the loader has written their offset.
-    unsafe { &*(arch::thread_pointer().wrapping_add(state().thread_slot.load(Relaxed)) as *const [AtomicUsize; 2]) }
+pub fn are_possible() -> bool {
+    let has_means = has_scheme(Scheme::Table) || has_scheme(Scheme::Segment) && arch::has_segment_instructions();
+    has_means && state().wipes.load(Relaxed) && claims::claimant().is_some()
 }
 
-fn key(generation: u32) -> usize {
-    2 * generation as usize
+#[inline(never)]
+pub fn attach() {
+    let pointer = arch::thread_pointer();
+    let may_have_lane = !state().lanes.fell_back.load(SeqCst) && state().room.load(Relaxed) != 0 && !is_segment_taken();
+    if !(may_have_lane && take_lane(pointer).is_some_and(|lane| lead_to(lane, pointer))) {
+        fallback::attach();
+    }
 }
 
-fn set_thread_words(slab: usize, key: usize) {
-    thread_words()[0].store(slab, Relaxed);
-    thread_words()[1].store(key, Release);
+/// Whether other code has given `%gs` a base of its own in this thread.
+fn is_segment_taken() -> bool {
+    let is_ours = |base: usize| base <= distance_of(config().lanes as usize) && base.is_multiple_of(distance_of(1));
+    has_scheme(Scheme::Segment) && arch::has_segment_instructions() && !is_ours(arch::segment_base())
 }
 
-impl Lanes {
-    fn give_lane(&mut self, profile: &mut Profile, pid: u32, hardware2: usize) -> Result {
-        let thread_pointer = arch::thread_pointer();
-        let index = self.find_free(thread_pointer).map_or_else(|| self.add(), Ok)?;
-        let lane = &mut self.lanes[index];
-        if lane.generation != self.generation {
-            self.claimant.claim(profile, lane.slab)?;
-            lane.generation = self.generation;
+/// The ways that take no system call come first.
+fn take_lane(pointer: usize) -> Option<usize> {
+    let held_by = |thread: usize| holders().find(|it| it.1.load(SeqCst) == thread).map(|it| it.0);
+    // No two live threads have the same pointer, so a lane with ours is ours, or a dead thread's.
+    held_by(pointer)
+        .or_else(|| held_by(arch::pointer_before_libc()).filter(|&lane| take_over(lane, pointer)))
+        .or_else(|| holders().find(|it| replace(it.1, FREE, pointer)).map(|it| it.0))
+        .or_else(|| claims::claim_free(pointer))
+        .or_else(|| holders().map(|it| it.0).find(|&lane| take_over(lane, pointer)))
+        .or_else(|| claims::claim_more(pointer))
+}
+
+/// Makes the thread's checks pass, and its probes count in `lane`. Fails if a live thread has the same slot.
+fn lead_to(lane: usize, pointer: usize) -> bool {
+    let keep = |word: &AtomicUsize| replace(word, 0, pointer | PENDING) || word.load(SeqCst) & !PENDING == pointer;
+    let (owner, first) = (owner_word(lane, pointer), &wiped().first_thread);
+    let value = if has_scheme(Scheme::Segment) {
+        arch::set_segment_base(distance_of(lane));
+        wiped().lanes_end.store(distance_of(config().lanes as usize + 1), Relaxed);
+        distance_of(lane)
+    } else {
+        let rival = owner.load(SeqCst) & !PENDING;
+        if rival > CHANGING_HANDS && rival != pointer {
+            holders().filter(|it| it.1.load(SeqCst) == rival).for_each(|(lane, _)| _ = take_over(lane, FREE));
         }
-        lane.thread_pointer = thread_pointer;
-        lane.tid = if pid == self.claimant.pid() { sys::tid() } else { 0 };
-        if has_scheme(Scheme::Segment) {
-            arch::set_segment_base(lane.slab.wrapping_sub(module::address(config().counters)), hardware2)?;
-            lane.owner().store(thread_pointer, SeqCst);
-        } else {
-            let key = key(self.generation) + usize::from(index == 0);
-            lane.owner().store(key.wrapping_neg(), Relaxed);
-            set_thread_words(lane.slab, key);
+        if !keep(owner) {
+            return false;
         }
-        Ok(())
+        slot_of(pointer).store(address_of(lane), SeqCst);
+        address_of(lane)
+    };
+    owner.store(pointer, SeqCst);
+    if keep(first) {
+        wiped().first_lane.store(value, SeqCst);
+        first.store(pointer, SeqCst);
     }
-
-    /// After a fork in a signal handler, the interrupted code may still hold the address of the parent's lane. So that
-    /// lane must show slab 0 from now on.
-    fn leave_inherited_lane(&self) -> Result {
-        let thread_pointer = arch::thread_pointer();
-        let is_inherited = |lane: &&Lane| lane.thread_pointer == thread_pointer && lane.generation != self.generation;
-        self.lanes[..self.count].iter().filter(is_inherited).try_for_each(|lane| {
-            let (first, size) = (module::address(config().counters), header().slab_size() as usize);
-            // SAFETY: a size of 0 asks for one more mapping of shared memory, and the lane is the runtime's.
-            unsafe { sys::call(arch::number::MREMAP, [first, 0, size, MREMAP_MAYMOVE | MREMAP_FIXED, lane.slab]) }
-                .map(drop)
-        })
-    }
-
-    /// No two live threads have the same pointer, so a lane with ours is ours, or a dead thread's.
-    fn find_free(&self, thread_pointer: usize) -> Option<usize> {
-        let lanes = &self.lanes[..self.count];
-        let before_libc = arch::pointer_before_libc();
-        (lanes.iter().position(|lane| [thread_pointer, before_libc].contains(&lane.thread_pointer)))
-            .or_else(|| lanes.iter().position(|lane| lane.generation != self.generation))
-            .or_else(|| lanes.iter().position(|lane| lane.release_if_dead(self.claimant.pid())))
-    }
-
-    /// The first lanes lie in the module's own segment, which `dlclose` unmaps.
-    fn add(&mut self) -> Result<usize> {
-        let lane = self.lanes.get_mut(self.count).ok_or(sys::EAGAIN)?;
-        let size = OWNER_PAGE_SIZE + header().slab_size();
-        let start = if (self.count as u64) < config().inner_lanes {
-            module::address(config().counters) + (header().slab_size() + size * self.count as u64) as usize
-        } else {
-            unsafe { sys::map(0, size, MAP_PRIVATE | MAP_ANONYMOUS, None, 0) }?
-        };
-        sys::wipe_on_fork(start, OWNER_PAGE_SIZE)?;
-        lane.slab = start + OWNER_PAGE_SIZE as usize;
-        // Another thread may fork at any moment, and its child must not find half a lane.
-        compiler_fence(Release);
-        self.count += 1;
-        Ok(self.count - 1)
-    }
+    true
 }
 
-impl Lane {
-    fn owner(&self) -> &AtomicUsize {
-        // SAFETY: the page below the slab is the lane's.
-        unsafe { &*(self.slab as *const AtomicUsize).sub(1) }
+/// Gives a lane to `heir`, if its thread has ended.
+///
+/// A thread's id proves nothing here, as a new thread can have a dead one's pointer and pass its checks unseen. But the
+/// word at a live thread's pointer points to itself. The second look is for a thread that started after the first.
+#[inline(never)]
+fn take_over(lane: usize, heir: usize) -> bool {
+    let holder = &wiped().lanes.holders[lane];
+    let old = holder.load(SeqCst);
+    let has_ended = || {
+        old == arch::pointer_before_libc()
+            || matches!(sys::compare_word(old, old as u32), Err(sys::EAGAIN | sys::EFAULT))
+    };
+    if old <= CHANGING_HANDS || !has_ended() || !replace(holder, old, CHANGING_HANDS) {
+        return false;
     }
-
-    fn release_if_dead(&self, pid: u32) -> bool {
-        if has_scheme(Scheme::ThreadLocal) {
-            return self.tid != 0 && sys::thread_is_gone(pid, self.tid);
-        }
-        // A tid proves nothing here: a new thread can inherit both a dead one's %gs and its pointer, and pass the
-        // check unseen. But a live thread's pointer points to itself. The second look is for a thread that started
-        // just before the owner was cleared.
-        let is_stale = || {
-            let halves = [(0, self.thread_pointer as u32), (4, (self.thread_pointer >> 32) as u32)];
-            halves.iter().any(|&(offset, half)| {
-                matches!(sys::compare_word(self.thread_pointer + offset, half), Err(sys::EAGAIN | sys::EFAULT))
-            })
-        };
-        is_stale() && {
-            self.owner().store(0, SeqCst);
-            is_stale()
-        }
-    }
+    let words = [owner_word(lane, old), &wiped().first_thread];
+    words.iter().for_each(|word| _ = replace(word, old, old | PENDING));
+    let is_free = has_ended() && words.iter().all(|word| replace(word, old | PENDING, 0) || word.load(SeqCst) != old);
+    holder.store(if is_free { heir } else { old }, SeqCst);
+    is_free
 }
 
-/// The hooks' part: makes the thread pointer readable in a static program, and asks glibc to tell of forks.
-pub fn prepare() {
-    if has_scheme(Scheme::Segment) || header().mode() == Mode::Trace {
-        arch::ensure_thread_pointer();
-    }
-    type Register = extern "C" fn(usize, usize, extern "C" fn(), *const module::State);
-    // SAFETY: the loader wrote the function's address, or 0.
-    if let Some(register) = unsafe { transmute::<usize, Option<Register>>(state().register_atfork.swap(0, Relaxed)) } {
-        register(0, 0, after_fork, state());
-    }
-}
-
-/// A signal handler outside this module may fork, and the child then returns into moved code past any check.
-extern "C" fn after_fork() {
-    if has_scheme(Scheme::Segment) || thread_words()[1].load(Relaxed) != 0 {
-        hooks::attach();
-    }
-}
-
-/// Keeps glibc from calling into a library that is gone.
-pub fn forget_fork_handler() {
-    type Finalize = extern "C" fn(*const module::State);
-    if let Some(finalize) = unsafe { transmute::<usize, Option<Finalize>>(state().cxa_finalize.swap(0, Relaxed)) } {
-        finalize(state());
-    }
+/// The fini hook's part.
+pub fn finish() {
+    forks::stop_watching();
+    claims::mark_finished();
 }

@@ -1,7 +1,7 @@
 //! Writing events to the log in the profile.
 //!
 //! A thread takes a chunk, and a place in it, by compare-and-swap. So a signal handler may log at any point of
-//! another event, and the only system calls are the few that make the file grow.
+//! another event, and the only system calls are those that give the next chunks their disk blocks.
 
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
@@ -10,21 +10,17 @@ use bolt_web_format::trace::{self, CHUNK_SIZE, EventKind, RECORDS_PER_CHUNK};
 
 use super::clock::Clock;
 use super::threads::{self, Thread};
-use crate::lock::lock;
+use super::vectors::making_system_calls;
 use crate::module::{self, header};
-use crate::profile::Profile;
-use crate::sys::{self, MAP_SHARED};
+use crate::room;
 
-/// Room for 12.5 million events.
-const DEFAULT_MEGABYTES: u32 = 192;
+/// Chunks get their blocks this many at a time.
+const STEP: u64 = 16;
 
 pub struct Log {
-    clock: Clock,
-    /// The mapping of the whole log, most of it beyond the end of the file. Null until the first event.
+    pub clock: Clock,
+    /// The mapping of the whole log, most of which is a hole.
     chunks: AtomicPtr<Chunk>,
-    /// How many chunks this process knows to have disk blocks.
-    reserved: AtomicU64,
-    limit: AtomicU64,
 }
 
 #[repr(C)]
@@ -46,11 +42,11 @@ pub fn record(word: u32, stack: usize) {
     }
 }
 
-impl Log {
-    pub fn set_limit(&self, megabytes: Option<u32>) {
-        self.limit.store((u64::from(megabytes.unwrap_or(DEFAULT_MEGABYTES)) << 20) / CHUNK_SIZE as u64, Relaxed);
-    }
+pub fn set_log(address: usize) {
+    super::state().log.chunks.store(address as *mut Chunk, Relaxed);
+}
 
+impl Log {
     #[inline(always)]
     fn append(&self, thread: &Thread, word: u32, stack: usize) -> Option<()> {
         loop {
@@ -87,42 +83,23 @@ impl Log {
     }
 
     fn take_chunk(&self) -> Option<&'static Chunk> {
-        let taken = &module::tally().chunks;
+        let (tally, room) = (module::tally(), &module::state().room);
         loop {
-            let index = taken.load(Relaxed);
-            if index >= self.limit.load(Relaxed) {
+            let (index, reserved) = (tally.chunks.load(Relaxed), tally.reserved_chunks.load(Acquire));
+            let (chunk, limit) = (self.chunks.load(Relaxed).wrapping_add(index as usize), room.load(Relaxed));
+            if index >= limit || index >= reserved && !module::may_call() {
                 return None;
             }
-            if index >= self.reserved.load(Acquire) {
-                super::making_system_calls(|| {
-                    if self.grow(&mut lock().profile, index).is_err() {
-                        self.limit.store(0, Relaxed);
-                    }
-                });
-            } else if taken.compare_exchange(index, index + 1, Relaxed, Relaxed).is_ok() {
+            if index >= reserved {
+                let end = limit.min(index + STEP);
+                match making_system_calls(|| room::reserve_mapped(chunk as usize, (end - index) * CHUNK_SIZE as u64))? {
+                    Ok(()) => _ = tally.reserved_chunks.fetch_max(end, Release),
+                    Err(_) => room.store(0, Relaxed),
+                }
+            } else if tally.chunks.compare_exchange(index, index + 1, Relaxed, Relaxed).is_ok() {
                 // SAFETY: the chunk is mapped and has disk blocks.
-                return Some(unsafe { &*self.chunks.load(Relaxed).add(index as usize) });
+                return Some(unsafe { &*chunk });
             }
         }
-    }
-
-    /// Makes room for chunk `index` and some more.
-    #[inline(never)]
-    fn grow(&self, profile: &mut Profile, index: u64) -> sys::Result {
-        let limit = self.limit.load(Relaxed);
-        if index < self.reserved.load(Relaxed) || index >= limit {
-            return Ok(());
-        }
-        let offset = |index: u64| header().log().start + index * CHUNK_SIZE as u64;
-        let file = profile.reopen()?;
-        if self.chunks.load(Relaxed).is_null() {
-            let address = unsafe { sys::map(0, limit * CHUNK_SIZE as u64, MAP_SHARED, Some(&file), offset(0)) }?;
-            self.clock.calibrate();
-            self.chunks.store(address as *mut Chunk, Relaxed);
-        }
-        let end = limit.min(index + (index / 4).clamp(8, 2048));
-        profile.reserve(&file, offset(index)..offset(end))?;
-        self.reserved.store(end, Release);
-        Ok(())
     }
 }

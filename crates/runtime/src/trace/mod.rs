@@ -5,6 +5,8 @@ mod log;
 #[cfg(target_arch = "x86_64")]
 mod sleep;
 mod threads;
+mod vdso;
+mod vectors;
 mod xray;
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -12,6 +14,7 @@ use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
 use bolt_web_format::trace::EventKind;
 
+pub use self::log::set_log;
 #[cfg(target_arch = "x86_64")]
 use self::sleep::follow_switches;
 use crate::environment::Environment;
@@ -33,6 +36,8 @@ pub struct State {
     #[cfg(target_arch = "x86_64")]
     may_sleep: AtomicBool,
     log: log::Log,
+    #[cfg(not(target_arch = "x86_64"))]
+    vectors: vectors::Area,
 }
 
 fn state() -> &'static State {
@@ -47,18 +52,18 @@ fn switches() -> &'static [AtomicU8] {
 
 /// Patches the functions that the environment asks for: `on`, `off`, or ids such as `3,7-9`.
 #[inline(never)]
-pub fn start(environment: &mut Environment) {
+pub fn start(environment: &Environment) {
     #[cfg(target_arch = "x86_64")]
     sleep::prepare();
     let settings = &environment.settings;
-    state().log.set_limit(settings.trace_megabytes);
+    state().log.clock.calibrate(environment.vdso);
     let patch = |switches: &[AtomicU8]| switches.iter().for_each(|switch| switch.store(PATCHED_AT_START, Relaxed));
     if matches!(settings.trace.as_bytes(), b"" | b"on") {
         return patch(switches());
     }
     note_steering();
     for range in settings.trace.as_bytes().split(|&byte| byte == b',') {
-        let mut ends = range.splitn(2, |&byte| byte == b'-').map(text::parse_number);
+        let mut ends = range.splitn(2, |&byte| byte == b'-').map(|digits| text::parse_number(digits, 10));
         if let Some(Some(first)) = ends.next()
             && let Some(last) = ends.next().unwrap_or(Some(first))
         {
@@ -66,12 +71,12 @@ pub fn start(environment: &mut Environment) {
             patch(switches().get(indices).unwrap_or_default());
         }
     }
-    let _ = follow_switches(0..switches().len(), environment);
+    let _ = follow_switches(0..switches().len(), || ());
 }
 
 /// On this CPU every function runs as its copy.
 #[cfg(not(target_arch = "x86_64"))]
-fn follow_switches(_: core::ops::Range<usize>, _: &mut Environment) -> crate::sys::Result {
+fn follow_switches<Guard>(_: core::ops::Range<usize>, _: impl FnOnce() -> Guard) -> crate::sys::Result {
     Ok(())
 }
 
@@ -106,20 +111,6 @@ fn call_handler(handler: usize, arguments: [usize; 3], stack: usize) {
     }
     thread.handler_stack.store(stack, Relaxed);
     // SAFETY: the program gave it as a function of these arguments.
-    unsafe { arch::call_saving_vectors(arguments, handler) };
+    unsafe { arch::call_saving_vectors(arguments, handler, 0) };
     thread.handler_stack.store(0, Relaxed);
-}
-
-/// Runs code that makes system calls, which on some CPUs discard vector registers that hold a function's arguments.
-fn making_system_calls<T: Default, F: FnMut() -> T>(work: F) -> T {
-    extern "C" fn run<T, F: FnMut() -> T>((work, result): &mut (F, T)) {
-        *result = work();
-    }
-    let mut job = (work, T::default());
-    if arch::system_calls_clobber_vectors() {
-        unsafe { arch::call_saving_vectors([&raw mut job as usize, 0, 0], run::<T, F> as *const () as usize) };
-    } else {
-        run(&mut job);
-    }
-    job.1
 }

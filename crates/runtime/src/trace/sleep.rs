@@ -12,12 +12,11 @@ use bolt_web_format::config::RemovableJump;
 
 use super::{UNPATCHED, state, switches};
 use crate::arch::number;
-use crate::environment::Environment;
 use crate::module::{self, config};
-use crate::sys::{self, MREMAP_FIXED, MREMAP_MAYMOVE, PAGE, Result};
+use crate::proc::Status;
+use crate::sys::{self, MREMAP_FIXED, MREMAP_MAYMOVE, PAGE, PROT_READ, Result};
 
 const MREMAP_DONTUNMAP: usize = 4;
-const PROT_READ: usize = 1;
 /// Each changed piece may become a mapping of its own, and a process may have only 65,530.
 const MOST_PIECES: usize = 2048;
 
@@ -51,11 +50,13 @@ unsafe fn take_page(address: usize) -> Result<usize> {
 }
 
 /// Makes the code of the functions with these indices agree with their switches. Fails if one cannot be woken.
+/// `lock` takes the lock, unless the caller has it.
+pub fn follow_switches<Guard>(indices: Range<usize>, lock: impl FnOnce() -> Guard) -> Result {
+    state().may_sleep.load(Relaxed).then(lock).map_or(Ok(()), |_guard| change_code(indices))
+}
+
 #[inline(never)]
-pub fn follow_switches(indices: Range<usize>, environment: &mut Environment) -> Result {
-    if !state().may_sleep.load(Relaxed) {
-        return Ok(());
-    }
+fn change_code(indices: Range<usize>) -> Result {
     let segment = module::address(config().sleeping_segment);
     let size = (config().sleeping_size as usize).next_multiple_of(PAGE);
     let piece = (size / MOST_PIECES).next_power_of_two().max(PAGE);
@@ -75,7 +76,7 @@ pub fn follow_switches(indices: Range<usize>, environment: &mut Environment) -> 
         outcome = outcome.and(if change.is_blocked { Err(sys::EEXIST) } else { Ok(()) });
     }
     // A debugger's breakpoints are in the copies.
-    if !wakes && environment.is_debugged() {
+    if !wakes && Status::read().is_ok_and(|status| status.is_debugged) {
         return Ok(());
     }
     let Range { mut start, end } = pieces(span);
@@ -154,7 +155,13 @@ fn replace(segment: usize, span: Range<usize>, stays_writable: bool, edit: impl 
             let code = slice::from_raw_parts_mut(address as *mut u8, size);
             code.copy_from_slice(slice::from_raw_parts((segment + span.start) as *const u8, size));
             edit(code);
-            sys::put_code(address, size, segment + span.start, stays_writable)
+            sys::protect(
+                address,
+                size,
+                sys::PROT_EXEC | if stays_writable { sys::PROT_READ_WRITE } else { PROT_READ },
+            )?;
+            sys::call(number::MREMAP, [address, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, segment + span.start])
+                .map(drop)
         });
         let rest = if outcome.is_ok() { span.start } else { span.end };
         sys::unmap(second, rest as u64);

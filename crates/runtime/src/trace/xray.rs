@@ -24,7 +24,7 @@ fn switch(indices: Range<usize>, value: u8) -> i32 {
         note_steering();
     }
     switches()[indices.clone()].iter().for_each(|switch| switch.store(value, Relaxed));
-    follow_switches(indices, &mut lock().environment).map_or(FAILED, |()| SUCCESS)
+    follow_switches(indices, lock).map_or(FAILED, |()| SUCCESS)
 }
 
 #[inline(never)]
@@ -36,7 +36,7 @@ fn set_handler(slot: &AtomicUsize, handler: usize) -> i32 {
         for switch in switches().iter().filter(|switch| switch.load(Relaxed) == PATCHED_AT_START) {
             let _ = switch.compare_exchange(PATCHED_AT_START, UNPATCHED, Relaxed, Relaxed);
         }
-        let _ = follow_switches(0..switches().len(), &mut lock().environment);
+        let _ = follow_switches(0..switches().len(), lock);
     }
     slot.store(handler, Release);
     SUCCESS

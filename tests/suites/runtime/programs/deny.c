@@ -1,5 +1,6 @@
 // deny CALL ERRNO [ARGUMENT MASK] -- PROGRAM...
 // Runs a program on a kernel that fails one system call, or only where an argument has a bit of the mask set.
+// As in a container, the filter comes without no_new_privs, so this must run as a root.
 #define _GNU_SOURCE
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -21,7 +22,7 @@ int main(int argc, char **argv) {
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter)) return 98;
+    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter)) return 98;
     argv += conditional ? 6 : 4;
     execv(argv[0], argv);
     return 98;

@@ -1,5 +1,5 @@
-// While threads start and count, writes to its closed stderr, or with an argument keeps closing all descriptors and
-// opening that file. Prints how often it called `hit`.
+// While threads start and count, writes to its closed stderr and reopens stdin in the old way, or with an argument keeps
+// closing all descriptors and opening that file. Prints how often it called `hit`.
 #include "case.h"
 #include <fcntl.h>
 #include <pthread.h>
@@ -31,7 +31,7 @@ int main(int count, char **arguments) {
     close(2);
     CHECK(pthread_create(&starter, NULL, start_threads, NULL) == 0);
     while (!done) {
-        if (count == 1) CHECK(write(2, "to nowhere", 10) < 0);
+        if (count == 1) CHECK(write(2, "to nowhere", 10) < 0 && close(0) == 0 && open("/dev/null", O_RDONLY) == 0);
         else closefrom(2), open(arguments[1], O_RDWR), open(arguments[1], O_RDWR);
     }
     pthread_join(starter, NULL);

@@ -1,8 +1,7 @@
-// A signal handler forks while a library spins in a loop that calls nothing, and the child has no descriptor to claim a
-// slab with. Prints how often the loop ran in both processes together.
+// A signal handler forks while a library spins in a loop that calls nothing. Prints how often the loop ran in both
+// processes together.
 #include "case.h"
 #include <signal.h>
-#include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -19,15 +18,14 @@ void spin(volatile long *done) {
 static volatile long done, done_at_fork;
 static volatile pid_t child = -1;
 
-static void fork_without_descriptors(int unused) {
+static void fork_once(int unused) {
     if (!done || child != -1) return;
     done_at_fork = done;
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0});
     child = fork();
 }
 
 int main(void) {
-    signal(SIGVTALRM, fork_without_descriptors);
+    signal(SIGVTALRM, fork_once);
     setitimer(ITIMER_VIRTUAL, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
     spin(&done);
     if (child == 0) _exit(0);

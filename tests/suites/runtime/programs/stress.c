@@ -48,7 +48,7 @@ static void *run_hits(void *times) {
 }
 
 static void in_threads(int count, void *(*work)(void *), long argument) {
-    pthread_t threads[64];
+    pthread_t threads[140];
     for (int i = 0; i < count; i++) CHECK(pthread_create(&threads[i], NULL, work, (void *)argument) == 0);
     for (int i = 0; i < count; i++) pthread_join(threads[i], NULL);
 }
@@ -71,6 +71,25 @@ static void *meet_and_hit(void *times) {
 static void many_threads(void) {
     pthread_barrier_init(&all_running, NULL, 40);
     for (int round = 0; round < 3; round++) in_threads(40, meet_and_hit, 20000);
+}
+
+static void forks(void);
+
+static void *hit_and_meet(void *times) {
+    hits(1);
+    return meet_and_hit(times);
+}
+
+// More threads than there can be lanes. The first go on counting while the last make the probes atomic.
+static void too_many_threads(void) {
+    pthread_barrier_init(&all_running, NULL, 140);
+    in_threads(140, hit_and_meet, 20000);
+    forks();
+}
+
+static void many_processes(void) {
+    for (int child = 0; child < 140; child++)
+        if (fork() == 0) hits(20000), _exit(0);
 }
 
 static void *fork_and_hit(void *raw) {
@@ -107,7 +126,6 @@ static void *hit_without_descriptors(void *times) {
     return NULL;
 }
 
-// Threads that have slabs go on counting while others find no descriptor to claim one with.
 static void no_descriptors(void) {
     pthread_t thread;
     CHECK(pthread_create(&thread, NULL, hit_without_descriptors, (void *)LONG_RUN) == 0);
@@ -165,9 +183,10 @@ int main(int argc, char **argv) {
     CHECK(errno == 0 && close(first_free) == 0);
     total = mmap(NULL, sizeof *total, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     hits(100);
+    if (getenv("GATE")) CHECK(system("cat $GATE") == 0);
 #define WAY(name) if (strcmp(way, #name) == 0) name();
     WAY(short_threads) WAY(many_threads) WAY(forks) WAY(raw_forks) WAY(signals) WAY(no_descriptors) WAY(vanished_folder)
-    WAY(replaced_folder)
+    WAY(replaced_folder) WAY(too_many_threads) WAY(many_processes)
 #ifdef __GLIBC__
     WAY(migrating_coroutine)
 #endif

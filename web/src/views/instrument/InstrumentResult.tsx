@@ -66,7 +66,10 @@ export function InstrumentResult({ original, output, summary }: Props) {
             <li>
               <div className="row">
                 <FilePicker onPick={takeFiles}>Choose the profile</FilePicker>
-                <span className="muted">or drop it here: the .bwprof file in the folder you ran it in.</span>
+                <span className="muted">
+                  or drop it here: the .bwprof file beside the copy, or in ~/.local/state/bolt-web if that folder cannot
+                  be written.
+                </span>
               </div>
             </li>
           </ol>

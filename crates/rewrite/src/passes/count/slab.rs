@@ -14,7 +14,7 @@ use crate::{Copier, UnitPlan};
 
 impl<I: Isa> Copier<'_, I, Counting<'_>> {
     fn carries_slab(&self) -> bool {
-        self.code.environment.counters == CounterScheme::ThreadLocal && self.pass.count.recorder.mode == Mode::Edges
+        self.code.environment.counters == CounterScheme::Table && self.pass.count.recorder.mode == Mode::Edges
     }
 
     /// The register that holds the address from the start of `block` up to its transfer of control.

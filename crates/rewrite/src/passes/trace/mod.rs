@@ -9,7 +9,7 @@ use bolt_web_isa::{Assembled, Flow, Isa, Registers, RuntimeSymbol};
 use crate::copy::{Contents, UnitCopy};
 use crate::extend::Additions;
 use crate::link::Layout;
-use crate::runtime::{self, Described, Describer, Recorder, may_be_sandboxed, traced_flag};
+use crate::runtime::{self, Described, Describer, Recorder, traced_flag};
 use crate::{Copier, Edge, EdgeKind, Error, Pass, Plan, UnitPass, UnitPlan};
 
 /// XRay's kinds of event.
@@ -34,9 +34,10 @@ impl<'a> Pass for Trace<'a> {
     type Note = Described;
 
     fn new<I: Isa>(name: &'a str, plan: &mut Plan<'_>) -> Result<Self, Error> {
-        let lets_sleep = I::REWIND.is_some() && !may_be_sandboxed(plan.image.elf);
+        let recorder = Recorder::new(plan, Mode::Trace)?;
+        let lets_sleep = I::REWIND.is_some() && !recorder.installs_filter;
         Ok(Self {
-            recorder: Recorder::new(plan, Mode::Trace)?,
+            recorder,
             name,
             traced: Vec::new(),
             lets_sleep,
