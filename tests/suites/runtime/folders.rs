@@ -82,5 +82,8 @@ fn without_proc_runs_add_up_in_one_slab() {
     let script = "unset BOLT_WEB_PROFILE_DIR; mkdir profiles; cp stress profiles/it; unshare --map-root-user --mount \
         sh -ec 'mount -t tmpfs none /proc; for run in 1 2 3; do profiles/it threads; done'";
     let total = run_quietly(&sandbox, script);
-    assert_eq!((calls(&sandbox.report("old/stress"), "hit"), profile(&sandbox, "stress").0.tally.slabs), (Some(total), 1));
+    assert_eq!(
+        (calls(&sandbox.report("old/stress"), "hit"), profile(&sandbox, "stress").0.tally.slabs),
+        (Some(total), 1)
+    );
 }

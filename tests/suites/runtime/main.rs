@@ -2,11 +2,11 @@
 
 mod concurrency;
 mod faults;
+mod folders;
 mod footprint;
 mod indirect;
 mod libraries;
-mod support;
-mod folders;
 mod neighbours;
 mod sandboxes;
 mod size;
+mod support;

@@ -25,7 +25,8 @@ fn assert_exact(program: &str, commands: &[&str]) {
     sandbox.run(&format!("cp old/{program} old/libhit.so ."));
     let totals = Vec::from_iter(commands.iter().map(|command| run_quietly(&sandbox, &script(command))));
     for options in ["", "--counters atomic", "--mode trace"] {
-        sandbox.run(&format!("for it in {program} libhit.so; do bolt-web-cli instrument old/$it -o $it {options}; done"));
+        sandbox
+            .run(&format!("for it in {program} libhit.so; do bolt-web-cli instrument old/$it -o $it {options}; done"));
         for (command, &total) in commands.iter().zip(&totals) {
             assert_eq!(run_quietly(&sandbox, &script(command)), total, "{command} {options}");
             let report = sandbox.report(&format!("old/{program}"));

@@ -52,7 +52,7 @@ fn functions_stay_awake_under_a_debugger_or_where_code_cannot_change() {
     assert!(stopped.contains("Breakpoint 1, "), "{stopped}");
     sandbox.run("gcc $TESTS/suites/runtime/programs/deny.c -o deny");
     // The call with this number is mremap.
-    assert_eq!(sandbox.run("BOLT_WEB_TRACE=off ./deny 25 22 -- ./new only-list"), "");
+    assert_eq!(sandbox.run("BOLT_WEB_TRACE=off unshare --map-root-user ./deny 25 22 -- ./new only-list"), "");
 }
 
 /// Each program is traced in part, so that control passes between original code and copies all the time.

@@ -108,6 +108,10 @@ fn summarise(output: &Path, totals: &RewriteTotals, fini_hook: &str, counters: &
         }
         writeln!(out, "counters: {counters}; fini hook: {fini_hook}")?;
         let folder = output.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        writeln!(out, "profile: beside it, in {}/ (if that cannot be written, in ~/.local/state/bolt-web/)", terminal::safe(&folder.to_string_lossy()))
+        writeln!(
+            out,
+            "profile: beside it, in {}/ (if that cannot be written, in ~/.local/state/bolt-web/)",
+            terminal::safe(&folder.to_string_lossy())
+        )
     })
 }

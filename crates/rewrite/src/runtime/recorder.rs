@@ -48,7 +48,15 @@ impl Recorder {
         let (elf, unknown_bytes) = (plan.image.elf, plan.analysis.unknown_bytes);
         let (hooks, sleeping_segment) = (Hooks::plan(elf, plan.image.relocations)?, sleeping_segment(elf));
         let installs_filter = mode == Mode::Trace && may_install_filter(elf, plan.analysis);
-        Ok(Self { mode, hooks, scheme: CounterScheme::Atomic, sleeping_segment, installs_filter, unknown_bytes, adds_tags: true })
+        Ok(Self {
+            mode,
+            hooks,
+            scheme: CounterScheme::Atomic,
+            sleeping_segment,
+            installs_filter,
+            unknown_bytes,
+            adds_tags: true,
+        })
     }
 
     /// Where a longer dynamic table would lose its protection, does without the hooks and relocations that need one.

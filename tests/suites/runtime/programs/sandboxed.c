@@ -57,7 +57,7 @@ int main(int, char **arguments) {
     } else {
         for (int i = 0; i < count; i++)
             if (fork() == 0) work(NULL), exit(0);
-        while (wait(&status) > 0) CHECK(status == 0);
+        for (int i = 0; i < count; i++) CHECK(wait(&status) > 0 && status == 0);
     }
     printf("%d\n", CALLS * (1 + count));
 }

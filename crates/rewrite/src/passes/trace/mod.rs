@@ -36,13 +36,7 @@ impl<'a> Pass for Trace<'a> {
     fn new<I: Isa>(name: &'a str, plan: &mut Plan<'_>) -> Result<Self, Error> {
         let recorder = Recorder::new(plan, Mode::Trace)?;
         let lets_sleep = I::REWIND.is_some() && !recorder.installs_filter;
-        Ok(Self {
-            recorder,
-            name,
-            traced: Vec::new(),
-            lets_sleep,
-            pushed: Vec::new(),
-        })
+        Ok(Self { recorder, name, traced: Vec::new(), lets_sleep, pushed: Vec::new() })
     }
 
     fn adjust<I: Isa>(&mut self, plan: &mut Plan<'_>) {
