@@ -29,7 +29,7 @@ impl<'a> Pass for Count<'a> {
     fn new<I: Isa>(options: Self::Options, plan: &mut Plan<'_>) -> Result<Self, Error> {
         let mut recorder = Recorder::new(plan, options.mode)?;
         if !options.atomic {
-            recorder.scheme = choose_scheme(plan.image.elf, plan.analysis);
+            recorder.scheme = choose_scheme(plan, options.mode);
         }
         Ok(Self { recorder, name: options.name, may_leave: Vec::new(), own_slots: own_calls::own_slots(plan.image) })
     }
