@@ -77,3 +77,25 @@ fn every_block_of_a_stock_library_counts_as_with_atomic_counters() {
     assert!(functions[0].iter().filter(|function| function["calls"].as_u64() > Some(0)).count() > 100);
     functions[0].iter().zip(functions[1]).for_each(|(expected, found)| assert_eq!(found, expected));
 }
+
+/// A probe borrows one of these registers, and loads through it as the call does.
+#[test]
+fn a_call_through_memory_may_use_any_register() {
+    let sandbox = sandbox!();
+    let registers = ["rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11"];
+    let calls_through = registers.map(|register| format!("lea pointer(%rip), %{register}; call *(%{register})"));
+    sandbox.write(
+        "library.s",
+        format!(
+            ".type hit, @function; hit: ret; .size hit, 1; .p2align 4
+            .globl work; .type work, @function; work: push %rbx; {}; pop %rbx; ret; .size work, . - work
+            .data; pointer: .quad hit; .section .note.GNU-stack, \"\"\n",
+            calls_through.join("; ")
+        ),
+    );
+    sandbox.write("program.c", "void work(void); int main(void) { work(); work(); }");
+    sandbox.run(
+        "gcc -shared library.s -o old.so; bolt-web-cli instrument old.so -o new.so; gcc program.c ./new.so; ./a.out",
+    );
+    assert_eq!(calls(&sandbox.report("old.so"), "hit"), Some(18));
+}

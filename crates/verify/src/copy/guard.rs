@@ -76,7 +76,10 @@ impl Guard {
         let holder_despite = |written: u8| self.holder.filter(|&holder| holder != written || depth != 0);
         match effect {
             Effect::Load { to, from } => {
-                self.holder = if self.is_target(from, transfer, depth) { Some(to) } else { holder_despite(to) };
+                // A register that a probe has borrowed may be the one through which the original finds its target.
+                let is_held = self.holder.is_some() && depth != 0;
+                self.holder =
+                    if !is_held && self.is_target(from, transfer, depth) { Some(to) } else { holder_despite(to) };
                 self.address = self.address.filter(|address| address.0 != to);
             }
             Effect::Address { to, address } => (self.holder, self.address) = (holder_despite(to), Some((to, address))),
