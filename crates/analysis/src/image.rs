@@ -161,7 +161,10 @@ impl<'a> Image<'a> {
 
     /// The program's own data, with its address.
     pub(crate) fn data(&self) -> Vec<(u64, &'a [u8])> {
-        let elf = self.elf;
+        Self::data_of(self.elf)
+    }
+
+    pub(crate) fn data_of(elf: &Elf<'a>) -> Vec<(u64, &'a [u8])> {
         if elf.sections.is_empty() {
             return elf.loads().map(|segment| (segment.address.0, elf.segment_bytes(segment))).collect();
         }

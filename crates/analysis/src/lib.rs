@@ -27,9 +27,10 @@ use rustc_hash::FxHashMap;
 use self::discover::Discovered;
 pub use self::image::Image;
 use self::image::{Pointer, PointerKind};
+pub use self::runtimes::refuse_fragile;
 pub use self::stay::Stay;
 pub use self::stubs::plt_stubs;
-pub use self::unit::{Block, Effect, Exit, Function, IndirectJump, Onward, Table, Unit};
+pub use self::unit::{Block, Effect, Exit, Function, IndirectJump, Label, Onward, Table, Unit};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -37,6 +38,12 @@ pub enum Error {
     UnwindRecord(u64),
     #[error("this is a {0} program, whose runtime looks up its own program counters, so its code cannot be moved")]
     Runtime(&'static str),
+    #[error("this file holds {0}, which checks its own checksum, and would fail that test once rewritten")]
+    Checksum(&'static str),
+    #[error(
+        "this is a Valgrind tool, which lends its code to the program that it simulates, so that code cannot be moved"
+    )]
+    Valgrind,
     #[error("the code declares no functions and is too tangled to find them in")]
     TooTangled,
     #[error(transparent)]
@@ -73,8 +80,27 @@ impl Analysis {
         let Discovered { units, pointers, unknown_bytes } = discover::discover::<I>(image, progress)?;
         let (entries, by_address) = Default::default();
         let mut analysis = Self { units, unknown_bytes, entries, installs_filter: false, by_address, pointers };
-        let entries = analysis.units.par_iter().enumerate().flat_map_iter(|(number, unit)| {
-            let analysis = &analysis;
+        analysis.index_entries();
+        analysis.installs_filter = filters::any_installed::<I>(image, &analysis);
+        liveness::compute(&mut analysis, &I::ABI);
+        Ok(analysis)
+    }
+
+    /// Makes an entry of each label that has some room for a jump. Liveness is as before: whatever jumps to a label
+    /// must leave the registers as the unit's own jumps do.
+    pub fn admit_labels(&mut self) {
+        for unit in self.units.iter_mut().filter(|unit| !unit.labels.is_empty()) {
+            unit.entries.extend(unit.labels.iter().filter(|label| label.room != 0).map(|label| label.block));
+            unit.entries.sort_unstable();
+        }
+        if self.units.iter().map(|unit| unit.entries.len()).sum::<usize>() != self.entries.len() {
+            self.index_entries();
+        }
+    }
+
+    fn index_entries(&mut self) {
+        let entries = self.units.par_iter().enumerate().flat_map_iter(|(number, unit)| {
+            let analysis = &*self;
             unit.entries.iter().map(move |&block| {
                 let address = unit.block(block).address;
                 Entry {
@@ -87,11 +113,8 @@ impl Analysis {
         });
         let mut entries: Vec<Entry> = entries.collect();
         entries.sort_by_key(|entry| entry.address);
-        analysis.by_address = entries.iter().map(|entry| entry.address).zip(0..).collect();
-        analysis.entries = entries;
-        analysis.installs_filter = filters::any_installed::<I>(image, &analysis);
-        liveness::compute(&mut analysis, &I::ABI);
-        Ok(analysis)
+        self.by_address = entries.iter().map(|entry| entry.address).zip(0..).collect();
+        self.entries = entries;
     }
 
     /// The index in [`Self::entries`] of the one at `address`.

@@ -50,7 +50,7 @@ pub struct Block {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Edge {
     pub kind: EdgeKind,
-    /// The last instruction of the block it leaves, or 0 if the kind has no source.
+    /// The last instruction of the block it leaves, or 0 if it has no source.
     pub from: u64,
     /// Where it leads, or 0 if the kind has no destination.
     pub to: u64,
@@ -81,7 +81,7 @@ pub enum EdgeKind {
     Dispatch,
     /// The other end of a `Dispatch`. No source.
     Arrival,
-    /// Control went on in the group's original code. No destination.
+    /// Control went on in the group's original code, or may have come back there from outside. No destination.
     Escape,
 }
 

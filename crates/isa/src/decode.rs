@@ -19,6 +19,11 @@ pub trait Decode: Send + Sync + 'static {
         None
     }
 
+    /// The number that the instruction in `bytes` stores, if its [`Reference`] is taken up by where it stores it.
+    fn stored_constant(_bytes: &[u8]) -> Option<u64> {
+        None
+    }
+
     /// The length and text of the instruction at the front of `bytes`, or of the data that stands in its place.
     fn disassemble(bytes: &[u8], address: u64) -> (usize, String);
 

@@ -3,7 +3,7 @@
 //! A jump may overwrite only bytes that nothing else can reach. In a sealed unit that is everything up to the next
 //! entry; in another, whose original code may still run, only the first block. Where that leaves too little room, the
 //! entry gets a short jump to a *slot* nearby, in padding or in a sealed unit's dead body, and the slot holds the long
-//! one. A branch mark at the entry stays in front of the jump.
+//! one. A branch mark at the entry stays in front of the jump. A label gets a jump only if the long one fits there.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -149,6 +149,12 @@ pub(crate) fn place<I: Isa>(plan: &Plan<'_>) -> Result<Vec<EntryJump>, Vec<(usiz
     let distance = plan.distances().to_old;
     let moving = plan.analysis.entries.par_iter().enumerate().filter(|(_, entry)| plan.unit_of(entry).moves());
     let mut jumps: Vec<EntryJump> = moving.map(|(index, _)| measure::<I>(plan, index, distance)).collect();
+    jumps.retain(|jump| {
+        let entry = &plan.analysis.entries[jump.entry];
+        plan.unit_of(entry).label(entry.block).is_none_or(|label| {
+            jump.size <= jump.room.min(label.room.into()) && plan.analysis.first_data_in(jump.head::<I>()).is_none()
+        })
+    });
     let mut stuck = Vec::new();
     if jumps.iter().any(|jump| jump.room < jump.size) {
         let failed = place_slots::<I>(plan, &mut jumps).into_iter().map(|index| &jumps[index]);

@@ -10,6 +10,8 @@ pub enum Error {
     Machine,
     #[error("this is {0}, and only executables and shared libraries can be rewritten")]
     Kind(&'static str),
+    #[error("this file is for {0}, and the output would rely on Linux's system calls and on how Linux loads it")]
+    System(&'static str),
     #[error("this file was already rewritten by bolt-web; start again from the original")]
     AlreadyRewritten,
     #[error("the file would span more than 2 GB of addresses, so the new code could not reach the old")]
@@ -32,4 +34,9 @@ pub enum Warning {
          its runs will be counted, but never marked finished"
     )]
     NoFiniHook,
+    #[error(
+        "the output is no longer marked for the Guarded Control Stack, \
+         which forbids the branches that span more than 128 MB in a file with BTI"
+    )]
+    NoGuardedStack,
 }

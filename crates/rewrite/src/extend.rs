@@ -6,8 +6,8 @@
 //!     read-only  | jump tables | exception tables | .eh_frame | .eh_frame_hdr | the pass's tables |
 //! ```
 
-use bolt_web_elf::Address;
 use bolt_web_elf::extend::{Extension, NewSection, Settled};
+use bolt_web_elf::{Address, Features};
 use bolt_web_isa::{NewAddress, Symbol};
 use bolt_web_verify::Witness;
 
@@ -44,7 +44,13 @@ pub(crate) struct Extended<'e> {
 }
 
 pub(crate) fn extend<'e>(plan: &Plan<'_>, linked: Linked<'e>) -> Result<Extended<'e>, Error> {
-    let Linked { mut out, code, read_only, additions, mut witness, warnings } = linked;
+    let Linked { mut out, code, read_only, additions, mut witness, mut warnings } = linked;
+    let elf = plan.image.elf;
+    let has_far_returns = plan.environment.guarded && !plan.near_only && elf.asks_for_guarded_stack();
+    if let Some(Features { offset, bits }) = elf.features().filter(|_| has_far_returns) {
+        out.patch_file(offset, &(bits & !Features::GUARDED_STACK).to_le_bytes())?;
+        warnings.push(Warning::NoGuardedStack);
+    }
     out.add_code(code, plan.huge_pages)?;
     if let Some((start, size)) = additions.as_ref().and_then(|additions| additions.zeroes()) {
         out.add_zeroes(".bolt.bss", Address(start.0), size)?;

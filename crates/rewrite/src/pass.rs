@@ -20,6 +20,9 @@ pub trait Pass: Sized + Sync {
     /// unit stays, unless [`UnitPass::replace_transfer`] lets it go on in the original.
     const ONLY_MOVES: bool = false;
 
+    /// A jump from outside to a label should lead to the copy, as one to an entry does.
+    const ENTERS_LABELS: bool = false;
+
     /// Chooses the functions, by giving the others a reason to stay.
     fn new<I: Isa>(options: Self::Options, plan: &mut Plan<'_>) -> Result<Self, Error>;
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use bolt_web_analysis::{Analysis, Image, Stay};
+use bolt_web_analysis::{Analysis, Image, Stay, refuse_fragile};
 use bolt_web_elf::extend::{Extension, rewritten};
 use bolt_web_elf::{Elf, FileKind, RelocationMap};
 use bolt_web_isa::{Decode, Isa, for_machine};
@@ -60,7 +60,10 @@ fn run<I: Isa, P: Pass>(
 ) -> Result<(Outcome, P), Error> {
     let relocations = read_relocations(elf)?;
     let image = Image::new(elf, &relocations)?;
-    let analysis = analyse::<I>(&image, progress)?; // 1
+    let mut analysis = analyse::<I>(&image, progress)?; // 1
+    if P::ENTERS_LABELS {
+        analysis.admit_labels();
+    }
 
     let mut plan = Plan::new(&image, &analysis, &I::ABI, select, P::ONLY_MOVES)?;
     let mut pass = P::new::<I>(options, &mut plan)?;
@@ -137,7 +140,7 @@ fn read_relocations(elf: &Elf<'_>) -> Result<RelocationMap, Error> {
     }
 }
 
-/// Says why `elf` cannot be rewritten, as far as its headers show.
+/// Says why `elf` cannot be rewritten, as far as that shows without an analysis.
 pub fn refuse_unfit(elf: &Elf<'_>) -> Result<(), Error> {
     elf.require_sound()?;
     let is_wide_and_little = elf.header.ident[4..6] == [2, 1];
@@ -147,6 +150,6 @@ pub fn refuse_unfit(elf: &Elf<'_>) -> Result<(), Error> {
         FileKind::Unknown => Err(Error::Kind("an ELF file of an unknown type")),
         _ if !is_wide_and_little || for_machine!(elf.header.machine.0, _I => ()).is_none() => Err(Error::Machine),
         _ if rewritten(elf).is_some() => Err(Error::AlreadyRewritten),
-        _ => Ok(()),
+        _ => elf.other_system().map_or_else(|| Ok(refuse_fragile(elf)?), |system| Err(Error::System(system))),
     }
 }

@@ -4,7 +4,6 @@ use std::ops::Deref;
 
 use bolt_web_analysis::{Analysis, Entry, Image, Stay, Unit};
 use bolt_web_elf::extend::{Extension, HUGE_PAGE};
-use bolt_web_elf::{Elf, abi};
 use bolt_web_isa::{Abi, Distances, Environment, Isa, NewAddress, Registers, Target};
 
 use crate::entries::{self, EntryJump};
@@ -12,6 +11,8 @@ use crate::{Error, debug};
 
 /// A first guess at how much larger the copies are than the original code.
 const GROWTH: u64 = 6;
+/// On AArch64, a distance that only the longest direct branches reach.
+const NEAR: i64 = 1 << 26;
 
 /// Given a function's address and size, says whether it is asked for. A function and its fragments move if one of them
 /// is, and none is refused.
@@ -39,6 +40,9 @@ pub struct Plan<'a> {
     /// The main sections of the copies start on a huge page, and are padded to fill their last.
     pub huge_pages: bool,
     pub page_size: u64,
+    /// A file that asks for both BTI and a guarded stack can have no far branch: `br` would need a branch mark at its
+    /// target, and `ret` a call. If near ones do not reach, this is cleared, and the output does without that stack.
+    pub near_only: bool,
     free_address: NewAddress,
 }
 
@@ -104,7 +108,7 @@ impl<'a> Plan<'a> {
             return Err(Error::NothingSelected);
         }
         let moving = units.iter().filter(|unit| unit.moves()).flat_map(|unit| &unit.functions);
-        let (guarded, file) = (is_guarded(image.elf), Extension::new(image.elf)?);
+        let (guarded, file) = (image.elf.asks_for_branch_marks(), Extension::new(image.elf)?);
         Ok(Self {
             image,
             analysis,
@@ -114,6 +118,7 @@ impl<'a> Plan<'a> {
             expected_size: GROWTH * moving.map(|function| function.end - function.start).sum::<u64>() + (64 << 10),
             units,
             huge_pages: false,
+            near_only: guarded && image.elf.asks_for_guarded_stack(),
             page_size: file.page_size(),
             free_address: NewAddress(file.free_address().0),
         })
@@ -137,12 +142,17 @@ impl<'a> Plan<'a> {
     pub(crate) fn distances(&self) -> Distances {
         let (start, code) = (self.start().0, self.image.elf.loads().filter(|load| load.is_executable()));
         let to_old = start - code.map(|load| load.address.0).min().unwrap_or(start) + self.expected_size;
-        Distances { to_old: i64::try_from(to_old).unwrap_or(i64::MAX), to_new: self.expected_size as i64 }
+        let limit = |distance: u64| distance.min(if self.near_only { NEAR } else { i64::MAX } as u64) as i64;
+        Distances { to_old: limit(to_old), to_new: limit(self.expected_size) }
     }
 
     /// Says whether longer branches could still help.
     pub(crate) fn expect_more_code(&mut self) -> bool {
         let Distances { to_old, to_new } = self.distances();
+        if self.near_only && to_new == NEAR {
+            self.near_only = false;
+            return true;
+        }
         let may_help = to_new < 1 << 30 && to_old - to_new < 1 << 31;
         self.expected_size *= if may_help { 8 } else { 1 };
         may_help
@@ -160,42 +170,16 @@ impl<'a> Plan<'a> {
         self.entry_jumps.binary_search_by_key(&address, |jump| jump.address).ok().map(|index| &self.entry_jumps[index])
     }
 
+    /// Whether a jump from outside to one of the unit's labels might run its original code.
+    pub(crate) fn has_open_labels(&self, unit: &Unit) -> bool {
+        unit.hides_labels || unit.labels.iter().any(|label| self.entry_jump(unit.block(label.block).address).is_none())
+    }
+
     /// Where a direct call or jump to `address` goes now.
     pub fn target_of(&self, address: u64) -> Target {
         match self.analysis.entry_at(address).map(|entry| self.unit_of(entry)) {
             Some(unit) if unit.moves() && !unit.is_switched => Target::Copy(address),
             _ => Target::Old(address),
         }
-    }
-}
-
-fn is_guarded(elf: &Elf<'_>) -> bool {
-    let mut lists = elf.notes().into_iter().filter(|it| it.name == b"GNU" && it.kind == abi::NT_GNU_PROPERTY_TYPE_0);
-    lists.any(|note| asks_for_branch_marks(note.contents))
-}
-
-/// Each property is a type, a size, and that many bytes, padded to a multiple of 8.
-fn asks_for_branch_marks(mut properties: &[u8]) -> bool {
-    // The first bit of the x86 and of the AArch64 feature property asks for checked indirect branches.
-    const FEATURE_PROPERTIES: [u32; 2] = [0xc000_0002, 0xc000_0000];
-    while let Some(words) = properties.as_chunks().0.first_chunk() {
-        let [kind, size, bits] = words.map(u32::from_le_bytes);
-        if FEATURE_PROPERTIES.contains(&kind) && bits & 1 != 0 {
-            return true;
-        }
-        properties = properties.get((size.div_ceil(8) as usize + 1).saturating_mul(8)..).unwrap_or_default();
-    }
-    false
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_feature_property_is_found_after_an_empty_one() {
-        let asks =
-            |words: &[u32]| super::asks_for_branch_marks(&Vec::from_iter(words.iter().flat_map(|it| it.to_le_bytes())));
-        assert!(asks(&[2, 0, 0xc000_0002, 4, 3, 0]));
-        assert!(!asks(&[2, 0, 0xc000_0002, 4, 2, 0]));
-        assert!(!asks(&[1, 16, 0xc000_0002, 4, 3, 0]));
     }
 }

@@ -79,7 +79,8 @@ pub(crate) fn take(plan: &Plan<'_>, layout: &mut Layout, tables: NewAddress) -> 
             unit.entries
                 .iter()
                 .zip(&copy.entries)
-                .map(|(&block, new)| Entry { original: unit.block(block).address, copy: copy.address(new.call).0 }),
+                .map(|(&block, new)| Entry { original: unit.block(block).address, copy: copy.address(new.call).0 })
+                .filter(|entry| unit.labels.is_empty() || plan.entry_jump(entry.original).is_some()),
         );
         parts.extend(copy.code.parts.iter().map(|part| copy.address(part.0).0));
         let readers = std::mem::take(&mut copy.table_readers);

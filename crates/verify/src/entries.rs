@@ -84,6 +84,7 @@ pub fn leave<C: Cpu>(files: &Files<'_>, entry: u64, mut visit: impl FnMut(Hop)) 
     let (mut address, mut depth) = (first, 0_i16);
     for _ in 0..MOST_HOPS {
         let Some(hop) = C::decode_added(files.new.code(address), usize::MAX, address) else { break };
+        files.check_added::<C>(files.new.code(address), hop).map_err(|problem| problem.at(entry, address))?;
         visit(Hop { address, first, length: hop.length(), depth });
         depth = depth.wrapping_add(hop.growth());
         address = match hop.flow() {

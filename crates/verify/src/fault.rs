@@ -31,6 +31,8 @@ pub enum Problem {
     Entry,
     #[error("a branch mark for indirect branches is lost")]
     BranchMark,
+    #[error("added code jumps by returning, which the Guarded Control Stack forbids")]
+    GuardedStack,
     #[error("code that may still run was overwritten")]
     Overwritten,
     #[error("original bytes were changed")]

@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use bolt_web_elf::{Address, Elf, RelocationMap, Slot};
 
+use crate::Problem;
 use crate::cpu::{Cpu, Instruction};
 use crate::cursor::Cursor;
 use crate::idle::Searches;
@@ -12,6 +13,7 @@ pub struct Files<'a> {
     pub old: Memory<'a>,
     pub new: Memory<'a>,
     pub searches: Searches,
+    has_guarded_stack: bool,
     /// The original's, which few files need.
     relocations: OnceLock<RelocationMap>,
 }
@@ -28,12 +30,20 @@ impl<'a> Files<'a> {
             old: Memory::new(original),
             new: Memory::new(output),
             searches: Searches::default(),
+            has_guarded_stack: output.asks_for_guarded_stack(),
             relocations: OnceLock::new(),
         }
     }
 
     pub fn has_fixed_address(&self) -> bool {
         !self.old.elf.kind().is_position_independent()
+    }
+
+    /// Checks that the output's stack allows the added instruction at the front of `bytes`.
+    #[inline]
+    pub fn check_added<C: Cpu>(&self, bytes: &[u8], instruction: Instruction) -> Result<(), Problem> {
+        let is_return = || bytes.get(..instruction.length().into()).is_some_and(C::ends_in_return);
+        Problem::GuardedStack.unless(!self.has_guarded_stack || !is_return())
     }
 
     /// The address that the original holds at `slot` once it is loaded.

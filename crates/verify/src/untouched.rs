@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bolt_web_elf::abi::{self, DynamicTag};
-use bolt_web_elf::{Address, Elf, Offset, Segment, StepKind};
+use bolt_web_elf::{Address, Elf, Features, Offset, Segment, StepKind};
 use rayon::prelude::*;
 
 use crate::cpu::{Cpu, Flow};
@@ -33,6 +33,12 @@ pub fn check<C: Cpu>(files: &Files<'_>, entries: &Entries, witness: &Witness) ->
             && new.is_some_and(|new| witness.runtime.contains(&new))
     };
     changeable.extend(witness.fini_slot.filter(is_hooked).map(|slot| slot..slot.saturating_add(8)));
+    if let Some((old, new)) = files.old.elf.features().zip(files.new.elf.features()) {
+        Problem::Changed
+            .unless([old.bits, old.bits & !Features::GUARDED_STACK].contains(&new.bits))
+            .map_err(|it| it.at(0, 0))?;
+        changeable.extend(files.old.elf.address_of(old.offset).map(|bits| bits.0..bits.0.saturating_add(1)));
+    }
     for &address in &witness.retargeted {
         changeable.push(check_retargeted::<C>(files, entries, address).map_err(|it| it.at(address, address))?);
     }

@@ -215,7 +215,7 @@ fn branch_marks_are_kept_and_far_branches_need_none() {
     build("-DSTRAY -o stray");
     assert_eq!(status("stray"), "132\n", "qemu must enforce BTI");
 
-    for (flags, mode) in [("", "edges"), ("-DFAR", "edges"), ("-DFAR", "calls"), ("-DFAR", "trace")] {
+    for (flags, mode) in [("", "edges"), ("-DFAR=200", "edges"), ("-DFAR=200", "calls"), ("-DFAR=200", "trace")] {
         build(&format!("{flags} -o program"));
         sandbox.run(&format!("rm -rf profiles; bolt-web-cli instrument program -o rewritten --mode {mode}"));
         assert!(sandbox.run("llvm-readelf-19 -n rewritten").contains("BTI"));

@@ -1,7 +1,9 @@
 mod callgrind;
 mod cross;
 mod filters;
+mod labels;
 mod options;
+mod refusals;
 mod runtimes;
 mod soak;
 mod staying;

@@ -3,6 +3,7 @@
 mod branch_marks;
 mod code;
 mod entries;
+mod guarded_stack;
 mod optimised;
 mod specimen;
 mod tables;

@@ -135,7 +135,8 @@ fn resumed_from_outside(label: &Label) -> bool {
     label.is_block() && label.unit.has_lookups && label.is_foreign && !label.is_read_as_data && !label.is_round()
 }
 
-/// A computed goto looks its target up in the copy (`goto_table.c`), and data is read in place (`text_data.c`).
+/// A computed goto looks its target up in the copy (`goto_table.c`), and data is read in place (`text_data.c`). For
+/// other code that jumps to such a target, see `reentry.rs`.
 /// ```text
 ///     jmp *(%rsi)                         table:  .quad 1b, 2b
 /// 1:  add $12345, %eax

@@ -7,6 +7,7 @@
 pub(crate) mod filters;
 pub(crate) mod gaps;
 pub(crate) mod labels;
+pub(crate) mod reentry;
 pub(crate) mod rseq;
 #[cfg(test)]
 mod tests;

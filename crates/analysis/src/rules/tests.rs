@@ -8,6 +8,7 @@ use super::gaps::Evidence::{BetweenCode, Decodes, Known, Likely};
 use super::gaps::{Candidate, Run, weigh};
 use super::labels::Verdict::{Entry, Ignore, Split, Stay, StayIfCode};
 use super::labels::{Label, Outline, Place, RULES, judge};
+use super::reentry::{Handler, room};
 use super::rseq::{Descriptor, is_sequence};
 use super::traps::{Sequel, is_stub, may_be_data};
 use crate::image::PointerKind::{OwnAddress, Possible, Sure};
@@ -167,8 +168,8 @@ fn restartable_sequences() {
 #[test]
 fn filters() {
     for (abi, prctl, seccomp) in [(X86_64::ABI, 157, 317), (AArch64::ABI, 167, 277), (RiscV64::ABI, 167, 277)] {
-        let table: [(&str, Callee, &[u64], &[u64], bool); 9] = [
-            ("PR_SET_SECCOMP", Callee::Prctl, &[22], &[], true),
+        let table = [
+            ("PR_SET_SECCOMP", Callee::Prctl, &[22][..], &[][..], true),
             ("on one of two paths", Callee::Prctl, &[38, 22], &[], true),
             ("PR_GET_SECCOMP", Callee::Prctl, &[21], &[22], false),
             ("a wrapper's own argument", Callee::Prctl, &[], &[], false),
@@ -181,5 +182,22 @@ fn filters() {
         for (name, callee, first, second, expected) in table {
             assert_eq!(installs_filter(&abi, callee, first, second), expected, "{name}");
         }
+    }
+}
+
+#[test]
+fn room_at_labels() {
+    let plain = Handler { size: 20, is_stored: true, unit_has_lookups: true, ..Handler::default() };
+    let (caller, fixed) = (Handler { calls_function: true, ..plain }, Handler { fixed_head: Some(7), ..plain });
+    for (name, handler, expected) in [
+        ("a handler that could be copied", plain, 0),
+        ("one whose copy nothing could jump to", Handler { unit_has_lookups: false, ..plain }, 20),
+        ("one that calls", caller, 20),
+        ("one that may hold a hidden label", Handler { unit_hides_labels: true, ..caller }, 0),
+        ("a first instruction that cannot be copied", fixed, 7),
+        ("the same among hidden labels", Handler { unit_hides_labels: true, ..fixed }, 7),
+        ("what may be a table", Handler { is_stored: false, ..fixed }, 0),
+    ] {
+        assert_eq!(room(handler), expected, "{name}");
     }
 }

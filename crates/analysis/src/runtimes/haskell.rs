@@ -3,5 +3,5 @@
 /// A library holds no runtime, but names the runtime's frames among its dynamic symbols.
 pub(super) fn is_in(image: &crate::Image<'_>) -> bool {
     image.elf.dynamic_symbols.iter().any(|it| it.name == b"stg_upd_frame_info" || it.name.starts_with(b"stg_ap_"))
-        || super::holds!(image, br#"("GHC RTS", "YES")"#)
+        || super::holds!(image.elf, br#"("GHC RTS", "YES")"#)
 }

@@ -1,8 +1,9 @@
-//! Language runtimes that know their code by its address, one to a file.
+//! Language runtimes and other programs that know their code by its address or its bytes, one to a file.
 //!
 //! Each is recognised by a section, a symbol or a string. That is evidence: a file that has none of them is taken to
 //! hold no such runtime.
 
+mod checksums;
 mod dart;
 mod go;
 mod haskell;
@@ -10,7 +11,9 @@ mod hotspot;
 mod ocaml;
 pub(crate) mod rust;
 pub(crate) mod v8;
+mod valgrind;
 
+use bolt_web_elf::Elf;
 use memchr::memmem;
 
 use crate::{Error, Image, Stay};
@@ -29,17 +32,24 @@ pub(crate) fn refuse_immovable(image: &Image<'_>) -> Result<(), Error> {
     REFUSED.iter().find(|(_, is_in)| is_in(image)).map_or(Ok(()), |&(name, _)| Err(Error::Runtime(name)))
 }
 
+/// Refuses the files that could be rewritten, but are known not to work afterwards.
+pub fn refuse_fragile(elf: &Elf<'_>) -> Result<(), Error> {
+    let refusal =
+        checksums::module_in(elf).map(Error::Checksum).or_else(|| valgrind::is_tool(elf).then_some(Error::Valgrind));
+    refusal.map_or(Ok(()), Err)
+}
+
 /// Why the function with this symbol must stay, if it must.
 pub(crate) fn fixes(symbol: &[u8]) -> Option<Stay> {
     let matches = |part: &&[u8]| symbol.starts_with(part) || symbol.ends_with(part);
     FIXED.iter().find(|(_, parts)| parts.iter().any(matches)).map(|&(name, _)| Stay::Runtime(name))
 }
 
-/// Whether an image holds a string. The compiler stores the string backwards, or else bolt-web would hold it too, and
+/// Whether a file holds a string. The compiler stores the string backwards, or else bolt-web would hold it too, and
 /// would refuse to rewrite itself.
 macro_rules! holds {
-    ($image:expr, $text:literal) => {
-        super::holds_reversed($image, &const { super::reversed(*$text) })
+    ($elf:expr, $text:literal) => {
+        super::holds_reversed($elf, &const { super::reversed(*$text) })
     };
 }
 use holds;
@@ -49,9 +59,9 @@ const fn reversed<const N: usize>(mut text: [u8; N]) -> [u8; N] {
     text
 }
 
-fn holds_reversed(image: &Image<'_>, reversed: &[u8]) -> bool {
+fn holds_reversed(elf: &Elf<'_>, reversed: &[u8]) -> bool {
     // The optimiser must not undo the reversal.
     let text: Vec<u8> = std::hint::black_box(reversed).iter().rev().copied().collect();
-    let mut strings = image.data().into_iter().map(|(_, bytes)| bytes).chain([image.elf.dynamic_strings()]);
+    let mut strings = Image::data_of(elf).into_iter().map(|(_, bytes)| bytes).chain([elf.dynamic_strings()]);
     strings.any(|bytes| memmem::find(bytes, &text).is_some())
 }

@@ -7,5 +7,5 @@ pub(super) const FIXED: super::FixedSymbols = (NAME, &[b"caml_system"]);
 /// A library holds no runtime, but exports its tables.
 pub(super) fn is_in(image: &crate::Image<'_>) -> bool {
     image.elf.dynamic_symbols.iter().any(|it| it.name.starts_with(b"caml") && it.name.ends_with(b"frametable"))
-        || super::holds!(image, b"\0OCAMLRUNPARAM\0")
+        || super::holds!(image.elf, b"\0OCAMLRUNPARAM\0")
 }

@@ -25,7 +25,7 @@ const MOST_BLOCKS: usize = 63;
 
 /// Whether `Backtrace` may be in the file, with no symbol to know it by.
 pub(crate) fn has_unnamed_backtrace(image: &Image<'_>) -> bool {
-    image.elf.symbols.is_empty() && super::holds!(image, b"RUST_LIB_BACKTRACE")
+    image.elf.symbols.is_empty() && super::holds!(image.elf, b"RUST_LIB_BACKTRACE")
 }
 
 /// Whether a small function hands its own address to another, as `capture` does.

@@ -30,7 +30,7 @@ const MOST_TRIES: usize = 4;
 
 /// The built-in functions, each with its filler, or `None` if the file holds V8 and they were not found.
 pub(crate) fn builtins(image: &Image<'_>) -> Option<Vec<Range<u64>>> {
-    if !super::holds!(image, b"InterpreterEntryTrampoline") {
+    if !super::holds!(image.elf, b"InterpreterEntryTrampoline") {
         return Some(Vec::new());
     }
     let constants =

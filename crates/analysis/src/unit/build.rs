@@ -127,6 +127,8 @@ pub(super) struct Builder<'a, I> {
     pub entries: BTreeSet<u64>,
     /// By the address of the jump.
     pub jumps: BTreeMap<u64, Resolution>,
+    /// Some lookup is for an address that is worked out, rather than loaded.
+    pub computes_targets: bool,
     /// Likely targets of lookups.
     pub hints: BTreeSet<u64>,
     /// Where instructions start in a straight run through each territory, as far as has been asked.
@@ -154,6 +156,7 @@ pub(crate) fn analyse<I: Decode>(
         operations,
         entries,
         jumps,
+        computes_targets: false,
         hints,
         sweeps,
         allowance: Allowance::of(&request.territories),
@@ -308,11 +311,12 @@ impl<I: Decode> Builder<'_, I> {
         self.unit.landing_pads.sort_unstable();
         self.unit.landing_pads.dedup();
         self.prove_bounds();
+        self.list_labels();
 
         let Self { mut unit, findings, request, .. } = self;
         unit.has_unread_bytes = has_unreached_code || !findings.gaps.is_empty();
-        unit.sealed =
-            unit.jumps.iter().all(|jump| jump.1.is_closed()) && !has_unreached_code && request.pointers.is_empty();
+        let is_pointed_into = !request.pointers.is_empty() || unit.hides_labels;
+        unit.sealed = unit.jumps.iter().all(|jump| jump.1.is_closed()) && !has_unreached_code && !is_pointed_into;
         (unit, findings)
     }
 
@@ -378,6 +382,11 @@ impl<I: Decode> Builder<'_, I> {
         let is_near_code = |half: u64| code.start < half.saturating_add(4096) && half.saturating_sub(2048) < code.end;
         let mut needs_values = false;
         for decoded in &self.explorer.instructions {
+            if image.fixed_address && matches!(decoded.instruction.reference, Reference::Access(_)) {
+                let stored = I::stored_constant(&image.code_at(decoded.address)[..decoded.instruction.length.into()]);
+                let stored = stored.filter(|&address| image.is_code(address));
+                self.findings.pointers.extend(stored.map(|address| Pointer::new(address, PointerKind::Possible)));
+            }
             let (address, kind) = match decoded.instruction.reference {
                 Reference::Address(address) if address == decoded.address || address == decoded.end() => {
                     (address, PointerKind::OwnAddress)

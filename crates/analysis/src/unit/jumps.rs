@@ -89,7 +89,8 @@ impl<I: Decode> Builder<'_, I> {
                     changed |= shape.table.bystanders != old.bystanders || shape.table.index.anchor != old.index.anchor;
                     Resolution::Table(shape.table, targets)
                 }
-                (Some(Resolution::Table(_, targets)), _) => {
+                (Some(Resolution::Table(table, targets)), _) => {
+                    self.computes_targets |= table.base != 0 && table.base != table.address;
                     self.hints.extend(targets.into_iter().flatten());
                     changed = true;
                     Resolution::Lookup
@@ -229,6 +230,7 @@ impl<I: Decode> Builder<'_, I> {
                 (*jump, changed) = (Resolution::Lookup, true);
             }
         }
+        self.computes_targets |= is_computed;
         if self.has_lookups() {
             if is_computed {
                 self.guess_tables();

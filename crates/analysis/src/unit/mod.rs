@@ -10,6 +10,7 @@ mod frame;
 mod impossible;
 mod jumps;
 mod labels;
+mod reentry;
 mod tables;
 mod traps;
 mod values;
@@ -32,6 +33,10 @@ pub struct Unit {
     pub blocks: Vec<Block>,
     /// The blocks that other code may call or jump to by their original address, in order.
     pub entries: Vec<u32>,
+    /// The other blocks whose address the program holds, in order.
+    pub labels: Vec<Label>,
+    /// It adds distances to labels, so the program may hold the address of any instruction.
+    pub hides_labels: bool,
     /// In order.
     pub landing_pads: Vec<u32>,
     /// The address and length of each position-dependent instruction, block by block.
@@ -74,6 +79,14 @@ pub struct Function {
     pub fde: Option<u32>,
     /// A `.cold` part, which is jumped to and never called.
     pub fragment: bool,
+}
+
+/// A target of the unit's own indirect jumps, which could be handed to other code.
+#[derive(Clone, Copy, Debug)]
+pub struct Label {
+    pub block: u32,
+    /// How many bytes a jump may overwrite, after any branch mark.
+    pub room: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -236,6 +249,10 @@ impl Unit {
 
     pub fn block_at(&self, address: u64) -> Option<u32> {
         self.blocks.binary_search_by_key(&address, |block| block.address).ok().map(|index| index as u32)
+    }
+
+    pub fn label(&self, block: u32) -> Option<Label> {
+        self.labels.binary_search_by_key(&block, |label| label.block).ok().map(|index| self.labels[index])
     }
 
     /// The index of the function that holds an address of this unit.

@@ -4,7 +4,8 @@
 //! branch is inverted, to skip a `b`. Beyond that, the address is put together in a register.
 //!
 //! With BTI, `br` and `blr` fault unless they land on a `bti`, which the target of a direct branch need not have. `ret`
-//! is exempt, so guarded code leaves through `ret` and sets the link register by hand.
+//! is exempt, so guarded code leaves through `ret` and sets the link register by hand. The Guarded Control Stack
+//! forbids that, so a file that keeps both marks must do without the far forms.
 
 use super::emit::{ADD_IMMEDIATE, ADR, ADRP, page_field};
 use super::{LINK, Word};
@@ -15,7 +16,7 @@ const B: u32 = 0x1400_0000;
 const BL: u32 = 0x9400_0000;
 pub(super) const BR: u32 = 0xd61f_0000;
 const BLR: u32 = 0xd63f_0000;
-pub(super) const RET: u32 = 0xd65f_0000;
+const RET: u32 = 0xd65f_0000;
 pub(super) const CBZ: u32 = 0xb400_0000;
 pub(super) const TBZ_SIGN: u32 = 0xb6f8_0000;
 

@@ -1,6 +1,6 @@
 //! Moved instructions, and the steps of probes.
 
-use super::branch::{self, BR, CALL, CBZ, GUARDED_CALL, RET, TBZ_SIGN};
+use super::branch::{self, BR, CALL, CBZ, GUARDED_CALL, TBZ_SIGN};
 use super::{AArch64, ABI, BTI_C, BTI_J, BTI_JC, FLAGS, LINK, NOP, Word, X16, X17};
 use crate::load_store::{Frame, LoadStore, bits, fill_fields, fixup_pair, frame_size};
 use crate::{
@@ -217,11 +217,17 @@ impl LoadStore for AArch64 {
         code.jump_if(Condition(TBZ_SIGN | u32::from(scratch.0)), label);
     }
 
-    /// Only a `br` through x16 or x17 may land on `bti c`.
-    fn jump_like(code: &mut Code, original: Original, register: Register) {
-        let is_lenient = |register| ABI.linker_scratch.has(register);
-        let is_stricter = is_lenient(Self::transfer_operand(original).0) && !is_lenient(register);
-        emit(code, if code.environment.guarded && is_stricter { RET } else { BR }, UNUSED, register, UNUSED);
+    fn jump_like(code: &mut Code, _: Original, register: Register) {
+        emit(code, BR, UNUSED, register, UNUSED);
+    }
+
+    /// Only a `br` through x16 or x17 may land on `bti c`. The original's register held nothing but its target.
+    fn jump_to_case(code: &mut Code, original: Original, mut register: Register) {
+        let (own, is_lenient) = (Self::transfer_operand(original).0, |register| ABI.linker_scratch.has(register));
+        if code.environment.guarded && is_lenient(own) && !is_lenient(register) {
+            Self::add_offset(code, own, std::mem::replace(&mut register, own), 0);
+        }
+        Self::jump_like(code, original, register);
     }
 
     fn accept_jump(code: &mut Code) {

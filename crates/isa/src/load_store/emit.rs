@@ -147,7 +147,7 @@ impl<I: LoadStore> Dispatch for I {
     }
 
     fn jump_to_entry(code: &mut Code, original: Original, _: &TableLoad, read: TableRead) {
-        I::jump_like(code, original, read.register.expect("`read_table` leaves the target in a register"));
+        I::jump_to_case(code, original, read.register.expect("`read_table` leaves the target in a register"));
     }
 }
 

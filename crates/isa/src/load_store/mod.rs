@@ -62,6 +62,11 @@ pub trait LoadStore: Decode + Emit {
     fn jump_unless_below(code: &mut Code, value: Register, limit: u32, scratch: Register, label: Label);
     /// Jumps to the address in `register`. Any branch mark that would have done for `original` does for this.
     fn jump_like(code: &mut Code, original: Original, register: Register);
+
+    /// Does so for a jump table, whose targets have only the branch marks that the original needed.
+    fn jump_to_case(code: &mut Code, original: Original, register: Register) {
+        Self::jump_like(code, original, register);
+    }
     /// Lets [`Self::jump_like`] land here.
     fn accept_jump(code: &mut Code);
     /// May overwrite the registers of [`Self::RUNTIME_FRAME`], but for the arguments.

@@ -46,6 +46,12 @@ impl Decode for X86_64 {
         (length(&parsed), text)
     }
 
+    /// `movq $number, place(%rip)`
+    fn stored_constant(bytes: &[u8]) -> Option<u64> {
+        let [0x48, 0xc7, 0x05, _, _, _, _, number @ ..] = bytes else { return None };
+        Some(u32::from_le_bytes(number.try_into().ok()?).into())
+    }
+
     fn stub_slot(bytes: &[u8], address: u64) -> Option<(u64, usize)> {
         let rest = bytes.strip_prefix(ENDBR64).unwrap_or(bytes);
         // mold loads the stub's index first.

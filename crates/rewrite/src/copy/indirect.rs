@@ -53,6 +53,9 @@ impl<'a, I: Isa, P: UnitPass> Copier<'a, I, P> {
             IndirectJump::Lookup => self.look_up(last, None),
             IndirectJump::Tail => {}
         }
+        if !matches!(jump, IndirectJump::Tail) {
+            self.doubt_labels(index, block.live_at_exit);
+        }
         P::transfer_indirectly(self, block);
         Ok(())
     }

@@ -13,6 +13,7 @@
 mod all;
 mod edges;
 mod indirect;
+mod labels;
 mod unit_pass;
 mod ways;
 
@@ -108,6 +109,7 @@ pub struct Copier<'a, I, P> {
     pub contents: Contents,
     arrangement: &'a Arrangement,
     ways: Ways,
+    has_open_labels: bool,
     /// By block: the probe in front of it, and the block whose branch leads there.
     fronts: Vec<Option<(Label, u32)>>,
     /// The part that holds each block.
@@ -142,6 +144,7 @@ fn copy_unit<I: Isa, P: UnitPass>(
         contents,
         arrangement,
         ways,
+        has_open_labels: plan.has_open_labels(unit),
         fronts,
         parts,
         lookups,
@@ -163,6 +166,7 @@ fn copy_unit<I: Isa, P: UnitPass>(
         let label = copier.landing_stub(pad);
         copier.contents.landing_pads.push(label);
     }
+    copier.label_thunks();
     Ok((copier.contents, copier.pass))
 }
 
@@ -186,7 +190,8 @@ impl<'a, I: Isa, P: UnitPass> Copier<'a, I, P> {
     }
 
     fn entry_labels(&self, block: u32) -> Option<NewEntry<Label>> {
-        self.unit.entries.binary_search(&block).ok().map(|index| self.contents.entries[index])
+        let index = self.unit.entries.binary_search(&block).ok().filter(|_| self.unit.label(block).is_none());
+        index.map(|index| self.contents.entries[index])
     }
 
     /// Writes all that goes in front of a block, and binds its label.

@@ -88,6 +88,6 @@ pub enum EdgeKind {
     Landing,
     /// From an indirect jump that has looked up its target.
     Arrival,
-    /// Into the unit's original code, where the analysis did not expect control to go.
+    /// Into the unit's original code, where the analysis did not expect control to go, or to code that may lead there.
     Escape,
 }

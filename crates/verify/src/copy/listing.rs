@@ -134,6 +134,7 @@ impl Listing {
         while offset < size {
             let Located { address, bytes } = skip(new, offset);
             let instruction = C::decode_added(bytes, size - offset, address).ok_or(Problem::Undecodable)?;
+            files.check_added::<C>(bytes, instruction)?;
             self.nodes.push(node(address, instruction.length().into(), role, instruction));
             (offset, role) = (offset + usize::from(instruction.length()), Role::Added);
         }

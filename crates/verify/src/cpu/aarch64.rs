@@ -65,6 +65,10 @@ impl Cpu for AArch64 {
         Some(if condition >> 24 == 0x54 { condition ^ 1 } else { condition ^ 1 << 24 })
     }
 
+    fn ends_in_return(bytes: &[u8]) -> bool {
+        bytes.last_chunk().is_some_and(|&word| u32::from_le_bytes(word) & !0x3e0 == 0xd65f_0000)
+    }
+
     fn may_repeat(bytes: &[u8]) -> bool {
         word_at(bytes, 0).is_some_and(is_bti)
     }

@@ -40,6 +40,11 @@ pub trait Cpu: Send {
         false
     }
 
+    /// Whether a jump or call, as [`Self::decode_added`] took it, is made by a return instruction.
+    fn ends_in_return(_bytes: &[u8]) -> bool {
+        false
+    }
+
     /// Whether an instruction changes nothing but registers and the free part of the stack, so that an entry jump may
     /// come after it, and the copy run it again.
     fn may_repeat(_bytes: &[u8]) -> bool {

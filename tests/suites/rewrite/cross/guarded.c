@@ -1,7 +1,8 @@
-// Marked for BTI in full, which needs it to do without the C library. With FAR, a huge .bss puts new code out of the
-// reach of `b`. With STRAY, it calls past a branch mark, to show that the emulator checks.
+// Marked for BTI in full, which needs it to do without the C library. With FAR, that many megabytes of .bss lie before
+// the new code. With STRAY, it calls past a branch mark, to show that the emulator checks. With THROUGH, it calls a
+// function of another file.
 #ifdef FAR
-char far_away[200 << 20];
+char far_away[FAR << 20];
 #endif
 
 #define KEPT __attribute__((noipa))
@@ -46,6 +47,10 @@ KEPT long onwards(long x) { return pointers[x % 3](x); }
 void _start(void) {
     long sum = 0;
     for (long round = 0; round < 60; round++) sum += choose(round % 13, round) + onwards(round) + pointers[1](round);
+#ifdef THROUGH
+    long through(long);
+    sum += through(0) + through(1);
+#endif
 #ifdef STRAY
     ((long (*)(long))((char *)pointers[0] + 4))(0);
 #endif

@@ -25,6 +25,7 @@ pub(super) struct Count<'a> {
 impl<'a> Pass for Count<'a> {
     type Options = &'a Options<'a>;
     type Note = Described;
+    const ENTERS_LABELS: bool = true;
 
     fn new<I: Isa>(options: Self::Options, plan: &mut Plan<'_>) -> Result<Self, Error> {
         let mut recorder = Recorder::new(plan, options.mode)?;
