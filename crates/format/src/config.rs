@@ -30,13 +30,18 @@ pub const CXA_FINALIZE_SLOT: u64 = 16;
 pub const WIPED_SIZE: u64 = 0x1000;
 /// A byte that is not zero once every thread may count with no more ado.
 pub const ATTACHED: u64 = 0;
-/// The thread pointer of the first thread that has a lane, and that lane: its address, or the base of `%gs`.
-pub const FIRST_THREAD: u64 = 8;
+/// What the check in line knows the first thread by, and that thread's lane: its address, or the base of `%gs`.
+pub const FIRST_STAMP: u64 = 8;
 pub const FIRST_LANE: u64 = 16;
 
 pub const THREAD_TABLE_SIZE: u64 = 0x8_0000;
 /// The table of slots takes half of this, on a multiple of that. It follows as much room for its owner words.
 pub const SLOT_TABLE_ROOM: u64 = 0x2_0000;
+/// Where from the thread pointer a thread's *key* lies, whose low 16 bits pick its slot. Any control block starts with
+/// its own address, and bits 8 to 23 of that will do. But glibc's stacks often lie a multiple of 64 MB apart, so there
+/// the runtime puts a hash in the last word of `__padding` (`sysdeps/x86_64/nptl/tls.h`), which glibc never uses.
+pub const KEY_IN_POINTER: u64 = 1;
+pub const KEY_IN_PADDING: u64 = 0x2b8;
 pub const MOST_LANES: u64 = 127;
 
 /// A pair lies at most this far past the slot that its hash picks. The table has as many spare slots at its end.
@@ -91,6 +96,8 @@ pub struct Config {
     pub counters: i64,
     /// How many more slabs there is room for after slab 0.
     pub lanes: u64,
+    /// [`KEY_IN_POINTER`] or [`KEY_IN_PADDING`].
+    pub key: u64,
 
     /// The pair table, in the form that is quickest for the assembly.
     pub pair_keys: i64,

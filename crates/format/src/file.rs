@@ -109,6 +109,17 @@ pub struct History {
     pub milestones: [u32; 32],
 }
 
+impl History {
+    /// A run is counted before it leaves its mark. So the low byte tells that from the mark which it replaces.
+    pub fn mark(run: u64, random: u32) -> u32 {
+        (random | 0x100) & !0xff | u32::from((run / 16) as u8)
+    }
+
+    pub fn is_mark_of(run: u64, mark: u32) -> bool {
+        mark == Self::mark(run, mark)
+    }
+}
+
 const _: () = assert!(size_of::<Header>() == HEADER_SIZE && TALLY_OFFSET == 200);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

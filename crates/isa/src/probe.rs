@@ -51,7 +51,7 @@ pub enum CounterScheme {
     Atomic,
     /// A segment register points at the thread's own slab.
     Segment,
-    /// The thread pointer picks a slot of a table, which points at the thread's own slab.
+    /// A word of the thread's control block picks a slot of a table, which points at the thread's own slab.
     Table,
 }
 
@@ -66,19 +66,21 @@ pub enum RuntimeSymbol {
     Check,
     /// The byte that is set once the profile is mapped.
     Attached,
-    /// The thread pointer of the first thread that has a slab, and that slab's address or segment base.
-    FirstThread,
+    /// What the first thread that has a slab is known by, and that slab's address or segment base.
+    FirstStamp,
     FirstLane,
     /// The address of the table of slots, with a mask in its low 16 bits.
     SlotMask,
+    /// Not an address: where from the thread pointer the key lies that picks the thread's slot.
+    SlotKey,
 }
 
 impl RuntimeSymbol {
     pub const KIND: u8 = 0;
     /// By a symbol's index.
-    pub const ALL: [Self; 8] = {
+    pub const ALL: [Self; 9] = {
         use RuntimeSymbol::*;
-        [Attach, Indirect, Event, Check, Attached, FirstThread, FirstLane, SlotMask]
+        [Attach, Indirect, Event, Check, Attached, FirstStamp, FirstLane, SlotMask, SlotKey]
     };
 
     pub const fn target(self) -> Target {

@@ -9,6 +9,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use bolt_web_format::Mode;
 use bolt_web_format::config::{HASH_FACTOR, Scheme};
+use bolt_web_format::file::History;
 
 use crate::environment::Source;
 use crate::lock::lock;
@@ -63,7 +64,7 @@ fn start_run(Guarded { environment, profile }: &mut Guarded, source: Source, sta
         if !module::is_filtered() || config().displaced_start != 0 {
             arch::ensure_thread_pointer();
         }
-        thread_id::locate(tid);
+        thread_id::locate(pid, tid);
     }
     if is_tracing {
         trace::start(environment);
@@ -72,7 +73,7 @@ fn start_run(Guarded { environment, profile }: &mut Guarded, source: Source, sta
 
 fn count_run(pid: u32) {
     let run = module::tally().runs.fetch_add(1, Relaxed) + 1;
-    let mark = ((arch::ticks() ^ u64::from(pid) << 40).wrapping_mul(HASH_FACTOR) >> 32) as u32 | 1;
+    let mark = History::mark(run, ((arch::ticks() ^ u64::from(pid) << 40).wrapping_mul(HASH_FACTOR) >> 32) as u32);
     let history = module::history();
     history.latest[run as usize % history.latest.len()].store(mark, Relaxed);
     if let Some(milestone) = history.milestones.get(run.trailing_zeros() as usize).filter(|_| run.is_power_of_two()) {

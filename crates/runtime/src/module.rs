@@ -51,7 +51,7 @@ pub struct Guarded {
 #[repr(C)]
 pub struct Wiped {
     pub attached: AtomicBool,
-    pub first_thread: AtomicUsize,
+    pub first_stamp: AtomicUsize,
     pub first_lane: AtomicUsize,
     pub lanes_end: AtomicUsize,
     pub lock: AtomicU32,
@@ -98,7 +98,7 @@ const _: () = {
     assert!(offset_of!(State, cxa_finalize) as u64 == config::CXA_FINALIZE_SLOT);
     assert!(size_of::<Wiped>() as u64 <= config::WIPED_SIZE);
     assert!(offset_of!(Wiped, attached) as u64 == config::ATTACHED);
-    assert!(offset_of!(Wiped, first_thread) as u64 == config::FIRST_THREAD);
+    assert!(offset_of!(Wiped, first_stamp) as u64 == config::FIRST_STAMP);
     assert!(offset_of!(Wiped, first_lane) as u64 == config::FIRST_LANE);
     assert!(offset_of!(Tally, reserved_chunks) == offset_of!(file::Tally, reserved_chunks));
     assert!(size_of::<History>() == size_of::<file::History>());

@@ -19,7 +19,8 @@ use crate::{proc, trace};
 const LOG_MEGABYTES: u64 = 192;
 /// Under a filter the log cannot grow, so it takes all its space at once.
 const FILTERED_LOG_MEGABYTES: u64 = 32;
-const FIRST_CHUNKS: u64 = 64;
+/// A run starts with blocks for this many more chunks.
+const SPARE_CHUNKS: u64 = 128;
 const SMALLEST_PAGE: usize = 4096;
 
 /// How many chunks the log may have.
@@ -60,13 +61,13 @@ fn make_for_log(file: &File, limit: u64) -> Result {
     let mut room = used;
     if !is_filtered() {
         file.allocate(0..log_end(used))?;
-        room = lengthen(file, CHUNK_SIZE as u64, used, limit, 2);
+        room = lengthen(file, CHUNK_SIZE as u64, used, limit, 4);
     }
     // SAFETY: the kernel picks the address. With no log, calls are still counted.
     let Ok(log) = (unsafe { sys::map(0, room * CHUNK_SIZE as u64, MAP_SHARED, Some(file), log_end(0)) }) else {
         return Ok(());
     };
-    let wanted = if may_call() { FIRST_CHUNKS.min(room) } else { room };
+    let wanted = if may_call() { room.min(module::tally().chunks.load(Relaxed) + SPARE_CHUNKS) } else { room };
     if used < wanted && reserve(file, log_end(used)..log_end(wanted), log + used as usize * CHUNK_SIZE).is_ok() {
         reserved.fetch_max(wanted, Relaxed);
     }

@@ -4,7 +4,7 @@
 //! renews it in the child of `fork`. That distance is found once, by searching the block for an id that is known.
 
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicIsize, AtomicU32};
+use core::sync::atomic::{AtomicIsize, AtomicU32, AtomicUsize};
 
 use crate::module::{self, config};
 use crate::{arch, sys};
@@ -16,6 +16,8 @@ pub struct State {
     /// 0 until it is found.
     distance: AtomicIsize,
     searches: AtomicU32,
+    /// The main thread's pointer and id, in this process or the nearest ancestor that has noted them.
+    main: (AtomicUsize, AtomicU32),
 }
 
 fn state() -> &'static State {
@@ -45,7 +47,7 @@ pub fn is_sought() -> bool {
 
 /// Searches outwards from the thread pointer, so that the control block comes before whatever lies beyond it.
 #[inline(never)]
-pub fn locate(tid: u32) {
+pub fn locate(pid: u32, tid: u32) {
     let pointer = arch::thread_pointer();
     if !has_control_block(pointer) {
         return;
@@ -66,5 +68,16 @@ pub fn locate(tid: u32) {
     let distances = (1..arch::CONTROL_BLOCK_SIZE / 4).map(|index| 4 * index * arch::CONTROL_BLOCK_DIRECTION);
     if let Some(distance) = distances.take_while(is_readable).find(|&it| unsafe { word_at(pointer, it) } == tid) {
         state().distance.store(distance, Relaxed);
+        if tid == pid {
+            state().main.0.store(pointer, Relaxed);
+            state().main.1.store(pid, Relaxed);
+        }
     }
+}
+
+/// Whether the main thread has called `fork` since this was last asked, and the caller is that thread in the child. No
+/// other thread ever gets its pointer, so a new id there is the child's pid.
+pub fn is_new_child(pointer: usize) -> bool {
+    let (main, id) = (&state().main, read(pointer));
+    id != 0 && main.0.load(Relaxed) == pointer && main.1.swap(id, Relaxed) != id
 }

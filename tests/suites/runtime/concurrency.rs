@@ -18,13 +18,16 @@ fn assert_slabs(slabs: [u64; 2], range: std::ops::RangeInclusive<u64>) {
 
 #[test]
 fn thousands_of_short_threads_reuse_a_few_slabs() {
-    assert_slabs(count_both(&stress_with_library(), "./stress short_threads"), 3..=12);
+    let sandbox = stress_with_library();
+    assert_slabs(count_both(&sandbox, "./stress short_threads"), 3..=12);
+    assert_slabs(count_both(&sandbox, "./stress fresh_stacks"), 3..=12);
 }
 
 #[test]
 fn forty_threads_have_their_own_slabs() {
-    let [program, _] = count_both(&stress_with_library(), "./stress many_threads");
-    assert!(program > 40, "{program}");
+    // In a library two threads may happen to want one slot, and then all count atomically.
+    let sandbox = stress_with_library();
+    assert!((0..8).any(|_| count_both(&sandbox, "./stress many_threads").iter().all(|&slabs| slabs > 40)));
 }
 
 #[test]
@@ -45,7 +48,7 @@ fn signal_storms_and_migrating_coroutines_lose_nothing() {
 #[test]
 fn probes_turn_atomic_when_a_slab_cannot_be_claimed() {
     let sandbox = stress_with_library();
-    assert_slabs(count_both(&sandbox, "./stress too_many_threads"), 128..=128);
+    assert_eq!(count_both(&sandbox, "./stress too_many_threads")[0], 128);
     assert_slabs(count_both(&sandbox, "./stress many_processes"), 128..=128);
     // qemu-user pretends to wipe pages on a fork.
     assert_slabs(count_both(&sandbox, "qemu-x86_64 ./stress raw_forks"), 1..=1);

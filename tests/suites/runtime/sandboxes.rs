@@ -27,6 +27,7 @@ fn assert_exact(program: &str, commands: &[&str]) {
     for options in ["", "--counters atomic", "--mode trace"] {
         sandbox
             .run(&format!("for it in {program} libhit.so; do bolt-web-cli instrument old/$it -o $it {options}; done"));
+        println!("{options}");
         for (command, &total) in commands.iter().zip(&totals) {
             assert_eq!(run_quietly(&sandbox, &script(command)), total, "{command} {options}");
             let report = sandbox.report(&format!("old/{program}"));

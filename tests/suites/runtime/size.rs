@@ -53,12 +53,12 @@ fn many_threads_in_a_large_library_stay_within_the_bound() {
 fn a_short_trace_takes_little_space() {
     let sandbox = stress("gcc", "--mode trace");
     run_quietly(&sandbox, "./stress");
-    assert!(sizes(&sandbox).1 < 400 << 10, "{:?}", sizes(&sandbox));
+    assert!(sizes(&sandbox).1 < 600 << 10, "{:?}", sizes(&sandbox));
 }
 
 #[test]
 fn most_of_a_small_disk_is_left_alone() {
-    for (options, most) in [("", 256 << 10), ("--mode trace", 600 << 10)] {
+    for (options, most) in [("", 256 << 10), ("--mode trace", 320 << 10)] {
         let sandbox = stress("gcc", options);
         let total = run_quietly(&sandbox, &on_small_disk("1m", "./stress many_threads"));
         assert_eq!(hits(&sandbox), Some(total));

@@ -12,6 +12,7 @@ const FS: u8 = 0x64;
 const GS: u8 = 0x65;
 const OPERAND_SIZE: u8 = 0x66;
 const AND: u8 = 0x23;
+const DECREMENT_FIELD: u8 = 1;
 
 pub(super) fn count(code: &mut Code, counter: Target, free: Free) {
     if code.environment.counters == CounterScheme::Table && free.slab_held.is_none() {
@@ -66,8 +67,13 @@ pub(super) fn check_attached(code: &mut Code, free: Free) {
     with_slab_register(code, free, |code, scratch| {
         let (other, done) = (code.label(), code.label());
         code.bytes(&[FS]);
-        wide(code, LOAD, scratch.0, Operand::Memory(Memory::default()));
-        wide(code, COMPARE, scratch.0, runtime(RuntimeSymbol::FirstThread));
+        if scheme == CounterScheme::Segment {
+            wide(code, LOAD, scratch.0, Operand::Memory(Memory::default()));
+        } else {
+            wide(code, LOAD, scratch.0, slot_key());
+            wide(code, GROUP_FF, DECREMENT_FIELD, Operand::Register(scratch));
+        }
+        wide(code, COMPARE, scratch.0, runtime(RuntimeSymbol::FirstStamp));
         code.jump_if(NOT_EQUAL, other);
         if scheme == CounterScheme::Segment {
             // rdgsbase: any library may have given %gs a base of its own.
@@ -91,8 +97,12 @@ pub(super) fn check_attached(code: &mut Code, free: Free) {
 fn find_slab(code: &mut Code, to: Register) {
     wide(code, LOAD, to.0, runtime(RuntimeSymbol::SlotMask));
     code.bytes(&[FS, OPERAND_SIZE]);
-    encode(code, 0, AND, to.0, Operand::Memory(Memory { displacement: 1, ..Memory::default() }), &[]);
+    encode(code, 0, AND, to.0, slot_key(), &[]);
     wide(code, LOAD, to.0, Operand::Memory(at(to, 0)));
+}
+
+fn slot_key() -> Operand {
+    Operand::Displaced(Memory::default(), RuntimeSymbol::SlotKey.target())
 }
 
 fn runtime(symbol: RuntimeSymbol) -> Operand {

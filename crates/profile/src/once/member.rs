@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use bolt_web_format::file::Header;
+use bolt_web_format::file::{Header, History};
 
 pub type Recording = [u8; 16];
 
@@ -33,7 +33,7 @@ pub fn marks(runs: u64, later: &Header) -> Vec<(u64, u32)> {
     let recent = (oldest..=runs).take(latest.len()).map(|run| (run, latest[(run % slots) as usize]));
     let milestones = (0..).zip(milestones).map(|(power, mark)| (1 << power, mark)).filter(|&(run, _)| run <= runs);
     let marks: BTreeMap<u64, u32> = recent.chain(milestones).collect();
-    marks.into_iter().filter(|&(_, mark)| mark != 0).collect()
+    marks.into_iter().filter(|&(run, mark)| History::is_mark_of(run, mark)).collect()
 }
 
 /// Takes states of one recording, each with its holder. Gives the latest, or two holders of which neither's state can

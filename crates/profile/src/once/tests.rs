@@ -1,5 +1,6 @@
 //! Made-up histories of runs, copies and merges, held against what is known to have happened.
 
+use bolt_web_format::file::History;
 use std::collections::BTreeMap;
 
 use bolt_web_format::file::Header;
@@ -28,7 +29,7 @@ fn branch(recording: u8, runs: u64, shared: u64) -> Known {
     let bytes = with_header(file(&groups(), [LEAF; 2], &[&counters]), |header| {
         (header.recording, header.tally.runs) = ([recording; 16], runs);
         for run in 1..=runs {
-            let mark = (2 * run + u64::from(run > shared)) as u32;
+            let mark = History::mark(run, ((2 * run + u64::from(run > shared)) as u32) << 9);
             header.history.latest[run as usize % 16] = mark;
             if run.is_power_of_two() {
                 header.history.milestones[run.ilog2() as usize] = mark;

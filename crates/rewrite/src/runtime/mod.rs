@@ -47,6 +47,8 @@ pub struct Needs {
     /// The highest function id, or 0 outside trace mode.
     pub traced: u32,
     pub installs_filter: bool,
+    /// glibc has made every thread's control block before any of the module's code runs.
+    pub has_glibc_threads: bool,
 }
 
 /// What the profile says of the program.
@@ -76,6 +78,8 @@ pub struct Runtime {
     /// The offsets of `attach`, `indirect`, `event` and `check`, which probes ask for.
     entries: [u64; 4],
     installs_filter: bool,
+    /// As in the config.
+    key: u64,
     scheme: CounterScheme,
     header: Header,
     old_code_size: u64,
@@ -117,6 +121,7 @@ impl Runtime {
             blob,
             entries,
             installs_filter: needs.installs_filter,
+            key: if needs.has_glibc_threads { config::KEY_IN_PADDING } else { config::KEY_IN_POINTER },
             scheme: needs.scheme,
             header,
             old_code_size: code_size,
@@ -147,9 +152,10 @@ impl Runtime {
             RuntimeSymbol::Event => event,
             RuntimeSymbol::Check => check,
             RuntimeSymbol::Attached => self.in_data(self.data.wiped + config::ATTACHED),
-            RuntimeSymbol::FirstThread => self.in_data(self.data.wiped + config::FIRST_THREAD),
+            RuntimeSymbol::FirstStamp => self.in_data(self.data.wiped + config::FIRST_STAMP),
             RuntimeSymbol::FirstLane => self.in_data(self.data.wiped + config::FIRST_LANE),
             RuntimeSymbol::SlotMask => self.in_data(config::SLOT_MASK),
+            RuntimeSymbol::SlotKey => Address(self.key),
         }
     }
 
@@ -253,6 +259,7 @@ impl Runtime {
             keys: in_data(data.keys),
             counters: in_data(data.counters),
             lanes: data.lanes,
+            key: self.key,
             pair_keys,
             pair_mask: shape.pairs.saturating_sub(PAIR_PROBES + 1).into(),
             pair_key_to_counter: in_data(data.counters + 8 * shape.pair_counter(0)) - pair_keys,

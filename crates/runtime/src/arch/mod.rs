@@ -44,6 +44,8 @@ core::arch::global_asm!(
     #[cfg(target_arch = "x86_64")]
     lanes_end = const offset_of!(crate::module::Wiped, lanes_end),
     #[cfg(target_arch = "x86_64")]
+    key = const offset_of!(Config, key),
+    #[cfg(target_arch = "x86_64")]
     owners = const bolt_web_format::config::WIPED_SIZE,
     #[cfg(target_arch = "x86_64")]
     slot_table_room = const bolt_web_format::config::SLOT_TABLE_ROOM,

@@ -80,6 +80,20 @@ function bolt_web_fini
     jmp {fini}
 end_function bolt_web_fini
 
+/* Returns if %rax is the thread pointer. Otherwise, and from label 1, attaches. */
+.macro end_check
+    cmp %fs:0, %rax
+    jne 1f
+    .cfi_remember_state
+    restore rcx
+    restore rax
+    ret
+    resume_frame 24
+1:  restore rcx
+    restore rax
+    jmp bolt_web_attach
+.endm
+
 /* The checks of lanes/mod.rs, for any thread but the first. These two may change the flags. */
 function bolt_web_check_segment
     save rax
@@ -92,35 +106,21 @@ function bolt_web_check_segment
     cmp {lanes_end}(%rcx), %rax
     jae 1f
     mov {owners}(%rcx,%rax), %rax
-    cmp %fs:0, %rax
-    jne 1f
-    .cfi_remember_state
-    restore rcx
-    restore rax
-    ret
-    resume_frame 24
-1:  restore rcx
-    restore rax
-    jmp bolt_web_attach
+    end_check
 end_function bolt_web_check_segment
 
 function bolt_web_check_table
     save rax
+    save rcx
     lea bolt_web_config(%rip), %rax
+    mov {key}(%rax), %rcx
     add {state}(%rax), %rax
     mov {slot_mask}(%rax), %rax
     test %rax, %rax
     jz 1f
-    and %fs:1, %ax
+    and %fs:(%rcx), %ax
     mov -{slot_table_room}(%rax), %rax
-    cmp %fs:0, %rax
-    jne 1f
-    .cfi_remember_state
-    restore rax
-    ret
-    resume_frame 16
-1:  restore rax
-    jmp bolt_web_attach
+    end_check
 end_function bolt_web_check_table
 
 /* After a fallback every check calls this, so it has a quick way out, which leaves the flags alone. */
@@ -192,9 +192,10 @@ bolt_web_prefix_segment:
 .ifc \scheme, table
     sub %rsi, %rdx
     sub {counters}(%rsi), %rdx
+    mov {key}(%rsi), %rcx
     add {state}(%rsi), %rsi
     mov {slot_mask}(%rsi), %rsi
-    and %fs:1, %si
+    and %fs:(%rcx), %si
     add (%rsi), %rdx
     .globl bolt_web_prefix_table
 bolt_web_prefix_table:

@@ -73,7 +73,7 @@ pub fn make_probes_atomic() -> Result {
 /// In a fork's child this also replaces the parent's lanes.
 fn spread_threads() {
     let is_ours = |holder: &AtomicUsize| holder.load(SeqCst) != NOT_OURS;
-    let mut slots = slots().iter().step_by(2).peekable();
+    let mut slots = slots().iter().peekable();
     while slots.peek().is_some() {
         let slabs = [0].into_iter().chain(holders().filter(|it| is_ours(it.1)).map(|it| it.0));
         slabs.zip(&mut slots).for_each(|(slab, slot)| slot.store(address_of(slab), SeqCst));

@@ -11,9 +11,9 @@
 //! | scheme | a probe finds the lane | the owner word |
 //! |---|---|---|
 //! | segment | by the base of `%gs`, its distance from slab 0 | as far into the owners as the lane is from slab 0 |
-//! | table | in a slot that bits 12 to 23 of the thread pointer pick | as far into the owners as the slot is into the table |
+//! | table | in the slot that the thread's key picks | as far into the owners as the slot is into the table |
 //!
-//! The first thread has one more owner word, at a fixed address, which the check tries in line.
+//! That takes a call. The first thread also has a *stamp* at a fixed address, which the check tries in line.
 //!
 //! A signal handler may attach while its thread is attaching, and blocking signals takes a system call. So there is no
 //! lock: each step is a compare-and-swap, and at worst a thread ends up with two lanes.
@@ -25,7 +25,7 @@ pub mod forks;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
-use bolt_web_format::config::{MOST_LANES, SLOT_TABLE_ROOM, Scheme, WIPED_SIZE};
+use bolt_web_format::config::{HASH_FACTOR, KEY_IN_PADDING, MOST_LANES, SLOT_TABLE_ROOM, Scheme, WIPED_SIZE};
 
 pub use self::claims::set_aside;
 use crate::module::{self, config, header, state, wiped};
@@ -42,8 +42,9 @@ const CHANGING_HANDS: usize = 2;
 const PENDING: usize = 1;
 
 const SLOT_TABLE_SIZE: usize = SLOT_TABLE_ROOM as usize / 2;
-/// A probe applies it to the thread pointer's second and third bytes.
-const SLOT_MASK: usize = 0xfff0;
+const SLOT_MASK: usize = SLOT_TABLE_SIZE - 8;
+/// Where glibc keeps a thread's id.
+const GLIBC_TID: usize = 0x2d0;
 
 pub struct State {
     /// Probes have become atomic, or could not and never will.
@@ -54,6 +55,8 @@ pub struct State {
 
 pub struct Wiped {
     holders: [AtomicUsize; SLABS],
+    /// The owner word of the stamp.
+    first_thread: AtomicUsize,
     /// How claims name this process, or 0 until that is known.
     claimant: AtomicU64,
 }
@@ -84,8 +87,14 @@ fn slots() -> &'static [AtomicUsize] {
     unsafe { core::slice::from_raw_parts(table as *const AtomicUsize, SLOT_TABLE_SIZE / 8) }
 }
 
+/// Every module gives a thread the same key, and no two threads have the same.
+fn key_of(pointer: usize) -> usize {
+    let hash = (pointer as u64).wrapping_mul(HASH_FACTOR) as usize >> 48;
+    if config().key == KEY_IN_PADDING { pointer >> 6 << 16 | hash } else { pointer >> 8 }
+}
+
 fn slot_of(pointer: usize) -> &'static AtomicUsize {
-    &slots()[(pointer >> 8 & SLOT_MASK) / 8]
+    &slots()[(key_of(pointer) & SLOT_MASK) / 8]
 }
 
 fn owner_word(lane: usize, pointer: usize) -> &'static AtomicUsize {
@@ -112,7 +121,10 @@ pub fn start() {
 }
 
 pub fn are_possible() -> bool {
-    let has_means = has_scheme(Scheme::Table) || has_scheme(Scheme::Segment) && arch::has_segment_instructions();
+    // A module that was built for glibc may run on another libc.
+    let is_glibc = || sys::compare_word(arch::thread_pointer() + GLIBC_TID, sys::tid()).is_ok();
+    let has_means = has_scheme(Scheme::Table) && (config().key != KEY_IN_PADDING || is_glibc())
+        || has_scheme(Scheme::Segment) && arch::has_segment_instructions();
     has_means && state().wipes.load(Relaxed) && claims::claimant().is_some()
 }
 
@@ -146,11 +158,11 @@ fn take_lane(pointer: usize) -> Option<usize> {
 /// Makes the thread's checks pass, and its probes count in `lane`. Fails if a live thread has the same slot.
 fn lead_to(lane: usize, pointer: usize) -> bool {
     let keep = |word: &AtomicUsize| replace(word, 0, pointer | PENDING) || word.load(SeqCst) & !PENDING == pointer;
-    let (owner, first) = (owner_word(lane, pointer), &wiped().first_thread);
-    let value = if has_scheme(Scheme::Segment) {
+    let (owner, first) = (owner_word(lane, pointer), &wiped().lanes.first_thread);
+    let (value, stamp) = if has_scheme(Scheme::Segment) {
         arch::set_segment_base(distance_of(lane));
         wiped().lanes_end.store(distance_of(config().lanes as usize + 1), Relaxed);
-        distance_of(lane)
+        (distance_of(lane), pointer)
     } else {
         let rival = owner.load(SeqCst) & !PENDING;
         if rival > CHANGING_HANDS && rival != pointer {
@@ -160,11 +172,21 @@ fn lead_to(lane: usize, pointer: usize) -> bool {
             return false;
         }
         slot_of(pointer).store(address_of(lane), SeqCst);
-        address_of(lane)
+        let key = (pointer + config().key as usize) as *mut usize;
+        // SAFETY: it lies in this thread's control block.
+        let key = unsafe {
+            if config().key == KEY_IN_PADDING {
+                key.write_volatile(key_of(pointer));
+            }
+            key.read_unaligned()
+        };
+        // Less one, so that a new thread's key of 0 is not taken for a wiped stamp.
+        (address_of(lane), key - 1)
     };
     owner.store(pointer, SeqCst);
     if keep(first) {
         wiped().first_lane.store(value, SeqCst);
+        wiped().first_stamp.store(stamp, SeqCst);
         first.store(pointer, SeqCst);
     }
     true
@@ -185,8 +207,11 @@ fn take_over(lane: usize, heir: usize) -> bool {
     if old <= CHANGING_HANDS || !has_ended() || !replace(holder, old, CHANGING_HANDS) {
         return false;
     }
-    let words = [owner_word(lane, old), &wiped().first_thread];
+    let words = [owner_word(lane, old), &wiped().lanes.first_thread];
     words.iter().for_each(|word| _ = replace(word, old, old | PENDING));
+    if words[1].load(SeqCst) == old | PENDING {
+        wiped().first_stamp.store(0, SeqCst);
+    }
     let is_free = has_ended() && words.iter().all(|word| replace(word, old | PENDING, 0) || word.load(SeqCst) != old);
     holder.store(if is_free { heir } else { old }, SeqCst);
     is_free

@@ -51,8 +51,7 @@ pub fn current() -> Option<&'static Thread> {
 
 #[inline(never)]
 fn register(pointer: usize) -> Option<&'static Thread> {
-    let (key, known) = (pointer | 1, thread_id::read(pointer));
-    let (pid, tid) = identify(known, find(key))?;
+    let (key, (pid, tid)) = (pointer | 1, identify(pointer)?);
     let take = |thread: &Thread, old| thread.key.compare_exchange(old, key, Acquire, Relaxed).is_ok();
     let evict = |thread: &Thread| {
         let (old, tid) = (thread.key.load(Acquire), thread.tid.load(Relaxed));
@@ -70,26 +69,27 @@ fn register(pointer: usize) -> Option<&'static Thread> {
     Some(thread)
 }
 
-/// The pid and the tid. `known` is libc's id for the thread or 0, and `earlier` the last entry with its pointer.
+/// The pid and the tid of the calling thread. It asks the kernel only if libc cannot tell.
 #[inline(never)]
-fn identify(known: u32, earlier: Option<&Thread>) -> Option<(u32, u32)> {
-    let pid = wiped().pid.load(Relaxed);
-    let is_plain = known != 0 && pid != 0 && module::state().wipes.load(Relaxed);
-    // No new thread gets the main thread's pointer, so if that has a new id it is in a fork's child.
-    let has_forked = pid == 0 || known != 0 && earlier.is_some_and(|earlier| earlier.tid.load(Relaxed) == pid);
-    let locate = |tid| thread_id::is_sought().then(|| thread_id::locate(tid));
-    let ids = if is_plain {
+fn identify(pointer: usize) -> Option<(u32, u32)> {
+    let (pid, known) = (wiped().pid.load(Relaxed), thread_id::read(pointer));
+    let locate = |(pid, tid)| {
+        if thread_id::is_sought() {
+            thread_id::locate(pid, tid);
+        }
+        (pid, tid)
+    };
+    let ids = if thread_id::is_new_child(pointer) {
+        (known, known)
+    } else if known != 0 && pid != 0 && module::state().wipes.load(Relaxed) {
         (pid, known)
     } else if may_call() {
-        making_system_calls(|| {
-            locate(sys::tid());
-            (sys::pid(), sys::tid())
-        })?
-    } else if has_forked {
-        (known.max(1), known.max(1))
+        making_system_calls(|| locate((sys::pid(), sys::tid())))?
     } else {
-        locate(pid);
-        (pid, if known == 0 { pid } else { known })
+        // Whichever is known must do for both.
+        let either = pid.max(known).max(1);
+        let (pid, tid) = (if pid == 0 { either } else { pid }, if known == 0 { either } else { known });
+        locate((pid, tid))
     };
     wiped().pid.store(ids.0, Relaxed);
     Some(ids)

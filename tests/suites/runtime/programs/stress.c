@@ -68,6 +68,18 @@ static void *meet_and_hit(void *times) {
     return run_hits(times);
 }
 
+// Each thread has a new control block, most likely at the address of the last one's.
+static void fresh_stacks(void) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 64 << 20);
+    for (int round = 0; round < 30; round++) {
+        pthread_t threads[3];
+        for (int i = 0; i < 3; i++) CHECK(pthread_create(&threads[i], &attributes, run_hits, (void *)100000) == 0);
+        for (int i = 0; i < 3; i++) pthread_join(threads[i], NULL);
+    }
+}
+
 static void many_threads(void) {
     pthread_barrier_init(&all_running, NULL, 40);
     for (int round = 0; round < 3; round++) in_threads(40, meet_and_hit, 20000);
@@ -90,6 +102,8 @@ static void too_many_threads(void) {
 static void many_processes(void) {
     for (int child = 0; child < 140; child++)
         if (fork() == 0) hits(20000), _exit(0);
+    // A child that is not reaped keeps its slab.
+    while (__atomic_load_n(total, __ATOMIC_RELAXED) < 140 * 20000) usleep(1000);
 }
 
 static void *fork_and_hit(void *raw) {
@@ -182,11 +196,11 @@ int main(int argc, char **argv) {
     int first_free = dup(0);
     CHECK(errno == 0 && close(first_free) == 0);
     total = mmap(NULL, sizeof *total, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    hits(100);
+    if (strcmp(way, "fresh_stacks") != 0) hits(100);
     if (getenv("GATE")) CHECK(system("cat $GATE") == 0);
 #define WAY(name) if (strcmp(way, #name) == 0) name();
     WAY(short_threads) WAY(many_threads) WAY(forks) WAY(raw_forks) WAY(signals) WAY(no_descriptors) WAY(vanished_folder)
-    WAY(replaced_folder) WAY(too_many_threads) WAY(many_processes)
+    WAY(replaced_folder) WAY(too_many_threads) WAY(many_processes) WAY(fresh_stacks)
 #ifdef __GLIBC__
     WAY(migrating_coroutine)
 #endif
