@@ -39,7 +39,7 @@ pub struct Frame<'a> {
 impl Dwarf {
     /// Returns `None` if `elf` has no DWARF. `supplement` is the file into which `dwz` moved its shared parts.
     pub fn load(elf: &Elf<'_>, supplement: Option<&Elf<'_>>) -> Result<Option<Self>, bolt_web_elf::Error> {
-        if !Self::is_in(elf) {
+        if !elf.has_dwarf() {
             return Ok(None);
         }
         let load = |elf: &Elf<'_>| DwarfSections::load(|id| section(elf, id));
@@ -54,10 +54,6 @@ impl Dwarf {
         let mut dwarf = open(&sections, own_tables);
         dwarf.sup = shared.map(|shared| Arc::new(open(&shared, shared_tables)));
         Ok(Context::from_dwarf(dwarf).ok().map(|context| Self { context }))
-    }
-
-    pub fn is_in(elf: &Elf<'_>) -> bool {
-        [".debug_info", ".zdebug_info"].iter().any(|name| elf.section_named(name).is_some_and(|s| s.file_size() > 0))
     }
 
     /// The parts of `range` that have a line, each with the innermost one.

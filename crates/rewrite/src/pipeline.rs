@@ -60,17 +60,17 @@ fn run<I: Isa, P: Pass>(
 ) -> Result<(Outcome, P), Error> {
     let relocations = read_relocations(elf)?;
     let image = Image::new(elf, &relocations)?;
-    let analysis = analyse::<I>(&image, progress)?; // 1
+    let analysis = analyse::<I>(&image, progress)?; // 1. analyse
 
     let mut plan = Plan::new(&image, &analysis, &I::ABI, select, P::ONLY_MOVES)?;
     let mut pass = P::new::<I>(options, &mut plan)?;
     let extended = loop {
-        plan.place_entry_jumps::<I>(); // 2
+        plan.place_entry_jumps::<I>(); // 2. plan
         pass.adjust::<I>(&mut plan);
         let mut attempt = || {
-            let copies = copy_all::<I, P>(&plan, &pass, progress).map_err(Setback::Stuck)?; // 3
-            let linked = link::<I, P>(&plan, &mut pass, copies, Extension::new(elf)?, progress)?; // 4
-            Ok(extend(&plan, linked)?) // 5
+            let copies = copy_all::<I, P>(&plan, &pass, progress).map_err(Setback::Stuck)?; // 3. copy
+            let linked = link::<I, P>(&plan, &mut pass, copies, Extension::new(elf)?, progress)?; // 4. link
+            Ok(extend(&plan, linked)?) // 5. extend
         };
         match attempt() {
             Ok(extended) => break extended,
@@ -80,7 +80,7 @@ fn run<I: Isa, P: Pass>(
 
     let functions = list_functions(&plan);
     analysis.units.into_par_iter().with_min_len(1024).for_each(drop);
-    Ok((verify(elf, extended, functions, progress)?, pass)) // 6
+    Ok((verify(elf, extended, functions, progress)?, pass)) // 6. verify
 }
 
 /// Why a plan could not be carried out. Each is rare.

@@ -115,7 +115,9 @@ fn counts_that_do_not_add_up_are_named_by_every_command() {
     let counter = counters.into_iter().find(is_leafs).unwrap();
     specimen.flip(counter + 6, 1).is_refused("contradict");
     specimen.flip(counter + 2, 1);
+    specimen.sandbox.run("strip prog -o stripped");
     for (command, name) in [
+        ("optimize stripped damaged.bwprof -o out", "sub_"),
         ("report prog damaged.bwprof", "work"),
         ("optimize prog damaged.bwprof -o out", "work"),
         ("merge damaged.bwprof -o sum", "the function at 0x"),

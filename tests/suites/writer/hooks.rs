@@ -1,5 +1,8 @@
 //! Each form of the init and fini hooks runs, and the function that it displaces runs once.
 
+use std::cell::RefCell;
+
+use bolt_web_core::{Stage, Warning};
 use bolt_web_tests::{Cpu, sandbox};
 
 use crate::stubs::{FIXTURES, assert_no_new_complaints, assert_survives_strip, extend};
@@ -129,6 +132,17 @@ fn a_library_whose_relro_is_full_counts_without_hooks() {
         assert!(!sandbox.run("bolt-web-cli check new.so").contains("outside-relro"));
         assert_eq!(bolt_web_tests::calls(&sandbox.report("old.so"), "work"), Some(2));
     }
+
+    // The second attempt, without hooks, uses the analysis of the first.
+    let stages = RefCell::new(Vec::new());
+    let done = bolt_web_core::instrument(&sandbox.read("old.so"), &Default::default(), &|it| {
+        stages.borrow_mut().push(it.stage)
+    });
+    assert_eq!(done.unwrap().file.totals.warnings, [Warning::Rewrite(bolt_web_rewrite::Warning::NoFiniHook)]);
+    let mut stages = stages.into_inner();
+    stages.dedup();
+    use Stage::*;
+    assert_eq!(stages, [Analysing, Copying, Linking, Copying, Linking, Writing, Verifying]);
 }
 
 #[test]

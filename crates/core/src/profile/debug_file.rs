@@ -1,7 +1,6 @@
 //! Separate debug files: what a program says about its own, and whether a file is that one.
 
 use bolt_web_elf::Elf;
-use bolt_web_profile::Dwarf;
 
 use crate::{Error, Result, hex_digits};
 
@@ -42,7 +41,7 @@ impl<'a> DebugLinks<'a> {
         };
         let (debug, supplement) = (link(".gnu_debuglink"), link(".gnu_debugaltlink"));
         Ok(Self {
-            has_dwarf: Dwarf::is_in(&elf),
+            has_dwarf: elf.has_dwarf(),
             build_id: elf.build_id().filter(|id| !id.is_empty()).map(hex_digits),
             debug_name: debug.map(|(name, _)| name),
             debug_crc: debug.and_then(|(_, rest)| elf.format.reader(rest.last_chunk::<4>()?).u32()),

@@ -117,7 +117,7 @@ impl Report {
         let debug_file = debug.main.map(Elf::parse).transpose()?;
         let supplement = debug.supplement.map(Elf::parse).transpose()?;
         let has_symbols = [Some(&elf), debug_file.as_ref()].into_iter().flatten().any(|elf| elf.symbols.len() > 1);
-        let with_dwarf = debug_file.as_ref().filter(|file| Dwarf::is_in(file)).unwrap_or(&elf);
+        let with_dwarf = debug_file.as_ref().filter(|file| file.has_dwarf()).unwrap_or(&elf);
         let dwarf = if lines || !has_symbols { Dwarf::load(with_dwarf, supplement.as_ref())? } else { None };
         let program = Program::new(path, &elf, symbols(&elf, debug_file.as_ref()), dwarf);
 
