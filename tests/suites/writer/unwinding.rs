@@ -60,6 +60,9 @@ fn unusual_unwind_programs_pass_the_verifier() {
     for (cpu, directives, skipped) in [
         (Cpu::AArch64, ".cfi_b_key_frame; pacibsp; .cfi_negate_ra_state; autibsp; .cfi_negate_ra_state", false),
         (Cpu::X86_64, ".cfi_restore %rbx; push %rbx; .cfi_offset %rbx, -16; pop %rbx; .cfi_restore %rbx", false),
+        // The last directive brings back the rule that the first, which is in the CIE, has set.
+        (Cpu::X86_64, ".cfi_offset 3, -1560; .cfi_restore 6; nop; .cfi_offset 3, -16; nop; .cfi_restore 3", false),
+        (Cpu::X86_64, ".cfi_undefined 3; .cfi_restore 70; nop; .cfi_offset 3, -16; nop; .cfi_restore 3", false),
         (Cpu::X86_64, sizes, false),
         // The obsolete `DW_CFA_GNU_negative_offset_extended`.
         (Cpu::X86_64, "nop; .cfi_escape 0x2f, 3, 1", true),

@@ -1,8 +1,8 @@
 //! Has gimli run the program of an FDE. A row keeps its registers' rules as digests, so that two compare quickly.
 
 use gimli::{
-    BaseAddresses, CallFrameInstruction, CfaRule, EhFrame, EhFrameOffset, LittleEndian, Register, RegisterRule,
-    UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection, UnwindTableRow,
+    BaseAddresses, CallFrameInstruction, CfaRule, EhFrame, EhFrameOffset, EndianSlice, LittleEndian, Register,
+    RegisterRule, UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection, UnwindTableRow,
 };
 
 use super::records::Record;
@@ -10,6 +10,8 @@ use super::steps::{Steps, stir};
 
 /// More remembered states than in any program that the rewriter accepts.
 const MOST_STATES: usize = 260;
+/// The rewriter accepts no longer program in a CIE.
+const LONGEST_INSTRUCTION: usize = 1024;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Row {
@@ -93,19 +95,16 @@ pub struct Interpreter {
 
 impl Interpreter {
     pub fn run(&mut self, record: &Record<'_>, rows: &mut Steps<Row>) -> Option<()> {
-        // The assembler moves a function's first directives into its CIE, where gimli refuses `DW_CFA_restore`.
         let (initial, own) = (record.common.program, record.program);
         self.run_programs(record, [initial, own], rows).or_else(|| {
             rows.clear();
-            self.run_programs(record, [&[], &[initial, own].concat()], rows)
+            self.run_programs(record, [&without_restores(record)?, own], rows)
         })
     }
 
     fn run_programs(&mut self, record: &Record<'_>, programs: [&[u8]; 2], rows: &mut Steps<Row>) -> Option<()> {
         let offset = write_plainly(record, programs, &mut self.section)?;
-        let (mut frames, bases) = (EhFrame::new(&self.section, LittleEndian), BaseAddresses::default());
-        frames.set_address_size(8);
-        frames.set_vendor(gimli::Vendor::AArch64);
+        let (frames, bases) = (open(&self.section), BaseAddresses::default());
         let fde = frames.fde_from_offset(&bases, offset, EhFrame::cie_from_offset).ok()?;
         let digest = |it: UnwindExpression<usize>| {
             self.section[it.offset..][..it.length].iter().fold(0, |digest, &byte| stir(digest, byte.into()))
@@ -152,6 +151,34 @@ impl Interpreter {
         }
         Some(())
     }
+}
+
+/// The CIE's program, with `DW_CFA_same_value` for each `DW_CFA_restore`. There the two mean the same, but gimli refuses
+/// the second, which the assembler moves into the CIE if it is among a function's first directives.
+fn without_restores(record: &Record<'_>) -> Option<Vec<u8>> {
+    let (mut program, mut instruction, mut section) = (Vec::new(), Vec::new(), Vec::new());
+    for &byte in record.common.program {
+        match byte {
+            0x06 if instruction.is_empty() => instruction.push(gimli::DW_CFA_same_value.0),
+            0xc0.. if instruction.is_empty() => instruction.extend([gimli::DW_CFA_same_value.0, byte & 0x3f]),
+            _ => instruction.push(byte),
+        }
+        write_plainly(record, [&instruction, &[]], &mut section)?;
+        let (frames, bases) = (open(&section), BaseAddresses::default());
+        if frames.cie_from_offset(&bases, EhFrameOffset(0)).ok()?.instructions(&frames, &bases).next().is_ok() {
+            program.append(&mut instruction);
+        } else if instruction.len() > LONGEST_INSTRUCTION {
+            return None;
+        }
+    }
+    instruction.is_empty().then_some(program)
+}
+
+fn open(section: &[u8]) -> EhFrame<EndianSlice<'_, LittleEndian>> {
+    let mut frames = EhFrame::new(section, LittleEndian);
+    frames.set_address_size(8);
+    frames.set_vendor(gimli::Vendor::AArch64);
+    frames
 }
 
 /// Makes `section` hold the record with no augmentation, as gimli refuses AArch64's letters `B` and `G`.
