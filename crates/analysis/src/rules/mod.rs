@@ -4,6 +4,7 @@
 //! `fault_range.c` is a program in `tests/cases`. The facts are gathered by `gaps.rs`, `hazards.rs` and `unit/`.
 
 pub(crate) mod gaps;
+pub(crate) mod impossible;
 pub(crate) mod labels;
 pub(crate) mod rseq;
 #[cfg(test)]

@@ -2,6 +2,7 @@ use bolt_web_isa::Flow;
 
 use super::gaps::Evidence::{BetweenCode, Decodes, Known, Likely};
 use super::gaps::{Candidate, Run, weigh};
+use super::impossible::{Node, edges_without_table};
 use super::labels::Verdict::{Entry, Ignore, Split, Stay, StayIfCode};
 use super::labels::{Label, Outline, Place, RULES, judge};
 use super::rseq::{Descriptor, is_sequence};
@@ -125,6 +126,35 @@ fn gaps() {
         [(Decodes, false, false), (BetweenCode, false, true), (Likely, true, true), (Known, true, true)]
     {
         assert_eq!((evidence.suffices(|| false), evidence.suffices(|| true)), (alone, with_pointer), "{evidence:?}");
+    }
+}
+
+#[test]
+fn impossible_entries() {
+    // A letter for each block, of which the last jumps through the register. `S` is a switch that leaves junk in it,
+    // and `j` another block that does. `A` and `B` load a table's address, and `.` and the entry `e` leave it alone.
+    for (name, blocks, edges, expected) in [
+        ("an impossible case", "SA.", &[(0, 1), (0, 2), (1, 2)][..], &[(0, 2)][..]),
+        ("one that leads to an earlier block", "SA..", &[(0, 1), (0, 2), (1, 2), (2, 3)], &[(0, 2)]),
+        ("junk by a plain branch", "jA.", &[(0, 1), (0, 2), (1, 2)], &[]),
+        ("junk by both", "SjA.", &[(0, 1), (0, 2), (0, 3), (1, 3), (2, 3)], &[]),
+        ("a caller may bring another table", "SAe", &[(0, 1), (0, 2), (1, 2)], &[]),
+        ("two tables", "SAB.", &[(0, 1), (0, 2), (0, 3), (1, 3), (2, 3)], &[]),
+        ("no table", "Sj.", &[(0, 1), (0, 2), (1, 2)], &[]),
+    ] {
+        let node = |letter| Node { is_entry: letter == 'e', is_switch: letter == 'S', ..Node::default() };
+        let mut graph: Vec<Node> = blocks.chars().map(node).collect();
+        for &(from, to) in edges {
+            graph[from as usize].successors.push(to);
+            graph[to as usize].predecessors.push(from);
+        }
+        let written_in = |block: u32| match blocks.as_bytes()[block as usize] {
+            b'S' | b'j' => Some(None),
+            table @ (b'A' | b'B') => Some(Some(table.into())),
+            _ => None,
+        };
+        let found = edges_without_table(&graph, blocks.len() as u32 - 1, written_in);
+        assert_eq!(found.unwrap_or_default(), expected, "{name}");
     }
 }
 
