@@ -161,9 +161,10 @@ impl Rewritten {
         Self { bytes, totals, functions, traced: Vec::new() }
     }
 
-    /// Every function, by address. `original` is the file that was rewritten.
-    pub fn functions(&self, original: &[u8]) -> Result<Vec<RewrittenFunction>> {
-        let symbols = Symbols::of(&Elf::parse(original)?);
+    /// Every function, by address. `original` is the file that was rewritten, and `debug_file` may have its names.
+    pub fn functions(&self, original: &[u8], debug_file: Option<&[u8]>) -> Result<Vec<RewrittenFunction>> {
+        let (elf, debug) = (Elf::parse(original)?, debug_file.map(Elf::parse).transpose()?);
+        let symbols = Symbols::new(&elf, debug.as_ref(), std::iter::empty::<(u64, &[u8])>());
         let functions = self.functions.iter().map(|function| RewrittenFunction {
             name: demangle(&symbols.name_or_address(function.address)).into_owned(),
             address: Hex(function.address),

@@ -46,7 +46,7 @@ pub fn instrument(
 ) -> Result<Instrumented, JsError> {
     refuse_too_much_code(&file.0)?;
     let done = bolt_web_core::instrument(&file.0, &options.to_rust()?, &relay(on_progress))?;
-    let mut skipped = done.file.functions(&file.0)?;
+    let mut skipped = done.file.functions(&file.0, None)?;
     skipped.retain(|function| function.skipped.is_some());
     let summary =
         InstrumentSummary { totals: done.file.totals, skipped, fini_hook: done.fini_hook, counters: done.counters };

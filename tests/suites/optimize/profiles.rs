@@ -42,6 +42,7 @@ fn skip_knows_the_names_in_a_debug_file() {
     sandbox.run("objcopy --only-keep-debug old old.debug; strip old");
     let result = optimize(&sandbox, "profiles --skip weigh --debug-file old.debug");
     let function = result["functions"].as_array().unwrap().iter().find(|it| hex(&it["address"]) == weigh).unwrap();
+    assert_eq!(function["name"], "weigh");
     assert_eq!(function["skipped"], "the options leave it out");
     assert_eq!(result["warnings"], serde_json::json!([]));
 }

@@ -89,7 +89,7 @@ pub fn run(Arguments { file, output, choices, json }: Arguments) -> Result<ExitC
             counters,
             totals: &file.totals,
             unknown_bytes,
-            functions: file.functions(&input)?,
+            functions: file.functions(&input, None)?,
         })?;
     } else {
         summarise(&output, &file.totals, fini_hook, counters)?;

@@ -60,7 +60,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     file.totals.warnings.iter().for_each(|warning| terminal::note(format_args!("warning: {warning}")));
     program.write_copy(&arguments.output, &file.bytes)?;
     if arguments.json {
-        let functions = file.functions(&program)?;
+        let functions = file.functions(&program, debug.bytes().main)?;
         terminal::print_json(&Listing { summary: &summary, totals: &file.totals, functions })?;
     } else {
         terminal::print(|out| summarise(out, &arguments.output, &file.totals, &summary))?;
