@@ -1,25 +1,14 @@
 //! PLT stubs, which stay where they are.
 
 use bolt_web_elf::{Address, Class, Elf, RelocationMap};
-use bolt_web_isa::{Isa, Task, with_isa};
+use bolt_web_isa::{Isa, for_machine};
 
 use crate::image::is_plt;
 
 /// The address of each PLT stub, in order, with the name of the symbol that it calls.
 pub fn plt_stubs<'a>(elf: &Elf<'a>) -> Vec<(u64, &'a [u8])> {
-    struct Find<'e, 'a>(&'e Elf<'a>);
-
-    impl<'a> Task for Find<'_, 'a> {
-        type Output = Vec<(u64, &'a [u8])>;
-
-        fn run<I: Isa>(self) -> Self::Output {
-            let mut stubs = find::<I>(self.0, &RelocationMap::read_loaded(self.0));
-            stubs.retain(|(_, name)| !name.is_empty());
-            stubs
-        }
-    }
-
-    with_isa(elf.header.machine.0, Find(elf)).unwrap_or_default()
+    let stubs = for_machine!(elf.header.machine.0, I => find::<I>(elf, &RelocationMap::read_loaded(elf)));
+    stubs.into_iter().flatten().filter(|(_, name)| !name.is_empty()).collect()
 }
 
 /// As [`plt_stubs`], with an empty name for the stub of an IFUNC.

@@ -130,7 +130,7 @@ pub fn optimize(
         after: after.into(),
         no_gain,
         left_hot_functions: left.count() as u32,
-        retargeted_calls: done.retargeted,
+        retargeted_calls: done.outcome.witness.retargeted.len() as u64,
         huge_pages: done.huge_pages,
     };
     let [before, after @ ..] = strips.map(|Strip { start, cells }| HeatStrip { start: Hex(start), cells });

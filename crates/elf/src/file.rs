@@ -173,8 +173,13 @@ impl<'a> Elf<'a> {
         self.sections.iter().find(|section| section.name == name.as_bytes())
     }
 
+    /// The section with a name such as `.debug_info`, or the one that GNU's old compression makes of it.
+    pub fn debug_section(&self, name: &str) -> Option<&Section<'a>> {
+        self.section_named(name).or_else(|| self.section_named(&name.replace(".debug", ".zdebug")))
+    }
+
     pub fn has_dwarf(&self) -> bool {
-        [".debug_info", ".zdebug_info"].iter().any(|name| self.section_named(name).is_some_and(|it| it.file_size() > 0))
+        self.debug_section(".debug_info").is_some_and(|info| info.file_size() > 0)
     }
 
     pub fn section_of_kind(&self, kind: SectionType) -> Option<&Section<'a>> {

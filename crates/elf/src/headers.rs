@@ -121,7 +121,7 @@ impl Segment {
 }
 
 /// A section header.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Section<'a> {
     pub index: u32,
     pub name: &'a [u8],

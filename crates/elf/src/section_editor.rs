@@ -9,7 +9,7 @@ use std::collections::btree_map::Entry;
 
 use object::elf::{self as abi, SectionFlags, SectionType, SymbolBind};
 
-use crate::{Address, Elf, Encoding, Error, Offset, Section, Symbol, UnloadedTable};
+use crate::{Elf, Encoding, Error, Offset, Section, Symbol, UnloadedTable};
 
 const FIRST_RESERVED_SECTION: usize = 0xff00;
 
@@ -49,10 +49,7 @@ impl<'e, 'a> SectionEditor<'e, 'a> {
         }
         let records = self.contents_mut(table.index)?;
         let index = (records.len() / format.symbol_size()) as u32;
-        let (kind, section) = (abi::STT_NOTYPE, None);
-        let symbol =
-            Symbol { index, name, name_offset, value: 0, size: 0, kind, binding, other: 0, raw_section: 0, section };
-        symbol.write(&mut format.writer(records));
+        Symbol { name_offset, binding, ..Symbol::default() }.write(&mut format.writer(records));
         Ok(index)
     }
 
@@ -117,17 +114,14 @@ impl<'e, 'a> SectionEditor<'e, 'a> {
         let index = self.sections.len() as u32;
         let section = Section {
             index,
-            name: b"",
             name_offset: self.add_string(self.elf.section_names_index(), &[prefix, target.name].concat())?,
             kind,
             flags: SectionFlags(abi::SHF_INFO_LINK.0 | target.flags.0 & abi::SHF_GROUP.0),
-            address: Address(0),
-            offset: Offset(0),
-            size: 0,
             link: self.symbol_table()?.index,
             info: applies_to,
             align: format.word_size() as u64,
             entry_size: encoding.entry_size(format),
+            ..Section::default()
         };
         self.sections.push(section);
         // A linker that drops a duplicate group must drop its relocations with it.

@@ -7,7 +7,7 @@ use crate::{Address, Elf, Format, Offset, Section, Writer};
 
 const FIRST_RESERVED_SECTION: u16 = 0xff00;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Symbol<'a> {
     pub index: u32,
     pub name: &'a [u8],

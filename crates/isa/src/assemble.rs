@@ -45,18 +45,13 @@ pub struct Distances {
     pub to_new: i64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AssemblyError {
-    /// A branch needs a long form, and every register is in use.
-    NoScratch,
-}
+/// A branch needs a long form, and every register is in use.
+#[derive(Debug)]
+pub struct NoScratch;
 
-/// A reference that cannot reach its target.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct OutOfReach {
-    pub from: u64,
-    pub to: u64,
-}
+/// A reference cannot reach its target.
+#[derive(Debug)]
+pub struct OutOfReach;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Place {
@@ -111,7 +106,7 @@ impl Layout {
 }
 
 impl Code {
-    pub fn assemble<I: Emit>(&self, distances: Distances) -> Result<Assembled, AssemblyError> {
+    pub fn assemble<I: Emit>(&self, distances: Distances) -> Result<Assembled, NoScratch> {
         let streams = &self.streams[..self.used];
         let mut layouts = Vec::with_capacity(streams.len());
         for stream in streams {
@@ -160,7 +155,7 @@ impl Code {
         (self.streams[index as usize].section == stream.section).then_some((index as usize, position))
     }
 
-    fn first_form<I: Emit>(&self, stream: &Stream, gap: &Gap, distances: Distances) -> Result<u8, AssemblyError> {
+    fn first_form<I: Emit>(&self, stream: &Stream, gap: &Gap, distances: Distances) -> Result<u8, NoScratch> {
         match gap {
             Gap::Branch(branch) if self.local_target(stream, branch).is_none() => {
                 let limit = if matches!(branch.target, Target::Old(_)) { distances.to_old } else { distances.to_new };
@@ -170,7 +165,7 @@ impl Code {
         }
     }
 
-    fn grow_branches<I: Emit>(&self, layouts: &mut [Layout], margin: i64) -> Result<bool, AssemblyError> {
+    fn grow_branches<I: Emit>(&self, layouts: &mut [Layout], margin: i64) -> Result<bool, NoScratch> {
         let mut grew = false;
         for (index, stream) in self.streams[..self.used].iter().enumerate() {
             for (number, (bytes, gap)) in stream.gaps.iter().enumerate() {
@@ -206,7 +201,7 @@ impl Code {
                             && !I::branch_forms(kind)[form as usize].needs_scratch =>
                     {
                         let to = out.labels[label.0 as usize].offset.into();
-                        I::write_branch(&mut bytes[start..], &branch, form.into(), start as u64, to, self.environment);
+                        I::write_branch(&mut bytes[start..], &branch, start as u64, to, self.environment);
                     }
                     _ => out.branches.push((Place { section, offset: start as u32 }, branch, form)),
                 },
@@ -228,12 +223,12 @@ impl Code {
 }
 
 /// The first form, from `least` on, that reaches both distances.
-fn form_for<I: Emit>(branch: &Branch, least: u8, low: i64, high: i64) -> Result<u8, AssemblyError> {
+fn form_for<I: Emit>(branch: &Branch, least: u8, low: i64, high: i64) -> Result<u8, NoScratch> {
     let forms = I::branch_forms(branch.kind);
     let reaching = (least.into()..forms.len()).find(|&form| forms[form].reaches(low) && forms[form].reaches(high));
     // Linking reports what not even the last form reaches.
     let form = reaching.unwrap_or(forms.len() - 1);
-    if forms[form].needs_scratch && branch.scratch.is_none() { Err(AssemblyError::NoScratch) } else { Ok(form as u8) }
+    if forms[form].needs_scratch && branch.scratch.is_none() { Err(NoScratch) } else { Ok(form as u8) }
 }
 
 /// Works out every offset from the current forms, and returns the sizes of the sections.
@@ -289,16 +284,15 @@ impl Assembled {
         });
         for Fixup { section, offset, kind, target } in symbols.chain(std::mem::take(&mut self.fixups)) {
             let (from, to) = (address(Place { section, offset }), value(target));
-            I::apply_fixup(&mut self.bytes[section as usize][offset as usize..], kind, from, to)
-                .ok_or(OutOfReach { from, to })?;
+            I::apply_fixup(&mut self.bytes[section as usize][offset as usize..], kind, from, to).ok_or(OutOfReach)?;
         }
         for (place, branch, form) in std::mem::take(&mut self.branches) {
             let (from, to, shape) = (address(place), value(branch.target), I::branch_forms(branch.kind)[form as usize]);
             if !shape.reaches(to.wrapping_sub(from) as i64) {
-                return Err(OutOfReach { from, to });
+                return Err(OutOfReach);
             }
             let out = &mut self.bytes[place.section as usize][place.offset as usize..][..shape.size.into()];
-            I::write_branch(out, &branch, form.into(), from, to, environment);
+            I::write_branch(out, &branch, from, to, environment);
         }
         Ok(())
     }

@@ -143,15 +143,14 @@ impl Code {
         self.used = 0;
     }
 
-    /// Adds a part, behind the others of its section, and goes on in it. Returns its number.
-    pub fn add_part(&mut self, section: Section) -> usize {
+    /// Adds a part, behind the others of its section, and goes on in it.
+    pub fn add_part(&mut self, section: Section) {
         self.current = self.used;
         self.used += 2;
         if self.streams.len() < self.used {
             self.streams.resize_with(self.used, Stream::default);
         }
         self.streams[self.current..self.used].iter_mut().for_each(|stream| stream.section = section);
-        self.current / 2
     }
 
     pub fn select_part(&mut self, part: usize) {

@@ -14,8 +14,8 @@ pub trait Emit {
     /// The ways to write a branch, shortest first. The last reaches at least 2 GB.
     fn branch_forms(kind: BranchKind) -> &'static [BranchForm];
 
-    /// Writes `branch`, which lies at `from`, in the form with that index. `out` has the form's size.
-    fn write_branch(out: &mut [u8], branch: &Branch, form: usize, from: u64, to: u64, environment: Environment);
+    /// Writes `branch`, which lies at `from`, in the form that has the size of `out`.
+    fn write_branch(out: &mut [u8], branch: &Branch, from: u64, to: u64, environment: Environment);
 
     /// Completes the instructions at `from` that [`Code::fixup`] marked, or returns `None` if `to` is out of reach.
     fn apply_fixup(out: &mut [u8], kind: u8, from: u64, to: u64) -> Option<()>;

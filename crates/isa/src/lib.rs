@@ -16,7 +16,7 @@ pub mod riscv64;
 mod testing;
 pub mod x86_64;
 
-pub use assemble::{Assembled, AssemblyError, Distances, NewAddress, OutOfReach, Place, Span};
+pub use assemble::{Assembled, Distances, NewAddress, NoScratch, OutOfReach, Place, Span};
 pub use code::{Branch, BranchKind, Code, Condition, Label, Origin, Section, Stack, Suspended, Symbol, Target};
 pub use decode::{Abi, Bounding, Decode, Flow, Instruction, Memory, Operation, Reference, Traits};
 pub use emit::{

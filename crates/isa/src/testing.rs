@@ -31,7 +31,7 @@ pub fn check_reach<I: Emit>(kind: BranchKind, step: i64, scratch: Register, foll
             let mut out = vec![0; form.size.into()];
             let branch = crate::Branch { kind, target: Target::Old(0), scratch: Some(scratch) };
             let to = BASE.wrapping_add_signed(limit);
-            I::write_branch(&mut out, &branch, index, BASE, to, Environment::default());
+            I::write_branch(&mut out, &branch, BASE, to, Environment::default());
             assert_eq!(follow(&out, BASE), to, "{kind:?} form {index} at {limit}");
 
             if index + 1 == forms.len() {

@@ -110,9 +110,8 @@ fn line(location: Location<'_>) -> Option<Line<'_>> {
 fn section(elf: &Elf<'_>, id: SectionId) -> Result<Arc<[u8]>, bolt_web_elf::Error> {
     use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes};
     let wanted = !matches!(id, DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugNames | DebugTypes);
-    let found = elf.section_named(id.name()).or_else(|| elf.section_named(&id.name().replacen('.', ".z", 1)));
-    let mut bytes =
-        found.filter(|_| wanted).map(|section| elf.section_contents(section)).transpose()?.unwrap_or_default();
+    let found = elf.debug_section(id.name()).filter(|_| wanted);
+    let mut bytes = found.map(|section| elf.section_contents(section)).transpose()?.unwrap_or_default();
     if id == SectionId::DebugAbbrev {
         hide_lines_of_partial_units(bytes.to_mut());
     }

@@ -120,14 +120,8 @@ fn jump_bytes<I: Isa>(
         return Err(Error::OutOfReach);
     }
     let mut bytes = vec![0; shape.size.into()];
-    I::write_branch(
-        &mut bytes,
-        &Branch { kind: BranchKind::Jump, target: Target::Old(to), scratch },
-        form,
-        from,
-        to,
-        environment,
-    );
+    let branch = Branch { kind: BranchKind::Jump, target: Target::Old(to), scratch };
+    I::write_branch(&mut bytes, &branch, from, to, environment);
     Ok(bytes)
 }
 

@@ -6,7 +6,7 @@ use std::fmt::Write;
 
 use bolt_web_analysis::{Analysis, Image, IndirectJump};
 use bolt_web_elf::{Elf, RelocationMap};
-use bolt_web_isa::{Isa, Task, with_isa};
+use bolt_web_isa::for_machine;
 use bolt_web_tests::{Cpu, Sandbox, calls, hex, sandbox};
 use serde_json::Value;
 
@@ -289,17 +289,12 @@ fn a_riscv_program_of_several_megabytes_is_counted() {
 }
 
 /// How many of a file's jumps go through a proven table, and the functions that have a jump whose target is looked up.
-struct Jumps<'a>(&'a Elf<'a>);
-
-impl Task for Jumps<'_> {
-    type Output = (usize, usize);
-
-    fn run<I: Isa>(self) -> Self::Output {
-        let relocations = RelocationMap::read(self.0);
-        let units = Analysis::of::<I>(&Image::new(self.0, &relocations).unwrap(), &|_, _| ()).unwrap().units;
-        let tables = units.iter().flat_map(|unit| &unit.jumps).filter(|jump| matches!(jump.1, IndirectJump::Table(_)));
-        (tables.count(), units.iter().filter(|unit| !unit.lookup_targets.is_empty()).count())
-    }
+fn jumps(elf: &Elf<'_>) -> (usize, usize) {
+    let relocations = RelocationMap::read(elf);
+    let image = Image::new(elf, &relocations).unwrap();
+    let units = for_machine!(elf.header.machine.0, I => Analysis::of::<I>(&image, &|_, _| ())).unwrap().unwrap().units;
+    let tables = units.iter().flat_map(|unit| &unit.jumps).filter(|jump| matches!(jump.1, IndirectJump::Table(_)));
+    (tables.count(), units.iter().filter(|unit| !unit.lookup_targets.is_empty()).count())
 }
 
 /// What remains is `longjmp`, `setcontext`, and the computed gotos of `printf` whose base is kept on the stack.
@@ -310,7 +305,7 @@ fn the_libraries_jump_tables_are_proven() {
         for library in LIBRARIES {
             let file = std::fs::read(format!("/usr/{}-linux-gnu/lib/{library}", cpu.name())).unwrap();
             let elf = Elf::parse(&file).unwrap();
-            let found = with_isa(elf.header.machine.0, Jumps(&elf)).unwrap();
+            let found = jumps(&elf);
             (tables, looking_up) = (tables + found.0, looking_up + found.1);
         }
         assert!(tables >= least_tables && looking_up <= 10, "{cpu:?}: {tables} tables, {looking_up} with lookups");
@@ -336,7 +331,7 @@ fn every_compilers_jump_tables_are_proven_and_counted() {
         ));
         let file = sandbox.read("program");
         let elf = Elf::parse(&file).unwrap();
-        assert_eq!(with_isa(elf.header.machine.0, Jumps(&elf)).unwrap().0, 5, "{compiler}");
+        assert_eq!(jumps(&elf).0, 5, "{compiler}");
         let report = sandbox.report("program");
         for function in functions(&report).iter().filter(|it| it["name"].as_str().unwrap().starts_with("on_")) {
             let blocks = function["blocks"].as_array().unwrap();

@@ -223,6 +223,6 @@ fn branch<I: Isa>(kind: BranchKind, from: u64, to: u64, least_size: u8) -> Vec<u
     let form = forms.iter().position(|it| it.size >= least_size && it.reaches(to.wrapping_sub(from) as i64)).unwrap();
     let (mut bytes, branch) =
         (vec![0; forms[form].size.into()], Branch { kind, target: Target::Old(to), scratch: None });
-    I::write_branch(&mut bytes, &branch, form, from, to, Environment::default());
+    I::write_branch(&mut bytes, &branch, from, to, Environment::default());
     bytes
 }

@@ -5,7 +5,7 @@ use anyhow::Result;
 use bolt_web_core::workbench::{
     NamedCount, RelocationColumn, RelocationFilter, RelocationQuery, RelocationRow, Workbench,
 };
-use clap::{Args, ValueEnum};
+use clap::Args;
 
 use crate::files::Input;
 use crate::members::{Member, Subject};
@@ -34,8 +34,8 @@ pub struct Arguments {
     #[arg(long, value_name = "TEXT")]
     symbol: Option<String>,
     /// The order of the rows
-    #[arg(long, value_enum, default_value_t = Order::File)]
-    sort: Order,
+    #[arg(long, value_enum, default_value_t = RelocationColumn::File)]
+    sort: RelocationColumn,
     /// Only count them, by type and by which section points into which
     #[arg(long)]
     summary: bool,
@@ -44,28 +44,8 @@ pub struct Arguments {
     json: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Order {
-    File,
-    Offset,
-    Section,
-    Type,
-    Symbol,
-    Addend,
-    Target,
-}
-
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let Arguments { subject, kind, section, target_section, symbol: text, sort, summary, json } = arguments;
-    let sort = match sort {
-        Order::File => RelocationColumn::File,
-        Order::Offset => RelocationColumn::Offset,
-        Order::Section => RelocationColumn::Section,
-        Order::Type => RelocationColumn::Type,
-        Order::Symbol => RelocationColumn::Symbol,
-        Order::Addend => RelocationColumn::Addend,
-        Order::Target => RelocationColumn::Target,
-    };
     let filter = RelocationFilter { kind, section, target_section, text, ..Default::default() };
     let query = RelocationQuery { filter, sort, descending: false };
 

@@ -12,7 +12,7 @@ use super::Extension;
 use super::layout::Layout;
 use super::relro::PADDING_SECTION;
 use super::segments::{Label, section_flags};
-use crate::{Address, Error, Offset, Section};
+use crate::{Address, Error, Section};
 
 /// The first of the numbers that mean something other than a section.
 const RESERVED_NUMBERS: usize = 0xff00;
@@ -45,20 +45,7 @@ impl<'a> OutputSection<'a> {
     }
 
     pub fn unloaded(name: &str, kind: SectionType, align: u64) -> Self {
-        let header = Section {
-            index: 0,
-            name: b"",
-            name_offset: 0,
-            kind,
-            flags: SectionFlags(0),
-            address: Address(0),
-            offset: Offset(0),
-            size: 0,
-            link: 0,
-            info: 0,
-            align,
-            entry_size: 0,
-        };
+        let header = Section { kind, align, ..Section::default() };
         Self { header, chunks: Some(Vec::new()), new_name: Some(name.into()) }
     }
 

@@ -59,8 +59,7 @@ pub(super) fn function_symbol(
     value: u64,
     size: u64,
 ) -> Symbol<'static> {
-    let kind = abi::STT_FUNC;
-    Symbol { index: 0, name: b"", name_offset, value, size, kind, binding, other: 0, raw_section, section: None }
+    Symbol { name_offset, value, size, kind: abi::STT_FUNC, binding, raw_section, ..Symbol::default() }
 }
 
 impl<'a> Extension<'a> {

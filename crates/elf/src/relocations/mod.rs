@@ -210,11 +210,6 @@ impl RelocationMap {
         (relocation.symbol != 0).then(|| self.table_of(relocation).symbols(elf).get(relocation.symbol))?
     }
 
-    /// Every id, by place: the loader's entries come first.
-    pub fn ids(&self) -> &[RelocationId] {
-        &self.order
-    }
-
     /// Every entry, by place.
     pub fn iter(&self) -> impl Iterator<Item = (RelocationId, &Relocation)> + Clone {
         self.order.iter().map(|&id| (id, &self[id]))

@@ -50,7 +50,7 @@ impl Emit for AArch64 {
         branch::forms(kind)
     }
 
-    fn write_branch(out: &mut [u8], branch: &Branch, _: usize, from: u64, to: u64, environment: Environment) {
+    fn write_branch(out: &mut [u8], branch: &Branch, from: u64, to: u64, environment: Environment) {
         branch::write(out, branch, from, to, environment);
     }
 

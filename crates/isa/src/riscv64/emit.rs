@@ -23,7 +23,7 @@ impl Emit for RiscV64 {
         branch::forms(kind)
     }
 
-    fn write_branch(out: &mut [u8], branch: &Branch, _: usize, from: u64, to: u64, _: Environment) {
+    fn write_branch(out: &mut [u8], branch: &Branch, from: u64, to: u64, _: Environment) {
         branch::write(out, branch, to.wrapping_sub(from) as i64);
     }
 

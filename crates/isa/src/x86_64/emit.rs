@@ -32,7 +32,7 @@ impl Emit for X86_64 {
         branch::forms(kind)
     }
 
-    fn write_branch(out: &mut [u8], branch: &Branch, _: usize, from: u64, to: u64, _: Environment) {
+    fn write_branch(out: &mut [u8], branch: &Branch, from: u64, to: u64, _: Environment) {
         branch::write(out, branch.kind, from, to);
     }
 

@@ -53,18 +53,7 @@ pub fn call_graph_object(profile: &Profile, program: &Program) -> Result<Vec<u8>
 
 fn add_weak_symbol(symbols: &mut Vec<u8>, strings: &mut Vec<u8>, name: &str) -> u32 {
     let index = (symbols.len() / FORMAT.symbol_size()) as u32;
-    let symbol = Symbol {
-        index,
-        name: name.as_bytes(),
-        name_offset: add_string(strings, name),
-        value: 0,
-        size: 0,
-        kind: abi::STT_NOTYPE,
-        binding: abi::STB_WEAK,
-        other: 0,
-        raw_section: 0,
-        section: None,
-    };
+    let symbol = Symbol { name_offset: add_string(strings, name), binding: abi::STB_WEAK, ..Symbol::default() };
     symbol.write(&mut FORMAT.writer(symbols));
     index
 }

@@ -1,6 +1,6 @@
 //! Small ELF files that hold only sections.
 
-use bolt_web_elf::abi::{self, SectionFlags, SectionType};
+use bolt_web_elf::abi::{self, SectionType};
 use bolt_web_elf::{Address, Format, Header, Offset, Section};
 
 pub const FORMAT: Format = Format::LITTLE_64;
@@ -12,20 +12,7 @@ pub fn add_string(strings: &mut Vec<u8>, text: &str) -> u32 {
 }
 
 pub fn section(strings: &mut Vec<u8>, name: &str, kind: SectionType) -> Section<'static> {
-    Section {
-        index: 0,
-        name: b"",
-        name_offset: add_string(strings, name),
-        kind,
-        flags: SectionFlags(0),
-        address: Address(0),
-        offset: Offset(0),
-        size: 0,
-        link: 0,
-        info: 0,
-        align: 8,
-        entry_size: 0,
-    }
+    Section { name_offset: add_string(strings, name), kind, align: 8, ..Section::default() }
 }
 
 /// `like` gives the file's type, CPU and ABI flags. The first section holds the names of all.

@@ -49,12 +49,8 @@ pub struct Output {
     pub macros: Buffer,
 }
 
-fn find<'e, 'a>(elf: &'e Elf<'a>, id: SectionId) -> Option<&'e bolt_web_elf::Section<'a>> {
-    elf.section_named(id.name()).or_else(|| elf.section_named(&id.name().replace(".debug", ".zdebug")))
-}
-
 fn load<'a>(elf: &Elf<'a>, id: SectionId) -> Result<Cow<'a, [u8]>, Failure> {
-    Ok(find(elf, id).map(|section| elf.section_contents(section)).transpose()?.unwrap_or_default())
+    Ok(elf.debug_section(id.name()).map(|section| elf.section_contents(section)).transpose()?.unwrap_or_default())
 }
 
 pub fn translate(translator: &Translator, extension: &mut Extension<'_>) -> Result<(), Failure> {

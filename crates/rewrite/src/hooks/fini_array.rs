@@ -18,7 +18,7 @@
 use std::collections::BTreeSet;
 
 use bolt_web_elf::{Address, Elf};
-use bolt_web_isa::{Flow, Instruction, Isa, Memory, Operation, Reference, Register, Task, with_isa};
+use bolt_web_isa::{Flow, Instruction, Isa, Memory, Operation, Reference, Register, for_machine};
 
 const WORD: u64 = 8;
 /// How many instructions are followed from the first that names an address. The whole function has about 20.
@@ -28,7 +28,7 @@ const MOST_SLOTS: u64 = 1024;
 
 /// The array's address and size.
 pub(super) fn find(elf: &Elf<'_>) -> Option<(Address, u64)> {
-    with_isa(elf.header.machine.0, Search(elf))?
+    for_machine!(elf.header.machine.0, I => Search(elf).run::<I>())?
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,10 +43,8 @@ type State = [Value; 32];
 
 struct Search<'e, 'a>(&'e Elf<'a>);
 
-impl Task for Search<'_, '_> {
-    type Output = Option<(Address, u64)>;
-
-    fn run<I: Isa>(self) -> Self::Output {
+impl Search<'_, '_> {
+    fn run<I: Isa>(&self) -> Option<(Address, u64)> {
         let mut found = BTreeSet::new();
         for code in self.0.loads().filter(|load| load.is_executable() && load.end().0 < 1 << 56) {
             let (bytes, mut offset) = (self.0.segment_bytes(code), 0);
@@ -61,9 +59,7 @@ impl Task for Search<'_, '_> {
         }
         found.pop_first().filter(|_| found.is_empty())
     }
-}
 
-impl Search<'_, '_> {
     /// The array that the code from `start` on calls through, if it does.
     fn follow<I: Isa>(&self, start: u64) -> Option<(Address, u64)> {
         let mut paths = vec![(start, [Value::Unknown; 32], None)];

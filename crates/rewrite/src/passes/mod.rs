@@ -46,8 +46,6 @@ pub fn instrument(elf: &Elf<'_>, options: &Options<'_>, progress: Progress<'_>) 
 pub struct Optimized {
     pub outcome: Outcome,
     pub forecast: Forecast,
-    /// How many direct calls and jumps in the code that stayed now go straight to a copy.
-    pub retargeted: u64,
     pub huge_pages: bool,
 }
 
@@ -58,6 +56,5 @@ pub fn optimize(
     progress: Progress<'_>,
 ) -> Result<Optimized, Error> {
     let (outcome, pass) = rewrite::<optimize::Optimize<'_>>(elf, (weights, progress), select, progress)?;
-    let retargeted = outcome.witness.retargeted.len() as u64;
-    Ok(Optimized { outcome, forecast: pass.forecast, retargeted, huge_pages: pass.huge_pages })
+    Ok(Optimized { outcome, forecast: pass.forecast, huge_pages: pass.huge_pages })
 }

@@ -2,16 +2,11 @@
 
 use std::ops::Range;
 
+#[derive(Default)]
 pub struct Steps<T> {
     /// Each value with the address from which it holds, in order. The first also holds before its address.
     pub steps: Vec<(u64, T)>,
     position: usize,
-}
-
-impl<T> Default for Steps<T> {
-    fn default() -> Self {
-        Self { steps: Vec::new(), position: 0 }
-    }
 }
 
 impl<T> Steps<T> {
@@ -43,17 +38,12 @@ impl<T> Steps<T> {
 }
 
 /// The steps of the original and of the output, read side by side.
+#[derive(Default)]
 pub struct Pair<T> {
     pub old: Steps<T>,
     pub new: Steps<T>,
     /// The addresses of the two steps that were compared last, and at what depth.
     last: (Range<u64>, Range<u64>, i16),
-}
-
-impl<T> Default for Pair<T> {
-    fn default() -> Self {
-        Self { old: Steps::default(), new: Steps::default(), last: Default::default() }
-    }
 }
 
 impl<T> Pair<T> {

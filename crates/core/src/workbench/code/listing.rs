@@ -1,7 +1,7 @@
 //! Disassembly, with what each instruction refers to.
 
 use bolt_web_elf::{Address, Class, Place, RelocationId};
-use bolt_web_isa::{Flow, Instruction, Isa, Memory, Operation, Reference, Task, with_isa};
+use bolt_web_isa::{Decode, Flow, Instruction, Memory, Operation, Reference, for_machine};
 use bolt_web_profile::demangle;
 use serde::Serialize;
 
@@ -54,16 +54,6 @@ pub(in crate::workbench) struct Decoder {
     pub disassemble: fn(&[u8], u64) -> (usize, String),
     decode: fn(&[u8], u64) -> Option<Instruction>,
     operation: fn(&[u8], u64) -> Operation,
-}
-
-struct GetDecoder;
-
-impl Task for GetDecoder {
-    type Output = Decoder;
-
-    fn run<I: Isa>(self) -> Decoder {
-        Decoder { disassemble: I::disassemble, decode: I::decode, operation: I::operation }
-    }
 }
 
 pub(super) struct Decoded<'a> {
@@ -139,7 +129,10 @@ impl Workbench<'_> {
     }
 
     pub(in crate::workbench) fn decoder(&self) -> Result<Decoder> {
-        let decoder = with_isa(self.elf().header.machine.0, GetDecoder).filter(|_| self.elf().format.is_64);
+        let decoder = for_machine!(self.elf().header.machine.0, I => {
+            Decoder { disassemble: I::disassemble, decode: I::decode, operation: I::operation }
+        });
+        let decoder = decoder.filter(|_| self.elf().format.is_64);
         decoder.ok_or_else(|| Error::new("only x86-64, AArch64 and 64-bit RISC-V code can be disassembled"))
     }
 
