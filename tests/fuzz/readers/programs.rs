@@ -90,7 +90,7 @@ fn instrument(file: &[u8]) {
     let mode = modes[choices(file).fork().usize(..modes.len())];
     let options = InstrumentOptions { name: "program".into(), mode, ..InstrumentOptions::default() };
     if let Ok(done) = bolt_web_core::instrument(file, &options, &|_| ()) {
-        let _ = (done.file.functions(file), check(&done.file.bytes));
+        let _ = (done.file.functions(file, None), check(&done.file.bytes));
     }
 }
 
