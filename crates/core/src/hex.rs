@@ -1,18 +1,20 @@
 //! Numbers that travel as hex strings, since a JavaScript number cannot hold every address.
 
-use std::fmt;
 use std::str::FromStr;
 
 use bolt_web_elf::{Address, Offset};
+use derive_more::{Display, From};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// An address or offset: `"0x1139"`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, Display, PartialEq, Eq, PartialOrd, Ord, Hash, From)]
+#[display("{_0:#x}")]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
 pub struct Hex(#[cfg_attr(feature = "typescript", tsify(type = "string"))] pub u64);
 
 /// An addend or a distance: `"-0x4"`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, Display, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[display("{}{:#x}", if *_0 < 0 { "-" } else { "" }, _0.unsigned_abs())]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
 pub struct SignedHex(#[cfg_attr(feature = "typescript", tsify(type = "string"))] pub i64);
 
@@ -25,24 +27,6 @@ impl From<Address> for Hex {
 impl From<Offset> for Hex {
     fn from(offset: Offset) -> Self {
         Hex(offset.0)
-    }
-}
-
-impl From<u64> for Hex {
-    fn from(value: u64) -> Self {
-        Hex(value)
-    }
-}
-
-impl fmt::Display for Hex {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{:#x}", self.0)
-    }
-}
-
-impl fmt::Display for SignedHex {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}{:#x}", if self.0 < 0 { "-" } else { "" }, self.0.unsigned_abs())
     }
 }
 

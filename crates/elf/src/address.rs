@@ -1,31 +1,23 @@
 //! Virtual addresses and file offsets, as types that cannot be mixed up.
 
-use std::fmt;
 use std::ops::Range;
 
+use derive_more::{Debug, Display};
 use object::elf::{EM_IA_64, EM_PARISC, EM_PPC64, PF_R, PT_GNU_RELRO, PT_LOAD, ProgramFlags};
 
 use crate::{Elf, Segment};
 
 /// A link-time virtual address.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, Display, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[debug("{self}")]
+#[display("{_0:#x}")]
 pub struct Address(pub u64);
 
 /// A position in the file.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, Display, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[debug("{self}")]
+#[display("{_0:#x}")]
 pub struct Offset(pub u64);
-
-macro_rules! show_as_hex {
-    ($($format:ident for $type:ty),*) => {$(
-        impl fmt::$format for $type {
-            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-                write!(formatter, "{:#x}", self.0)
-            }
-        }
-    )*};
-}
-
-show_as_hex!(Debug for Address, Display for Address, Debug for Offset, Display for Offset);
 
 /// The smallest page of any CPU that Linux runs on.
 pub const SMALLEST_PAGE: u64 = 0x1000;

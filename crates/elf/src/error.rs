@@ -1,7 +1,5 @@
 //! What can be wrong with a file.
 
-use std::fmt;
-
 use crate::{Mismatch, Offset};
 
 /// Why a file cannot be read or written at all. Each is one sentence.
@@ -24,7 +22,8 @@ pub enum Error {
 }
 
 /// A damaged part of a file that still opens.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{message} (at offset {offset})")]
 pub struct Diagnostic {
     pub offset: Offset,
     pub message: String,
@@ -33,11 +32,5 @@ pub struct Diagnostic {
 impl Diagnostic {
     pub(crate) fn new(offset: Offset, message: impl Into<String>) -> Self {
         Self { offset, message: message.into() }
-    }
-}
-
-impl fmt::Display for Diagnostic {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} (at offset {})", self.message, self.offset)
     }
 }

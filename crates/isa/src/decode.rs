@@ -1,6 +1,6 @@
 //! What the analysis asks of a CPU.
 
-use std::ops::{BitOr, BitOrAssign};
+use derive_more::{BitOr, BitOrAssign};
 
 use crate::{Register, Registers};
 
@@ -109,7 +109,7 @@ pub enum Reference {
     Constant(u64),
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, BitOr, BitOrAssign)]
 pub struct Traits(u16);
 
 impl Traits {
@@ -136,20 +136,6 @@ impl Traits {
 
     pub const fn has(self, any: Self) -> bool {
         self.0 & any.0 != 0
-    }
-}
-
-impl BitOr for Traits {
-    type Output = Self;
-
-    fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-}
-
-impl BitOrAssign for Traits {
-    fn bitor_assign(&mut self, other: Self) {
-        self.0 |= other.0;
     }
 }
 

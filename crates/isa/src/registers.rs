@@ -1,13 +1,13 @@
 //! Sets of general-purpose registers and condition flags.
 
-use std::ops::{BitAnd, BitAndAssign, BitOr, BitOrAssign, Not};
+use derive_more::{BitAnd, BitAndAssign, BitOr, BitOrAssign, Not};
 
 /// A general-purpose register, by its number in instruction encodings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Register(pub u8);
 
 /// One bit per register. Each CPU puts its condition flags in bits that no register needs: see `Abi::flags`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, BitAnd, BitAndAssign, BitOr, BitOrAssign, Not)]
 pub struct Registers(pub u32);
 
 impl Registers {
@@ -58,41 +58,5 @@ impl Registers {
 impl From<Register> for Registers {
     fn from(register: Register) -> Self {
         Self::NONE.with(register)
-    }
-}
-
-impl BitOr for Registers {
-    type Output = Self;
-
-    fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-}
-
-impl BitAnd for Registers {
-    type Output = Self;
-
-    fn bitand(self, other: Self) -> Self {
-        Self(self.0 & other.0)
-    }
-}
-
-impl Not for Registers {
-    type Output = Self;
-
-    fn not(self) -> Self {
-        Self(!self.0)
-    }
-}
-
-impl BitOrAssign for Registers {
-    fn bitor_assign(&mut self, other: Self) {
-        self.0 |= other.0;
-    }
-}
-
-impl BitAndAssign for Registers {
-    fn bitand_assign(&mut self, other: Self) {
-        self.0 &= other.0;
     }
 }

@@ -1,7 +1,5 @@
 //! The six steps of a rewrite, whatever the pass.
 
-use std::fmt;
-
 use bolt_web_analysis::{Analysis, Image, Stay};
 use bolt_web_elf::extend::{Extension, rewritten};
 use bolt_web_elf::{Elf, FileKind, RelocationMap};
@@ -15,27 +13,18 @@ use crate::outcome::{list_functions, verify};
 use crate::{Error, FunctionOutcome, Outcome, Pass, Plan, Selection, Selector};
 
 /// What a rewrite is busy with, in order. By `Writing` it has freed the analysis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum Stage {
+    #[display("Finding functions")]
     Analysing,
+    #[display("Ordering blocks")]
     Arranging,
+    #[display("Copying code")]
     Copying,
     Linking,
+    #[display("Writing the file")]
     Writing,
     Verifying,
-}
-
-impl fmt::Display for Stage {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Analysing => "Finding functions",
-            Self::Arranging => "Ordering blocks",
-            Self::Copying => "Copying code",
-            Self::Linking => "Linking",
-            Self::Writing => "Writing the file",
-            Self::Verifying => "Verifying",
-        })
-    }
 }
 
 /// Is told how many of a stage's steps are done, and how many it has.

@@ -1,7 +1,5 @@
 //! What a rewrite decides. The analysis only says what the file holds, and nothing changes it afterwards.
 
-use std::ops::Deref;
-
 use bolt_web_analysis::{Analysis, Entry, Image, Stay, Unit};
 use bolt_web_elf::extend::{Extension, HUGE_PAGE};
 use bolt_web_elf::{Elf, abi};
@@ -43,7 +41,9 @@ pub struct Plan<'a> {
 }
 
 /// A unit, with what is decided for it.
+#[derive(derive_more::Deref)]
 pub struct UnitPlan<'a> {
+    #[deref(forward)]
     unit: &'a Unit,
     pub index: usize,
     /// Why it is not copied: the analysis's reason, or a later one.
@@ -54,14 +54,6 @@ pub struct UnitPlan<'a> {
     pub has_static_probe: bool,
     /// Registers that added code must preserve even where no instruction reads them.
     pinned: Registers,
-}
-
-impl Deref for UnitPlan<'_> {
-    type Target = Unit;
-
-    fn deref(&self) -> &Unit {
-        self.unit
-    }
 }
 
 impl UnitPlan<'_> {
