@@ -134,11 +134,7 @@ impl<'a> Image<'a> {
         let (elf, relocations) = (self.elf, self.relocations);
         let mut pointers = Vec::new();
         for (_, entry) in relocations.loaded().filter(|(_, entry)| relocations.class(entry) != Class::JumpSlot) {
-            let target = match relocations.value(entry) {
-                Slot::Resolver(address) => Some(address),
-                slot => slot.address(elf),
-            };
-            let target = target.filter(|target| self.is_code(target.0));
+            let target = relocations.value(entry).address_or_resolver(elf).filter(|target| self.is_code(target.0));
             pointers.extend(
                 target.map(|target| Pointer { slot: entry.offset, ..Pointer::new(target.0, PointerKind::Sure) }),
             );

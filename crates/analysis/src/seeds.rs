@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use bolt_web_elf::{Elf, Slot, Symbol};
+use bolt_web_elf::{Elf, Symbol};
 use bolt_web_isa::{Decode, Traits};
 
 use crate::Image;
@@ -81,10 +81,8 @@ pub(crate) fn named(image: &Image<'_>) -> Vec<(u64, u64, bool)> {
     // llvm-bolt splits a function in three.
     let is_cold = |name: &[u8]| name.split(|&byte| byte == b'.').skip(1).any(|part| matches!(part, b"cold" | b"warm"));
     let symbols = function_symbols(image.elf).map(|symbol| (symbol.value, symbol.size, is_cold(symbol.name)));
-    let steps = image.elf.steps(image.relocations).into_iter().filter_map(|step| match step.function {
-        Slot::Resolver(address) => Some(address),
-        function => function.address(image.elf),
-    });
+    let steps = image.elf.steps(image.relocations).into_iter();
+    let steps = steps.filter_map(|step| step.function.address_or_resolver(image.elf));
     let mut named: Vec<_> = symbols.chain(steps.map(|address| (address.0, 0, false))).collect();
     named.retain(|&(address, ..)| image.is_code(address));
     named.sort_unstable_by_key(|&(address, size, _)| (address, std::cmp::Reverse(size)));

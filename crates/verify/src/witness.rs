@@ -194,12 +194,8 @@ impl SpanWriter {
         self.expected = span.expected_next();
     }
 
-    fn number(&mut self, mut value: i64) {
-        while value >> 6 != value >> 63 {
-            self.packed.push(0x80 | value as u8);
-            value >>= 7;
-        }
-        self.packed.push(0x7f & value as u8);
+    fn number(&mut self, value: i64) {
+        self.packed.extend_from_slice(gimli::leb128::write::Leb128::signed(value).bytes());
     }
 }
 

@@ -42,7 +42,7 @@ impl Workbench<'_> {
         let elf = self.elf();
         let is_rewritten = bolt_web_elf::extend::rewritten(elf).is_some();
         let describe = |step: bolt_web_elf::Step| {
-            let address = step.function.address(elf).or(step.function.resolver());
+            let address = step.function.address_or_resolver(elf);
             let function = address.map(|address| self.spot(Place::loaded(address)));
             let relocation = step.slot.and_then(|slot| self.map.at(slot));
             let label = match (&function, step.function, relocation) {

@@ -282,6 +282,11 @@ impl Slot {
         if let Slot::Resolver(address) = self { Some(address) } else { None }
     }
 
+    /// As [`Self::address`], but gives an IFUNC's resolver too.
+    pub fn address_or_resolver(self, elf: &Elf<'_>) -> Option<Address> {
+        self.address(elf).or(self.resolver())
+    }
+
     /// See [`RelocationMap::pointer_at`].
     pub fn address(self, elf: &Elf<'_>) -> Option<Address> {
         match self {
