@@ -39,7 +39,7 @@ pub struct Frame<'a> {
 impl Dwarf {
     /// Returns `None` if `elf` has no DWARF. `supplement` is the file into which `dwz` moved its shared parts.
     pub fn load(elf: &Elf<'_>, supplement: Option<&Elf<'_>>) -> Result<Option<Self>, bolt_web_elf::Error> {
-        if !Self::is_in(elf) {
+        if !elf.has_dwarf() {
             return Ok(None);
         }
         let load = |elf: &Elf<'_>| DwarfSections::load(|id| section(elf, id));
@@ -54,10 +54,6 @@ impl Dwarf {
         let mut dwarf = open(&sections, own_tables);
         dwarf.sup = shared.map(|shared| Arc::new(open(&shared, shared_tables)));
         Ok(Context::from_dwarf(dwarf).ok().map(|context| Self { context }))
-    }
-
-    pub fn is_in(elf: &Elf<'_>) -> bool {
-        [".debug_info", ".zdebug_info"].iter().any(|name| elf.section_named(name).is_some_and(|s| s.file_size() > 0))
     }
 
     /// The parts of `range` that have a line, each with the innermost one.
@@ -114,9 +110,8 @@ fn line(location: Location<'_>) -> Option<Line<'_>> {
 fn section(elf: &Elf<'_>, id: SectionId) -> Result<Arc<[u8]>, bolt_web_elf::Error> {
     use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes};
     let wanted = !matches!(id, DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugNames | DebugTypes);
-    let found = elf.section_named(id.name()).or_else(|| elf.section_named(&id.name().replacen('.', ".z", 1)));
-    let mut bytes =
-        found.filter(|_| wanted).map(|section| elf.section_contents(section)).transpose()?.unwrap_or_default();
+    let found = elf.debug_section(id.name()).filter(|_| wanted);
+    let mut bytes = found.map(|section| elf.section_contents(section)).transpose()?.unwrap_or_default();
     if id == SectionId::DebugAbbrev {
         hide_lines_of_partial_units(bytes.to_mut());
     }

@@ -1,7 +1,5 @@
 //! The six steps of a rewrite, whatever the pass.
 
-use std::fmt;
-
 use bolt_web_analysis::{Analysis, Image, Stay, refuse_fragile};
 use bolt_web_elf::extend::{Extension, rewritten};
 use bolt_web_elf::{Elf, FileKind, RelocationMap};
@@ -15,27 +13,18 @@ use crate::outcome::{list_functions, verify};
 use crate::{Error, FunctionOutcome, Outcome, Pass, Plan, Selection, Selector};
 
 /// What a rewrite is busy with, in order. By `Writing` it has freed the analysis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum Stage {
+    #[display("Finding functions")]
     Analysing,
+    #[display("Ordering blocks")]
     Arranging,
+    #[display("Copying code")]
     Copying,
     Linking,
+    #[display("Writing the file")]
     Writing,
     Verifying,
-}
-
-impl fmt::Display for Stage {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Analysing => "Finding functions",
-            Self::Arranging => "Ordering blocks",
-            Self::Copying => "Copying code",
-            Self::Linking => "Linking",
-            Self::Writing => "Writing the file",
-            Self::Verifying => "Verifying",
-        })
-    }
 }
 
 /// Is told how many of a stage's steps are done, and how many it has.
@@ -60,7 +49,7 @@ fn run<I: Isa, P: Pass>(
 ) -> Result<(Outcome, P), Error> {
     let relocations = read_relocations(elf)?;
     let image = Image::new(elf, &relocations)?;
-    let mut analysis = analyse::<I>(&image, progress)?; // 1
+    let mut analysis = analyse::<I>(&image, progress)?; // 1. analyse
     if P::ENTERS_LABELS {
         analysis.admit_labels();
     }
@@ -68,12 +57,12 @@ fn run<I: Isa, P: Pass>(
     let mut plan = Plan::new(&image, &analysis, &I::ABI, select, P::ONLY_MOVES)?;
     let mut pass = P::new::<I>(options, &mut plan)?;
     let extended = loop {
-        plan.place_entry_jumps::<I>(); // 2
+        plan.place_entry_jumps::<I>(); // 2. plan
         pass.adjust::<I>(&mut plan);
         let mut attempt = || {
-            let copies = copy_all::<I, P>(&plan, &pass, progress).map_err(Setback::Stuck)?; // 3
-            let linked = link::<I, P>(&plan, &mut pass, copies, Extension::new(elf)?, progress)?; // 4
-            Ok(extend(&plan, linked)?) // 5
+            let copies = copy_all::<I, P>(&plan, &pass, progress).map_err(Setback::Stuck)?; // 3. copy
+            let linked = link::<I, P>(&plan, &mut pass, copies, Extension::new(elf)?, progress)?; // 4. link
+            Ok(extend(&plan, linked)?) // 5. extend
         };
         match attempt() {
             Ok(extended) => break extended,
@@ -83,7 +72,7 @@ fn run<I: Isa, P: Pass>(
 
     let functions = list_functions(&plan);
     analysis.units.into_par_iter().with_min_len(1024).for_each(drop);
-    Ok((verify(elf, extended, functions, progress)?, pass)) // 6
+    Ok((verify(elf, extended, functions, progress)?, pass)) // 6. verify
 }
 
 /// Why a plan could not be carried out. Each is rare.

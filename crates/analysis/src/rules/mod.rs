@@ -6,6 +6,7 @@
 
 pub(crate) mod filters;
 pub(crate) mod gaps;
+pub(crate) mod impossible;
 pub(crate) mod labels;
 pub(crate) mod reentry;
 pub(crate) mod rseq;

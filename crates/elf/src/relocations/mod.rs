@@ -210,11 +210,6 @@ impl RelocationMap {
         (relocation.symbol != 0).then(|| self.table_of(relocation).symbols(elf).get(relocation.symbol))?
     }
 
-    /// Every id, by place: the loader's entries come first.
-    pub fn ids(&self) -> &[RelocationId] {
-        &self.order
-    }
-
     /// Every entry, by place.
     pub fn iter(&self) -> impl Iterator<Item = (RelocationId, &Relocation)> + Clone {
         self.order.iter().map(|&id| (id, &self[id]))
@@ -285,6 +280,11 @@ impl RelocationMap {
 impl Slot {
     pub fn resolver(self) -> Option<Address> {
         if let Slot::Resolver(address) = self { Some(address) } else { None }
+    }
+
+    /// As [`Self::address`], but gives an IFUNC's resolver too.
+    pub fn address_or_resolver(self, elf: &Elf<'_>) -> Option<Address> {
+        self.address(elf).or(self.resolver())
     }
 
     /// See [`RelocationMap::pointer_at`].
