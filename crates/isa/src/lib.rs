@@ -32,17 +32,6 @@ pub trait Isa: Decode + Emit + Dispatch + Probe {
     const REWIND: Option<&dyn Rewind> = None;
 }
 
-/// Work that is generic over the CPU, for [`with_isa`] to run.
-pub trait Task {
-    type Output;
-
-    fn run<I: Isa>(self) -> Self::Output;
-}
-
-pub fn with_isa<T: Task>(machine: u16, task: T) -> Option<T::Output> {
-    for_machine!(machine, I => task.run::<I>())
-}
-
 /// Evaluates `$work` with `$isa` as the CPU that an ELF header's `e_machine` names, if it is one of ours.
 #[macro_export]
 macro_rules! for_machine {

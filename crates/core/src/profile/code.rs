@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bolt_web_elf::{Address, Elf};
-use bolt_web_isa::{Flow, Isa, Task, with_isa};
+use bolt_web_isa::{Flow, Isa, for_machine};
 use bolt_web_profile::{Count, EdgeKind, line_counts};
 use serde::Serialize;
 
@@ -79,8 +79,8 @@ impl Report {
             }
         }
         let blocks = ranges.iter().map(|(range, count)| {
-            let listing = Listing { report: self, elf: &elf, range: range.clone() };
-            let instructions = with_isa(elf.header.machine.0, listing).unwrap_or_default();
+            let instructions =
+                for_machine!(elf.header.machine.0, I => listing::<I>(self, &elf, range.clone())).unwrap_or_default();
             CountedBlock { address: Hex(range.start), count: (*count).into(), instructions }
         });
         Ok(CountedCode { blocks: blocks.collect(), edges: self.edges_between(&ranges) })
@@ -124,38 +124,27 @@ impl Report {
     }
 }
 
-struct Listing<'a> {
-    report: &'a Report,
-    elf: &'a Elf<'a>,
-    range: Range<u64>,
-}
-
-impl Task for Listing<'_> {
-    type Output = Vec<BlockInstruction>;
-
-    fn run<I: Isa>(self) -> Self::Output {
-        let Self { report, elf, range } = self;
-        let (mut address, mut instructions) = (range.start, Vec::new());
-        let mut rest = elf.bytes_in(Address(range.start), range.end - range.start).unwrap_or_default();
-        while !rest.is_empty() {
-            let (length, text) = I::disassemble(rest, address);
-            let callee = match I::decode(rest, address).map(|instruction| instruction.flow) {
-                Some(Flow::Call(to)) => Some(to),
-                Some(Flow::Jump(to) | Flow::Branch(to)) => {
-                    Some(to).filter(|&to| report.party(Some(to)) != report.party(Some(address)))
-                }
-                _ => None,
-            };
-            let line = report.program.dwarf.as_ref().and_then(|dwarf| dwarf.lines(address..address + 1).next());
-            instructions.push(BlockInstruction {
-                address: Hex(address),
-                text,
-                callee: callee.map(|to| report.describe(report.party(Some(to)))),
-                line: line.map(|(_, line)| format!("{}:{}", super::file_name(line.file), line.number)),
-            });
-            let length = length.clamp(1, rest.len());
-            (address, rest) = (address + length as u64, &rest[length..]);
-        }
-        instructions
+fn listing<I: Isa>(report: &Report, elf: &Elf<'_>, range: Range<u64>) -> Vec<BlockInstruction> {
+    let (mut address, mut instructions) = (range.start, Vec::new());
+    let mut rest = elf.bytes_in(Address(range.start), range.end - range.start).unwrap_or_default();
+    while !rest.is_empty() {
+        let (length, text) = I::disassemble(rest, address);
+        let callee = match I::decode(rest, address).map(|instruction| instruction.flow) {
+            Some(Flow::Call(to)) => Some(to),
+            Some(Flow::Jump(to) | Flow::Branch(to)) => {
+                Some(to).filter(|&to| report.party(Some(to)) != report.party(Some(address)))
+            }
+            _ => None,
+        };
+        let line = report.program.dwarf.as_ref().and_then(|dwarf| dwarf.lines(address..address + 1).next());
+        instructions.push(BlockInstruction {
+            address: Hex(address),
+            text,
+            callee: callee.map(|to| report.describe(report.party(Some(to)))),
+            line: line.map(|(_, line)| format!("{}:{}", super::file_name(line.file), line.number)),
+        });
+        let length = length.clamp(1, rest.len());
+        (address, rest) = (address + length as u64, &rest[length..]);
     }
+    instructions
 }

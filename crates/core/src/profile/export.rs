@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bolt_web_elf::{Address, Elf};
-use bolt_web_isa::{Isa, Task, with_isa};
+use bolt_web_isa::{Isa, for_machine};
 use bolt_web_profile::export;
 use serde::Deserialize;
 
@@ -45,7 +45,8 @@ impl Report {
             }
             ExportFormat::Pprof => {
                 let elf = Elf::parse(program)?;
-                let count = |range| with_isa(elf.header.machine.0, InstructionCount { elf: &elf, range }).unwrap_or(0);
+                let count =
+                    |range| for_machine!(elf.header.machine.0, I => instruction_count::<I>(&elf, range)).unwrap_or(0);
                 return Ok(export::pprof(&self.profile, &self.program, count));
             }
             _ if !self.has_counts => {
@@ -65,19 +66,10 @@ impl Report {
     }
 }
 
-struct InstructionCount<'a> {
-    elf: &'a Elf<'a>,
-    range: Range<u64>,
-}
-
-impl Task for InstructionCount<'_> {
-    type Output = u32;
-
-    fn run<I: Isa>(self) -> u32 {
-        let next = |&address: &u64| {
-            let instruction = I::decode(self.elf.bytes_at(Address(address))?, address)?;
-            address.checked_add(instruction.length.into()).filter(|next| self.range.contains(next))
-        };
-        std::iter::successors(Some(self.range.start), next).count() as u32
-    }
+fn instruction_count<I: Isa>(elf: &Elf<'_>, range: Range<u64>) -> u32 {
+    let next = |&address: &u64| {
+        let instruction = I::decode(elf.bytes_at(Address(address))?, address)?;
+        address.checked_add(instruction.length.into()).filter(|next| range.contains(next))
+    };
+    std::iter::successors(Some(range.start), next).count() as u32
 }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use bolt_web_profile::trace::{CallTree, Ending, Lanes, Span};
+use bolt_web_profile::trace::{CallTree, Ending, Span, Tiers};
 use serde::{Deserialize, Serialize};
 
 use super::TraceReport;
@@ -30,7 +30,7 @@ pub struct ChartTrack {
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
-pub struct ChartLane {
+pub struct ChartTier {
     pub track: usize,
     pub depth: usize,
 }
@@ -38,7 +38,7 @@ pub struct ChartLane {
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
 pub struct ChartQuery {
-    pub lanes: Vec<ChartLane>,
+    pub tiers: Vec<ChartTier>,
     pub start: u64,
     pub end: u64,
     /// Spans that together take no longer than this make one bar.
@@ -48,9 +48,9 @@ pub struct ChartQuery {
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
 pub struct ChartBars {
-    /// For each lane, its bars in order: start, end, the first span's number and function id, and how many spans it has.
+    /// For each tier, its bars in order: start, end, the first span's number and function id, and how many spans it has.
     #[expect(clippy::type_complexity, reason = "an alias would not reach the TypeScript declarations")]
-    pub lanes: Vec<Vec<(u64, u64, usize, usize, usize)>>,
+    pub tiers: Vec<Vec<(u64, u64, usize, usize, usize)>>,
     /// Each of those ids with its name.
     pub names: Vec<(usize, String)>,
 }
@@ -58,7 +58,7 @@ pub struct ChartBars {
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
 pub struct BarDetail {
-    pub lane: ChartLane,
+    pub tier: ChartTier,
     pub span: usize,
     pub id: usize,
     pub name: String,
@@ -91,12 +91,12 @@ pub enum BarEnding {
 pub(super) struct Flame {
     thread: Option<usize>,
     tree: CallTree,
-    lanes: Lanes,
+    tiers: Tiers,
 }
 
 struct Track<'a> {
     spans: &'a [Span],
-    lanes: &'a Lanes,
+    tiers: &'a Tiers,
     calls: &'a [u64],
     /// The time that the axis calls 0.
     origin: u64,
@@ -104,12 +104,12 @@ struct Track<'a> {
 
 impl Track<'_> {
     fn describe(&self, name: String) -> ChartTrack {
-        let outermost = self.lanes.lane(0);
+        let outermost = self.tiers.tier(0);
         let time = |index: Option<&u32>, end: fn(&Span) -> u64| {
             index.map_or(0, |&index| end(&self.spans[index as usize]) - self.origin)
         };
         let (start, end) = (time(outermost.first(), |span| span.start), time(outermost.last(), |span| span.end));
-        ChartTrack { name, start, end, depths: self.lanes.depths() }
+        ChartTrack { name, start, end, depths: self.tiers.depths() }
     }
 }
 
@@ -129,10 +129,10 @@ impl TraceReport<'_> {
 
     pub fn bars(&self, chart: Chart, query: &ChartQuery) -> Result<ChartBars> {
         let mut names = BTreeMap::new();
-        let lanes = query.lanes.iter().map(|lane| {
-            self.with(chart, lane.track, |Track { spans, lanes, origin, .. }| {
+        let tiers = query.tiers.iter().map(|tier| {
+            self.with(chart, tier.track, |Track { spans, tiers, origin, .. }| {
                 let time = query.start.saturating_add(origin)..query.end.saturating_add(origin);
-                let bars = lanes.bars(spans, lane.depth, time, query.grain).into_iter().map(|bar| {
+                let bars = tiers.bars(spans, tier.depth, time, query.grain).into_iter().map(|bar| {
                     let function = spans[bar.span].function();
                     names.entry(function + 1).or_insert_with(|| self.name(function).to_owned());
                     (bar.start - origin, bar.end - origin, bar.span, function + 1, bar.count)
@@ -140,18 +140,18 @@ impl TraceReport<'_> {
                 bars.collect()
             })
         });
-        Ok(ChartBars { lanes: lanes.collect::<Result<_>>()?, names: names.into_iter().collect() })
+        Ok(ChartBars { tiers: tiers.collect::<Result<_>>()?, names: names.into_iter().collect() })
     }
 
     pub fn bar(&self, chart: Chart, track: usize, index: usize) -> Result<BarDetail> {
-        let detail = self.with(chart, track, |Track { spans, lanes, calls, origin }| {
+        let detail = self.with(chart, track, |Track { spans, tiers, calls, origin }| {
             let span = spans.get(index)?;
-            let (depth, callees) = (span.depth as usize, lanes.callees(spans, index));
-            let place = |depth: usize| lanes.lane(depth).partition_point(|&other| (other as usize) < index);
-            let at = |depth: usize, place: usize| lanes.lane(depth).get(place).map(|&other| other as usize);
+            let (depth, callees) = (span.depth as usize, tiers.callees(spans, index));
+            let place = |depth: usize| tiers.tier(depth).partition_point(|&other| (other as usize) < index);
+            let at = |depth: usize, place: usize| tiers.tier(depth).get(place).map(|&other| other as usize);
             let before = |depth: usize| at(depth, place(depth).checked_sub(1)?);
             Some(BarDetail {
-                lane: ChartLane { track, depth },
+                tier: ChartTier { track, depth },
                 span: index,
                 id: span.function() + 1,
                 name: self.name(span.function()).to_owned(),
@@ -189,16 +189,16 @@ impl TraceReport<'_> {
         let thread = |index: usize| trace.threads.get(index).ok_or_else(|| Error::new("the trace has no such thread"));
         let Chart::Flame { thread: wanted } = chart else {
             let spans = &thread(track)?.spans;
-            let lanes = self.timed.lanes[track].get_or_init(|| Lanes::of(spans));
-            return Ok(work(Track { spans, lanes, calls: &[], origin: trace.start() }));
+            let tiers = self.timed.tiers[track].get_or_init(|| Tiers::of(spans));
+            return Ok(work(Track { spans, tiers, calls: &[], origin: trace.start() }));
         };
         let threads = wanted.map(thread).transpose()?.map_or(&trace.threads[..], std::slice::from_ref);
         let mut cached = self.timed.flame.borrow_mut();
         cached.take_if(|flame| flame.thread != wanted);
-        let Flame { tree, lanes, .. } = cached.get_or_insert_with(|| {
+        let Flame { tree, tiers, .. } = cached.get_or_insert_with(|| {
             let tree = CallTree::of(threads);
-            Flame { thread: wanted, lanes: Lanes::of(&tree.spans), tree }
+            Flame { thread: wanted, tiers: Tiers::of(&tree.spans), tree }
         });
-        Ok(work(Track { spans: &tree.spans, lanes, calls: &tree.calls, origin: 0 }))
+        Ok(work(Track { spans: &tree.spans, tiers, calls: &tree.calls, origin: 0 }))
     }
 }

@@ -9,8 +9,8 @@ use std::cell::{OnceCell, RefCell};
 
 use bolt_web_profile::Count;
 pub use bolt_web_profile::trace::Trace;
-use bolt_web_profile::trace::{Ending, Lanes, Timing, timings};
-pub use chart::{BarDetail, BarEnding, Chart, ChartBars, ChartLane, ChartQuery, ChartTrack};
+use bolt_web_profile::trace::{Ending, Tiers, Timing, timings};
+pub use chart::{BarDetail, BarEnding, Chart, ChartBars, ChartQuery, ChartTier, ChartTrack};
 pub use export::TraceFormat;
 pub use functions::{CallTimes, FunctionTimes, TimeOrder, TimeQuery, TimedRow, TimedRows};
 use serde::Serialize;
@@ -23,7 +23,7 @@ pub(crate) struct Timed {
     trace: Trace,
     timings: Vec<Timing>,
     /// One for each thread.
-    lanes: Vec<OnceCell<Lanes>>,
+    tiers: Vec<OnceCell<Tiers>>,
     flame: RefCell<Option<chart::Flame>>,
 }
 
@@ -55,8 +55,8 @@ pub struct TraceSummary {
 impl Report {
     /// `trace` holds the logs of the files that were summed for this report.
     pub fn set_trace(&mut self, trace: Trace) {
-        let lanes = trace.threads.iter().map(|_| OnceCell::new()).collect();
-        self.timed = Some(Timed { timings: timings(&trace), trace, lanes, flame: RefCell::default() });
+        let tiers = trace.threads.iter().map(|_| OnceCell::new()).collect();
+        self.timed = Some(Timed { timings: timings(&trace), trace, tiers, flame: RefCell::default() });
     }
 
     pub fn trace(&self) -> Result<TraceReport<'_>> {

@@ -1,23 +1,23 @@
 //! Timed calls, read from the logs of trace mode.
 //!
 //! Profile files go into a [`Trace`], which holds each thread's calls as well-nested [`Span`]s. [`Timing`]s, the call
-//! tree, [`Lanes`] and every [`export`] are made from those.
+//! tree, [`Tiers`] and every [`export`] are made from those.
 
 pub mod export;
-mod lanes;
 mod nest;
 mod pair;
 mod span;
 #[cfg(test)]
 mod tests;
+mod tiers;
 mod timing;
 mod tree;
 
 use std::collections::BTreeMap;
 
 use bolt_web_format::trace::Chunk;
-pub use lanes::{Bar, Lanes};
 pub use span::{Ending, Span};
+pub use tiers::{Bar, Tiers};
 pub use timing::{Durations, Timing, timings};
 pub use tree::CallTree;
 

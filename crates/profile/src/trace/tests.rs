@@ -124,8 +124,8 @@ fn any_events_make_well_nested_spans() {
         let outermost = |spans: &[Span]| spans.iter().filter(|span| span.depth == 0).map(Span::duration).sum::<u64>();
         assert_eq!(timings(&trace).iter().map(|timing| timing.own).sum::<u64>(), outermost(&tree.spans));
 
-        let (lanes, grain) = (Lanes::of(spans), random.u64(..100));
-        let bars = (0..lanes.depths()).flat_map(|depth| lanes.bars(spans, depth, 0..u64::MAX, grain));
+        let (tiers, grain) = (Tiers::of(spans), random.u64(..100));
+        let bars = (0..tiers.depths()).flat_map(|depth| tiers.bars(spans, depth, 0..u64::MAX, grain));
         assert_eq!(
             bars.inspect(|bar| assert!(bar.count == 1 || bar.end - bar.start <= grain))
                 .map(|bar| bar.count)

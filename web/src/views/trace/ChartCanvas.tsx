@@ -70,13 +70,13 @@ export function ChartCanvas({ file, chart, label, tracks, view, onView, selected
 
   const layout = new Rows(tracks, folded);
   const rows = layout.visible(top, height - RULER_HEIGHT);
-  const lanes = rows.flatMap(({ track, depth }) => (depth === undefined ? [] : [{ track, depth }]));
-  const { bars, error, isCurrent } = useBars(file, chart, lanes, view, width);
+  const tiers = rows.flatMap(({ track, depth }) => (depth === undefined ? [] : [{ track, depth }]));
+  const { bars, error, isCurrent } = useBars(file, chart, tiers, view, width);
   const painter = usePainter(canvas);
   useLayoutEffect(() => painter?.paint({ width, height, view, top, rows, tracks, folded, bars, selected, find }));
 
-  const reveal = useEffectEvent(({ lane }: BarDetail) => {
-    const y = layout.indexOf(lane) * ROW_HEIGHT;
+  const reveal = useEffectEvent(({ tier }: BarDetail) => {
+    const y = layout.indexOf(tier) * ROW_HEIGHT;
     scroller.current?.scrollTo({
       top: Math.min(Math.max(top, y + ROW_HEIGHT + RULER_HEIGHT - height), y - ROW_HEIGHT),
     });
@@ -107,8 +107,8 @@ export function ChartCanvas({ file, chart, label, tracks, view, onView, selected
     if (!row || y < RULER_HEIGHT) return {};
     if (row.depth === undefined) return { track: row.track, isHeading: true };
     const pixel = (view.end - view.start) / width;
-    const [lane, time] = [bars.of(row.track, row.depth), view.start + x * pixel];
-    const near = (slack: number) => lane.find(([start, end]) => start - slack <= time && time <= end + slack);
+    const [tier, time] = [bars.of(row.track, row.depth), view.start + x * pixel];
+    const near = (slack: number) => tier.find(([start, end]) => start - slack <= time && time <= end + slack);
     return { track: row.track, bar: near(0) ?? near(SLACK_PIXELS * pixel) };
   }
 

@@ -65,7 +65,7 @@ export function Times({ file }: { file: OpenFile }) {
 
   async function showLongest({ times }: TimedRow): Promise<void> {
     const bar = await file.ask("longestBar", times.id);
-    if (bar) navigate(linkTo("profile", { part: "timeline", track: bar.lane.track, bar: bar.span }));
+    if (bar) navigate(linkTo("profile", { part: "timeline", track: bar.tier.track, bar: bar.span }));
   }
 
   const title = (

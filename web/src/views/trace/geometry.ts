@@ -1,6 +1,6 @@
 // Where things lie in a chart: time runs across, and tracks run down, each a heading and then a row for each depth.
 
-import type { ChartLane, ChartTrack } from "#core";
+import type { ChartTier, ChartTrack } from "#core";
 
 export const ROW_HEIGHT = 18;
 /** The ruler covers the first row's worth of pixels, and does not scroll. */
@@ -70,7 +70,7 @@ export class Rows {
     }
   }
 
-  indexOf({ track, depth }: ChartLane): number {
+  indexOf({ track, depth }: ChartTier): number {
     return (this.#headings[track] ?? 0) + 1 + depth;
   }
 

@@ -76,7 +76,7 @@ export class Painter {
       if (depth === undefined) this.#heading(scene, track, y, x);
       else for (const bar of scene.bars.of(track, depth)) this.#bar(scene, bar, fills.get(bar[3]), y, x);
       const { selected } = scene;
-      if (selected?.lane.track === track && selected.lane.depth === depth) this.#outline(scene, selected, y, x);
+      if (selected?.tier.track === track && selected.tier.depth === depth) this.#outline(scene, selected, y, x);
     }
     this.#ruler(scene, ticks, x);
   }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Span;
 
 /// An index of one list of spans, which each method takes again.
-pub struct Lanes {
+pub struct Tiers {
     /// The spans' indices, by depth and then by time.
     order: Vec<u32>,
     /// Where each depth starts in `order`, and where the last ends.
@@ -22,7 +22,7 @@ pub struct Bar {
     pub count: usize,
 }
 
-impl Lanes {
+impl Tiers {
     pub fn of(spans: &[Span]) -> Self {
         let depths = spans.iter().map(|span| span.depth as usize + 1).max().unwrap_or(0);
         let mut starts = vec![0; depths + 1];
@@ -41,7 +41,7 @@ impl Lanes {
     }
 
     /// The indices of the spans at `depth`, in order.
-    pub fn lane(&self, depth: usize) -> &[u32] {
+    pub fn tier(&self, depth: usize) -> &[u32] {
         match self.starts.get(depth..) {
             Some(&[start, end, ..]) => &self.order[start..end],
             _ => &[],
@@ -50,16 +50,16 @@ impl Lanes {
 
     /// The indices of the direct callees of span `index`.
     pub fn callees(&self, spans: &[Span], index: usize) -> &[u32] {
-        let after = |lane: &[u32], index: usize| lane.partition_point(|&other| other as usize <= index);
-        let (own, below) = (self.lane(spans[index].depth as usize), self.lane(spans[index].depth as usize + 1));
+        let after = |tier: &[u32], index: usize| tier.partition_point(|&other| other as usize <= index);
+        let (own, below) = (self.tier(spans[index].depth as usize), self.tier(spans[index].depth as usize + 1));
         let end = own.get(after(own, index)).map_or(below.len(), |&next| after(below, next as usize));
         &below[after(below, index)..end]
     }
 
     /// What shows of one depth during `time`. Spans that start and end within `grain` of each other make one bar.
     pub fn bars(&self, spans: &[Span], depth: usize, time: Range<u64>, grain: u64) -> Vec<Bar> {
-        let (lane, span) = (self.lane(depth), |index: u32| &spans[index as usize]);
-        let mut rest = &lane[lane.partition_point(|&index| span(index).end < time.start)..];
+        let (tier, span) = (self.tier(depth), |index: u32| &spans[index as usize]);
+        let mut rest = &tier[tier.partition_point(|&index| span(index).end < time.start)..];
         let mut bars = Vec::new();
         while let Some(&first) = rest.first().filter(|&&first| span(first).start <= time.end) {
             let limit = span(first).start.saturating_add(grain);
