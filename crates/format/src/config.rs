@@ -12,18 +12,16 @@ pub enum Scheme {
     Atomic,
     /// x86-64 executables: each thread has a slab, which `%gs` selects.
     Segment,
-    /// Other x86-64 modules: each thread has a slab, which it finds in a table by its thread pointer.
+    /// Other x86-64 modules for glibc: each thread has a slab, which it finds in a table.
     Table,
 }
 
 /// The room for the runtime's state, which starts with the words below.
 pub const STATE_SIZE: u64 = 0x1_6000;
-/// The address of the table of slots, with a mask in its low 16 bits.
-pub const SLOT_MASK: u64 = 0;
 /// The loader writes here the address of glibc's `__register_atfork`, or 0.
-pub const REGISTER_ATFORK_SLOT: u64 = 8;
+pub const REGISTER_ATFORK_SLOT: u64 = 0;
 /// The loader writes here the address of `__cxa_finalize`, or 0.
-pub const CXA_FINALIZE_SLOT: u64 = 16;
+pub const CXA_FINALIZE_SLOT: u64 = 8;
 
 /// The room for state that a fork's child finds zeroed, which starts with the words below. The owner words of the
 /// lanes follow it, or in trace mode the table of threads.
@@ -35,13 +33,8 @@ pub const FIRST_STAMP: u64 = 8;
 pub const FIRST_LANE: u64 = 16;
 
 pub const THREAD_TABLE_SIZE: u64 = 0x8_0000;
-/// The table of slots takes half of this, on a multiple of that. It follows as much room for its owner words.
-pub const SLOT_TABLE_ROOM: u64 = 0x2_0000;
-/// Where from the thread pointer a thread's *key* lies, whose low 16 bits pick its slot. Any control block starts with
-/// its own address, and bits 8 to 23 of that will do. But glibc's stacks often lie a multiple of 64 MB apart, so there
-/// the runtime puts a hash in the last word of `__padding` (`sysdeps/x86_64/nptl/tls.h`), which glibc never uses.
-pub const KEY_IN_POINTER: u64 = 1;
-pub const KEY_IN_PADDING: u64 = 0x2b8;
+/// The table of slots follows the wiped state, which ends with an owner word for each slot.
+pub const SLOT_TABLE_SIZE: u64 = 0x1_0000;
 pub const MOST_LANES: u64 = 127;
 
 /// A pair lies at most this far past the slot that its hash picks. The table has as many spare slots at its end.
@@ -87,6 +80,8 @@ pub struct Config {
     pub patched: i64,
     pub wiped: i64,
     pub wiped_size: u64,
+    /// The table of slots.
+    pub slots: i64,
     /// A page for the state that a run's forks share.
     pub shared: i64,
     /// Where the profile's header, claims, keys and slab 0 are mapped.
@@ -96,8 +91,6 @@ pub struct Config {
     pub counters: i64,
     /// How many more slabs there is room for after slab 0.
     pub lanes: u64,
-    /// [`KEY_IN_POINTER`] or [`KEY_IN_PADDING`].
-    pub key: u64,
 
     /// The pair table, in the form that is quickest for the assembly.
     pub pair_keys: i64,

@@ -107,6 +107,8 @@ pub struct Free {
     pub dead: Registers,
     /// Registers that the unwind tables rely on, which may not even be saved, used and restored.
     pub keep: Registers,
+    /// A call comes next, so the word below the stack pointer is about to be overwritten.
+    pub is_before_call: bool,
     /// Under [`CounterScheme::Table`]: a register in which an earlier probe left the slab's address.
     pub slab_held: Option<Register>,
     /// And one in which [`crate::Probe::count`] must leave it.

@@ -69,18 +69,16 @@ pub enum RuntimeSymbol {
     /// What the first thread that has a slab is known by, and that slab's address or segment base.
     FirstStamp,
     FirstLane,
-    /// The address of the table of slots, with a mask in its low 16 bits.
-    SlotMask,
-    /// Not an address: where from the thread pointer the key lies that picks the thread's slot.
-    SlotKey,
+    /// The table that points at each thread's slab.
+    Slots,
 }
 
 impl RuntimeSymbol {
     pub const KIND: u8 = 0;
     /// By a symbol's index.
-    pub const ALL: [Self; 9] = {
+    pub const ALL: [Self; 8] = {
         use RuntimeSymbol::*;
-        [Attach, Indirect, Event, Check, Attached, FirstStamp, FirstLane, SlotMask, SlotKey]
+        [Attach, Indirect, Event, Check, Attached, FirstStamp, FirstLane, Slots]
     };
 
     pub const fn target(self) -> Target {

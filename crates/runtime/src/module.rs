@@ -16,7 +16,6 @@ use crate::{arch, thread_id, trace};
 /// All zeros is its starting value.
 #[repr(C)]
 pub struct State {
-    pub slot_mask: AtomicUsize,
     pub register_atfork: AtomicUsize,
     pub cxa_finalize: AtomicUsize,
     pub started: AtomicBool,
@@ -93,7 +92,6 @@ pub struct History {
 
 const _: () = {
     assert!(size_of::<State>() as u64 <= config::STATE_SIZE);
-    assert!(offset_of!(State, slot_mask) as u64 == config::SLOT_MASK);
     assert!(offset_of!(State, register_atfork) as u64 == config::REGISTER_ATFORK_SLOT);
     assert!(offset_of!(State, cxa_finalize) as u64 == config::CXA_FINALIZE_SLOT);
     assert!(size_of::<Wiped>() as u64 <= config::WIPED_SIZE);

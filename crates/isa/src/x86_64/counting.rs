@@ -1,7 +1,7 @@
 //! Increments, and the checks that come before them. `crates/runtime/src/lanes` says what a check proves.
 
 use super::branch::{EQUAL, NOT_EQUAL};
-use super::emit::{COMPARE, DS, GROUP_FF, LOAD};
+use super::emit::{ADD_TO_REGISTER, COMPARE, DS, GROUP_FF, LEA, LOAD};
 use super::encoding::{Operand, at, encode, wide};
 use super::frame::{Frame, RED_ZONE, move_stack};
 use super::{FLAGS, OTHER_FLAGS, RAX};
@@ -10,9 +10,11 @@ use crate::{BranchKind, Code, Condition, CounterScheme, Free, Memory, Register, 
 const LOCK: u8 = 0xf0;
 const FS: u8 = 0x64;
 const GS: u8 = 0x65;
-const OPERAND_SIZE: u8 = 0x66;
-const AND: u8 = 0x23;
 const DECREMENT_FIELD: u8 = 1;
+
+/// The words of a thread's control block that the runtime fills in.
+const SLOT_WORD: i64 = 0x2b0;
+const STAMP_WORD: i64 = 0x2b8;
 
 pub(super) fn count(code: &mut Code, counter: Target, free: Free) {
     if code.environment.counters == CounterScheme::Table && free.slab_held.is_none() {
@@ -66,11 +68,8 @@ pub(super) fn check_attached(code: &mut Code, free: Free) {
     // Only the first thread is recognised in line.
     with_slab_register(code, free, |code, scratch| {
         let (other, done) = (code.label(), code.label());
-        code.bytes(&[FS]);
-        if scheme == CounterScheme::Segment {
-            wide(code, LOAD, scratch.0, Operand::Memory(Memory::default()));
-        } else {
-            wide(code, LOAD, scratch.0, slot_key());
+        with_thread_word(code, LOAD, scratch, if scheme == CounterScheme::Segment { 0 } else { STAMP_WORD });
+        if scheme == CounterScheme::Table {
             wide(code, GROUP_FF, DECREMENT_FIELD, Operand::Register(scratch));
         }
         wide(code, COMPARE, scratch.0, runtime(RuntimeSymbol::FirstStamp));
@@ -93,16 +92,15 @@ pub(super) fn check_attached(code: &mut Code, free: Free) {
     });
 }
 
-/// A 16-bit `and` leaves the table's address in the rest of the register, and so gives that of the thread's slot.
 fn find_slab(code: &mut Code, to: Register) {
-    wide(code, LOAD, to.0, runtime(RuntimeSymbol::SlotMask));
-    code.bytes(&[FS, OPERAND_SIZE]);
-    encode(code, 0, AND, to.0, slot_key(), &[]);
+    wide(code, LEA, to.0, runtime(RuntimeSymbol::Slots));
+    with_thread_word(code, ADD_TO_REGISTER, to, SLOT_WORD);
     wide(code, LOAD, to.0, Operand::Memory(at(to, 0)));
 }
 
-fn slot_key() -> Operand {
-    Operand::Displaced(Memory::default(), RuntimeSymbol::SlotKey.target())
+fn with_thread_word(code: &mut Code, opcode: u8, register: Register, displacement: i64) {
+    code.bytes(&[FS]);
+    wide(code, opcode, register.0, Operand::Memory(Memory { displacement, ..Memory::default() }));
 }
 
 fn runtime(symbol: RuntimeSymbol) -> Operand {

@@ -26,6 +26,8 @@ pub(super) struct Frame<const N: usize> {
     pub registers: [Register; N],
     pushed: Registers,
     flags: Flags,
+    /// How far it moves the stack pointer before it pushes.
+    step: i16,
 }
 
 impl<const N: usize> Frame<N> {
@@ -51,13 +53,14 @@ impl<const N: usize> Frame<N> {
             taken |= register.into();
             register
         });
-        Self { registers, pushed, flags }
+        let words = pushed.0.count_ones() + u32::from(flags == Flags::OnStack);
+        Self { registers, pushed, flags, step: if words > u32::from(free.is_before_call) { RED_ZONE } else { 0 } }
     }
 
     pub fn open(code: &mut Code, free: Free, flags: Registers) -> Self {
         let frame = Self::plan(free, flags);
-        if frame.depth() != 0 {
-            move_stack(code, RED_ZONE);
+        if frame.step != 0 {
+            move_stack(code, frame.step);
         }
         frame.pushed.iter().for_each(|register| push_or_pop(code, 0x50, register, 8));
         match frame.flags {
@@ -73,7 +76,7 @@ impl<const N: usize> Frame<N> {
 
     pub fn depth(&self) -> i16 {
         let words = self.pushed.0.count_ones() as i16 + i16::from(self.flags == Flags::OnStack);
-        if words == 0 { 0 } else { RED_ZONE + 8 * words }
+        self.step + 8 * words
     }
 
     pub fn close(&self, code: &mut Code) {
@@ -88,8 +91,8 @@ impl<const N: usize> Frame<N> {
         for register in (0..16).rev().map(Register).filter(|&register| self.pushed.has(register)) {
             push_or_pop(code, 0x58, register, -8);
         }
-        if self.depth() != 0 {
-            move_stack(code, -RED_ZONE);
+        if self.step != 0 {
+            move_stack(code, -self.step);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::branch::NOT_EQUAL;
 use super::counting::{self, call_runtime, close_and_rarely, compare_byte_with_zero};
-use super::emit::{COMPARE, GROUP_FF, LEA, LOAD, LOAD_SIGNED_32, STORE, keep_notrack, use_target};
+use super::emit::{CALL_FIELD, COMPARE, GROUP_FF, LEA, LOAD, LOAD_SIGNED_32, STORE, keep_notrack, use_target};
 use super::encoding::{self, Operand, encode, fixup, transfer_operand, wide};
 use super::frame::{Frame, move_stack};
 use super::{ABI, FLAGS, RAX, RDI, RSP, X86_64};
@@ -35,6 +35,7 @@ impl Probe for X86_64 {
             use_target(code, original, 0x48, LOAD, scratch.0);
             (operand, loaded) = (Operand::Register(scratch), true);
             free.dead = free.dead.without(scratch);
+            free.is_before_call = original.bytes[encoding::modrm_position(original.bytes)] >> 3 & 7 == CALL_FIELD;
         }
         let record = |code: &mut Code| {
             call_runtime(code, RuntimeSymbol::Indirect, |code| {

@@ -7,7 +7,7 @@
 //!
 //! Each part between two bars has pages of its own.
 
-use bolt_web_format::config::{MOST_LANES, SLOT_TABLE_ROOM, STATE_SIZE, THREAD_TABLE_SIZE, WIPED_SIZE};
+use bolt_web_format::config::{MOST_LANES, SLOT_TABLE_SIZE, STATE_SIZE, THREAD_TABLE_SIZE, WIPED_SIZE};
 use bolt_web_format::file::Header;
 use bolt_web_isa::CounterScheme;
 
@@ -22,6 +22,7 @@ pub(super) struct Data {
     pub shared: u64,
     pub wiped: u64,
     pub wiped_size: u64,
+    pub slots: u64,
     pub header: u64,
     pub claims: u64,
     pub keys: u64,
@@ -37,7 +38,7 @@ impl Data {
         let (owners, slots) = match scheme {
             CounterScheme::Atomic => (if shape.functions == 0 { 0 } else { THREAD_TABLE_SIZE }, 0),
             CounterScheme::Segment => ((1 + lanes) * slab + page, 0),
-            CounterScheme::Table => (SLOT_TABLE_ROOM, SLOT_TABLE_ROOM),
+            CounterScheme::Table => (SLOT_TABLE_SIZE, SLOT_TABLE_SIZE),
         };
         let patched = STATE_SIZE + 8 * u64::from(shape.sites);
         let spare_page = (patched + u64::from(shape.functions) + 1).next_multiple_of(page);
@@ -52,6 +53,7 @@ impl Data {
             shared,
             wiped,
             wiped_size,
+            slots: wiped + wiped_size,
             header,
             claims: mapped(profile.claims().start),
             keys: mapped(profile.keys().start),

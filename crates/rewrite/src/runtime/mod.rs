@@ -47,8 +47,6 @@ pub struct Needs {
     /// The highest function id, or 0 outside trace mode.
     pub traced: u32,
     pub installs_filter: bool,
-    /// glibc has made every thread's control block before any of the module's code runs.
-    pub has_glibc_threads: bool,
 }
 
 /// What the profile says of the program.
@@ -78,8 +76,6 @@ pub struct Runtime {
     /// The offsets of `attach`, `indirect`, `event` and `check`, which probes ask for.
     entries: [u64; 4],
     installs_filter: bool,
-    /// As in the config.
-    key: u64,
     scheme: CounterScheme,
     header: Header,
     old_code_size: u64,
@@ -121,7 +117,6 @@ impl Runtime {
             blob,
             entries,
             installs_filter: needs.installs_filter,
-            key: if needs.has_glibc_threads { config::KEY_IN_PADDING } else { config::KEY_IN_POINTER },
             scheme: needs.scheme,
             header,
             old_code_size: code_size,
@@ -154,8 +149,7 @@ impl Runtime {
             RuntimeSymbol::Attached => self.in_data(self.data.wiped + config::ATTACHED),
             RuntimeSymbol::FirstStamp => self.in_data(self.data.wiped + config::FIRST_STAMP),
             RuntimeSymbol::FirstLane => self.in_data(self.data.wiped + config::FIRST_LANE),
-            RuntimeSymbol::SlotMask => self.in_data(config::SLOT_MASK),
-            RuntimeSymbol::SlotKey => Address(self.key),
+            RuntimeSymbol::Slots => self.in_data(self.data.slots),
         }
     }
 
@@ -259,7 +253,7 @@ impl Runtime {
             keys: in_data(data.keys),
             counters: in_data(data.counters),
             lanes: data.lanes,
-            key: self.key,
+            slots: in_data(data.slots),
             pair_keys,
             pair_mask: shape.pairs.saturating_sub(PAIR_PROBES + 1).into(),
             pair_key_to_counter: in_data(data.counters + 8 * shape.pair_counter(0)) - pair_keys,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bolt_web_analysis::unwind::Frames;
 use bolt_web_elf::extend::{Extension, NewSection};
-use bolt_web_elf::{Address, Elf, FileKind, SMALLEST_PAGE, abi};
+use bolt_web_elf::{Address, Elf, SMALLEST_PAGE, abi};
 use bolt_web_format::Mode;
 use bolt_web_isa::{CounterScheme, NewAddress, RuntimeSymbol, Symbol, Target};
 use bolt_web_verify::Witness;
@@ -84,18 +84,7 @@ impl Recorder {
         }
         let (functions, traced) = (plan.analysis.entries.len() as u32, contents.traced.len() as u32);
         let installs_filter = self.installs_filter;
-        let has_glibc_threads =
-            self.hooks.glibc && !matches!(plan.image.elf.kind(), FileKind::Static | FileKind::StaticPie);
-        let needs = Needs {
-            scheme: self.scheme,
-            mode: self.mode,
-            edges,
-            sites,
-            functions,
-            traced,
-            installs_filter,
-            has_glibc_threads,
-        };
+        let needs = Needs { scheme: self.scheme, mode: self.mode, edges, sites, functions, traced, installs_filter };
         let mut runtime = Runtime::new(plan.image.elf, needs, self.sleeping_segment.clone().unwrap_or_default())?;
         let code = layout.end.aligned(CODE_ALIGNMENT);
         runtime.code_address = Address(code.0);

@@ -35,7 +35,7 @@ fn counted_edges(plan: &Plan<'_>, mode: Mode) -> usize {
     edges.sum()
 }
 
-pub(crate) fn choose_scheme(plan: &Plan<'_>, mode: Mode) -> CounterScheme {
+pub(crate) fn choose_scheme(plan: &Plan<'_>, mode: Mode, is_for_glibc: bool) -> CounterScheme {
     let (elf, analysis) = (plan.image.elf, plan.analysis);
     let handles_thread_pointers = is_dynamic_loader(elf)
         || analysis.units.iter().any(|unit| unit.makes_clone_call)
@@ -51,7 +51,9 @@ pub(crate) fn choose_scheme(plan: &Plan<'_>, mode: Mode) -> CounterScheme {
         CounterScheme::Atomic
     } else if is_the_executable && !analysis.units.iter().any(|unit| unit.traits.has(Traits::COUNTER_SEGMENT)) {
         CounterScheme::Segment
-    } else {
+    } else if is_for_glibc && !matches!(elf.kind(), FileKind::Static | FileKind::StaticPie) {
         CounterScheme::Table
+    } else {
+        CounterScheme::Atomic
     }
 }

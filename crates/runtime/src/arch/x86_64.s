@@ -113,13 +113,9 @@ function bolt_web_check_table
     save rax
     save rcx
     lea bolt_web_config(%rip), %rax
-    mov {key}(%rax), %rcx
-    add {state}(%rax), %rax
-    mov {slot_mask}(%rax), %rax
-    test %rax, %rax
-    jz 1f
-    and %fs:(%rcx), %ax
-    mov -{slot_table_room}(%rax), %rax
+    add {slots}(%rax), %rax
+    mov %fs:{slot_word}, %rcx
+    mov -{slot_table_size}(%rax,%rcx), %rax
     end_check
 end_function bolt_web_check_table
 
@@ -192,10 +188,8 @@ bolt_web_prefix_segment:
 .ifc \scheme, table
     sub %rsi, %rdx
     sub {counters}(%rsi), %rdx
-    mov {key}(%rsi), %rcx
-    add {state}(%rsi), %rsi
-    mov {slot_mask}(%rsi), %rsi
-    and %fs:(%rcx), %si
+    add {slots}(%rsi), %rsi
+    add %fs:{slot_word}, %rsi
     add (%rsi), %rdx
     .globl bolt_web_prefix_table
 bolt_web_prefix_table:

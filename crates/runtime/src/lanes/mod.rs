@@ -11,7 +11,7 @@
 //! | scheme | a probe finds the lane | the owner word |
 //! |---|---|---|
 //! | segment | by the base of `%gs`, its distance from slab 0 | as far into the owners as the lane is from slab 0 |
-//! | table | in the slot that the thread's key picks | as far into the owners as the slot is into the table |
+//! | table | in the slot that a hash of the thread pointer picks | as far into the owners as the slot is into the table |
 //!
 //! That takes a call. The first thread also has a *stamp* at a fixed address, which the check tries in line.
 //!
@@ -25,7 +25,7 @@ pub mod forks;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
-use bolt_web_format::config::{HASH_FACTOR, KEY_IN_PADDING, MOST_LANES, SLOT_TABLE_ROOM, Scheme, WIPED_SIZE};
+use bolt_web_format::config::{HASH_FACTOR, MOST_LANES, SLOT_TABLE_SIZE, Scheme, WIPED_SIZE};
 
 pub use self::claims::set_aside;
 use crate::module::{self, config, header, state, wiped};
@@ -41,8 +41,11 @@ const CHANGING_HANDS: usize = 2;
 /// Set in an owner word, it keeps the word for a thread, and yet fails that thread's check.
 const PENDING: usize = 1;
 
-const SLOT_TABLE_SIZE: usize = SLOT_TABLE_ROOM as usize / 2;
-const SLOT_MASK: usize = SLOT_TABLE_SIZE - 8;
+/// The last two words of `__padding` in a thread's control block, which glibc never uses (`sysdeps/x86_64/nptl/tls.h`).
+/// Every module writes the same to them: where in a table the thread's slot lies, and then the thread pointer.
+/// `isa/src/x86_64/counting.rs` reads them.
+pub const SLOT_WORD: usize = 0x2b0;
+const STAMP_WORD: usize = 0x2b8;
 /// Where glibc keeps a thread's id.
 const GLIBC_TID: usize = 0x2d0;
 
@@ -82,26 +85,24 @@ fn replace(word: &AtomicUsize, old: usize, new: usize) -> bool {
 }
 
 fn slots() -> &'static [AtomicUsize] {
-    let table = module::address(config().wiped + config().wiped_size as i64).next_multiple_of(SLOT_TABLE_SIZE);
-    // SAFETY: the rewriter left room to align it.
-    unsafe { core::slice::from_raw_parts(table as *const AtomicUsize, SLOT_TABLE_SIZE / 8) }
+    // SAFETY: the rewriter left room for it.
+    unsafe { core::slice::from_raw_parts(module::at(config().slots, 0), SLOT_TABLE_SIZE as usize / 8) }
 }
 
-/// Every module gives a thread the same key, and no two threads have the same.
-fn key_of(pointer: usize) -> usize {
-    let hash = (pointer as u64).wrapping_mul(HASH_FACTOR) as usize >> 48;
-    if config().key == KEY_IN_PADDING { pointer >> 6 << 16 | hash } else { pointer >> 8 }
+/// Stacks often lie a multiple of 64 MB apart, so no bits of the pointer itself would do.
+fn slot_index(pointer: usize) -> usize {
+    ((pointer as u64).wrapping_mul(HASH_FACTOR) >> (64 - (SLOT_TABLE_SIZE / 8).ilog2())) as usize
 }
 
 fn slot_of(pointer: usize) -> &'static AtomicUsize {
-    &slots()[(key_of(pointer) & SLOT_MASK) / 8]
+    &slots()[slot_index(pointer)]
 }
 
 fn owner_word(lane: usize, pointer: usize) -> &'static AtomicUsize {
     let address = if has_scheme(Scheme::Segment) {
         module::address(config().wiped + WIPED_SIZE as i64) + distance_of(lane)
     } else {
-        slot_of(pointer).as_ptr() as usize - SLOT_TABLE_ROOM as usize
+        slot_of(pointer).as_ptr() as usize - SLOT_TABLE_SIZE as usize
     };
     // SAFETY: the owners lie there.
     unsafe { &*(address as *const AtomicUsize) }
@@ -112,7 +113,6 @@ pub fn start() {
     if has_scheme(Scheme::Table) {
         // Even a thread that has passed no check then finds a slab.
         slots().iter().for_each(|slot| slot.store(address_of(0), Relaxed));
-        state().slot_mask.store(slots().as_ptr() as usize | SLOT_MASK, SeqCst);
     }
     // A filter that refuses with an error, as systemd's may, is not one that kills for whatever it did not foresee.
     if !has_scheme(Scheme::Atomic) && module::is_filtered() && fallback::make_probes_atomic().is_err() {
@@ -123,8 +123,8 @@ pub fn start() {
 pub fn are_possible() -> bool {
     // A module that was built for glibc may run on another libc.
     let is_glibc = || sys::compare_word(arch::thread_pointer() + GLIBC_TID, sys::tid()).is_ok();
-    let has_means = has_scheme(Scheme::Table) && (config().key != KEY_IN_PADDING || is_glibc())
-        || has_scheme(Scheme::Segment) && arch::has_segment_instructions();
+    let has_means =
+        has_scheme(Scheme::Table) && is_glibc() || has_scheme(Scheme::Segment) && arch::has_segment_instructions();
     has_means && state().wipes.load(Relaxed) && claims::claimant().is_some()
 }
 
@@ -172,16 +172,12 @@ fn lead_to(lane: usize, pointer: usize) -> bool {
             return false;
         }
         slot_of(pointer).store(address_of(lane), SeqCst);
-        let key = (pointer + config().key as usize) as *mut usize;
-        // SAFETY: it lies in this thread's control block.
-        let key = unsafe {
-            if config().key == KEY_IN_PADDING {
-                key.write_volatile(key_of(pointer));
-            }
-            key.read_unaligned()
-        };
-        // Less one, so that a new thread's key of 0 is not taken for a wiped stamp.
-        (address_of(lane), key - 1)
+        for (word, value) in [(SLOT_WORD, 8 * slot_index(pointer)), (STAMP_WORD, pointer)] {
+            // SAFETY: it lies in this thread's control block.
+            unsafe { ((pointer + word) as *mut usize).write_volatile(value) };
+        }
+        // Less one, so that a new thread's 0 is not taken for a wiped stamp.
+        (address_of(lane), pointer - 1)
     };
     owner.store(pointer, SeqCst);
     if keep(first) {

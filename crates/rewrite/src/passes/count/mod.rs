@@ -30,7 +30,7 @@ impl<'a> Pass for Count<'a> {
     fn new<I: Isa>(options: Self::Options, plan: &mut Plan<'_>) -> Result<Self, Error> {
         let mut recorder = Recorder::new(plan, options.mode)?;
         if !options.atomic {
-            recorder.scheme = choose_scheme(plan, options.mode);
+            recorder.scheme = choose_scheme(plan, options.mode, recorder.hooks.glibc);
         }
         Ok(Self { recorder, name: options.name, may_leave: Vec::new(), own_slots: own_calls::own_slots(plan.image) })
     }
@@ -92,7 +92,7 @@ impl UnitPass for Counting<'_> {
         if let Some(source) = edge.source.map(|source| unit.block(source)) {
             let is_before_call = edge.kind == EdgeKind::Call;
             free = if is_before_call || matches!(source.flow, Flow::Next | Flow::Jump(_) | Flow::Branch(_)) {
-                copier.leaving(source, free)
+                copier.leaving(source, Free { is_before_call, ..free })
             } else {
                 Free { slab_held: copier.pass.slab_from_check.take(), ..free }
             };
