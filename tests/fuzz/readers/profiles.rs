@@ -122,8 +122,8 @@ fn read_trace(file: &[u8]) {
 
 fn draw(trace: TraceReport<'_>, chart: Chart) {
     for (track, ChartTrack { start, end, depths, .. }) in trace.tracks(chart).into_iter().flatten().enumerate() {
-        let lanes = (0..depths.min(4)).map(|depth| ChartLane { track, depth }).collect();
-        let _ = trace.bars(chart, &ChartQuery { lanes, start, end, grain: end.saturating_sub(start) / 100 });
+        let tiers = (0..depths.min(4)).map(|depth| ChartTier { track, depth }).collect();
+        let _ = trace.bars(chart, &ChartQuery { tiers, start, end, grain: end.saturating_sub(start) / 100 });
         let _ = (trace.bar(chart, track, 0), trace.bar(chart, track, 3));
     }
 }
