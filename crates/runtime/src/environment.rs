@@ -22,11 +22,10 @@ pub struct Source {
 
 impl Source {
     /// # Safety
-    /// `stack` must be the stack pointer at the program's entry.
-    pub unsafe fn at_entry(stack: *const usize) -> Self {
+    /// It must be the list on the program's first stack, which the auxiliary vector follows.
+    pub unsafe fn from_kernel(variables: *const *const c_char) -> Self {
         unsafe {
-            let variables = stack.add(*stack + 2);
-            let mut word = variables;
+            let mut word = variables.cast::<usize>();
             while *word != 0 {
                 word = word.add(1);
             }
@@ -34,7 +33,7 @@ impl Source {
             while *word == 0 {
                 word = word.add(1);
             }
-            Self { variables: variables.cast(), auxiliary: word.cast() }
+            Self { variables, auxiliary: word.cast() }
         }
     }
 }

@@ -94,7 +94,7 @@ pub extern "C" fn attach() {
 /// The Rust half of the entry point. Returns the address of the program's own.
 pub extern "C" fn start(stack: *const usize, exit_function: &mut usize) -> usize {
     // SAFETY: the assembly passes the stack pointer as it found it.
-    ensure_started(unsafe { Source::at_entry(stack) });
+    ensure_started(unsafe { Source::from_kernel(stack.add(*stack + 2).cast()) });
     #[cfg(target_arch = "x86_64")]
     crate::lanes::forks::watch(stack as usize);
     if config().takes_exit_function != 0 {
@@ -105,7 +105,14 @@ pub extern "C" fn start(stack: *const usize, exit_function: &mut usize) -> usize
 
 pub extern "C" fn init(count: usize, arguments: usize, variables: usize) {
     let known = if config().glibc != 0 { variables as *const *const c_char } else { core::ptr::null() };
-    ensure_started(Source { variables: known, ..Source::default() });
+    // An executable gets here before any constructor, with the lists as the kernel left them, unless `dlopen` loads it.
+    let is_at_entry = config().displaced_start != 0 && variables == arguments + 8 * (count as u32 as usize + 1);
+    ensure_started(if is_at_entry {
+        // SAFETY: as just checked.
+        unsafe { Source::from_kernel(known) }
+    } else {
+        Source { variables: known, ..Source::default() }
+    });
     #[cfg(target_arch = "x86_64")]
     crate::lanes::forks::watch(arguments);
     if let Some(hook) = displaced(config().displaced_init) {

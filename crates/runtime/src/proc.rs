@@ -33,7 +33,7 @@ pub fn read_pieces<const N: usize>(
 
 /// For use without the lock, so its buffers are on the stack.
 fn read_lines(path: &CStr, mut visit: impl FnMut(&[u8])) -> Result {
-    read_pieces(path, b'\n', &mut [0; 192], &mut Text::<48>::new(), |line| {
+    read_pieces(path, b'\n', &mut [0; 192], &mut Text::<80>::new(), |line| {
         visit(line);
         true
     })
@@ -92,4 +92,22 @@ pub fn mapped_file(address: usize, buffer: &mut [u8], line: &mut Text, path: &mu
         }
         is_before
     })
+}
+
+/// Where at least `size` bytes of `file` from `offset` are mapped already, as shared memory that can be written.
+#[inline(never)]
+pub fn shared_mapping(file: &sys::Status, offset: u64, size: u64) -> Option<usize> {
+    let (major, minor) = (file.device >> 8 & 0xfff, file.device & 0xff | file.device >> 12 & 0xf_ff00);
+    let start_of = |line: &[u8]| {
+        let mut fields = line.split(|byte| b"-: ".contains(byte));
+        let mut number = |base| text::parse_number(fields.next()?, base);
+        let (start, end) = (number(16)?, number(16)?);
+        // The permissions are two fields, as they hold a dash.
+        let _ = (number(16), number(16));
+        let is_same = [number(16)?, number(16)?, number(16)?, number(10)?] == [offset, major, minor, file.inode];
+        (is_same && end - start >= size && line.windows(4).any(|it| it == b"rw-s")).then_some(start as usize)
+    };
+    let mut found = None;
+    let _ = read_lines(c"/proc/self/maps", |line| found = found.or_else(|| start_of(line)));
+    found
 }

@@ -56,11 +56,11 @@ impl Profile {
     /// Afterwards there is somewhere to count, whatever fails.
     #[inline(never)]
     pub fn open(&mut self, environment: &mut Environment) {
+        // Making and checking folders takes system calls that a filter may forbid.
         let mut opened = Err(sys::ENOENT);
         if !self.path.set(environment.settings.folder.as_bytes()).as_bytes().is_empty() {
-            opened = self.open_in_folder(environment, true);
+            opened = self.open_in_folder(environment, !is_filtered());
         } else {
-            // Making and checking the user's folders takes system calls that a filter may forbid.
             let folders = [Folder::OfModule, Folder::InHome, Folder::InTemporary];
             for folder in &folders[..if is_filtered() { 1 } else { folders.len() }] {
                 opened = opened.or_else(|_| {

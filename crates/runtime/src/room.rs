@@ -63,10 +63,8 @@ fn make_for_log(file: &File, limit: u64) -> Result {
         file.allocate(0..log_end(used))?;
         room = lengthen(file, CHUNK_SIZE as u64, used, limit, 4);
     }
-    // SAFETY: the kernel picks the address. With no log, calls are still counted.
-    let Ok(log) = (unsafe { sys::map(0, room * CHUNK_SIZE as u64, MAP_SHARED, Some(file), log_end(0)) }) else {
-        return Ok(());
-    };
+    // With no log, calls are still counted.
+    let Ok(log) = map_log(file, room * CHUNK_SIZE as u64) else { return Ok(()) };
     let wanted = if may_call() { room.min(module::tally().chunks.load(Relaxed) + SPARE_CHUNKS) } else { room };
     if used < wanted && reserve(file, log_end(used)..log_end(wanted), log + used as usize * CHUNK_SIZE).is_ok() {
         reserved.fetch_max(wanted, Relaxed);
@@ -74,6 +72,15 @@ fn make_for_log(file: &File, limit: u64) -> Result {
     trace::set_log(log);
     state().room.store(room, Relaxed);
     Ok(())
+}
+
+/// A fini hook cannot tell `dlclose` from `exit`, when other threads may still be logging. So the log stays mapped, and
+/// a library that is loaded again takes the same mapping.
+fn map_log(file: &File, size: u64) -> Result<usize> {
+    let may_be_mapped = module::config().displaced_start == 0 && !is_filtered();
+    let earlier = may_be_mapped.then(|| proc::shared_mapping(&file.status().ok()?, log_end(0), size)).flatten();
+    // SAFETY: the kernel picks the address.
+    earlier.map_or_else(|| unsafe { sys::map(0, size, MAP_SHARED, Some(file), log_end(0)) }, Ok)
 }
 
 /// Makes the file long enough for `most` units after slab 0, of which `used` have blocks, or for as many as fit in one

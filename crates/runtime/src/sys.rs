@@ -202,7 +202,7 @@ pub fn wipe_on_fork(address: usize, size: u64) -> Result {
 }
 
 pub struct Status {
-    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    pub device: u64,
     pub inode: u64,
     pub mode: u32,
     pub owner: u32,
@@ -215,7 +215,13 @@ impl Status {
         let mut stat = [0u32; 36];
         fill(&raw mut stat as usize)?;
         let wide = |offset: usize| u64::from(stat[offset / 4]) | u64::from(stat[offset / 4 + 1]) << 32;
-        Ok(Self { inode: wide(8), mode: stat[arch::STAT_MODE / 4], owner: stat[arch::STAT_OWNER / 4], size: wide(48) })
+        Ok(Self {
+            device: wide(0),
+            inode: wide(8),
+            mode: stat[arch::STAT_MODE / 4],
+            owner: stat[arch::STAT_OWNER / 4],
+            size: wide(48),
+        })
     }
 
     pub fn is_regular(&self) -> bool {

@@ -11,6 +11,7 @@ use crate::{arch, sys};
 
 /// A static program starts before its libc has noted the id, so a failed search is repeated.
 const SEARCHES: u32 = 64;
+const SMALL_IDS: u32 = 1024;
 
 pub struct State {
     /// 0 until it is found.
@@ -65,8 +66,17 @@ pub fn locate(pid: u32, tid: u32) {
             is_first && config().glibc != 0
         }
     };
+    // In a container ids are so small that a flag or a CPU's number may equal one. glibc's is known by the word after
+    // it, which points to the next while the thread holds no robust mutex (`nptl/descr.h`).
+    let is_ambiguous = tid < SMALL_IDS && config().glibc != 0 && module::may_call();
+    let is_id = |&distance: &isize| {
+        let address = (pointer & !3).wrapping_add_signed(distance);
+        // SAFETY: both words lie in a page that can be read.
+        let has_list = || address.is_multiple_of(16) && unsafe { word_at(address, 8) } == (address + 16) as u32;
+        (unsafe { word_at(pointer, distance) }) == tid && (!is_ambiguous || has_list())
+    };
     let distances = (1..arch::CONTROL_BLOCK_SIZE / 4).map(|index| 4 * index * arch::CONTROL_BLOCK_DIRECTION);
-    if let Some(distance) = distances.take_while(is_readable).find(|&it| unsafe { word_at(pointer, it) } == tid) {
+    if let Some(distance) = distances.take_while(is_readable).find(is_id) {
         state().distance.store(distance, Relaxed);
         if tid == pid {
             state().main.0.store(pointer, Relaxed);

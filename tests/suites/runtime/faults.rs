@@ -121,7 +121,11 @@ fn other_threads_neither_write_to_the_profile_nor_have_their_files_written_to() 
         sandbox.run(&format!("rm -rf profiles; {gcc} {COMPILE} {PROGRAMS}/descriptors.c -o old"));
         sandbox.run(&format!("bolt-web-cli instrument old -o new --mode {mode}; echo text >victim"));
         let runs = if emulator.is_empty() { 10 } else { 1 };
-        let script = format!("for i in $(seq {runs}); do {emulator} ./new; {emulator} ./new victim; done");
+        // With more arenas, the emulator's own `malloc` opens a file in /sys as threads start.
+        let script = format!(
+            "export MALLOC_ARENA_MAX=1
+            for i in $(seq {runs}); do {emulator} ./new; {emulator} ./new victim; done"
+        );
         let total = touching_only(&sandbox, "profiles/old.", || run_quietly(&sandbox, &script));
         assert_eq!(calls(&sandbox.report("old"), "hit"), Some(total), "{cpu:?} {mode}");
     }

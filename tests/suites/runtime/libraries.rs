@@ -99,3 +99,51 @@ fn a_call_through_memory_may_use_any_register() {
     );
     assert_eq!(calls(&sandbox.report("old.so"), "hit"), Some(18));
 }
+
+/// Once there has been a second thread, glibc has a flag of 1 in the control block, ahead of the id.
+#[test]
+fn a_traced_library_tells_threads_apart_in_the_first_process_of_a_container() {
+    let sandbox = sandbox!();
+    sandbox.write("library.c", "void *work(void *it) { return it; }");
+    sandbox.write(
+        "program.c",
+        r#"#include <dlfcn.h>
+        #include <pthread.h>
+        static void *idle(void *it) { return it; }
+        static void run(void *job) { pthread_t it; pthread_create(&it, 0, job, 0); pthread_join(it, 0); }
+        int main(void) {
+            run(idle);
+            void *work = dlsym(dlopen("./new.so", RTLD_NOW), "work");
+            for (int i = 0; i < 5; i++) run(work);
+        }"#,
+    );
+    sandbox.run(
+        "gcc -shared -fPIC library.c -Wl,--no-as-needed -o old.so; gcc -pthread program.c
+        bolt-web-cli instrument old.so -o new.so --mode trace; unshare --map-root-user --pid --fork ./a.out",
+    );
+    assert_eq!(profile(&sandbox, "").0.tally.threads, 6);
+}
+
+#[test]
+fn a_traced_library_that_is_loaded_again_and_again_maps_its_log_once() {
+    let sandbox = sandbox!();
+    sandbox.write("library.c", "int work(int it) { return it + 1; }");
+    sandbox.write(
+        "program.c",
+        r#"#include <dlfcn.h>
+        #include <stdlib.h>
+        int main(void) {
+            for (int i = 0; i < 50; i++) {
+                void *library = dlopen("./new.so", RTLD_NOW);
+                ((int (*)(int))dlsym(library, "work"))(i);
+                dlclose(library);
+            }
+            return system("grep -c bwprof /proc/$PPID/maps");
+        }"#,
+    );
+    sandbox.run(
+        "gcc -shared -fPIC library.c -o old.so; gcc program.c; bolt-web-cli instrument old.so -o new.so --mode trace",
+    );
+    assert_eq!(run_quietly(&sandbox, "./a.out"), 1);
+    assert_eq!(profile(&sandbox, "").0.tally.chunks, 50);
+}

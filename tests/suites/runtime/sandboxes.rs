@@ -49,6 +49,27 @@ fn a_filter_from_a_library() {
 }
 
 #[test]
+fn a_filter_from_a_librarys_constructor() {
+    let sandbox = built();
+    sandbox.run(&format!("gcc {COMPILE} -no-pie {PROGRAMS}/sandboxed.c ./libguard.so -o old/fixed"));
+    for program in ["program", "fixed"] {
+        for options in ["", "--counters atomic", "--mode trace"] {
+            sandbox.run(&format!("rm -rf profiles; bolt-web-cli instrument old/{program} -o it {options}"));
+            assert_eq!(run_quietly(&sandbox, "./it early 0"), 1);
+            assert_eq!(calls(&sandbox.report(&format!("old/{program}")), "hit"), Some(1), "{program} {options}");
+        }
+    }
+}
+
+#[test]
+fn a_missing_folder_is_not_made_under_a_filter() {
+    let sandbox = built();
+    sandbox.run("cp old/libhit.so .; bolt-web-cli instrument old/program -o program");
+    let (total, stderr) = run(&sandbox, "BOLT_WEB_PROFILE_DIR=missing ./parent ./program Forks 0");
+    assert!(total == 2000 && stderr.contains("missing: no such folder"), "{stderr}");
+}
+
+#[test]
 fn a_filter_from_the_parent() {
     assert_exact("program", &["./parent ./program Threads 150", "./parent ./program Forks 20"]);
 }

@@ -104,9 +104,12 @@ fn no_protection_is_lost() {
         let (old, new) = (sandbox.read("old"), sandbox.read("new"));
         let (old, new) = (Elf::parse(&old).unwrap(), Elf::parse(&new).unwrap());
         assert!(!new.loads().any(|load| load.is_writable() && load.is_executable()) && new.binds_now());
-        for kind in [abi::PT_GNU_RELRO, abi::PT_GNU_STACK, abi::PT_DYNAMIC] {
+        for kind in [abi::PT_GNU_STACK, abi::PT_DYNAMIC] {
             assert_eq!(new.segment(kind).unwrap(), old.segment(kind).unwrap());
         }
+        // RELRO gains the pre-init array's one word, below what it held.
+        let (before, preinit) = (old.relro().unwrap(), new.dynamic_address(abi::DT_PREINIT_ARRAY).unwrap());
+        assert_eq!((new.relro().unwrap(), preinit.0 + 8), (preinit..before.end, before.start.0));
         let properties = |elf: &Elf| elf.segment_bytes(elf.segment(abi::PT_GNU_PROPERTY).unwrap()).to_vec();
         assert_eq!(properties(&new), properties(&old));
         assert!(sandbox.run("readelf -n new").contains(property));

@@ -52,6 +52,11 @@ impl Extension<'_> {
         2 * self.elf.format.word_size()
     }
 
+    /// How many more tags can be added without moving the table.
+    pub fn spare_tags(&self) -> usize {
+        self.tag_capacity().saturating_sub(self.dynamic.len())
+    }
+
     pub(super) fn tags_fit(&self) -> bool {
         self.dynamic.len() <= self.tag_capacity()
     }

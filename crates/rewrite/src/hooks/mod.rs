@@ -5,7 +5,7 @@
 //!
 //! | module | start-up | finalization |
 //! |---|---|---|
-//! | dynamic executable | `e_entry` | DT_FINI, which runs last; else the first fini-array slot, which runs before it |
+//! | dynamic executable | `e_entry`, and on glibc a new pre-init array | DT_FINI, which runs last; else the first fini-array slot, which runs before it |
 //! | library | DT_INIT, or the first init-array slot | the same |
 //! | static, glibc | `e_entry` | the exit function that the ABI passes to `_start` in a register |
 //! | static, musl | `e_entry` | the first fini-array slot: musl ignores that register |
@@ -42,6 +42,14 @@ struct Phase {
     step: StepKind,
     section: (&'static str, SectionType),
 }
+
+const PREINIT: Phase = Phase {
+    function: abi::DT_NULL,
+    array: abi::DT_PREINIT_ARRAY,
+    array_size: abi::DT_PREINIT_ARRAYSZ,
+    step: StepKind::PreinitArray,
+    section: (".preinit_array", abi::SHT_PREINIT_ARRAY),
+};
 
 const INIT: Phase = Phase {
     function: abi::DT_INIT,
@@ -157,6 +165,28 @@ impl Hooks {
         }
         INIT.install(self.init, entries.init, extension, relocations)?;
         FINI.install(self.fini, entries.fini, extension, relocations)
+    }
+
+    /// Has glibc call an executable's `init` before the libraries' constructors, as one may install a seccomp filter
+    /// that forbids opening the profile. That is rare, so it is done only where there is room. Call it after
+    /// [`Self::install`].
+    pub fn install_early(
+        &self,
+        extension: &mut Extension<'_>,
+        relocations: &mut RelocationMap,
+        init: Address,
+    ) -> Result<(), Error> {
+        let elf = extension.elf();
+        let has = |tag| elf.dynamic_value(tag).is_some();
+        let is_wanted = self.glibc && self.start.is_some() && elf.interpreter().is_some() && !has(PREINIT.array);
+        // A first table of relocations would need the spare tags.
+        if !is_wanted || extension.spare_tags() < 2 || !has(abi::DT_RELA) {
+            return Ok(());
+        }
+        match PREINIT.add_array(init, extension, relocations) {
+            Err(Error::NoProtectedRoom(_)) => Ok(()),
+            outcome => outcome,
+        }
     }
 }
 

@@ -279,6 +279,7 @@ impl Runtime {
     ) -> Result<(), Error> {
         let [start, init, fini] = ["bolt_web_start", "bolt_web_init", "bolt_web_fini"].map(|name| self.in_code(name));
         hooks.install(out, relocations, EntryPoints { start, init, fini })?;
+        hooks.install_early(out, relocations, init)?;
         let elf = out.elf();
         let is_dynamic = !matches!(elf.kind(), FileKind::Static | FileKind::StaticPie);
         if self.scheme != CounterScheme::Atomic && is_dynamic && hooks.glibc {

@@ -19,6 +19,12 @@ void confine(char way) {
 }
 #endif
 
+#ifdef GUARD
+__attribute__((constructor)) static void confine_early(int, char **arguments) {
+    if (arguments[1][0] == 'e') ALLOW_ONLY(TO_PRINT);
+}
+#endif
+
 #ifdef PARENT
 int main(int count, char **arguments) {
     if (arguments[2][0] == 'T') ALLOW_ONLY(TO_PRINT, TO_START, TO_START_THREADS);
@@ -46,6 +52,7 @@ int main(int, char **arguments) {
     char way = arguments[1][0];
     int count = atoi(arguments[2]), status;
     pthread_t threads[200];
+    if (way == 'e') return printf("%ld\n", hit(0)) < 0;
     if (way != 'd') load();
     confine(way);
     if (way == 'd') load();
