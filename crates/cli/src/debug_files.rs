@@ -5,10 +5,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use bolt_web_core::profile::{DebugFiles, DebugLinks, DebugRole};
+use bolt_web_core::profile::{DebugLinks, DebugRole};
+use bolt_web_core::workspace::{File, Origin, ReportScope};
 use clap::Args;
 
 use crate::files::Input;
+use crate::inputs::Inputs;
 
 #[derive(Args)]
 pub struct DebugOptions {
@@ -20,50 +22,53 @@ pub struct DebugOptions {
     debug_dir: PathBuf,
 }
 
-pub struct Found {
-    main: Option<Input>,
-    supplement: Option<Input>,
-}
-
-impl Found {
-    pub fn bytes(&self) -> DebugFiles<'_> {
-        DebugFiles { main: self.main.as_deref(), supplement: self.supplement.as_deref() }
-    }
-
-    pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.main.iter().chain(&self.supplement).map(Input::path)
-    }
-}
-
 impl DebugOptions {
-    pub fn find(&self, program: &Input) -> Result<Found> {
-        let links = DebugLinks::of(program).with_context(|| program.name())?;
-        let main = match &self.debug_file {
-            Some(path) => {
-                let file = Input::open(path)?;
-                let role = links.role_of(&file).with_context(|| file.name())?;
-                ensure!(role == DebugRole::Main, "{} only supplements a debug file", file.name());
-                Some(file)
+    /// Offers the workspace the debug files of the modules that have recordings.
+    pub fn add_to(&self, inputs: &mut Inputs, scope: &ReportScope) -> Result<()> {
+        let modules = Vec::from_iter(inputs.workspace.recorded(scope).into_iter().cloned());
+        if let Some(path) = &self.debug_file {
+            let file = Input::open(path)?;
+            let roles =
+                inputs.workspace.modules().into_iter().map(|it| DebugLinks::of(&it.file().open()?)?.role_of(&file));
+            if let Some(role) = roles.reduce(|best, next| best.or_else(|error| next.or(Err(error)))) {
+                ensure!(
+                    role.with_context(|| file.name())? == DebugRole::Main,
+                    "{} only supplements a debug file",
+                    file.name()
+                );
             }
-            None if links.has_dwarf => None,
-            None => first_in_role(self.places_of_main(program, &links), &links, DebugRole::Main),
-        };
-        let with_dwarf = main.as_ref().unwrap_or(program);
-        let links = DebugLinks::of(with_dwarf).with_context(|| with_dwarf.name())?;
-        let named = links.supplement_path.map(|path| folder_of(with_dwarf).join(OsStr::from_bytes(path)));
-        let places = self.places_by_id(links.supplement_id.as_deref()).into_iter().chain(named).collect();
-        let supplement = first_in_role(places, &links, DebugRole::Supplement);
-        Ok(Found { main, supplement })
+            inputs.add_debug_file(file, Origin::Named)?;
+        }
+        for module in modules {
+            if let [None, _] = inputs.workspace.debug_files(&module)? {
+                self.add_main(inputs, module.file())?;
+            }
+            if let [main, None] = inputs.workspace.debug_files(&module)? {
+                let with_dwarf = main.unwrap_or(module.file()).clone();
+                self.add_supplement(inputs, &with_dwarf)?;
+            }
+        }
+        Ok(())
     }
 
-    fn places_of_main(&self, program: &Input, links: &DebugLinks<'_>) -> Vec<PathBuf> {
+    fn add_main(&self, inputs: &mut Inputs, module: &File) -> Result<()> {
+        let bytes = module.open()?;
+        let links = DebugLinks::of(&bytes).map_err(|error| module.blame(error))?;
         let mut places = self.places_by_id(links.build_id.as_deref());
         if let Some(name) = links.debug_name.and_then(|name| Path::new(OsStr::from_bytes(name)).file_name()) {
-            let folder = folder_of(program);
-            let mirrored = self.debug_dir.join(folder.strip_prefix("/").unwrap_or(&folder));
+            let folder = folder_of(module);
+            let mirrored = self.debug_dir.join(folder.strip_prefix("/").unwrap_or(folder));
             places.extend([folder.join(name), folder.join(".debug").join(name), mirrored.join(name)]);
         }
-        places
+        add_first_in_role(inputs, if links.has_dwarf { Vec::new() } else { places }, &links, DebugRole::Main)
+    }
+
+    fn add_supplement(&self, inputs: &mut Inputs, with_dwarf: &File) -> Result<()> {
+        let bytes = with_dwarf.open()?;
+        let links = DebugLinks::of(&bytes).map_err(|error| with_dwarf.blame(error))?;
+        let named = links.supplement_path.map(|path| folder_of(with_dwarf).join(OsStr::from_bytes(path)));
+        let places = self.places_by_id(links.supplement_id.as_deref()).into_iter().chain(named).collect();
+        add_first_in_role(inputs, places, &links, DebugRole::Supplement)
     }
 
     fn places_by_id(&self, id: Option<&str>) -> Vec<PathBuf> {
@@ -76,11 +81,11 @@ impl DebugOptions {
     }
 }
 
-fn folder_of(file: &Input) -> PathBuf {
-    file.path().canonicalize().ok().and_then(|path| Some(path.parent()?.to_owned())).unwrap_or_default()
+fn folder_of(file: &File) -> &Path {
+    Path::new(&file.path).parent().unwrap_or(Path::new(""))
 }
 
-fn first_in_role(places: Vec<PathBuf>, links: &DebugLinks<'_>, role: DebugRole) -> Option<Input> {
-    let files = places.into_iter().filter(|place| place.is_file()).filter_map(|place| Input::open(&place).ok());
-    files.into_iter().find(|file| links.role_of(file) == Ok(role))
+fn add_first_in_role(inputs: &mut Inputs, places: Vec<PathBuf>, links: &DebugLinks<'_>, role: DebugRole) -> Result<()> {
+    let mut files = places.into_iter().filter(|place| place.is_file()).filter_map(|place| Input::open(&place).ok());
+    files.find(|file| links.role_of(file) == Ok(role)).map_or(Ok(()), |file| inputs.add_debug_file(file, Origin::Found))
 }

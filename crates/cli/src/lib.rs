@@ -3,6 +3,7 @@
 mod commands;
 mod debug_files;
 pub mod files;
+mod inputs;
 mod members;
 mod memory;
 mod processes;

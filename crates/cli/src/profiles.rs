@@ -1,59 +1,47 @@
-//! Finds and adds up the profiles that a command line names.
+//! Where profiles lie on disk. Whose they are is the workspace's business.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
-use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::{env, fs, io};
 
-use anyhow::{Context, Result, bail};
-use bolt_web_core::profile::{self, Files, Gathered, Identity, ProfileError};
+use bolt_web_core::profile::{self, Identity};
 
 use crate::files::{self, Input};
-use crate::progress::Progress;
-use crate::{processes, terminal};
 
-const EXTENSION: &str = "bwprof";
+pub const EXTENSION: &str = "bwprof";
 
-/// Replaces each folder with the profiles in it: those of `program`, if one is given.
-pub fn find(paths: &[PathBuf], program: Option<(&Input, Identity)>) -> Result<Vec<PathBuf>> {
-    let mut found = Vec::new();
-    for path in paths {
-        if !path.is_dir() {
-            found.push(path.clone());
-            continue;
-        }
-        let all = in_folder(path).with_context(|| format!("cannot read {}", path.display()))?;
-        // One too damaged to say whose it is stays in, to be refused by name: a sum without it might be short.
-        let is_wanted = |file: &&PathBuf| program.zip(owner(file)).is_none_or(|((_, wanted), owner)| wanted == owner);
-        let before = found.len();
-        found.extend(all.iter().filter(is_wanted).cloned());
-        match (all.first(), program) {
-            _ if found.len() > before || paths.len() > 1 => {}
-            (Some(other), Some((program, _))) => bail!(
-                "{} holds no profile of {}, only of other programs or builds, such as {}",
-                path.display(),
-                program.name(),
-                other.display()
-            ),
-            _ => bail!("{} holds no .{EXTENSION} file: has the instrumented program run?", path.display()),
-        }
-    }
-    // A profile that is named twice, by a link, or by itself and with its folder, still holds each run once, even in version 1.
-    let mut seen = std::collections::HashSet::new();
-    found.retain(|path| files::inode(path).is_none_or(|inode| seen.insert(inode)));
-    if found.is_empty() {
-        bail!(
-            "none of the folders holds a profile{}",
-            program.map_or(String::new(), |(p, _)| format!(" of {}", p.name()))
-        );
-    }
-    Ok(found)
+pub fn has_extension(file: &Path) -> bool {
+    file.extension().is_some_and(|extension| extension == EXTENSION)
 }
 
-pub fn in_folder(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
-    let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
-    files.retain(|file| file.extension().is_some_and(|extension| extension == EXTENSION) && file.is_file());
+pub fn in_folder(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    files.retain(|file| has_extension(file) && file.is_file());
+    files.sort();
+    Ok(files)
+}
+
+/// The regular files in and below `folder`, in order. No link is followed.
+pub fn files_under(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let (mut files, mut folders) = (Vec::new(), vec![folder.to_owned()]);
+    while let Some(next) = folders.pop() {
+        let entries = match fs::read_dir(&next) {
+            // Such as a service's private data.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied && next != folder => {
+                crate::terminal::note(format_args!("warning: cannot read {}: {error}", next.display()));
+                continue;
+            }
+            entries => entries?,
+        };
+        for entry in entries {
+            let entry = entry?;
+            match entry.file_type()? {
+                kind if kind.is_dir() => folders.push(entry.path()),
+                kind if kind.is_file() => files.push(entry.path()),
+                _ => {}
+            }
+        }
+    }
     files.sort();
     Ok(files)
 }
@@ -62,95 +50,31 @@ pub fn owner(file: &Path) -> Option<Identity> {
     profile::program_of(&Input::open(file).ok()?)
 }
 
-/// Profile files, which the core reads one at a time.
-pub struct Profiles {
-    pub paths: Vec<PathBuf>,
-    /// Whether the run that they record has left processes behind.
-    pub are_running: bool,
-    /// Those that cannot be opened again.
-    held: RefCell<BTreeMap<usize, Rc<Input>>>,
-    progress: RefCell<Option<Progress>>,
-}
-
-impl Profiles {
-    pub fn new(paths: Vec<PathBuf>) -> Self {
-        Self { paths, are_running: false, held: RefCell::default(), progress: RefCell::default() }
+/// The folders in which instrumented copies of `target` would write, as the runtime chooses them. `inner` are the folders
+/// of its modules within it, if it is a tree.
+///
+/// A copy writes beside itself, and nothing says where it was put. So these are tried: beside the original and in the
+/// working folder, and for a tree the same place in every folder that is there.
+pub fn default_folders(target: &Path, inner: &[PathBuf]) -> Vec<PathBuf> {
+    if let Some(folder) = env::var_os("BOLT_WEB_PROFILE_DIR").filter(|folder| !folder.is_empty()) {
+        return vec![folder.into()];
     }
-
-    /// The profiles of `program` among `paths`.
-    pub fn of_program(program: &Input, paths: &[PathBuf]) -> Result<Self> {
-        let identity = profile::identity(program).with_context(|| program.name())?;
-        Ok(Self::new(find(paths, Some((program, identity)))?))
+    let beside = |path: PathBuf| Some(path.parent()?.to_owned());
+    let near = [std::path::absolute(target), target.canonicalize()].into_iter().flatten().filter_map(beside);
+    let mut folders: Vec<PathBuf> = [".".into()].into_iter().chain(near).collect();
+    if !inner.is_empty() {
+        let trees = folders.iter().flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path());
+        let mirrored: Vec<PathBuf> = trees.flat_map(|tree| inner.iter().map(move |inner| tree.join(inner))).collect();
+        folders.extend(mirrored.into_iter().filter(|folder| folder.is_dir()));
     }
-
-    /// Adds a file that is open already, which stays so only if it must.
-    pub fn push(&mut self, input: Input) {
-        self.paths.push(input.path().to_owned());
-        if !input.is_file() {
-            self.held.get_mut().insert(self.paths.len() - 1, input.into());
-        }
-    }
-
-    /// Opens them all, so that they can be read after they are removed.
-    pub fn hold(&mut self) -> Result<()> {
-        for (file, path) in self.paths.iter().enumerate() {
-            self.held.get_mut().insert(file, Input::open(path)?.into());
-        }
-        Ok(())
-    }
-
-    pub fn gather(&self, program: Option<&Input>) -> Result<Gathered> {
-        let identity = program.map(|it| profile::identity(it).with_context(|| it.name())).transpose()?;
-        self.showing_progress(|| Gathered::new(identity, self))
-    }
-
-    pub fn showing_progress<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.progress.replace(Some(Progress::default()));
-        let result = work();
-        self.progress.take();
-        result
-    }
-
-    /// The counts of a service are right for the moment, but a reader should know that they will grow.
-    pub fn note_writers(&self) {
-        let writers = processes::that_write(&self.paths);
-        if !writers.is_empty() {
-            let writers = processes::listed(&writers);
-            terminal::note(format_args!("note: these are the counts so far, and {writers} may count more"));
-        }
-    }
-}
-
-impl Files for Profiles {
-    type Error = anyhow::Error;
-
-    fn count(&self) -> usize {
-        self.paths.len()
-    }
-
-    fn name(&self, file: usize) -> String {
-        self.paths[file].display().to_string()
-    }
-
-    fn read<T>(&self, file: usize, mut reader: impl FnMut(&[u8]) -> Result<T, ProfileError>) -> Result<T> {
-        self.progress.borrow().iter().for_each(|bar| bar.update("Reading profiles", file as u64, self.count() as u64));
-        let (path, held) = (&self.paths[file], self.held.borrow().get(&file).cloned());
-        let mut input = held.map_or_else(|| Input::open(path).map(Rc::new), Ok)?;
-        if !input.is_file() {
-            self.held.borrow_mut().insert(file, input.clone());
-        }
-        loop {
-            match reader(&input) {
-                // The program is still running, and has grown its profile since we mapped it.
-                Err(ProfileError::Truncated { found, .. }) if fs::metadata(path).is_ok_and(|now| now.len() > found) => {
-                    input = Input::open(path)?.into();
-                }
-                result => return result.with_context(|| input.name()),
-            }
-        }
-    }
-
-    fn are_running(&self) -> bool {
-        self.are_running
-    }
+    // SAFETY: the call has no arguments and cannot fail.
+    let user = unsafe { libc::geteuid() };
+    let state = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|state| state.is_absolute());
+    let state = state.or_else(|| Some(Path::new(&env::var_os("HOME")?).join(".local/state")));
+    let own = state.map(|state| state.join("bolt-web")).into_iter().chain([format!("/var/tmp/bolt-web-{user}").into()]);
+    let is_private = |it: fs::Metadata| it.is_dir() && it.uid() == user && it.mode() & 0o022 == 0;
+    folders.extend(own.filter(|folder| fs::symlink_metadata(folder).is_ok_and(is_private)));
+    let mut seen = std::collections::HashSet::new();
+    folders.retain(|folder| seen.insert(files::inode(folder)));
+    folders
 }

@@ -16,6 +16,7 @@ pub enum Column {
 pub struct Table<const N: usize> {
     columns: [Column; N],
     rows: Vec<[String; N]>,
+    hidden: Vec<&'static str>,
 }
 
 impl<const N: usize> Table<N> {
@@ -23,7 +24,13 @@ impl<const N: usize> Table<N> {
     pub fn new(columns: [Column; N]) -> Self {
         let titles = columns.map(|(Column::Left(title) | Column::Right(title))| title.to_owned());
         let rows = if titles.iter().all(String::is_empty) { Vec::new() } else { vec![titles] };
-        Self { columns, rows }
+        Self { columns, rows, hidden: Vec::new() }
+    }
+
+    /// Leaves out the column with this title, unless it `is_wanted`.
+    pub fn showing(mut self, title: &'static str, is_wanted: bool) -> Self {
+        self.hidden.extend((!is_wanted).then_some(title));
+        self
     }
 
     /// The cells may hold names from a file.
@@ -40,6 +47,7 @@ impl<const N: usize> Table<N> {
             let mut line = String::new();
             for ((cell, column), width) in row.iter().zip(self.columns).zip(widths) {
                 line += &match column {
+                    Column::Left(title) | Column::Right(title) if self.hidden.contains(&title) => continue,
                     Column::Left(_) => format!("{cell:<width$}  "),
                     Column::Right(_) => format!("{cell:>width$}  "),
                 };

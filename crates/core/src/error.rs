@@ -11,6 +11,11 @@ pub enum Error {
     Rewrite(#[from] bolt_web_rewrite::Error),
     #[error("this profile is a trace, which has no counts of edges or calls: instrument the program in edges mode")]
     TraceWithoutCounts,
+    #[error(transparent)]
+    Profile(#[from] bolt_web_profile::Error),
+    /// Of a workspace, where the front end cannot know which file is meant.
+    #[error("{name}: {error}")]
+    InFile { name: String, error: Box<Error> },
     #[error("{0}")]
     Other(String),
 }

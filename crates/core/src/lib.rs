@@ -8,6 +8,7 @@ pub mod profile;
 mod rewrite;
 pub mod trace;
 pub mod workbench;
+pub mod workspace;
 
 pub use error::{Error, Result, Warning};
 pub use hex::{Hex, SignedHex, hex_digits};

@@ -94,6 +94,11 @@ impl Foreign {
         }
     }
 
+    /// Whether it holds other files, packed or compressed.
+    pub fn is_container(self) -> bool {
+        matches!(self.remedy, Some(UNPACK | DECOMPRESS))
+    }
+
     /// Whether it is text of no kind that we know.
     pub fn is_plain_text(self) -> bool {
         self == TEXT

@@ -27,6 +27,12 @@ pub enum Error {
          counted once: leave one of them out, and start each machine or folder with no profile", .0[0], .0[1]
     )]
     Diverged([String; 2]),
+    #[error("{} and {} hold different periods of the same runs, and neither holds all of the other: leave one of them out", .0[0], .0[1])]
+    Periods([String; 2]),
+    #[error("{name} cannot be the baseline: {problem}")]
+    Baseline { name: String, problem: &'static str },
+    #[error("this file holds the profiles of several modules")]
+    Bundle,
     #[error("this profile holds runs that were added already")]
     Repeated,
     #[error("this profile was replaced while it was read: try again")]

@@ -35,6 +35,8 @@ pub(crate) struct Part {
     /// The recordings that were added up, or else the digests of the profiles, if those have no identity.
     pub members: BTreeMap<Recording, Member>,
     pub anonymous: BTreeSet<u64>,
+    /// In a period, the groups that escaped before it began. A thread may have stayed in their original code.
+    pub escaped_before: BTreeSet<u64>,
     pub edges: Vec<u64>,
     /// For each indirect site, the transfers whose target was not recorded.
     pub unattributed: Vec<u64>,
@@ -61,6 +63,7 @@ impl Part {
             groups: Arc::default(),
             members: BTreeMap::new(),
             anonymous: BTreeSet::new(),
+            escaped_before: BTreeSet::new(),
             edges: Vec::new(),
             unattributed: (0..shape.sites).map(|site| counters[shape.site_counter(site) as usize + 1]).collect(),
             pairs: BTreeMap::new(),
@@ -89,8 +92,10 @@ impl Part {
         } else {
             let marks = once::marks(runs, &stored.header_now().unwrap_or(stored.header));
             let (is_incomplete, is_running) = (!is_complete, is_running || stored.is_running);
-            part.members
-                .insert(recording, Member { recording, runs, progress, digest, is_incomplete, is_running, marks });
+            part.members.insert(
+                recording,
+                Member { recording, runs, progress, since: 0, digest, is_incomplete, is_running, marks },
+            );
             part.header.tally.lost += u64::from(is_running);
         }
         Ok((part, is_complete))
@@ -128,6 +133,11 @@ impl Part {
 
     pub fn is_trace(&self) -> bool {
         self.header.mode() == Mode::Trace
+    }
+
+    /// Whether a baseline was taken off.
+    pub fn is_period(&self) -> bool {
+        self.members.values().any(Member::is_period)
     }
 
     fn add_pair(&mut self, key: Key, count: u64) {
@@ -180,7 +190,7 @@ impl Part {
         damage::require_reachable(counts.chain([runs, finished, lost]))
     }
 
-    fn counts_the_same_as(&self, other: &Self) -> bool {
+    pub fn counts_the_same_as(&self, other: &Self) -> bool {
         let meaning = |header: &Header| (header.shape, header.mode, header.code_start);
         meaning(&self.header) == meaning(&other.header) && self.description == other.description
     }
@@ -196,6 +206,7 @@ impl Part {
         self.header.name = self.header.name.min(other.header.name);
         self.members.extend(other.members);
         self.anonymous.extend(other.anonymous);
+        self.escaped_before.extend(other.escaped_before);
         add_all(&mut self.edges, other.edges);
         add_all(&mut self.unattributed, other.unattributed);
         other.pairs.into_iter().for_each(|(key, count)| self.add_pair(key, count));

@@ -20,7 +20,7 @@ pub type Identity = [u8; 16];
 #[derive(Clone, Default)]
 pub struct Sum {
     program: Option<Identity>,
-    parts: BTreeMap<PartKey, Part>,
+    pub(crate) parts: BTreeMap<PartKey, Part>,
     pub(crate) doubts: Doubts,
 }
 
@@ -28,6 +28,10 @@ impl Sum {
     /// An empty sum that takes profiles of one program. The default one takes the program of its first profile.
     pub fn of(program: Identity) -> Self {
         Self { program: Some(program), ..Self::default() }
+    }
+
+    pub fn program(&self) -> Option<Identity> {
+        self.program
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,7 +1,8 @@
 //! Optimising a file. Like instrumenting, it is one long call.
 
-use bolt_web_core::profile::{self, DebugLinks, DebugRole, Shelf};
-use bolt_web_core::{HeatMap, OptimizeSummary, OptimizerInput, RewriteTotals};
+use bolt_web_core::profile::{Identity, ProfileSide};
+use bolt_web_core::workspace::{Contents, File, Origin, Workspace};
+use bolt_web_core::{HeatMap, OptimizeSummary, RewriteTotals};
 use js_sys::Function;
 use serde::Serialize;
 use tsify::Tsify;
@@ -20,10 +21,9 @@ pub struct OptimizeReport {
 /// A program and the profiles to optimise it by.
 #[wasm_bindgen]
 pub struct Optimizer {
-    program: Vec<u8>,
-    debug_file: Option<Vec<u8>>,
-    profiles: Shelf,
-    input: OptimizerInput,
+    workspace: Workspace,
+    program: Identity,
+    profiles: usize,
 }
 
 /// An optimised file, and what it gains.
@@ -40,26 +40,28 @@ impl Optimizer {
         let program = program.0;
         bolt_web_core::refuse_unfit(&program)?;
         refuse_too_much_code(&program)?;
-        let profiles = Shelf::of(profile::identity(&program)?);
-        Ok(Optimizer { program, debug_file: None, profiles, input: OptimizerInput::default() })
+        let mut workspace = Workspace::default();
+        let program = workspace.add_main(File::held("the program".into(), Contents::new(program)))?;
+        Ok(Optimizer { workspace, program, profiles: 0 })
     }
 
     /// Gives names to functions, in warnings and for the `.fdata` files that are added later.
     #[wasm_bindgen(js_name = addDebugFile)]
     pub fn add_debug_file(&mut self, file: Bytes) -> Result<(), JsError> {
-        if DebugLinks::of(&self.program)?.role_of(&file.0) == Ok(DebugRole::Main) {
-            self.debug_file = Some(file.0);
-        }
+        // One that is not the program's is passed over.
+        let _ =
+            self.workspace.add_debug_file(File::held("the debug file".into(), Contents::new(file.0)), Origin::Named);
         Ok(())
     }
 
     /// Takes one of our profiles, or an `.fdata` file. `name` is for messages about several files.
     #[wasm_bindgen(js_name = addProfile)]
     pub fn add_profile(&mut self, file: Bytes, name: Option<String>) -> Result<(), JsError> {
-        if profile::is_fdata(&file.0) {
-            return Ok(self.input.add_fdata(&file.0, &self.program, self.debug_file.as_deref())?);
-        }
-        Ok(self.profiles.add(name, &file.0)?)
+        let file = File::compacted(name.unwrap_or_else(|| format!("profile {}", self.profiles + 1)), file.0)?;
+        self.workspace.vet_profile(&file)?;
+        self.workspace.add_profile(file, ProfileSide::Current, Origin::Named)?;
+        self.profiles += 1;
+        Ok(())
     }
 
     /// Gives the same bytes as `bolt-web-cli optimize`, and uses this object up.
@@ -67,10 +69,12 @@ impl Optimizer {
         self,
         #[wasm_bindgen(unchecked_optional_param_type = "(progress: Progress) => void")] on_progress: Option<Function>,
     ) -> Result<Optimized, JsError> {
-        let Optimizer { program, debug_file, profiles, mut input } = self;
-        input.add_sum(profiles.gather()?.sum)?;
-        drop(profiles);
-        let done = bolt_web_core::optimize(&program, debug_file.as_deref(), &input, &relay(on_progress))?;
+        let Optimizer { workspace, program, .. } = self;
+        let module = workspace.module(program).expect_throw("the program was added first");
+        let input = workspace.optimizer_input(module, &|_, _| ())?;
+        let (program, debug) = (module.file().open()?, workspace.debug_contents(module)?);
+        drop(workspace);
+        let done = bolt_web_core::optimize(&program, debug.files().main, &input, &relay(on_progress))?;
         let report = OptimizeReport { totals: done.file.totals, summary: done.summary, heat_map: done.heat_map };
         Ok(Optimized { report, output: done.file.bytes })
     }

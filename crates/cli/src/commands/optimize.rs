@@ -3,14 +3,15 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use bolt_web_core::profile;
-use bolt_web_core::{OptimizeSummary, Optimized, OptimizerInput, RewriteTotals, RewrittenFunction};
+use bolt_web_core::profile::ProfileSide;
+use bolt_web_core::workspace::{Module, ReportScope};
+use bolt_web_core::{OptimizeSummary, Optimized, RewriteTotals, RewrittenFunction};
 use clap::Args;
 use serde::Serialize;
 
-use crate::debug_files::{DebugOptions, Found};
+use crate::debug_files::DebugOptions;
 use crate::files::{self, Input};
-use crate::profiles;
+use crate::inputs::{self, Baseline, Inputs};
 use crate::progress::Progress;
 use crate::table::{Column, Table};
 use crate::terminal::{self, grouped};
@@ -36,6 +37,8 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    baseline: Baseline,
+    #[command(flatten)]
     debug: DebugOptions,
 }
 
@@ -51,16 +54,15 @@ struct Listing<'a> {
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     files::refuse_to_overwrite(&arguments.output, [&arguments.file])?;
     let program = Input::open(&arguments.file)?;
-    let (mut input, debug) = read_profiles(&program, &arguments)?;
-    input.skip.clone_from(&arguments.skip);
-    let bar = Progress::default();
-    let done = bolt_web_core::optimize(&program, debug.bytes().main, &input, &|step| bar.follow(step));
-    drop(bar);
-    let Optimized { file, summary, .. } = done.with_context(|| program.name())?;
+    bolt_web_core::refuse_unfit(&program).with_context(|| program.name())?;
+    let mut inputs = Inputs::default();
+    inputs.add_main(program.clone())?;
+    arguments.add_recordings(&mut inputs)?;
+    let module = inputs.workspace.modules()[0];
+    let (Optimized { file, summary, .. }, functions) = arguments.optimize(&inputs, module, &program)?;
     file.totals.warnings.iter().for_each(|warning| terminal::note(format_args!("warning: {warning}")));
     program.write_copy(&arguments.output, &file.bytes)?;
     if arguments.json {
-        let functions = file.functions(&program, debug.bytes().main)?;
         terminal::print_json(&Listing { summary: &summary, totals: &file.totals, functions })?;
     } else {
         terminal::print(|out| summarise(out, &arguments.output, &file.totals, &summary))?;
@@ -68,23 +70,29 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn read_profiles(program: &Input, arguments: &Arguments) -> Result<(OptimizerInput, Found)> {
-    bolt_web_core::refuse_unfit(program).with_context(|| program.name())?;
-    let identity = profile::identity(program).with_context(|| program.name())?;
-    let paths = profiles::find(&arguments.profiles, Some((program, identity)))?;
-    let debug = arguments.debug.find(program)?;
-    files::refuse_to_overwrite(&arguments.output, paths.iter().map(PathBuf::as_path).chain(debug.paths()))?;
-    let (mut input, mut ours) = (OptimizerInput::default(), profiles::Profiles::new(Vec::new()));
-    for path in &paths {
-        let file = Input::open(path)?;
-        if profile::is_fdata(&file) {
-            input.add_fdata(&file, program, debug.bytes().main).with_context(|| file.name())?;
-        } else {
-            ours.push(file);
-        }
+impl Arguments {
+    fn add_recordings(&self, inputs: &mut Inputs) -> Result<()> {
+        inputs.add_profiles(&self.profiles, ProfileSide::Current)?;
+        self.baseline.add_to(inputs)?;
+        self.debug.add_to(inputs, &ReportScope::default())?;
+        files::refuse_to_overwrite(&self.output, &inputs.paths)
     }
-    input.add_sum(ours.gather(Some(program))?.sum)?;
-    Ok((input, debug))
+
+    /// `program` is one of the module's files. The functions are listed only for JSON.
+    fn optimize(
+        &self,
+        inputs: &Inputs,
+        module: &Module,
+        program: &[u8],
+    ) -> Result<(Optimized, Vec<RewrittenFunction>)> {
+        let mut input = inputs::showing_progress(|reading| inputs.workspace.optimizer_input(module, reading))?;
+        input.skip.clone_from(&self.skip);
+        let (debug, bar) = (inputs.workspace.debug_contents(module)?, Progress::default());
+        let done = bolt_web_core::optimize(program, debug.files().main, &input, &|step| bar.follow(step));
+        let done = done.map_err(|error| module.file().blame(error))?;
+        let functions = if self.json { done.file.functions(program, debug.files().main)? } else { Vec::new() };
+        Ok((done, functions))
+    }
 }
 
 fn summarise(out: &mut dyn Write, output: &Path, totals: &RewriteTotals, summary: &OptimizeSummary) -> io::Result<()> {

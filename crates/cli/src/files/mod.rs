@@ -9,6 +9,7 @@ use std::io::{self, BufWriter, Read, Write};
 use std::ops::Deref;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use destination::{Destination, duplicate};
@@ -17,10 +18,11 @@ use memmap2::Mmap;
 use crate::terminal;
 
 /// The bytes of a file that the user named.
+#[derive(Clone)]
 pub struct Input {
     path: PathBuf,
     metadata: Metadata,
-    bytes: Box<dyn Deref<Target = [u8]> + Send + Sync>,
+    bytes: Arc<dyn Deref<Target = [u8]> + Send + Sync>,
 }
 
 impl Input {
@@ -45,7 +47,7 @@ impl Input {
             } else {
                 bail!(if metadata.is_dir() { "it is a folder" } else { "it is not a regular file" });
             };
-        Ok(Self { path: path.to_owned(), metadata, bytes })
+        Ok(Self { path: path.to_owned(), metadata, bytes: bytes.into() })
     }
 
     pub fn path(&self) -> &Path {

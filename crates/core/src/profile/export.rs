@@ -33,37 +33,60 @@ pub enum ExportFormat {
     SymbolOrder,
 }
 
+impl ExportFormat {
+    pub fn describes_one_file(self) -> bool {
+        !matches!(self, Self::Json | Self::Lcov | Self::Drcov | Self::Pprof)
+    }
+
+    /// Whether it leaves out libraries unless they are asked for. Coverage of those is seldom wanted.
+    pub fn prefers_main(self) -> bool {
+        self.describes_one_file() || self == Self::Lcov
+    }
+
+    pub fn needs_lines(self) -> bool {
+        matches!(self, Self::Json | Self::Lcov | Self::Pprof)
+    }
+}
+
 impl Report {
     pub fn export(&self, program: &[u8], format: ExportFormat) -> Result<Vec<u8>> {
-        let exporter = match format {
-            ExportFormat::Json => {
-                let mut out = Vec::new();
-                return self
-                    .write_json(&FunctionQuery::default(), usize::MAX, &mut out)
-                    .map(|()| out)
-                    .map_err(Error::new);
-            }
-            ExportFormat::Pprof => {
-                let elf = Elf::parse(program)?;
-                let count =
-                    |range| for_machine!(elf.header.machine.0, I => instruction_count::<I>(&elf, range)).unwrap_or(0);
-                return Ok(export::pprof(&self.profile, &self.program, count));
-            }
-            _ if !self.has_counts => {
-                return Err(Error::new(
-                    "this format needs counts of edges or calls, and the profile is a trace: \
-                     choose xray, perfetto or folded, or instrument the program in edges mode",
-                ));
-            }
-            ExportFormat::Fdata => export::fdata,
-            ExportFormat::Lcov => export::lcov,
-            ExportFormat::Drcov => export::drcov,
-            ExportFormat::CallGraphObject => export::call_graph_object,
-            ExportFormat::CallGraphOrder => export::call_graph_order,
-            ExportFormat::SymbolOrder => export::symbol_order,
-        };
-        exporter(&self.profile, &self.program).map_err(Error::new)
+        export(std::slice::from_ref(self), &[program], format)
     }
+}
+
+/// `programs` are the bytes of each report's module. JSON, and a format that describes one file, get only the first.
+pub(super) fn export(reports: &[Report], programs: &[&[u8]], format: ExportFormat) -> Result<Vec<u8>> {
+    let modules: Vec<export::Module<'_>> = reports.iter().map(|report| (&report.profile, &report.program)).collect();
+    let (profile, program) = modules[0];
+    let exported = match format {
+        ExportFormat::Json => {
+            let mut out = Vec::new();
+            return reports[0]
+                .write_json(&FunctionQuery::default(), usize::MAX, &mut out)
+                .map(|()| out)
+                .map_err(Error::new);
+        }
+        ExportFormat::Pprof => {
+            let files = programs.iter().map(|bytes| Elf::parse(bytes)).collect::<Result<Vec<_>, _>>()?;
+            Ok(export::pprof(&modules, |module, range| {
+                let elf = &files[module];
+                for_machine!(elf.header.machine.0, I => instruction_count::<I>(elf, range)).unwrap_or(0)
+            }))
+        }
+        _ if !reports.iter().any(|report| report.has_counts) => {
+            return Err(Error::new(
+                "this format needs counts of edges or calls, and the profile is a trace: \
+                 choose xray, perfetto or folded, or instrument the program in edges mode",
+            ));
+        }
+        ExportFormat::Lcov => export::lcov(&modules),
+        ExportFormat::Drcov => export::drcov(&modules),
+        ExportFormat::Fdata => export::fdata(profile, program),
+        ExportFormat::CallGraphObject => export::call_graph_object(profile, program),
+        ExportFormat::CallGraphOrder => export::call_graph_order(profile, program),
+        ExportFormat::SymbolOrder => export::symbol_order(profile, program),
+    };
+    exported.map_err(Error::new)
 }
 
 fn instruction_count<I: Isa>(elf: &Elf<'_>, range: Range<u64>) -> u32 {

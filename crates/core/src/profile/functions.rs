@@ -99,29 +99,31 @@ impl Report {
             FunctionSet::NotRun => self.ran(index) == Some(false),
             FunctionSet::Unknown => self.ran(index).is_none(),
         });
-        let calls = |index: usize| self.profile.functions[index].calls.at_least();
-        let instructions = |index: usize| self.totals[index].instructions.at_least();
-        let coverage = |index: usize| {
-            let totals = &self.totals[index];
-            (u128::from(totals.bytes_run) << 32).checked_div((totals.bytes_run + totals.bytes_not_run).into())
-        };
-        let time = |index: usize, order: TimeOrder| {
-            self.trace().ok().and_then(|trace| trace.measure(trace.traced(index)?, order))
-        };
         match query.order {
-            FunctionOrder::Instructions => indices.sort_by_key(|&index| Reverse((instructions(index), calls(index)))),
-            FunctionOrder::Calls => indices.sort_by_key(|&index| Reverse((calls(index), instructions(index)))),
-            FunctionOrder::Coverage => indices.sort_by_cached_key(|&index| Reverse(coverage(index))),
-            FunctionOrder::Size => indices.sort_by_key(|&index| Reverse(self.profile.functions[index].size)),
             FunctionOrder::Name => indices.sort_by_key(|&index| self.name(index)),
-            FunctionOrder::Address => {}
-            FunctionOrder::SelfTime => indices.sort_by_cached_key(|&index| Reverse(time(index, TimeOrder::Own))),
-            FunctionOrder::TotalTime => indices.sort_by_cached_key(|&index| Reverse(time(index, TimeOrder::Total))),
+            order => indices.sort_by_cached_key(|&index| Reverse(self.rank(index, order))),
         }
         if query.reversed {
             indices.reverse();
         }
         indices
+    }
+
+    /// The highest comes first. Ranks of different modules can be compared.
+    pub(super) fn rank(&self, index: usize, order: FunctionOrder) -> (Option<u64>, u64) {
+        let (function, totals) = (&self.profile.functions[index], &self.totals[index]);
+        let (calls, instructions) = (function.calls.at_least(), totals.instructions.at_least());
+        let time = |order| self.trace().ok().and_then(|trace| trace.measure(trace.traced(index)?, order));
+        let known = u128::from(totals.bytes_run + totals.bytes_not_run);
+        match order {
+            FunctionOrder::Instructions => (Some(instructions), calls),
+            FunctionOrder::Calls => (Some(calls), instructions),
+            FunctionOrder::Coverage => ((u128::from(totals.bytes_run) << 32).checked_div(known).map(|it| it as u64), 0),
+            FunctionOrder::Size => (Some(function.size), 0),
+            FunctionOrder::Name | FunctionOrder::Address => (None, 0),
+            FunctionOrder::SelfTime => (time(TimeOrder::Own), 0),
+            FunctionOrder::TotalTime => (time(TimeOrder::Total), 0),
+        }
     }
 
     pub(crate) fn search(&self, text: &str) -> Vec<usize> {

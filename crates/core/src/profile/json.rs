@@ -5,12 +5,35 @@ use std::io::{self, Write};
 use bolt_web_profile::{Call, Count, EdgeKind};
 use serde::Serialize;
 
-use super::{CallParty, CallWay, FunctionQuery, Report};
+use super::{CallParty, CallWay, FunctionQuery, ModuleShare, Report, Uncounted, modules};
 use crate::Hex;
-use crate::trace::FunctionTimes;
+use crate::trace::{FunctionTimes, TraceSummary};
+
+/// What stands before the modules and their functions.
+pub(super) struct Head<'a> {
+    /// Gives the number of runs.
+    pub leader: &'a Report,
+    pub warnings: Vec<String>,
+    pub trace: Option<TraceSummary>,
+    pub uncounted: &'a [Uncounted],
+}
+
+#[derive(Serialize)]
+struct Module {
+    name: String,
+    path: String,
+    /// Exact counts and lower bounds, added up.
+    instructions: Option<u64>,
+    calls: u64,
+    runs: u64,
+    finished: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    self_ns: Option<u64>,
+}
 
 #[derive(Serialize)]
 struct Function<'a> {
+    module: &'a str,
     name: &'a str,
     symbol: Option<&'a str>,
     address: Hex,
@@ -29,8 +52,8 @@ struct Function<'a> {
     instructions: Option<u64>,
     blocks: Vec<Block>,
     branches: Vec<Branch>,
-    callers: Vec<Neighbour>,
-    callees: Vec<Neighbour>,
+    callers: Vec<Neighbour<'a>>,
+    callees: Vec<Neighbour<'a>>,
 }
 
 #[derive(Serialize)]
@@ -59,7 +82,8 @@ struct Branch {
 }
 
 #[derive(Serialize)]
-struct Neighbour {
+struct Neighbour<'a> {
+    module: Option<&'a str>,
     name: String,
     address: Option<Hex>,
     site: Option<Hex>,
@@ -78,26 +102,59 @@ fn lower_bound(count: Count) -> Option<u64> {
     Some(count.at_least()).filter(|&least| least > 0 && count.exact().is_none())
 }
 
+/// Writes the first `limit` functions that `query` finds.
+pub(super) fn write(
+    head: &Head<'_>,
+    reports: &[Report],
+    query: &FunctionQuery,
+    limit: usize,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    write!(out, "{{\"runs\":{},\"finished\":{}", head.leader.profile.runs, head.leader.profile.finished)?;
+    write_field(out, "warnings", &head.warnings)?;
+    if let Some(trace) = &head.trace {
+        write_field(out, "trace", trace)?;
+    }
+    let module = |ModuleShare { module, name, path, summary, .. }| Module {
+        name,
+        path,
+        instructions: summary.has_blocks.then_some(summary.instructions.value),
+        calls: summary.calls.value,
+        runs: summary.runs,
+        finished: summary.finished,
+        self_ns: reports[module].trace().ok().map(|trace| trace.own_time()),
+    };
+    write_field(out, "modules", &Vec::from_iter(modules::shares(reports).into_iter().map(module)))?;
+    write_field(out, "not_counted", &head.uncounted)?;
+    write!(out, ",\"functions\":[")?;
+    let by_callee: Vec<Vec<&Call>> = reports.iter().map(Report::calls_by_callee).collect();
+    let mut line = Vec::new();
+    for (position, (module, index)) in modules::list(reports, query).into_iter().take(limit).enumerate() {
+        line.clear();
+        line.extend_from_slice(if position == 0 { b"\n" } else { b",\n" });
+        serde_json::to_writer(&mut line, &reports[module].json_function(index, &by_callee[module]))?;
+        out.write_all(&line)?;
+    }
+    writeln!(out, "\n]}}")
+}
+
+fn write_field(out: &mut dyn Write, key: &str, value: &impl Serialize) -> io::Result<()> {
+    write!(out, ",\"{key}\":")?;
+    Ok(serde_json::to_writer(out, value)?)
+}
+
 impl Report {
     /// Writes the first `limit` functions that `query` finds.
     pub fn write_json(&self, query: &FunctionQuery, limit: usize, out: &mut dyn Write) -> io::Result<()> {
-        let mut by_callee: Vec<&Call> = self.all_calls().iter().collect();
-        by_callee.sort_by_key(|call| call.to);
-        write!(out, "{{\"runs\":{},\"finished\":{},\"warnings\":", self.profile.runs, self.profile.finished)?;
-        serde_json::to_writer(&mut *out, &self.warnings())?;
-        if let Ok(trace) = self.trace() {
-            write!(out, ",\"trace\":")?;
-            serde_json::to_writer(&mut *out, &trace.summary())?;
-        }
-        write!(out, ",\"functions\":[")?;
-        let mut line = Vec::new();
-        for (position, index) in self.list(query).into_iter().take(limit).enumerate() {
-            line.clear();
-            line.extend_from_slice(if position == 0 { b"\n" } else { b",\n" });
-            serde_json::to_writer(&mut line, &self.json_function(index, &by_callee))?;
-            out.write_all(&line)?;
-        }
-        writeln!(out, "\n]}}")
+        let trace = self.trace().ok().map(|trace| trace.summary());
+        let head = Head { leader: self, warnings: self.warnings(), trace, uncounted: &[] };
+        write(&head, std::slice::from_ref(self), query, limit, out)
+    }
+
+    fn calls_by_callee(&self) -> Vec<&Call> {
+        let mut calls: Vec<&Call> = self.all_calls().iter().collect();
+        calls.sort_by_key(|call| call.to);
+        calls
     }
 
     fn json_function(&self, index: usize, by_callee: &[&Call]) -> Function<'_> {
@@ -122,6 +179,7 @@ impl Report {
         let callers = by_callee[by_callee.partition_point(|call| call.to < Some(function.address))..].iter();
         let callers = callers.take_while(|call| call.to == Some(function.address));
         Function {
+            module: self.module_name(),
             name: self.name(index),
             symbol: self.program.symbols.name(function.address),
             address: Hex(function.address),
@@ -140,9 +198,16 @@ impl Report {
         }
     }
 
-    fn neighbour(&self, end: Option<u64>, call: &Call) -> Neighbour {
+    fn neighbour(&self, end: Option<u64>, call: &Call) -> Neighbour<'_> {
         let CallParty { name, address } = self.describe(self.party(end));
         let (site, kind, count) = (call.site.map(Hex), call.kind.into(), call.count.into());
-        Neighbour { name, address: address.or(end.map(Hex)), site, kind, count }
+        Neighbour {
+            module: end.map(|_| self.module_name()),
+            name,
+            address: address.or(end.map(Hex)),
+            site,
+            kind,
+            count,
+        }
     }
 }

@@ -7,6 +7,7 @@ mod difference;
 mod export;
 mod functions;
 mod json;
+mod modules;
 mod session;
 mod treemap;
 
@@ -24,6 +25,7 @@ pub use debug_file::{DebugFiles, DebugLinks, DebugRole};
 pub use difference::{CountChange, DifferenceQuery, DifferenceRow, DifferenceRows};
 pub use export::ExportFormat;
 pub use functions::{FunctionOrder, FunctionQuery, FunctionRow, FunctionRows, FunctionSet};
+pub use modules::{Measure, ModuleShare, Uncounted, WorkspaceReport};
 use serde::Serialize;
 pub use session::{ProfileSession, ProfileSide};
 pub use treemap::{CodeTile, TileArea, TreemapQuery};

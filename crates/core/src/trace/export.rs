@@ -6,7 +6,6 @@ use bolt_web_profile::trace::export;
 use serde::Deserialize;
 
 use super::TraceReport;
-use crate::profile::file_name;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -24,6 +23,12 @@ pub enum TraceFormat {
     Folded,
 }
 
+impl TraceFormat {
+    pub fn describes_one_file(self) -> bool {
+        matches!(self, Self::Xray | Self::XrayMap)
+    }
+}
+
 impl TraceReport<'_> {
     /// An export may be several times the size of the log, so it is written piece by piece.
     pub fn exporter(self, format: TraceFormat) -> Result<impl FnOnce(&mut dyn Write) -> io::Result<()>> {
@@ -38,7 +43,7 @@ impl TraceReport<'_> {
         Ok(move |out: &mut dyn Write| match format {
             TraceFormat::Xray => export::xray(trace, out),
             TraceFormat::XrayMap => out.write_all(&export::xray_map(trace, &self.report.profile, program)),
-            TraceFormat::Perfetto => export::perfetto(trace, &names(), file_name(&program.path), out),
+            TraceFormat::Perfetto => export::perfetto(trace, &names(), |_| self.report.module_name(), out),
             TraceFormat::Folded => export::folded(trace, &names(), out),
         })
     }

@@ -80,9 +80,7 @@ pub struct TimedRows {
 impl TraceReport<'_> {
     /// The functions that ran.
     pub fn functions(&self, query: &TimeQuery, start: usize, count: usize) -> TimedRows {
-        let profiled = self.report.search(&query.text);
-        let mut found: Vec<usize> = profiled.into_iter().filter_map(|index| self.traced(index)).collect();
-        found.retain(|&function| self.timed.timings[function].longest.is_some() || self.calls(function).at_least() > 0);
+        let mut found = self.ran(&query.text);
         match query.order {
             TimeOrder::Name => found.sort_by_key(|&function| self.name(function)),
             order => found.sort_by_cached_key(|&function| Reverse(self.measure(function, order))),
@@ -92,6 +90,11 @@ impl TraceReport<'_> {
         }
         let rows = found.iter().skip(start).take(count).map(|&function| self.row(function));
         TimedRows { total: found.len(), rows: rows.collect() }
+    }
+
+    pub(super) fn ran(&self, text: &str) -> Vec<usize> {
+        let traced = self.report.search(text).into_iter().filter_map(|index| self.traced(index));
+        traced.filter(|&it| self.timed.timings[it].longest.is_some() || self.calls(it).at_least() > 0).collect()
     }
 
     /// The place of one of the profile's functions among the trace's.
@@ -113,7 +116,7 @@ impl TraceReport<'_> {
         }
     }
 
-    fn row(&self, function: usize) -> TimedRow {
+    pub(super) fn row(&self, function: usize) -> TimedRow {
         TimedRow {
             name: self.name(function).to_owned(),
             address: Hex(self.timed.trace.functions[function].address),

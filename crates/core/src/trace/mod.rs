@@ -4,6 +4,7 @@
 mod chart;
 mod export;
 mod functions;
+mod timeline;
 
 use std::cell::{OnceCell, RefCell};
 
@@ -14,6 +15,8 @@ pub use chart::{BarDetail, BarEnding, Chart, ChartBars, ChartQuery, ChartTier, C
 pub use export::TraceFormat;
 pub use functions::{CallTimes, FunctionTimes, TimeOrder, TimeQuery, TimedRow, TimedRows};
 use serde::Serialize;
+pub use timeline::Exporter;
+pub(crate) use timeline::Timeline;
 
 use crate::profile::{Counted, Report};
 use crate::{Error, Result};
@@ -88,8 +91,13 @@ impl<'a> TraceReport<'a> {
             unfinished_calls: spans.filter(|span| span.ending() == Ending::Unfinished).count() as u64,
             untraced_functions: functions.filter(|function| trace.index_of(function.address).is_none()).count(),
             duration_ns: end - trace.start(),
-            traced_ns: sum(timings.iter().map(|timing| timing.own)),
+            traced_ns: self.own_time(),
         }
+    }
+
+    /// The time in the module's functions themselves.
+    pub(crate) fn own_time(&self) -> u64 {
+        sum(self.timed.timings.iter().map(|timing| timing.own))
     }
 
     /// Sentences on what the log lacks.

@@ -35,7 +35,8 @@ struct Node {
 /// The functions with a block that was left more often than it was entered.
 pub fn unbalanced(part: &Part) -> Result<BTreeSet<u64>, Error> {
     let mut functions = BTreeSet::new();
-    if part.header.mode() != Mode::Edges || part.header.tally.lost > 0 {
+    // A period may start in the middle of a block.
+    if part.header.mode() != Mode::Edges || part.header.tally.lost > 0 || part.is_period() {
         return Ok(functions);
     }
     let mut calls: FxHashMap<u64, u128> = FxHashMap::default();

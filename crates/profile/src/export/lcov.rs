@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
-use super::{Lack, one_line};
+use super::{Lack, Module, one_line};
 use crate::{Count, Dwarf, Edge, EdgeKind, Profile, Program, line_counts};
 
 #[derive(Default)]
@@ -12,27 +12,33 @@ struct SourceFile {
     functions: BTreeMap<String, (u32, Count)>,
     /// By line: for each branch there, the count of each way out.
     branches: BTreeMap<u32, Vec<Vec<Count>>>,
-    lines: Vec<(u32, u64)>,
+    lines: BTreeMap<u32, Count>,
 }
 
 type Files<'a> = BTreeMap<&'a str, SourceFile>;
 
-pub fn lcov(profile: &Profile, program: &Program) -> Result<Vec<u8>, Lack> {
-    if profile.blocks.is_empty() {
+/// A source file that is part of several modules has one record. Modules without DWARF add nothing.
+pub fn lcov(modules: &[Module<'_>]) -> Result<Vec<u8>, Lack> {
+    if modules.iter().all(|(profile, _)| profile.blocks.is_empty()) {
         return Err(Lack::Blocks);
     }
-    let dwarf = program.dwarf.as_ref().ok_or(Lack::Lines)?;
     let mut files = Files::new();
-    for (line, count) in line_counts(profile, dwarf, 0..profile.functions.len()) {
-        if count != Count::UNKNOWN {
-            files.entry(line.file).or_default().lines.push((line.number, count.at_least()));
+    for (profile, program) in modules {
+        let Some(dwarf) = &program.dwarf else { continue };
+        for (line, count) in line_counts(profile, dwarf, 0..profile.functions.len()) {
+            if count != Count::UNKNOWN {
+                *files.entry(line.file).or_default().lines.entry(line.number).or_default() += count;
+            }
         }
     }
     if files.is_empty() {
         return Err(Lack::Lines);
     }
-    add_functions(&mut files, profile, program, dwarf);
-    add_branches(&mut files, profile, dwarf);
+    for (profile, program) in modules {
+        let Some(dwarf) = &program.dwarf else { continue };
+        add_functions(&mut files, profile, program, dwarf);
+        add_branches(&mut files, profile, dwarf);
+    }
     let mut out = String::new();
     for (path, file) in &files {
         let _ = file.write(&mut out, path);
@@ -86,9 +92,9 @@ impl SourceFile {
         }
         write_totals(out, "BR", self.branches.values().flatten().flatten().map(|way| way.at_least()))?;
         for (line, count) in &self.lines {
-            writeln!(out, "DA:{line},{count}")?;
+            writeln!(out, "DA:{line},{}", count.at_least())?;
         }
-        write_totals(out, "L", self.lines.iter().map(|&(_, count)| count))?;
+        write_totals(out, "L", self.lines.values().map(|count| count.at_least()))?;
         writeln!(out, "end_of_record")
     }
 }

@@ -15,6 +15,23 @@ pub use lcov::lcov;
 pub use order::{call_graph_order, symbol_order};
 pub use pprof::pprof;
 
+use crate::{Profile, Program};
+
+pub type Module<'a> = (&'a Profile, &'a Program);
+
+/// Link-time addresses of modules overlap, and other tools expect one address space. So this gives what to add to each
+/// module's addresses for it to lie after those before it. The first stays where it is.
+fn shifts(modules: &[Module<'_>]) -> Vec<u64> {
+    const ALIGNMENT: u64 = 1 << 32;
+    let mut free = 0u64;
+    let shift = |(_, program): &Module<'_>| {
+        let shift = free.checked_next_multiple_of(ALIGNMENT).unwrap_or(0);
+        free = shift.saturating_add(program.image.end);
+        shift
+    };
+    modules.iter().map(shift).collect()
+}
+
 /// What an export needs and does not have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Lack {

@@ -8,7 +8,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use rustc_hash::FxHashMap;
 
-use crate::{Frame, Profile, Program, demangle};
+use super::{Module, shifts};
+use crate::{Frame, demangle};
 
 /// Field numbers of the `Profile` message.
 mod field {
@@ -21,97 +22,113 @@ mod field {
     pub const DEFAULT_SAMPLE_TYPE: u8 = 14;
 }
 
-const MAPPING_ID: u64 = 1;
+/// A module's number, and a link-time address in it.
+type Place = (usize, u64);
 
-/// `instructions_in` counts the instructions in a part of a block.
-pub fn pprof(profile: &Profile, program: &Program, instructions_in: impl Fn(Range<u64>) -> u32) -> Vec<u8> {
-    let mut encoder = Encoder::new(profile, program);
-    for block in profile.blocks.iter().filter(|block| block.count.at_least() > 0) {
-        let lines = program.dwarf.iter().flat_map(|dwarf| dwarf.lines(block.range()));
-        let mut rest = block.instructions;
-        for (part, _) in lines.filter(|(part, _)| part.start != block.address) {
-            let instructions = instructions_in(part.clone()).min(rest);
-            encoder.sample(&[part.start], [0, block.count.times(instructions.into()).at_least()]);
-            rest -= instructions;
-        }
-        encoder.sample(&[block.address], [0, block.count.times(rest.into()).at_least()]);
-    }
-    for call in profile.calls() {
-        if let Some(to) =
-            call.to.filter(|&to| profile.function_at(to).is_some() || profile.function_holding(to).is_none())
-        {
-            let stack: Vec<u64> = [to].into_iter().chain(call.site).collect();
-            encoder.sample(&stack, [call.count.at_least(), 0]);
-        }
-    }
-    // A trace says how often each function was entered, but not from where.
-    for function in
-        profile.functions.iter().filter(|function| profile.edges.is_empty() && function.calls.at_least() > 0)
-    {
-        encoder.sample(&[function.address], [function.calls.at_least(), 0]);
+/// `instructions_in` counts the instructions in a part of a module's block.
+pub fn pprof(modules: &[Module<'_>], instructions_in: impl Fn(usize, Range<u64>) -> u32) -> Vec<u8> {
+    let mut encoder = Encoder::new(modules);
+    for module in 0..modules.len() {
+        encoder.add_instructions(module, |range| instructions_in(module, range));
+        encoder.add_calls(module);
     }
     let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
     gzip.write_all(&encoder.out.0).and_then(|()| gzip.finish()).expect("writing to memory cannot fail")
 }
 
 struct Encoder<'a> {
-    profile: &'a Profile,
-    program: &'a Program,
+    modules: &'a [Module<'a>],
+    shifts: Vec<u64>,
     out: Message,
     strings: FxHashMap<String, u64>,
     functions: FxHashMap<(u64, u64), u64>,
-    locations: FxHashMap<(u64, bool), u64>,
+    locations: FxHashMap<(Place, bool), u64>,
 }
 
 impl<'a> Encoder<'a> {
-    fn new(profile: &'a Profile, program: &'a Program) -> Self {
+    fn new(modules: &'a [Module<'a>]) -> Self {
         let (strings, functions, locations) = Default::default();
-        let mut encoder = Self { profile, program, out: Message::default(), strings, functions, locations };
+        let mut encoder =
+            Self { modules, shifts: shifts(modules), out: Message::default(), strings, functions, locations };
         encoder.string("");
         let [calls, instructions, count] = ["calls", "instructions", "count"].map(|text| encoder.string(text));
         for kind in [calls, instructions] {
             encoder.out.bytes(field::SAMPLE_TYPE, &Message::of([kind, count]).0);
         }
-        encoder.out.number(field::DEFAULT_SAMPLE_TYPE, if profile.blocks.is_empty() { calls } else { instructions });
-
-        let path = encoder.string(&program.path);
-        let build_id = encoder.string(&program.build_id.iter().map(|byte| format!("{byte:02x}")).collect::<String>());
-        let (has_functions, has_lines) = (1, program.dwarf.is_some().into());
-        let (start, end) = (program.image.start, program.image.end);
-        let mapping = [MAPPING_ID, start, end, 0, path, build_id, has_functions, has_lines, has_lines, has_lines];
-        encoder.out.bytes(field::MAPPING, &Message::of(mapping).0);
+        let has_blocks = modules.iter().any(|(profile, _)| !profile.blocks.is_empty());
+        encoder.out.number(field::DEFAULT_SAMPLE_TYPE, if has_blocks { instructions } else { calls });
+        (0..modules.len()).for_each(|module| encoder.add_mapping(module));
         encoder
     }
 
+    fn add_mapping(&mut self, module: usize) {
+        let (_, program) = self.modules[module];
+        let path = self.string(&program.path);
+        let build_id = self.string(&program.build_id.iter().map(|byte| format!("{byte:02x}")).collect::<String>());
+        let (id, has_functions, has_lines) = (module as u64 + 1, 1, program.dwarf.is_some().into());
+        let [start, end] = [program.image.start, program.image.end].map(|it| it.wrapping_add(self.shifts[module]));
+        let mapping = [id, start, end, 0, path, build_id, has_functions, has_lines, has_lines, has_lines];
+        self.out.bytes(field::MAPPING, &Message::of(mapping).0);
+    }
+
+    fn add_instructions(&mut self, module: usize, instructions_in: impl Fn(Range<u64>) -> u32) {
+        let (profile, program) = self.modules[module];
+        for block in profile.blocks.iter().filter(|block| block.count.at_least() > 0) {
+            let lines = program.dwarf.iter().flat_map(|dwarf| dwarf.lines(block.range()));
+            let mut rest = block.instructions;
+            for (part, _) in lines.filter(|(part, _)| part.start != block.address) {
+                let instructions = instructions_in(part.clone()).min(rest);
+                self.sample(&[(module, part.start)], [0, block.count.times(instructions.into()).at_least()]);
+                rest -= instructions;
+            }
+            self.sample(&[(module, block.address)], [0, block.count.times(rest.into()).at_least()]);
+        }
+    }
+
+    fn add_calls(&mut self, module: usize) {
+        let (profile, _) = self.modules[module];
+        for call in profile.calls() {
+            let is_callee = |&to: &u64| profile.function_at(to).is_some() || profile.function_holding(to).is_none();
+            if let Some(to) = call.to.filter(is_callee) {
+                let stack: Vec<Place> = [to].into_iter().chain(call.site).map(|address| (module, address)).collect();
+                self.sample(&stack, [call.count.at_least(), 0]);
+            }
+        }
+        // A trace says how often each function was entered, but not from where.
+        for function in profile.functions.iter().filter(|it| profile.edges.is_empty() && it.calls.at_least() > 0) {
+            self.sample(&[(module, function.address)], [function.calls.at_least(), 0]);
+        }
+    }
+
     /// `values` are calls and instructions.
-    fn sample(&mut self, stack: &[u64], values: [u64; 2]) {
+    fn sample(&mut self, stack: &[Place], values: [u64; 2]) {
         let mut sample = Message::default();
-        for (depth, &address) in stack.iter().enumerate() {
+        for (depth, &place) in stack.iter().enumerate() {
             // A call belongs to the callee, not to whatever is inlined at its first byte.
             let is_callee = depth == 0 && values[0] > 0;
-            sample.number(1, self.location(address, is_callee));
+            sample.number(1, self.location(place, is_callee));
         }
         values.iter().for_each(|&value| sample.number(2, value));
         self.out.bytes(field::SAMPLE, &sample.0);
     }
 
-    fn location(&mut self, address: u64, outer_frame_only: bool) -> u64 {
-        if let Some(&id) = self.locations.get(&(address, outer_frame_only)) {
+    fn location(&mut self, place: Place, outer_frame_only: bool) -> u64 {
+        if let Some(&id) = self.locations.get(&(place, outer_frame_only)) {
             return id;
         }
         let id = self.locations.len() as u64 + 1;
-        self.locations.insert((address, outer_frame_only), id);
-        let program = self.program;
+        self.locations.insert((place, outer_frame_only), id);
+        let (module, address) = place;
+        let (profile, program) = self.modules[module];
         let mut frames = program.dwarf.as_ref().map(|dwarf| dwarf.frames(address)).unwrap_or_default();
-        let start =
-            self.profile.function_holding(address).map_or(address, |index| self.profile.functions[index].address);
+        let start = profile.function_holding(address).map_or(address, |index| profile.functions[index].address);
         let line = frames.pop().and_then(|frame| frame.line);
         if outer_frame_only {
             frames.clear();
         }
         frames.push(Frame { function: Some(program.raw_name(start).into_owned()), line, copy: 0 });
 
-        let mut location = Message::of([id, MAPPING_ID, address]);
+        let mut location = Message::of([id, module as u64 + 1, address.wrapping_add(self.shifts[module])]);
         for frame in frames {
             let function =
                 self.function(frame.function.as_deref().unwrap_or("?"), frame.line.map_or("", |line| line.file));

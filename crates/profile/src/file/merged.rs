@@ -13,13 +13,18 @@
 //!          runs, finished, lost, steered
 //!          list of members, in order of recording
 //!          list of the digests of the profiles that have no identity, in order; this list or the last is empty
+//!          if a member is a period: list of the groups that had escaped before it
 //!          counters of the edges; counters of each site's unattributed transfers
 //!          list of pairs, in order: site less the last pair's, offset plus 1 or 0 for "outside", count
-//! member   16 bytes of identity, runs, progress, digest, flags (1 incomplete, 2 running), list of (run, mark)
+//! member   16 bytes of identity, runs, progress, digest, flags (1 incomplete, 2 running, 4 a period),
+//!          for a period the progress at its start, list of (run, mark)
 //! ```
 //!
 //! With kind 1 the body is a trace as its program wrote it, and that program was still running. Other traces are kept
 //! without this wrapping.
+//!
+//! With kind 2 the file is a [`super::bundle`], with zeros for the identity and the name. The body is a profile of each
+//! module, after its size as a u64, in order of identity.
 
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
@@ -44,9 +49,10 @@ const VERSION: u16 = 2;
 const CHECKSUM_SIZE: usize = 8;
 const SUM: u64 = 0;
 const RUNNING_TRACE: u64 = 1;
+pub(super) const BUNDLE: u64 = 2;
 /// Keeps a small file from claiming a vast body. One that would shrink further is written uncompressed.
 const MOST_INFLATION: usize = 32;
-const MALFORMED: Error = Error::Damaged("its counts cannot be unpacked");
+pub(super) const MALFORMED: Error = Error::Damaged("its counts cannot be unpacked");
 
 struct Head {
     program: Identity,
@@ -83,7 +89,7 @@ pub fn outline(start: &[u8]) -> Option<Outline> {
     })
 }
 
-pub(crate) fn open(file: &[u8]) -> Result<Contents<'_>, Error> {
+fn unwrap(file: &[u8]) -> Result<(Head, &[u8]), Error> {
     let head = Head::parse(file)?;
     if head.file_size > file.len() as u64 {
         return Err(Error::Truncated { found: file.len() as u64, expected: head.file_size });
@@ -93,7 +99,21 @@ pub(crate) fn open(file: &[u8]) -> Result<Contents<'_>, Error> {
         .filter(|(contents, checksum)| xxh3_64(contents).to_le_bytes() == **checksum)
         .and_then(|(contents, _)| contents.get(HEADER_SIZE..))
         .ok_or(Error::Damaged("it fails its checksum"))?;
+    Ok((head, body))
+}
+
+pub(super) fn is_bundle(file: &[u8]) -> bool {
+    file.starts_with(&MAGIC) && Head::parse(file).is_ok_and(|head| head.kind == BUNDLE)
+}
+
+pub(super) fn bundle_body(file: &[u8]) -> Result<Option<&[u8]>, Error> {
+    is_bundle(file).then(|| Ok(unwrap(file)?.1)).transpose()
+}
+
+pub(crate) fn open(file: &[u8]) -> Result<Contents<'_>, Error> {
+    let (head, body) = unwrap(file)?;
     match head.kind {
+        BUNDLE => Err(Error::Bundle),
         SUM => Ok(Contents::Sum(Packed { head, body })),
         RUNNING_TRACE => Ok(Contents::Stored(vec![Stored { is_running: true, ..Stored::parse(body)? }])),
         _ => Err(MALFORMED),
@@ -131,20 +151,24 @@ pub(crate) fn write_sum(header: &Header, parts: &[&Part], compression: Compressi
     if deflated.len() < body.0.len().div_ceil(MOST_INFLATION) {
         deflated = deflate(Compression::none());
     }
-    wrap(header, SUM, body.0.len(), &deflated)
+    wrap(&header.program, &header.name, SUM, body.0.len(), &deflated)
 }
 
 /// The trace without its unused room.
 pub(crate) fn write_trace(trace: &Stored<'_>) -> Vec<u8> {
     let bytes = trace.trimmed();
-    if trace.is_running { wrap(&trace.header, RUNNING_TRACE, bytes.len(), &bytes) } else { bytes }
+    if trace.is_running {
+        wrap(&trace.header.program, &trace.header.name, RUNNING_TRACE, bytes.len(), &bytes)
+    } else {
+        bytes
+    }
 }
 
-fn wrap(header: &Header, kind: u64, body_size: usize, body: &[u8]) -> Vec<u8> {
+pub(super) fn wrap(program: &Identity, name: &[u8; 120], kind: u64, body_size: usize, body: &[u8]) -> Vec<u8> {
     let file_size = HEADER_SIZE + body.len() + CHECKSUM_SIZE;
     let words = [file_size as u64, body_size as u64, kind].map(u64::to_le_bytes);
     let mut file = Vec::with_capacity(file_size);
-    for field in [&MAGIC[..], &VERSION.to_le_bytes(), &header.program, words.as_flattened(), &header.name, body] {
+    for field in [&MAGIC[..], &VERSION.to_le_bytes(), program, words.as_flattened(), name, body] {
         file.extend_from_slice(field);
     }
     file.extend(xxh3_64(&file).to_le_bytes());
@@ -158,6 +182,9 @@ fn pack_part(out: &mut Packer, part: &Part) {
     out.numbers([tally.runs, tally.finished, tally.lost, tally.steered]);
     out.list(part.members.values(), pack_member);
     out.list(part.anonymous.iter().copied(), Packer::number);
+    if part.is_period() {
+        out.list(part.escaped_before.iter().copied(), Packer::number);
+    }
     out.counters(&part.edges);
     out.counters(&part.unattributed);
     out.number(part.pairs.len() as u64);
@@ -186,6 +213,8 @@ fn unpack_part(from: &mut Unpacker<'_>, head: &Head) -> Option<Part> {
         [from.number()?, from.number()?, from.number()?, from.number()?];
 
     let (members, anonymous) = (from.list(unpack_member)?, from.list(Unpacker::number)?);
+    let is_period = members.iter().any(Member::is_period);
+    let escaped_before = if is_period { from.list(Unpacker::number)? } else { Vec::new() };
     let (edges, unattributed) = (from.counters(shape.edges as usize)?, from.counters(shape.sites as usize)?);
     let mut site = 0u32;
     let pairs = from.list(|from| {
@@ -199,6 +228,7 @@ fn unpack_part(from: &mut Unpacker<'_>, head: &Head) -> Option<Part> {
         groups: Default::default(),
         members: members.into_iter().map(|member| (member.recording, member)).collect(),
         anonymous: anonymous.into_iter().collect(),
+        escaped_before: escaped_before.into_iter().collect(),
         edges,
         unattributed,
         pairs: BTreeMap::from_iter(pairs),
@@ -208,14 +238,28 @@ fn unpack_part(from: &mut Unpacker<'_>, head: &Head) -> Option<Part> {
 
 fn pack_member(out: &mut Packer, member: &Member) {
     out.0.extend(member.recording);
-    let flags = u64::from(member.is_incomplete) | u64::from(member.is_running) << 1;
+    let flags =
+        u64::from(member.is_incomplete) | u64::from(member.is_running) << 1 | u64::from(member.is_period()) << 2;
     out.numbers([member.runs, member.progress, member.digest, flags]);
+    if member.is_period() {
+        out.number(member.since);
+    }
     out.list(&member.marks, |out, &(run, mark)| out.numbers([run, mark.into()]));
 }
 
 fn unpack_member(from: &mut Unpacker<'_>) -> Option<Member> {
     let recording = from.bytes(16)?.try_into().ok()?;
     let (runs, progress, digest, flags) = (from.number()?, from.number()?, from.number()?, from.number::<u8>()?);
+    let since = if flags & 4 != 0 { from.number()? } else { 0 };
     let marks = from.list(|from| Some((from.number()?, from.number()?)))?;
-    Some(Member { recording, runs, progress, digest, is_incomplete: flags & 1 != 0, is_running: flags & 2 != 0, marks })
+    Some(Member {
+        recording,
+        runs,
+        progress,
+        since,
+        digest,
+        is_incomplete: flags & 1 != 0,
+        is_running: flags & 2 != 0,
+        marks,
+    })
 }

@@ -1,6 +1,7 @@
 //! The kinds of profile file: those that programs count in ([`stored`]), those that `merge` writes ([`merged`]), and
 //! the [`version1`] of each.
 
+pub mod bundle;
 pub mod merged;
 mod packing;
 pub mod stored;
@@ -46,9 +47,9 @@ pub fn is_profile(file: &[u8]) -> bool {
     file.starts_with(&MAGIC) || file.starts_with(&merged::MAGIC)
 }
 
-/// Whether `file` is a sound sum in today's form, in which no program counts.
+/// Whether `file` is a sound sum in today's form, or a bundle. No program counts in those.
 pub fn is_sum(file: &[u8]) -> bool {
-    matches!(Contents::of(file), Ok(Contents::Sum(_)))
+    matches!(Contents::of(file), Ok(Contents::Sum(_)) | Err(Error::Bundle))
 }
 
 /// What the start of a profile says. Damage may have falsified it.
@@ -80,7 +81,7 @@ pub fn outline(start: &[u8]) -> Option<Outline> {
 /// is whole.
 pub fn program_of(file: &[u8]) -> Option<Identity> {
     let is_sound = matches!(Contents::of(file), Ok(_) | Err(Error::Truncated { .. }));
-    outline(file).filter(|_| is_sound).map(|outline| outline.program)
+    outline(file).filter(|_| is_sound && !merged::is_bundle(file)).map(|outline| outline.program)
 }
 
 pub(crate) fn name_of(padded: &[u8]) -> String {

@@ -26,7 +26,7 @@ impl Profile {
         let mut profile = Self { runs: tally.runs, finished: tally.finished, lost: tally.lost, ..Self::default() };
         let mut spans = profile.read_groups(part);
         profile.read_targets(part);
-        profile.find_escapes(&mut spans);
+        profile.find_escapes(part, &mut spans);
 
         // A group's escape spoils its own edges, but not what they add to another group's counts.
         let taken: Vec<Edge> = profile.edges.iter().filter(|edge| edge.count != Count::ZERO).copied().collect();
@@ -48,6 +48,15 @@ impl Profile {
             }
         }
         profile
+    }
+
+    /// The numbers of the groups whose original code has run.
+    pub(crate) fn escaped_groups(part: &Part) -> impl Iterator<Item = u64> {
+        let mut profile = Self::default();
+        let mut spans = profile.read_groups(part);
+        profile.read_targets(part);
+        profile.find_escapes(part, &mut spans);
+        (0..).zip(spans).filter_map(|(group, span)| span.escaped.then_some(group))
     }
 
     fn read_groups(&mut self, part: &Part) -> Vec<Span> {
@@ -104,15 +113,16 @@ impl Profile {
         self.targets = targets.collect();
     }
 
-    /// Marks the groups that an indirect site entered where no probe waits.
-    fn find_escapes(&self, spans: &mut [Span]) {
+    /// Marks the groups that an indirect site entered where no probe waits, and those that escaped before a period.
+    fn find_escapes(&self, part: &Part, spans: &mut [Span]) {
         let mut strays: FxHashSet<u64> = self.targets.iter().filter_map(|target| target.to).collect();
         for edge in self.edges.iter().filter(|edge| edge.kind == EdgeKind::Entry) {
             strays.remove(&edge.to);
         }
         let mut strays: Vec<u64> = strays.into_iter().collect();
         strays.sort_unstable();
-        for span in spans {
+        for (group, span) in (0..).zip(spans) {
+            span.escaped |= part.escaped_before.contains(&group);
             let mut functions = self.functions[span.functions.clone()].iter();
             span.escaped |= functions.any(|function| !super::within(&strays, function.range(), |&to| to).is_empty());
         }

@@ -17,6 +17,7 @@ const MOST_STEPS: usize = 1 << 24;
 pub enum Conflict {
     Diverged([usize; 2]),
     Overlap([usize; 2]),
+    Periods([usize; 2]),
 }
 
 /// Each part is its members, in order of recording. The order of the parts decides only between equal ones.
@@ -27,6 +28,13 @@ pub fn choose(parts: &[&[Member]]) -> Result<BTreeSet<usize>, Conflict> {
     }
     let latest = states.iter_mut().map(|(recording, states)| Ok((*recording, latest(states)?)));
     let latest: BTreeMap<Recording, &Member> = latest.collect::<Result<_, _>>().map_err(Conflict::Diverged)?;
+    for states in states.values() {
+        // `latest` has sorted them.
+        let (last, holder) = states[states.len() - 1];
+        if let Some(&(_, other)) = states.iter().find(|(state, _)| state.since < last.since) {
+            return Err(Conflict::Periods([other, holder]));
+        }
+    }
     let is_latest = |member: &Member| latest[&member.recording] == member;
 
     let mut usable: Vec<usize> = (0..parts.len()).filter(|&part| parts[part].iter().all(is_latest)).collect();

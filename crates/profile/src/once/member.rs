@@ -14,6 +14,8 @@ pub struct Member {
     pub runs: u64,
     /// The total of all that programs raise, so it grows with every count.
     pub progress: u64,
+    /// The progress of the baseline that was taken off, or 0. The other fields are of the whole life.
+    pub since: u64,
     /// A hash of the counts.
     pub digest: u64,
     /// See [`crate::Doubts`] for both.
@@ -21,6 +23,12 @@ pub struct Member {
     pub is_running: bool,
     /// Some of the runs, each with its random mark.
     pub marks: Vec<(u64, u32)>,
+}
+
+impl Member {
+    pub fn is_period(&self) -> bool {
+        self.since != 0
+    }
 }
 
 /// The marks of the runs up to `runs`. A run leaves its mark just after it is counted, so `later` is the header as it
@@ -39,7 +47,9 @@ pub fn marks(runs: u64, later: &Header) -> Vec<(u64, u32)> {
 /// Takes states of one recording, each with its holder. Gives the latest, or two holders of which neither's state can
 /// have led to the other's.
 pub fn latest<'a, H: Copy + Ord>(states: &mut [(&'a Member, H)]) -> Result<&'a Member, [H; 2]> {
-    states.sort_by_key(|&(it, holder)| (it.runs, it.progress, Reverse((it.is_incomplete, it.is_running)), it, holder));
+    states.sort_by_key(|&(it, holder)| {
+        (it.runs, it.progress, Reverse((it.since, it.is_incomplete, it.is_running)), it, holder)
+    });
     let mut marks = BTreeMap::new();
     for &(state, holder) in states.iter() {
         for &(run, mark) in &state.marks {

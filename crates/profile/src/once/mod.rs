@@ -12,6 +12,7 @@
 
 mod cover;
 mod member;
+mod period;
 mod shelf;
 #[cfg(test)]
 mod tests;
@@ -20,7 +21,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use cover::Conflict;
 pub(crate) use member::{Member, Recording, marks};
-pub use shelf::Shelf;
+pub use shelf::{Shelf, compact};
 
 use crate::file::{Contents, merged};
 use crate::part::Part;
@@ -51,7 +52,10 @@ pub struct Gathered {
     pub counted: BTreeMap<usize, Doubts>,
     /// The files that hold a profile of version 1.
     pub anonymous: BTreeSet<usize>,
-    traces: Vec<usize>,
+    /// The files whose logs count.
+    pub traces: Vec<usize>,
+    /// The file that each recording was taken from.
+    holders: BTreeMap<Recording, usize>,
 }
 
 /// What a part holds, without the counts.
@@ -105,7 +109,7 @@ impl Gathered {
 
     fn empty(program: Option<Identity>) -> Self {
         let sum = program.map_or_else(Sum::default, Sum::of);
-        Self { sum, counted: BTreeMap::new(), anonymous: BTreeSet::new(), traces: Vec::new() }
+        Self { sum, counted: BTreeMap::new(), anonymous: BTreeSet::new(), traces: Vec::new(), holders: BTreeMap::new() }
     }
 
     /// A running program may have counted on meanwhile, which does no harm.
@@ -123,6 +127,7 @@ impl Gathered {
     fn insert(&mut self, file: usize, part: Part, doubts: Doubts) {
         self.traces.extend(part.is_trace().then_some(file));
         self.anonymous.extend((!part.anonymous.is_empty()).then_some(file));
+        self.holders.extend(part.members.keys().map(|&recording| (recording, file)));
         self.counted.entry(file).or_default().add(doubts.clone());
         self.sum.insert(part, doubts);
     }
@@ -172,6 +177,7 @@ fn choose(listings: &[Vec<Listing>], names: &[String]) -> Result<(BTreeSet<Place
         let name = |part: usize| names[places[part].0].clone();
         let parts = cover::choose(&parts).map_err(|conflict| match conflict {
             Conflict::Diverged(parts) => Error::Diverged(parts.map(name)),
+            Conflict::Periods(parts) => Error::Periods(parts.map(name)),
             Conflict::Overlap(parts) => Error::Overlap(parts.map(name)),
         })?;
         chosen.extend(parts.into_iter().map(|part| places[part]));

@@ -4,7 +4,26 @@ use flate2::Compression;
 
 use super::{Files, Gathered};
 use crate::file::{Contents, merged};
-use crate::{Error, Identity, Sum};
+use crate::{Error, Identity, Sum, pieces};
+
+/// Checks a profile, and gives one that stands for it without its zeros.
+pub fn compact(file: &[u8]) -> Result<Vec<u8>, Error> {
+    match pieces(file)? {
+        Some(_) => Ok(file.to_vec()),
+        None => compact_into(Sum::default(), file),
+    }
+}
+
+fn compact_into(mut sum: Sum, file: &[u8]) -> Result<Vec<u8>, Error> {
+    sum.add(file)?;
+    match Contents::of(file)? {
+        Contents::Sum(_) => Ok(file.to_vec()),
+        stored => match stored.into_trace() {
+            Some(trace) => Ok(merged::write_trace(&trace)),
+            None => sum.pack(Compression::none()),
+        },
+    }
+}
 
 /// Each file is kept without its zeros.
 #[derive(Clone)]
@@ -18,17 +37,12 @@ impl Shelf {
         Self { program, files: Vec::new() }
     }
 
-    /// Changes nothing if the file is refused. One with no name is called by its number.
+    /// Changes nothing if the file is refused. One with no name is called by its number. Of a bundle, it takes
+    /// the program's piece.
     pub fn add(&mut self, name: Option<String>, file: &[u8]) -> Result<(), Error> {
-        let mut sum = Sum::of(self.program);
-        sum.add(file)?;
-        let bytes = match Contents::of(file)? {
-            Contents::Sum(_) => file.to_vec(),
-            stored => match stored.into_trace() {
-                Some(trace) => merged::write_trace(&trace),
-                None => sum.pack(Compression::none())?,
-            },
-        };
+        let pieces = pieces(file)?.unwrap_or_default();
+        let piece = pieces.iter().find(|piece| piece.program == self.program).or(pieces.first());
+        let bytes = compact_into(Sum::of(self.program), piece.map_or(file, |piece| &file[piece.range.clone()]))?;
         self.files.push((name.unwrap_or_else(|| format!("profile {}", self.files.len() + 1)), bytes));
         Ok(())
     }

@@ -4,6 +4,7 @@
 //! tree, [`Tiers`] and every [`export`] are made from those.
 
 pub mod export;
+mod join;
 mod nest;
 mod pair;
 mod span;
@@ -15,7 +16,7 @@ mod tree;
 
 use std::collections::BTreeMap;
 
-use bolt_web_format::trace::Chunk;
+use bolt_web_format::trace::{Chunk, Event};
 pub use span::{Ending, Span};
 pub use tiers::{Bar, Tiers};
 pub use timing::{Durations, Timing, timings};
@@ -28,6 +29,7 @@ use crate::file::stored::Stored;
 #[derive(Default)]
 pub struct Trace {
     /// In order of address, as function ids are: [`Span::function`] is an index here, and one less than the id.
+    /// In a trace of several modules, the module comes first.
     pub functions: Vec<TracedFunction>,
     /// Those of one process stand together, and processes are in the order they began.
     pub threads: Vec<Thread>,
@@ -38,6 +40,8 @@ pub struct Trace {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct TracedFunction {
+    /// 0 in the trace of one module.
+    pub module: usize,
     pub address: u64,
     /// Events that found no room in the log.
     pub missed_entries: u64,
@@ -65,28 +69,44 @@ impl Thread {
     }
 }
 
+impl TracedFunction {
+    fn key(&self) -> (usize, u64) {
+        (self.module, self.address)
+    }
+}
+
+/// The chunks of each thread.
+fn logs_of<'a>(stored: &Stored<'a>) -> Result<Vec<Vec<Chunk<'a>>>, Error> {
+    if stored.header.tally.chunks > pair::MOST_CHUNKS {
+        return Err(Error::LongTrace);
+    }
+    let mut threads: BTreeMap<u32, Vec<Chunk<'a>>> = BTreeMap::new();
+    Chunk::all(stored.log()).for_each(|chunk| threads.entry(chunk.thread).or_default().push(chunk));
+    Ok(threads.into_values().collect())
+}
+
 impl Trace {
     /// Adds a profile file's log, if it has one. The file must be of the same program as those before it.
     pub fn add(&mut self, file: &[u8]) -> Result<(), Error> {
         if let Some(stored) = &Contents::of(file)?.into_trace() {
-            let mut threads: BTreeMap<u32, Vec<Chunk<'_>>> = BTreeMap::new();
-            if stored.header.tally.chunks > pair::MOST_CHUNKS {
-                return Err(Error::LongTrace);
+            let (logs, indices) = (logs_of(stored)?, self.add_functions(0, stored));
+            for chunks in logs {
+                let events = || chunks.iter().flat_map(Chunk::events).filter(|it| it.id as usize <= indices.len());
+                self.add_thread(&chunks[0], events, &indices);
             }
-            for chunk in Chunk::all(stored.log()) {
-                threads.entry(chunk.thread).or_default().push(chunk);
-            }
-            let indices = self.add_functions(stored);
-            threads.values().for_each(|chunks| self.add_thread(chunks, &indices));
             self.steered_runs = self.steered_runs.saturating_add(stored.header.tally.steered);
         }
+        self.sort_threads();
+        Ok(())
+    }
+
+    fn sort_threads(&mut self) {
         let mut began: BTreeMap<u32, u64> = BTreeMap::new();
         for thread in &self.threads {
             let first = began.entry(thread.pid).or_insert(u64::MAX);
             *first = thread.start().min(*first);
         }
         self.threads.sort_by_cached_key(|thread| (began[&thread.pid], thread.pid, thread.start(), thread.tid));
-        Ok(())
     }
 
     /// Nanoseconds since 1970.
@@ -95,28 +115,28 @@ impl Trace {
     }
 
     pub fn index_of(&self, address: u64) -> Option<usize> {
-        self.functions.binary_search_by_key(&address, |function| function.address).ok()
+        self.index_in(0, address)
+    }
+
+    pub fn index_in(&self, module: usize, address: u64) -> Option<usize> {
+        self.functions.binary_search_by_key(&(module, address), TracedFunction::key).ok()
     }
 
     /// Returns the index of each of the file's ids. Files instrumented with different choices trace different functions.
-    fn add_functions(&mut self, stored: &Stored<'_>) -> Vec<usize> {
+    fn add_functions(&mut self, module: usize, stored: &Stored<'_>) -> Vec<usize> {
         let header = &stored.header;
         let (addresses, counters): (Vec<u64>, _) = (stored.functions().collect(), stored.counters());
-        let known: Vec<u64> = self.functions.iter().map(|function| function.address).collect();
+        let known: Vec<_> = self.functions.iter().map(TracedFunction::key).collect();
         self.functions.extend(addresses.iter().zip(0..).map(|(&address, index)| {
             let missed = header.shape.missed_counter(index) as usize;
-            TracedFunction { address, missed_entries: counters[missed], missed_exits: counters[missed + 1] }
+            TracedFunction { module, address, missed_entries: counters[missed], missed_exits: counters[missed + 1] }
         }));
-        crate::model::consolidate(
-            &mut self.functions,
-            |function| function.address,
-            |sum, more| {
-                sum.missed_entries = sum.missed_entries.saturating_add(more.missed_entries);
-                sum.missed_exits = sum.missed_exits.saturating_add(more.missed_exits);
-            },
-        );
-        let indices = |addresses: &[u64]| -> Vec<usize> { addresses.iter().flat_map(|&a| self.index_of(a)).collect() };
-        let (moved, added) = (indices(&known), indices(&addresses));
+        crate::model::consolidate(&mut self.functions, TracedFunction::key, |sum, more| {
+            sum.missed_entries = sum.missed_entries.saturating_add(more.missed_entries);
+            sum.missed_exits = sum.missed_exits.saturating_add(more.missed_exits);
+        });
+        let moved: Vec<usize> = known.iter().filter_map(|&(module, address)| self.index_in(module, address)).collect();
+        let added = addresses.iter().filter_map(|&address| self.index_in(module, address)).collect();
         for thread in self.threads.iter_mut().filter(|_| known.len() != self.functions.len()) {
             thread.spans.iter_mut().for_each(|span| span.set_function(moved[span.function()]));
             thread.resumed_calls.iter_mut().for_each(|(function, _)| *function = moved[*function]);
@@ -124,11 +144,10 @@ impl Trace {
         added
     }
 
-    fn add_thread(&mut self, chunks: &[Chunk<'_>], indices: &[usize]) {
-        let events = || chunks.iter().flat_map(Chunk::events).filter(|event| event.id as usize <= indices.len());
+    fn add_thread<E: Iterator<Item = Event>>(&mut self, first: &Chunk<'_>, events: impl Fn() -> E, indices: &[usize]) {
         let pairs = pair::pair(events());
         self.events += pairs.events() as u64;
-        let thread = Thread { pid: chunks[0].pid, tid: chunks[0].tid, ..nest::nest(events(), pairs, indices) };
+        let thread = Thread { pid: first.pid, tid: first.tid, ..nest::nest(events(), pairs, indices) };
         if !thread.spans.is_empty() {
             self.threads.push(thread);
         }

@@ -166,7 +166,7 @@ fn a_version_1_trace_opens_and_damage_to_it_does_no_harm() {
             trace.threads.iter().for_each(|thread| assert_nested(&thread.spans));
             let names = vec!["f"; timings(&trace).len()];
             export::xray(&trace, &mut std::io::sink()).unwrap();
-            export::perfetto(&trace, &names, "program", &mut std::io::sink()).unwrap();
+            export::perfetto(&trace, &names, |_| "program", &mut std::io::sink()).unwrap();
             export::folded(&trace, &names, &mut std::io::sink()).unwrap();
         }
     }

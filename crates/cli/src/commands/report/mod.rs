@@ -1,3 +1,4 @@
+mod modules;
 mod text;
 mod times;
 
@@ -6,29 +7,43 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result, ensure};
-use bolt_web_core::profile::{ExportFormat, FunctionOrder, FunctionQuery, Gathered, Report};
+use anyhow::{Result, ensure};
+use bolt_web_core::profile::{ExportFormat, FunctionOrder, FunctionQuery, Measure, ProfileSide, WorkspaceReport};
 use bolt_web_core::trace::{TimeOrder, TimeQuery, TraceFormat};
+use bolt_web_core::workspace::ReportScope;
 use clap::builder::PossibleValue;
 use clap::{Args, ValueEnum};
 
 use crate::debug_files::DebugOptions;
 use crate::files::{self, Input};
-use crate::profiles::Profiles;
-use crate::terminal;
+use crate::inputs::{self, Baseline, Inputs};
+use crate::{profiles, terminal};
+
+/// So many functions fill a screen.
+const SCREENFUL: usize = 20;
 
 /// Show what ran, or export it for another tool
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
-  bolt-web-cli report /usr/bin/ls . --top 20
+  bolt-web-cli report /usr/bin/ls . --top 50
+  bolt-web-cli report service service.counting --baseline warm.bwprof
   bolt-web-cli report server profiles --format lcov -o server.info")]
 pub struct Arguments {
-    /// The original program, or its unstripped twin
+    /// The original program or its unstripped twin, or a folder or archive of programs and libraries
+    #[arg(value_name = "FILE|TREE")]
     file: PathBuf,
-    /// Its profiles, or folders that hold them
-    #[arg(required = true, value_name = "PROFILE")]
+    /// Profiles, or folders that hold them [default: where instrumented programs write]
+    #[arg(value_name = "PROFILE")]
     profiles: Vec<PathBuf>,
+    /// Report on this original module too, or on those in this folder or archive; may be repeated
+    #[arg(long, value_name = "FILE|TREE")]
+    with: Vec<PathBuf>,
+    /// Report only on programs and libraries whose file name matches; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    module: Vec<String>,
+    #[command(flatten)]
+    baseline: Baseline,
     #[command(flatten)]
     options: Options,
 }
@@ -42,9 +57,12 @@ pub struct Options {
     /// Write the report to this file
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
-    /// List only the N hottest functions (text and json)
+    /// List only the N hottest functions (text and json) [default: 20 for text without -o]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
+    /// List every module, and every function that ran (text)
+    #[arg(long, conflicts_with = "top")]
+    all: bool,
     /// What makes a function hot (text and json) [default: instructions, or self for a trace]
     #[arg(long, value_enum)]
     sort: Option<Heat>,
@@ -94,21 +112,38 @@ enum Heat {
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     arguments.options.check_destination(io::stdout().is_terminal())?;
-    let program = Input::open(&arguments.file)?;
-    let profiles = Profiles::of_program(&program, &arguments.profiles)?;
-    let gathered = profiles.gather(Some(&program))?;
-    profiles.note_writers();
-    arguments.options.report(&program, &profiles, gathered, |contents| terminal::print(contents))?;
+    let (mut inputs, mut inner_folders) = (Inputs::default(), Vec::new());
+    if arguments.file.is_dir() {
+        inner_folders = inputs.add_tree(&arguments.file)?;
+    } else {
+        inputs.add_main(Input::open(&arguments.file)?)?;
+    }
+    for path in &arguments.with {
+        if path.is_dir() {
+            inputs.add_tree(path)?;
+        } else {
+            inputs.add_module(Input::open(path)?)?;
+        }
+    }
+    if arguments.profiles.is_empty() {
+        inputs.add_default_profiles(&profiles::default_folders(&arguments.file, &inner_folders))?;
+    }
+    inputs.add_profiles(&arguments.profiles, ProfileSide::Current)?;
+    arguments.baseline.add_to(&mut inputs)?;
+    inputs.note_writers();
+    arguments.options.report(inputs, &arguments.module, |contents| terminal::print(contents))?;
     Ok(ExitCode::SUCCESS)
 }
 
 pub type Contents<'a> = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + 'a>;
 
 impl Options {
-    /// Unless the user chose otherwise, text on the terminal lists only `top` functions.
-    pub fn shorten_text(&mut self, top: usize) {
-        if self.format == Format::Text && self.output.is_none() {
-            self.top.get_or_insert(top);
+    /// Whether the format describes one file, or is usually wanted for one.
+    pub fn is_for_one_module(&self) -> bool {
+        match self.format {
+            Format::Text => false,
+            Format::Export(format) => format.prefers_main(),
+            Format::Trace(format) => format.describes_one_file(),
         }
     }
 
@@ -123,74 +158,63 @@ impl Options {
         Ok(())
     }
 
-    /// Writes the report to the output file, or else hands it to `print`.
-    pub fn report(
-        &self,
-        program: &Input,
-        profiles: &Profiles,
-        gathered: Gathered,
-        print: fn(Contents<'_>) -> Result<()>,
-    ) -> Result<()> {
-        let debug = self.debug.find(program)?;
+    /// Writes the report to the output file, or else hands it to `print`. `modules` are patterns for those to be in it.
+    pub fn report(&self, mut inputs: Inputs, modules: &[String], print: fn(Contents<'_>) -> Result<()>) -> Result<()> {
+        let lines = matches!(self.format, Format::Export(format) if format.needs_lines());
+        let scope = ReportScope { modules: modules.to_vec(), prefers_main: self.is_for_one_module(), lines };
+        self.debug.add_to(&mut inputs, &scope)?;
         if let Some(out) = &self.output {
-            files::refuse_to_overwrite(
-                out,
-                profiles.paths.iter().map(PathBuf::as_path).chain([program.path()]).chain(debug.paths()),
-            )?;
+            files::refuse_to_overwrite(out, &inputs.paths)?;
         }
-        let lines =
-            matches!(self.format, Format::Export(ExportFormat::Json | ExportFormat::Lcov | ExportFormat::Pprof));
-        let path = std::path::absolute(program.path())?;
-        let mut report = Report::new(&gathered.sum, &path.to_string_lossy(), program, debug.bytes(), lines)
-            .with_context(|| program.name())?;
-        if let Some(trace) = profiles.showing_progress(|| gathered.trace(profiles))? {
-            report.set_trace(trace);
-        }
-        drop(gathered);
+        let report = inputs::showing_progress(|reading| inputs.workspace.report(&scope, reading))?;
         report.warnings().iter().for_each(|warning| terminal::note(format_args!("warning: {warning}")));
-        let contents = self.contents(program, &report).with_context(|| program.name())?;
+        let contents = self.contents(&report)?;
         match &self.output {
             Some(out) => files::write(out, contents),
             None => print(contents),
         }
     }
 
-    fn contents<'a>(&self, program: &[u8], report: &'a Report) -> Result<Contents<'a>> {
+    fn contents<'a>(&'a self, report: &'a WorkspaceReport) -> Result<Contents<'a>> {
         let (order, time_order) = match self.sort {
-            None if report.trace().is_ok() && !report.summary().has_counts => (FunctionOrder::SelfTime, TimeOrder::Own),
+            None if report.measure() == Measure::Time => (FunctionOrder::SelfTime, TimeOrder::Own),
             None | Some(Heat::Instructions) => (FunctionOrder::Instructions, TimeOrder::Own),
             Some(Heat::Calls) => (FunctionOrder::Calls, TimeOrder::Calls),
-            Some(Heat::SelfTime) => report.trace().map(|_| (FunctionOrder::SelfTime, TimeOrder::Own))?,
-            Some(Heat::Total) => report.trace().map(|_| (FunctionOrder::TotalTime, TimeOrder::Total))?,
+            Some(Heat::SelfTime) => report.trace_summary().map(|_| (FunctionOrder::SelfTime, TimeOrder::Own))?,
+            Some(Heat::Total) => report.trace_summary().map(|_| (FunctionOrder::TotalTime, TimeOrder::Total))?,
         };
         let query =
             FunctionQuery { text: self.function.clone().unwrap_or_default(), order, ..FunctionQuery::default() };
-        let limit = self.top.unwrap_or(usize::MAX);
         Ok(match self.format {
-            Format::Text => Box::new(move |out| write_text(report, query, time_order, limit, out)),
-            Format::Trace(format) => Box::new(report.trace()?.exporter(format)?),
-            Format::Export(ExportFormat::Json) => Box::new(move |out| report.write_json(&query, limit, out)),
+            Format::Text => Box::new(move |out| self.write_text(report, query, time_order, out)),
+            Format::Trace(format) => report.trace_exporter(format)?,
+            Format::Export(ExportFormat::Json) => {
+                Box::new(move |out| report.write_json(&query, self.top.unwrap_or(usize::MAX), out))
+            }
             Format::Export(format) => {
-                let bytes = report.export(program, format)?;
+                let bytes = report.export(format)?;
                 Box::new(move |out| out.write_all(&bytes))
             }
         })
     }
-}
 
-/// A folder may hold both counts and traces of a program.
-fn write_text(
-    report: &Report,
-    query: FunctionQuery,
-    order: TimeOrder,
-    limit: usize,
-    out: &mut dyn Write,
-) -> io::Result<()> {
-    let Ok(trace) = report.trace() else { return text::write(report, query, limit, out) };
-    let (summary, by_time) = (report.summary(), TimeQuery { text: query.text.clone(), order, reversed: false });
-    if summary.has_counts {
-        text::write(report, query, limit, out)?;
-        writeln!(out)?;
+    /// A folder may hold both counts and traces.
+    fn write_text(
+        &self,
+        report: &WorkspaceReport,
+        query: FunctionQuery,
+        order: TimeOrder,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let is_whole = self.all || self.output.is_some();
+        let limit = self.top.unwrap_or(if is_whole { usize::MAX } else { SCREENFUL });
+        modules::write(report, is_whole, out)?;
+        let Ok(summary) = report.trace_summary() else { return text::write(report, query, limit, out) };
+        let by_time = TimeQuery { text: query.text.clone(), order, reversed: false };
+        if report.measure() != Measure::Time {
+            text::write(report, query, limit, out)?;
+            writeln!(out)?;
+        }
+        times::write(report, &summary, &by_time, limit, out)
     }
-    times::write(&summary, trace, &by_time, limit, out)
 }

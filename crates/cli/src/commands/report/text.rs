@@ -3,36 +3,43 @@
 use std::io::{self, Write};
 
 use bolt_web_core::profile::{
-    CallRow, CallWay, Counted, FunctionQuery, FunctionRow, FunctionSet, ProfileSummary, Report,
+    CallRow, CallWay, Counted, FunctionQuery, FunctionRow, FunctionSet, Measure, ProfileSummary, Report,
+    WorkspaceReport,
 };
 
 use crate::table::Column::{Left, Right};
 use crate::table::Table;
 use crate::terminal::{grouped, safe};
 
-pub fn write(report: &Report, query: FunctionQuery, limit: usize, out: &mut dyn Write) -> io::Result<()> {
-    let (summary, searching) = (report.summary(), !query.text.is_empty());
-    write_summary(&summary, out)?;
+pub fn write(report: &WorkspaceReport, query: FunctionQuery, limit: usize, out: &mut dyn Write) -> io::Result<()> {
+    if let [only] = report.reports() {
+        write_summary(&only.summary(), out)?;
+        writeln!(out)?;
+    }
+    let searching = !query.text.is_empty();
     let set = if searching { FunctionSet::All } else { FunctionSet::Run };
-    let found = report.functions(&FunctionQuery { set, ..query }, 0, limit);
-    writeln!(out)?;
-    if found.total == 0 {
+    let (total, rows) = report.functions(&FunctionQuery { set, ..query }, 0, limit);
+    if total == 0 {
         return writeln!(
             out,
             "{}",
             if searching { "No function has such a name." } else { "No counted function ran." }
         );
     }
-    write_functions(&summary, &found.rows, out)?;
-    if found.total > found.rows.len() {
-        writeln!(out, "... and {} more", grouped((found.total - found.rows.len()) as u64))?;
-    }
-    for row in found.rows.iter().filter(|_| searching) {
-        let calls = report.calls(row.address).map_err(io::Error::other)?;
-        write_calls(&format!("Callers of {}", safe(&row.name)), &calls.callers, out)?;
-        write_calls(&format!("Callees of {}", safe(&row.name)), &calls.callees, out)?;
+    write_functions(report, &rows, out)?;
+    write_rest(total - rows.len(), out)?;
+    for (module, row) in rows.iter().filter(|_| searching) {
+        let calls = module.calls(row.address).map_err(io::Error::other)?;
+        let place = if report.reports().len() > 1 { format!(" in {}", module.module_name()) } else { String::new() };
+        let name = safe(&(row.name.clone() + &place)).into_owned();
+        write_calls(&format!("Callers of {name}"), &calls.callers, out)?;
+        write_calls(&format!("Callees of {name}"), &calls.callees, out)?;
     }
     Ok(())
+}
+
+pub fn write_rest(rest: usize, out: &mut dyn Write) -> io::Result<()> {
+    if rest > 0 { writeln!(out, "... and {} more (--all lists them)", grouped(rest as u64)) } else { Ok(()) }
 }
 
 fn write_summary(summary: &ProfileSummary, out: &mut dyn Write) -> io::Result<()> {
@@ -51,26 +58,29 @@ fn write_summary(summary: &ProfileSummary, out: &mut dyn Write) -> io::Result<()
     facts.write(out)
 }
 
-fn write_functions(summary: &ProfileSummary, rows: &[FunctionRow], out: &mut dyn Write) -> io::Result<()> {
-    if !summary.has_blocks {
-        let mut table = Table::new([Right("Calls"), Right("Share"), Right("Address"), Left("Function")]);
-        for row in rows {
-            table.row([&number(row.calls), &share(row.calls, summary.calls), &row.address, &row.name]);
-        }
-        return table.write(out);
-    }
-    let mut table = Table::new([
-        Right("Instructions"),
-        Right("Share"),
-        Right("Calls"),
-        Right("Covered"),
-        Right("Address"),
-        Left("Function"),
-    ]);
-    for row in rows {
-        let known = if row.instructions.exact { row.bytes_run + row.bytes_not_run } else { 0 };
-        let (share, covered) = (share(row.instructions, summary.instructions), percent(row.bytes_run, known));
-        table.row([&number(row.instructions), &share, &number(row.calls), &covered, &row.address, &row.name]);
+fn write_functions(report: &WorkspaceReport, rows: &[(&Report, FunctionRow)], out: &mut dyn Write) -> io::Result<()> {
+    let has_blocks = report.measure() == Measure::Instructions;
+    let total = report.shares().iter().map(|share| share.amount.value).fold(0, u64::saturating_add);
+    let titles = if has_blocks { ["Instructions", "Calls"] } else { ["Calls", ""] };
+    let [amount, share, calls, covered, address] = [titles[0], "Share", titles[1], "Covered", "Address"].map(Right);
+    let mut table = Table::new([amount, share, calls, covered, address, Left("Module"), Left("Function")])
+        .showing("", false)
+        .showing("Covered", has_blocks)
+        .showing("Module", report.reports().len() > 1);
+    for (module, row) in rows {
+        let amount = if has_blocks { row.instructions } else { row.calls };
+        let share = percent(amount.value, if amount.exact || amount.value > 0 { total } else { 0 });
+        let covered =
+            percent(row.bytes_run, if row.instructions.exact { row.bytes_run + row.bytes_not_run } else { 0 });
+        table.row([
+            &number(amount),
+            &share,
+            &number(row.calls),
+            &covered,
+            &row.address,
+            &module.module_name(),
+            &row.name,
+        ]);
     }
     table.write(out)
 }
@@ -102,10 +112,6 @@ pub fn number(count: Counted) -> String {
         Counted { value: 0, .. } => "?".to_owned(),
         Counted { value, .. } => format!(">={}", grouped(value)),
     }
-}
-
-fn share(part: Counted, whole: Counted) -> String {
-    percent(part.value, if part.exact || part.value > 0 { whole.value } else { 0 })
 }
 
 pub fn percent(part: u64, whole: u64) -> String {

@@ -15,10 +15,9 @@ use stage::Stage;
 
 use super::{instrument, report};
 use crate::files::{self, Input};
-use crate::profiles::Profiles;
-use crate::{processes, terminal};
+use crate::inputs::{self, Inputs};
+use crate::{processes, profiles, terminal};
 
-const DEFAULT_TOP: usize = 20;
 const DEFAULT_PATH: &str = "/bin:/usr/bin";
 const SETUID_OR_SETGID: u32 = 0o6000;
 
@@ -41,9 +40,8 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
-pub fn run(Arguments { choices, mut report, profile, command }: Arguments) -> Result<ExitCode> {
+pub fn run(Arguments { choices, report, profile, command }: Arguments) -> Result<ExitCode> {
     report.check_destination(true)?;
-    report.shorten_text(DEFAULT_TOP);
     let program = open_program(&command[0])?;
     // Better now than after a long run.
     for out in report.output.iter().chain(&profile) {
@@ -66,8 +64,7 @@ pub fn run(Arguments { choices, mut report, profile, command }: Arguments) -> Re
         )
     })?;
 
-    let failure =
-        collect(stage, &program).and_then(|profiles| write_outputs(&program, &profiles, &profile, &report)).err();
+    let failure = collect(stage, &program).and_then(|inputs| write_outputs(inputs, &profile, &report)).err();
     // The program's own failure matters more than ours.
     match failure {
         Some(error) if status.success() => return Err(error),
@@ -86,15 +83,16 @@ fn refuse_one_output_for_both(profile: &Option<PathBuf>, report: &report::Option
 }
 
 /// Takes the profiles, and is done with the stage before any long work, so that no signal can leave it behind.
-fn collect(stage: Stage, program: &Input) -> Result<Profiles> {
+fn collect(stage: Stage, program: &Input) -> Result<Inputs> {
     // First, as a process that ends after its counts were read may have counted more.
     let survivors = stage.survivors();
-    let mut paths = vec![stage.profiles.clone()];
-    paths.extend(stage.profiles_beside_copy());
-    let profiles = Profiles::of_program(program, &paths).and_then(|mut profiles| {
-        profiles.are_running = survivors.is_some();
-        profiles.hold().map(|()| profiles)
-    });
+    let paths =
+        profiles::in_folder(&stage.profiles).unwrap_or_default().into_iter().chain(stage.profiles_beside_copy());
+    let mut inputs = Inputs::default();
+    inputs.workspace.is_running = survivors.is_some();
+    let taken = inputs
+        .add_main(program.clone())
+        .and_then(|_| { paths }.try_for_each(|path| inputs.add_open_profile(Input::open(&path)?)));
     if let Some(survivors) = survivors {
         let folder = stage.profiles.clone();
         terminal::note(format_args!(
@@ -107,21 +105,20 @@ fn collect(stage: Stage, program: &Input) -> Result<Profiles> {
     } else if let Some(made) = stage.close() {
         terminal::note(format_args!("note: a file that the program made beside itself is kept at {}", made.display()));
     }
-    profiles
+    taken.map(|()| inputs)
 }
 
 /// A failure to keep the profile does not cost the report.
-fn write_outputs(program: &Input, profiles: &Profiles, kept: &Option<PathBuf>, report: &report::Options) -> Result<()> {
-    let gathered = profiles.gather(Some(program))?;
+fn write_outputs(inputs: Inputs, kept: &Option<PathBuf>, report: &report::Options) -> Result<()> {
     let keep = |out: &PathBuf| {
-        let bytes = gathered.to_bytes(profiles)?;
+        let bytes = inputs::showing_progress(|reading| inputs.workspace.merge(reading))?.bytes;
         files::write(out, |file| file.write_all(&bytes))
     };
     let written = kept.as_ref().map_or(Ok(()), keep);
     // The program may have made links, or the file system may ignore case.
     refuse_one_output_for_both(kept, report)?;
     let print = |contents: report::Contents<'_>| Ok(contents(&mut io::BufWriter::new(io::stderr()))?);
-    written.and(report.report(program, profiles, gathered, print))
+    written.and(report.report(inputs, &[], print))
 }
 
 fn open_program(name: &OsStr) -> Result<Input> {

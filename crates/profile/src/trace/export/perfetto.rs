@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use serde_json::json;
 
-use crate::trace::{Ending, Trace};
+use crate::trace::{Ending, Thread, Trace};
 
 /// The format's unit, to the nanosecond.
 struct Microseconds(u64);
@@ -17,13 +17,19 @@ impl fmt::Display for Microseconds {
 }
 
 /// Times count from the trace's start: readers hold them as doubles, too coarse for nanoseconds since 1970.
-pub fn perfetto(trace: &Trace, names: &[&str], program: &str, out: &mut dyn Write) -> io::Result<()> {
+/// `program` names the process that a thread is in.
+pub fn perfetto<'a>(
+    trace: &Trace,
+    names: &[&str],
+    program: impl Fn(&Thread) -> &'a str,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let names: Vec<String> = names.iter().map(|name| json!(name).to_string()).collect();
     let (origin, mut separator) = (trace.start(), "");
     write!(out, r#"{{"displayTimeUnit":"ns","traceEvents":["#)?;
     for (thread, tid) in trace.threads.iter().zip(super::distinct_tids(trace)) {
         let pid = thread.pid;
-        for (kind, name) in [("process_name", program), ("thread_name", &format!("Thread {}", thread.tid))] {
+        for (kind, name) in [("process_name", program(thread)), ("thread_name", &format!("Thread {}", thread.tid))] {
             let event = json!({"ph": "M", "pid": pid, "tid": tid, "name": kind, "args": {"name": name}});
             write!(out, "{}\n{event}", std::mem::replace(&mut separator, ","))?;
         }

@@ -1,0 +1,285 @@
+//! Which profiles are whose, and what each module's add up to.
+
+use std::collections::BTreeSet;
+
+use bolt_web_profile::{Piece, bundle, pieces};
+
+use super::{File, Module, Reading, Workspace};
+use crate::profile::{Files, Gathered, Identity, ProfileError, ProfileSide, Sum, is_fdata, program_of};
+use crate::trace::Trace;
+use crate::{Error, OptimizerInput, Result};
+
+/// How a file came to be in a workspace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// The user named it, so it is an error if it belongs to no module.
+    Named,
+    /// It lay in a folder, which may well hold other programs' files.
+    Found,
+}
+
+/// A file that says what ran.
+#[derive(Clone)]
+pub(super) struct Recording {
+    pub file: File,
+    side: ProfileSide,
+    origin: Origin,
+    subject: Subject,
+}
+
+#[derive(Clone)]
+enum Subject {
+    /// A profile, with the name that the module had.
+    Module(Identity, String),
+    Bundle(Vec<Piece>),
+    /// `.fdata` names functions, and no module. It is taken to be of the main program.
+    Fdata,
+    /// It is refused wherever it lies, as a sum without it might be short.
+    Unreadable(ProfileError),
+}
+
+/// The sum of a workspace's profiles, as one file.
+pub struct Merged {
+    pub bytes: Vec<u8>,
+    pub warnings: Vec<String>,
+    /// The names of the files that hold a profile of version 1, which would count again beside the sum.
+    pub anonymous: Vec<String>,
+}
+
+impl Subject {
+    fn of(file: &[u8]) -> Self {
+        match (pieces(file), program_of(file).zip(bolt_web_profile::outline(file))) {
+            (Ok(Some(pieces)), _) => Self::Bundle(pieces),
+            (Err(error), _) => Self::Unreadable(error),
+            (_, Some((identity, outline))) => Self::Module(identity, outline.name),
+            _ if is_fdata(file) => Self::Fdata,
+            _ => Self::Unreadable(Sum::default().add(file).err().unwrap_or(ProfileError::Replaced)),
+        }
+    }
+}
+
+impl Recording {
+    fn modules(&self) -> Vec<(Identity, &str)> {
+        match &self.subject {
+            Subject::Module(identity, name) => vec![(*identity, name)],
+            Subject::Bundle(pieces) => pieces.iter().map(|piece| (piece.program, &*piece.name)).collect(),
+            Subject::Fdata | Subject::Unreadable(_) => Vec::new(),
+        }
+    }
+
+    pub fn is_of(&self, module: Identity) -> bool {
+        self.modules().iter().any(|&(identity, _)| identity == module)
+    }
+}
+
+/// One module's profile in a file.
+#[derive(Clone, Copy)]
+pub(super) struct Extract<'a> {
+    recording: &'a Recording,
+    module: Identity,
+}
+
+impl Extract<'_> {
+    fn within(self, file: &[u8]) -> &[u8] {
+        let Subject::Bundle(pieces) = &self.recording.subject else { return file };
+        let piece = pieces.iter().find(|piece| piece.program == self.module);
+        piece.and_then(|piece| file.get(piece.range.clone())).unwrap_or_default()
+    }
+}
+
+/// One module's profiles, which are read one at a time.
+pub(super) struct Profiles<'a> {
+    pub recordings: Vec<Extract<'a>>,
+    are_running: bool,
+    reading: Reading<'a>,
+}
+
+impl Files for Profiles<'_> {
+    type Error = Error;
+
+    fn count(&self) -> usize {
+        self.recordings.len()
+    }
+
+    fn name(&self, file: usize) -> String {
+        self.recordings[file].recording.file.name.clone()
+    }
+
+    fn read<T>(&self, file: usize, mut reader: impl FnMut(&[u8]) -> Result<T, ProfileError>) -> Result<T> {
+        (self.reading)(file as u64, self.count() as u64);
+        let extract = self.recordings[file];
+        let file = &extract.recording.file;
+        let mut bytes = file.open()?;
+        loop {
+            match reader(extract.within(&bytes)) {
+                // A program that is still running may have grown its profile since it was opened.
+                Err(error @ ProfileError::Truncated { .. }) => {
+                    bytes = file.open().ok().filter(|now| now.len() > bytes.len()).ok_or_else(|| file.blame(error))?;
+                }
+                result => return result.map_err(|error| file.blame(error)),
+            }
+        }
+    }
+
+    fn are_running(&self) -> bool {
+        self.are_running
+    }
+}
+
+/// The logs of several modules as one trace, if more than one has any. Each log comes with its module's number.
+pub(super) fn timeline(logs: &[(usize, Extract<'_>)]) -> Result<Option<Trace>> {
+    if logs.iter().all(|(module, _)| *module == logs[0].0) {
+        return Ok(None);
+    }
+    let contents = logs.iter().map(|(_, log)| log.recording.file.open()).collect::<Result<Vec<_>>>()?;
+    let files = logs.iter().zip(&contents).map(|(&(module, log), bytes)| (module, log.within(bytes)));
+    Ok(Some(Trace::of_modules(&Vec::from_iter(files))?))
+}
+
+impl Workspace {
+    /// Takes a file that should be a profile or `.fdata`. Gives false if it is a sound profile of none of the modules
+    /// that are here so far.
+    pub fn add_profile(&mut self, file: File, side: ProfileSide, origin: Origin) -> Result<bool> {
+        let recording = Recording { subject: Subject::of(&file.open()?), file, side, origin };
+        let is_foreign = self.is_foreign(&recording);
+        self.recordings.push(recording);
+        Ok(!is_foreign)
+    }
+
+    /// Says at once why the optimiser would refuse `file`, for a front end that takes one file at a time.
+    pub fn vet_profile(&self, file: &File) -> Result<()> {
+        let bytes = file.open()?;
+        let subject = Subject::of(&bytes);
+        let recording = Recording { file: file.clone(), side: ProfileSide::Current, origin: Origin::Named, subject };
+        match (self.problem_of(&recording, true), &recording.subject, self.main.and_then(|main| self.module(main))) {
+            (Some(problem), ..) => Err(problem),
+            (_, Subject::Fdata, Some(main)) => OptimizerInput::default().add_fdata(
+                &bytes,
+                &main.file().open()?,
+                self.debug_contents(main)?.files().main,
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    fn is_foreign(&self, recording: &Recording) -> bool {
+        let modules = recording.modules();
+        !modules.is_empty() && !modules.iter().any(|(identity, _)| self.modules.contains_key(identity))
+    }
+
+    /// Why a recording is of no use to any module.
+    pub(super) fn problem_of(&self, recording: &Recording, takes_fdata: bool) -> Option<Error> {
+        match &recording.subject {
+            Subject::Unreadable(error) => Some(error.clone().into()),
+            Subject::Fdata if !takes_fdata || recording.side == ProfileSide::Baseline => {
+                recording.file.open().and_then(|text| Ok(Sum::default().add(&text)?)).err()
+            }
+            Subject::Fdata if self.main.is_none() => {
+                Some(Error::new("an .fdata file does not say which module it is of: give that module alone"))
+            }
+            _ if self.is_foreign(recording) => {
+                Some(ProfileError::OtherProgram { name: recording.modules()[0].1.to_owned() }.into())
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn check_recordings(&self, takes_fdata: bool) -> Result<()> {
+        let mut binding = self.recordings.iter().filter(|it| it.origin == Origin::Named || !self.is_foreign(it));
+        binding.find_map(|it| Some(it.file.blame(self.problem_of(it, takes_fdata)?))).map_or(Ok(()), Err)
+    }
+
+    /// A baseline counts too, so that one without a later state is refused.
+    pub(super) fn has_recordings(&self, module: Identity) -> bool {
+        let is_of_it =
+            |it: &Recording| it.is_of(module) || matches!(it.subject, Subject::Fdata) && self.main == Some(module);
+        self.recordings.iter().any(is_of_it)
+    }
+
+    /// The names of absent modules whose profiles are bundled with one of a module that is here.
+    pub(super) fn bundled_strangers(&self) -> impl Iterator<Item = &str> {
+        let ours = self.recordings.iter().filter(|it| it.side == ProfileSide::Current && !self.is_foreign(it));
+        ours.flat_map(Recording::modules)
+            .filter(|(identity, _)| !self.modules.contains_key(identity))
+            .map(|(_, name)| name)
+    }
+
+    fn profiles<'a>(&'a self, module: Identity, side: ProfileSide, reading: Reading<'a>) -> Profiles<'a> {
+        let recordings = self.recordings.iter().filter(|recording| recording.side == side && recording.is_of(module));
+        let recordings = recordings.map(|recording| Extract { recording, module }).collect();
+        Profiles { recordings, are_running: self.is_running, reading }
+    }
+
+    /// The sum of a module's profiles, less its baseline.
+    pub(super) fn gather<'a>(&'a self, module: Identity, reading: Reading<'a>) -> Result<(Gathered, Profiles<'a>)> {
+        let [current, baseline] =
+            [ProfileSide::Current, ProfileSide::Baseline].map(|side| self.profiles(module, side, reading));
+        let gathered =
+            Gathered::new(Some(module), &current)?.since(&Gathered::new(Some(module), &baseline)?, &baseline)?;
+        Ok((gathered, current))
+    }
+
+    /// What the recordings say of `module`.
+    pub fn optimizer_input(&self, module: &Module, reading: Reading<'_>) -> Result<OptimizerInput> {
+        self.check_recordings(true)?;
+        let mut input = OptimizerInput::default();
+        for Recording { file, .. } in self.recordings.iter().filter(|it| matches!(it.subject, Subject::Fdata)) {
+            if self.main == Some(module.identity) {
+                let (program, debug) = (module.file().open()?, self.debug_contents(module)?);
+                input.add_fdata(&file.open()?, &program, debug.files().main).map_err(|error| file.blame(error))?;
+            }
+        }
+        input.add_sum(self.gather(module.identity, reading)?.0.sum)?;
+        Ok(input)
+    }
+
+    /// Adds up the profiles of each module, or with no modules all profiles. Then folders and bundles may bring any number
+    /// of modules, but a profile that is named by itself brings one only if nothing else does: among others, one of
+    /// another build is most likely a mistake.
+    pub fn merge(&self, reading: Reading<'_>) -> Result<Merged> {
+        let current = || self.recordings.iter().filter(|recording| recording.side == ProfileSide::Current);
+        let sets = current().filter(|it| {
+            !self.modules.is_empty() || it.origin == Origin::Found || matches!(it.subject, Subject::Bundle(_))
+        });
+        let mut modules = BTreeSet::from_iter(sets.flat_map(Recording::modules).map(|(identity, _)| identity));
+        modules.retain(|module| self.modules.is_empty() || self.modules.contains_key(module));
+        if modules.is_empty() {
+            modules.extend(
+                current()
+                    .filter(|it| it.origin == Origin::Named)
+                    .flat_map(Recording::modules)
+                    .next()
+                    .map(|(identity, _)| identity),
+            );
+        }
+        let is_wanted = |recording: &Recording| modules.iter().any(|&module| recording.is_of(module));
+        for recording in self.recordings.iter().filter(|recording| !is_wanted(recording)) {
+            let is_only_baseline = || {
+                recording.side == ProfileSide::Baseline
+                    && !self.recordings.iter().any(|it| it.side == recording.side && is_wanted(it))
+            };
+            let problem = match recording.modules().first() {
+                None => self.problem_of(recording, false),
+                Some(_) if recording.origin == Origin::Found && !is_only_baseline() => None,
+                Some((_, name)) => Some(Error::new(format!(
+                    "{}: to merge several modules, give the folder of their profiles",
+                    ProfileError::OtherProgram { name: (*name).to_owned() }
+                ))),
+            };
+            problem.map_or(Ok(()), |problem| Err(recording.file.blame(problem)))?;
+        }
+
+        let (mut sums, mut warnings, mut anonymous) = (Vec::new(), Vec::new(), Vec::new());
+        for module in modules {
+            let (gathered, profiles) = self.gather(module, reading)?;
+            for (&file, doubts) in &gathered.counted {
+                let doubts = doubts.warnings(|address| format!("the function at {address:#x}"));
+                warnings.extend(doubts.iter().map(|warning| format!("{}: {warning}", profiles.name(file))));
+            }
+            warnings.extend(gathered.sum.doubts().twins_warning());
+            anonymous.extend(gathered.anonymous.iter().map(|&file| profiles.name(file)));
+            sums.push(gathered.to_bytes(&profiles)?);
+        }
+        Ok(Merged { bytes: bundle(sums)?, warnings, anonymous })
+    }
+}
