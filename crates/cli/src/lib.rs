@@ -12,6 +12,7 @@ pub mod progress;
 mod signals;
 pub mod table;
 pub mod terminal;
+pub mod tree;
 
 use std::process::ExitCode;
 

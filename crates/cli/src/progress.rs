@@ -26,10 +26,14 @@ impl Default for Progress {
 impl Progress {
     /// Shows a step of a rewrite.
     pub fn follow(&self, step: bolt_web_core::Progress) {
+        self.follow_as(&step.stage.to_string(), step);
+    }
+
+    pub fn follow_as(&self, caption: &str, step: bolt_web_core::Progress) {
         if step.stage == Stage::Writing {
             crate::memory::release_free_memory();
         }
-        self.update(&step.stage.to_string(), step.done, step.total);
+        self.update(caption, step.done, step.total);
     }
 
     pub fn update(&self, stage: &str, done: u64, total: u64) {

@@ -7,6 +7,7 @@ mod optimize;
 pub mod profile;
 mod rewrite;
 pub mod trace;
+pub mod tree;
 pub mod workbench;
 pub mod workspace;
 

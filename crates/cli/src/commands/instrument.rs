@@ -1,29 +1,36 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use bolt_web_core::tree::ModuleChoice;
 use bolt_web_core::{Counters, InstrumentMode, InstrumentOptions, Instrumented, RewriteTotals, RewrittenFunction};
 use clap::Args;
 use serde::Serialize;
 
 use crate::files::{self, Input};
 use crate::progress::Progress;
+use crate::table::{Column, Table};
 use crate::terminal::{self, grouped};
+use crate::tree::{self, Opened, Tree};
 
-/// Write a copy of a program or library that records what runs
+/// Write a copy of a program, library, folder or archive that records what runs
 #[derive(Args)]
-#[command(after_help = "Example:
+#[command(after_help = "Examples:
   bolt-web-cli instrument /usr/bin/gzip -o gzip.counted
   ./gzip.counted -c README.md >/dev/null
-  bolt-web-cli report /usr/bin/gzip .")]
+  bolt-web-cli report /usr/bin/gzip .
+  bolt-web-cli instrument /opt/app -o app.counted --skip-module libcrypto.*
+  bolt-web-cli instrument app.deb -o app.counted.deb")]
 pub struct Arguments {
-    /// An executable or shared library, stripped or not
+    /// An executable or shared library, stripped or not; or a folder, tar, zip, wheel or .deb that holds some
     file: PathBuf,
-    /// The file to write
+    /// The file or folder to write
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     #[command(flatten)]
     choices: Choices,
+    #[command(flatten)]
+    modules: ModuleChoice,
     /// List every function as JSON, with the reason for each that was skipped
     #[arg(long)]
     json: bool,
@@ -51,24 +58,41 @@ pub struct Choices {
 
 #[derive(Serialize)]
 struct Listing<'a> {
-    fini_hook: &'a str,
-    counters: &'a str,
     #[serde(flatten)]
     totals: &'a RewriteTotals,
+    #[serde(flatten)]
+    details: Details,
+}
+
+#[derive(Serialize)]
+struct Details {
+    fini_hook: &'static str,
+    counters: &'static str,
     unknown_bytes: u64,
     functions: Vec<RewrittenFunction>,
 }
 
+impl Details {
+    fn of(done: &Instrumented, functions: Vec<RewrittenFunction>) -> Self {
+        Self { fini_hook: done.fini_hook, counters: done.counters, unknown_bytes: done.unknown_bytes, functions }
+    }
+}
+
 impl Choices {
-    pub fn instrument(self, input: &Input) -> Result<Instrumented> {
-        let options = InstrumentOptions {
-            name: input.path().file_name().unwrap_or_default().to_string_lossy().into_owned(),
+    /// For the module with this file name.
+    pub fn options(&self, name: &str) -> InstrumentOptions {
+        InstrumentOptions {
+            name: name.to_owned(),
             mode: self.mode,
-            only: self.only,
-            skip: self.skip,
+            only: self.only.clone(),
+            skip: self.skip.clone(),
             min_size: self.min_size,
             counters: self.counters,
-        };
+        }
+    }
+
+    pub fn instrument(&self, input: &Input) -> Result<Instrumented> {
+        let options = self.options(&input.path().file_name().unwrap_or_default().to_string_lossy());
         let bar = Progress::default();
         let done = bolt_web_core::instrument(input, &options, &|step| bar.follow(step));
         drop(bar);
@@ -78,27 +102,60 @@ impl Choices {
     }
 }
 
-pub fn run(Arguments { file, output, choices, json }: Arguments) -> Result<ExitCode> {
-    files::refuse_to_overwrite(&output, [&file])?;
-    let input = Input::open(&file)?;
-    let Instrumented { file, fini_hook, counters, unknown_bytes } = choices.instrument(&input)?;
-    input.write_copy(&output, &file.bytes)?;
-    if json {
-        terminal::print_json(&Listing {
-            fini_hook,
-            counters,
-            totals: &file.totals,
-            unknown_bytes,
-            functions: file.functions(&input, None)?,
-        })?;
-    } else {
-        summarise(&output, &file.totals, fini_hook, counters)?;
+pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    match tree::open(&arguments.file)? {
+        Opened::File(input) => instrument_file(&input, &arguments)?,
+        Opened::Tree(tree) => instrument_tree(&tree, &arguments)?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
+fn instrument_file(input: &Input, Arguments { file, output, choices, modules, json }: &Arguments) -> Result<()> {
+    files::refuse_to_overwrite(output, [file])?;
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    ensure!(modules.takes(&[&name]), "--module and --skip-module leave out {name}, the only module");
+    let done = choices.instrument(input)?;
+    input.write_copy(output, &done.file.bytes)?;
+    if *json {
+        let details = Details::of(&done, done.file.functions(input, None)?);
+        return terminal::print_json(&Listing { totals: &done.file.totals, details });
+    }
+    summarise(output, &done.file.totals, done.fini_hook, done.counters)
+}
+
+fn instrument_tree(tree: &Tree, Arguments { output, choices, modules, json, .. }: &Arguments) -> Result<()> {
+    let listing = tree.rewrite(output, modules, |member, progress| {
+        let done = bolt_web_core::instrument(&member.bytes, &choices.options(member.name()), progress)?;
+        let details = Details::of(&done, if *json { done.file.functions(&member.bytes, None)? } else { Vec::new() });
+        Ok((done.file, details))
+    })?;
+    if *json {
+        return terminal::print_json(&listing);
+    }
+    let mut table = Table::new([
+        Column::Right("functions"),
+        Column::Right("skipped"),
+        Column::Right("of bytes"),
+        Column::Left("module"),
+    ]);
+    for (path, totals, _) in listing.rewritten() {
+        let (moved, skipped) = (grouped(totals.moved_functions.into()), grouped(totals.skipped_functions.into()));
+        table.row([&moved, &skipped, &format!("{:.1}%", moved_share(totals)), &path]);
+    }
+    terminal::print(|out| {
+        table.write(out)?;
+        listing.write_copied(out)?;
+        listing.write_total(out, output, "instrumented")?;
+        writeln!(out, "profiles: beside each module, or all in $BOLT_WEB_PROFILE_DIR if that is set")
+    })
+}
+
+fn moved_share(totals: &RewriteTotals) -> f64 {
+    100.0 * totals.moved_bytes as f64 / (totals.moved_bytes + totals.skipped_bytes).max(1) as f64
+}
+
 fn summarise(output: &Path, totals: &RewriteTotals, fini_hook: &str, counters: &str) -> Result<()> {
-    let share = 100.0 * totals.moved_bytes as f64 / (totals.moved_bytes + totals.skipped_bytes).max(1) as f64;
+    let share = moved_share(totals);
     terminal::print(|out| {
         let (name, moved) =
             (terminal::safe(&output.to_string_lossy()).into_owned(), grouped(totals.moved_functions.into()));
