@@ -37,6 +37,16 @@ impl Compression {
         }
     }
 
+    /// Completes "this is ...".
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::Gzip => "a gzip file",
+            Self::Xz => "an xz file",
+            Self::Zstd => "a zstd file",
+            Self::Bzip2 => "a bzip2 file",
+        }
+    }
+
     pub fn reader<'a>(self, bytes: &'a [u8], limit: Limit) -> Result<Box<dyn Read + 'a>> {
         Ok(match self {
             Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(bytes)),

@@ -4,8 +4,8 @@
 pub enum Error {
     #[error("this is not a tar, zip, wheel or Debian package")]
     NotAnArchive,
-    #[error("this is a compressed file that holds no tar archive; decompress it first")]
-    NoTar,
+    #[error("this is {0} that holds no tar archive: decompress it first")]
+    NoTar(&'static str),
     #[error("{0} is not supported; unpack the archive, and give the folder")]
     Unsupported(&'static str),
     #[error(

@@ -46,7 +46,7 @@ impl<'a> Tar<'a> {
     pub fn open(archive: &'a [u8], limit: Limit) -> Result<Self> {
         let compression = Compression::of(archive).filter(|_| !is_tar(archive));
         let bytes = match compression {
-            Some(compression) => expand(compression.reader(archive, limit)?, limit)?.into(),
+            Some(compression) => expand(archive, compression, limit)?.into(),
             None => Cow::from(archive),
         };
         let (files, unread) = list(&bytes)?;
@@ -109,12 +109,12 @@ impl<'a> Tar<'a> {
 }
 
 /// Reads the headers as they come, so that an entry which is too large is refused before any of it is expanded.
-fn expand(source: impl Read, limit: Limit) -> Result<Vec<u8>> {
-    let mut recorder = Recorder { source, seen: Vec::new(), limit };
+fn expand(archive: &[u8], compression: Compression, limit: Limit) -> Result<Vec<u8>> {
+    let mut recorder = Recorder { source: compression.reader(archive, limit)?, seen: Vec::new(), limit };
     let mut first = Vec::new();
     recorder.by_ref().take(BLOCK as u64).read_to_end(&mut first)?;
     if !is_tar(&first) && first != [0; BLOCK] {
-        return Err(Error::NoTar);
+        return Err(Error::NoTar(compression.description()));
     }
     for entry in tar::Archive::new(first.chain(&mut recorder)).entries()? {
         let entry = entry?;

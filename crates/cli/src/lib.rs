@@ -7,7 +7,6 @@ mod inputs;
 mod members;
 mod memory;
 mod processes;
-pub mod profiles;
 pub mod progress;
 mod signals;
 pub mod table;

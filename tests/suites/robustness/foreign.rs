@@ -59,7 +59,10 @@ fn in_the_place_of_a_program() {
     let sandbox = with_sound_files();
     let others = [("true", "empty"), ("echo hello", "a text file"), ("cat profile", "profile")];
     for (make, expected) in KINDS.into_iter().chain(others).chain([("head -c 40 program", "truncated")]) {
-        assert_named(&sandbox, make, &AS_PROGRAM, expected);
+        let takes_archives =
+            |command: &str| ["instrument", "optimize", "report"].iter().any(|it| command.starts_with(it));
+        let commands = AS_PROGRAM.into_iter().filter(|command| !(make.starts_with("tar ") && takes_archives(command)));
+        assert_named(&sandbox, make, &Vec::from_iter(commands), expected);
     }
 }
 

@@ -1,8 +1,8 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
-use bolt_web_core::tree::ModuleChoice;
+use anyhow::{Context, Result};
+use bolt_web_core::tree::{Fate, ModuleChoice, instrument_member};
 use bolt_web_core::{Counters, InstrumentMode, InstrumentOptions, Instrumented, RewriteTotals, RewrittenFunction};
 use clap::Args;
 use serde::Serialize;
@@ -112,8 +112,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
 
 fn instrument_file(input: &Input, Arguments { file, output, choices, modules, json }: &Arguments) -> Result<()> {
     files::refuse_to_overwrite(output, [file])?;
-    let name = file.file_name().unwrap_or_default().to_string_lossy();
-    ensure!(modules.takes(&[&name]), "--module and --skip-module leave out {name}, the only module");
+    tree::require_chosen(file, modules)?;
     let done = choices.instrument(input)?;
     input.write_copy(output, &done.file.bytes)?;
     if *json {
@@ -124,10 +123,16 @@ fn instrument_file(input: &Input, Arguments { file, output, choices, modules, js
 }
 
 fn instrument_tree(tree: &Tree, Arguments { output, choices, modules, json, .. }: &Arguments) -> Result<()> {
-    let listing = tree.rewrite(output, modules, |member, progress| {
-        let done = bolt_web_core::instrument(&member.bytes, &choices.options(member.name()), progress)?;
-        let details = Details::of(&done, if *json { done.file.functions(&member.bytes, None)? } else { Vec::new() });
-        Ok((done.file, details))
+    let options = choices.options("");
+    let listing = tree.copy_to(output)?.rewrite(modules, |member, progress| {
+        Ok(match instrument_member(&member.path, &member.bytes, &options, progress) {
+            Fate::Rewritten(done) => {
+                let functions = if *json { done.file.functions(&member.bytes, None)? } else { Vec::new() };
+                let details = Details::of(&done, functions);
+                Fate::Rewritten((done.file, details))
+            }
+            Fate::Copied(reason) => Fate::Copied(reason),
+        })
     })?;
     if *json {
         return terminal::print_json(&listing);
@@ -138,14 +143,15 @@ fn instrument_tree(tree: &Tree, Arguments { output, choices, modules, json, .. }
         Column::Right("of bytes"),
         Column::Left("module"),
     ]);
-    for (path, totals, _) in listing.rewritten() {
+    let (largest, rest) = tree::foremost(&listing, |totals, _| totals.moved_bytes);
+    for (path, totals, _) in largest {
         let (moved, skipped) = (grouped(totals.moved_functions.into()), grouped(totals.skipped_functions.into()));
         table.row([&moved, &skipped, &format!("{:.1}%", moved_share(totals)), &path]);
     }
     terminal::print(|out| {
         table.write(out)?;
-        listing.write_copied(out)?;
-        listing.write_total(out, output, "instrumented")?;
+        tree::write_rest(rest, out)?;
+        tree::write_total(&listing, output, "instrumented", out)?;
         writeln!(out, "profiles: beside each module, or all in $BOLT_WEB_PROFILE_DIR if that is set")
     })
 }

@@ -3,9 +3,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use bolt_web_core::profile::ProfileSide;
-use bolt_web_core::workspace::{Module, ReportScope};
-use bolt_web_core::{OptimizeSummary, Optimized, RewriteTotals, RewrittenFunction};
+use bolt_web_core::profile::{self, ProfileSide};
+use bolt_web_core::tree::{Fate, ModuleChoice, TreeListing, optimize_member};
+use bolt_web_core::workspace::{ReportScope, Workspace};
+use bolt_web_core::{OptimizeSummary, Optimized, RewriteTotals, Rewritten, RewrittenFunction};
 use clap::Args;
 use serde::Serialize;
 
@@ -15,19 +16,22 @@ use crate::inputs::{self, Baseline, Inputs};
 use crate::progress::Progress;
 use crate::table::{Column, Table};
 use crate::terminal::{self, grouped};
+use crate::tree::{self, Opened, Tree};
 
-/// Write a faster copy of a program or library, laid out to suit its profile
+/// Write a faster copy of a program, library, folder or archive, laid out to suit its profiles
 #[derive(Args)]
 #[command(after_help = "Examples:
   bolt-web-cli optimize server profiles -o server.fast
-  bolt-web-cli optimize server perf.fdata -o server.fast")]
+  bolt-web-cli optimize server perf.fdata -o server.fast
+  bolt-web-cli optimize /opt/app app.counted --baseline warm.bwprof -o app.fast")]
 pub struct Arguments {
-    /// The original program, or its unstripped twin
+    /// The original program or its unstripped twin, or a folder or archive of programs and libraries
+    #[arg(value_name = "FILE|TREE")]
     file: PathBuf,
     /// Its profiles, folders that hold them, or .fdata files
     #[arg(required = true, value_name = "PROFILE")]
     profiles: Vec<PathBuf>,
-    /// The file to write
+    /// The file or folder to write
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     /// Leave functions whose name or address matches where they are; may be repeated
@@ -37,6 +41,8 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    modules: ModuleChoice,
+    #[command(flatten)]
     baseline: Baseline,
     #[command(flatten)]
     debug: DebugOptions,
@@ -45,32 +51,68 @@ pub struct Arguments {
 #[derive(Serialize)]
 struct Listing<'a> {
     #[serde(flatten)]
-    summary: &'a OptimizeSummary,
+    details: Details,
     #[serde(flatten)]
     totals: &'a RewriteTotals,
+}
+
+#[derive(Serialize)]
+struct Details {
+    #[serde(flatten)]
+    summary: OptimizeSummary,
     functions: Vec<RewrittenFunction>,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    files::refuse_to_overwrite(&arguments.output, [&arguments.file])?;
-    let program = Input::open(&arguments.file)?;
-    bolt_web_core::refuse_unfit(&program).with_context(|| program.name())?;
-    let mut inputs = Inputs::default();
-    inputs.add_main(program.clone())?;
-    arguments.add_recordings(&mut inputs)?;
-    let module = inputs.workspace.modules()[0];
-    let (Optimized { file, summary, .. }, functions) = arguments.optimize(&inputs, module, &program)?;
-    file.totals.warnings.iter().for_each(|warning| terminal::note(format_args!("warning: {warning}")));
-    program.write_copy(&arguments.output, &file.bytes)?;
-    if arguments.json {
-        terminal::print_json(&Listing { summary: &summary, totals: &file.totals, functions })?;
-    } else {
-        terminal::print(|out| summarise(out, &arguments.output, &file.totals, &summary))?;
+    match tree::open(&arguments.file)? {
+        Opened::File(program) => arguments.optimize_file(&program)?,
+        Opened::Tree(tree) => arguments.optimize_tree(&tree)?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
 impl Arguments {
+    fn optimize_file(&self, program: &Input) -> Result<()> {
+        files::refuse_to_overwrite(&self.output, [&self.file])?;
+        tree::require_chosen(&self.file, &self.modules)?;
+        bolt_web_core::refuse_unfit(program).with_context(|| program.name())?;
+        let mut inputs = Inputs::default();
+        inputs.add_main(program.clone())?;
+        self.add_recordings(&mut inputs)?;
+        let (workspace, module) = (&inputs.workspace, inputs.workspace.modules()[0]);
+        let mut input = inputs::showing_progress(|reading| workspace.optimizer_input(module, reading))?;
+        input.skip.clone_from(&self.skip);
+        let (debug, bar) = (workspace.debug_contents(module)?, Progress::default());
+        let done = bolt_web_core::optimize(program, debug.files().main, &input, &|step| bar.follow(step));
+        drop(bar);
+        let (file, details) = self.describe(done.with_context(|| program.name())?, program, workspace)?;
+        file.totals.warnings.iter().for_each(|warning| terminal::note(format_args!("warning: {warning}")));
+        program.write_copy(&self.output, &file.bytes)?;
+        if self.json {
+            return terminal::print_json(&Listing { details, totals: &file.totals });
+        }
+        terminal::print(|out| summarise(out, &self.output, &file.totals, &details.summary))
+    }
+
+    fn optimize_tree(&self, tree: &Tree) -> Result<()> {
+        let (copy, mut inputs) = (tree.copy_to(&self.output)?, Inputs::default());
+        inputs.add_tree(tree)?;
+        self.add_recordings(&mut inputs)?;
+        let workspace = &inputs.workspace;
+        workspace.check_recordings(true)?;
+        let listing = copy.rewrite(&self.modules, |member, progress| {
+            let fate = optimize_member(&member.bytes, workspace, &self.skip, &|_, _| (), progress);
+            Ok(match fate.with_context(|| member.path.clone())? {
+                Fate::Rewritten(done) => Fate::Rewritten(self.describe(done, &member.bytes, workspace)?),
+                Fate::Copied(reason) => Fate::Copied(reason),
+            })
+        })?;
+        if self.json {
+            return terminal::print_json(&listing);
+        }
+        terminal::print(|out| summarise_tree(out, &self.output, &listing))
+    }
+
     fn add_recordings(&self, inputs: &mut Inputs) -> Result<()> {
         inputs.add_profiles(&self.profiles, ProfileSide::Current)?;
         self.baseline.add_to(inputs)?;
@@ -78,21 +120,44 @@ impl Arguments {
         files::refuse_to_overwrite(&self.output, &inputs.paths)
     }
 
-    /// `program` is one of the module's files. The functions are listed only for JSON.
-    fn optimize(
-        &self,
-        inputs: &Inputs,
-        module: &Module,
-        program: &[u8],
-    ) -> Result<(Optimized, Vec<RewrittenFunction>)> {
-        let mut input = inputs::showing_progress(|reading| inputs.workspace.optimizer_input(module, reading))?;
-        input.skip.clone_from(&self.skip);
-        let (debug, bar) = (inputs.workspace.debug_contents(module)?, Progress::default());
-        let done = bolt_web_core::optimize(program, debug.files().main, &input, &|step| bar.follow(step));
-        let done = done.map_err(|error| module.file().blame(error))?;
-        let functions = if self.json { done.file.functions(program, debug.files().main)? } else { Vec::new() };
-        Ok((done, functions))
+    /// The functions are listed only for JSON.
+    fn describe(&self, done: Optimized, original: &[u8], workspace: &Workspace) -> Result<(Rewritten, Details)> {
+        let mut functions = Vec::new();
+        if self.json
+            && let Some(module) = workspace.module(profile::identity(original)?)
+        {
+            functions = done.file.functions(original, workspace.debug_contents(module)?.files().main)?;
+        }
+        Ok((done.file, Details { summary: done.summary, functions }))
     }
+}
+
+fn summarise_tree(out: &mut dyn Write, output: &Path, listing: &TreeListing<Details>) -> io::Result<()> {
+    let [moved, branches, lines, pages] = ["moved", "taken branches", "cache lines", "pages"].map(Column::Right);
+    let mut table = Table::new([moved, branches, lines, pages, Column::Left("module")]);
+    let (hottest, rest) = tree::foremost(listing, |_, Details { summary, .. }| {
+        summary.before.taken_branches.unwrap_or(summary.before.cache_lines)
+    });
+    for (path, totals, details) in hottest {
+        let [branches, lines, pages] = figures(&details.summary).map(|figures| figures.map_or("?".to_owned(), change));
+        table.row([&grouped(totals.moved_functions.into()), &branches, &lines, &pages, &path]);
+    }
+    table.write(out)?;
+    tree::write_rest(rest, out)?;
+    tree::write_total(listing, output, "optimised", out)
+}
+
+/// Taken branches, cache lines and pages, each before and after.
+fn figures(OptimizeSummary { before, after, .. }: &OptimizeSummary) -> [Option<(u64, u64)>; 3] {
+    [
+        before.taken_branches.zip(after.taken_branches),
+        Some((before.cache_lines, after.cache_lines)),
+        Some((before.pages, after.pages)),
+    ]
+}
+
+fn change((before, after): (u64, u64)) -> String {
+    format!("{:+.1}%", 100.0 * (after as f64 - before as f64) / before.max(1) as f64)
 }
 
 fn summarise(out: &mut dyn Write, output: &Path, totals: &RewriteTotals, summary: &OptimizeSummary) -> io::Result<()> {
@@ -103,17 +168,11 @@ fn summarise(out: &mut dyn Write, output: &Path, totals: &RewriteTotals, summary
         let left = grouped(summary.left_hot_functions.into());
         writeln!(out, "{left} more ran, but must stay; --json says which and why")?;
     }
-    let (before, after) = (summary.before, summary.after);
-    let rows = [
-        ("taken branches", before.taken_branches.zip(after.taken_branches)),
-        ("cache lines that ran", Some((before.cache_lines, after.cache_lines))),
-        ("pages that ran", Some((before.pages, after.pages))),
-    ];
+    let rows = ["taken branches", "cache lines that ran", "pages that ran"].into_iter().zip(figures(summary));
     let mut table =
         Table::new([Column::Left(""), Column::Right("before"), Column::Right("after"), Column::Right("change")]);
-    for (title, (before, after)) in rows.into_iter().filter_map(|(title, figures)| Some((title, figures?))) {
-        let change = 100.0 * (after as f64 - before as f64) / before.max(1) as f64;
-        table.row([&title, &grouped(before), &grouped(after), &format!("{change:+.1}%")]);
+    for (title, (before, after)) in rows.filter_map(|(title, figures)| Some((title, figures?))) {
+        table.row([&title, &grouped(before), &grouped(after), &change((before, after))]);
     }
     table.write(out)?;
     summary.no_gain.map_or(Ok(()), |sentence| writeln!(out, "{sentence}"))

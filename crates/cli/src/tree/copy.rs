@@ -9,8 +9,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use bolt_web_core::tree::{Changes, Member, Replacements, is_checksum_list};
+use bolt_web_core::workspace::Contents;
 
-use super::Bytes;
 use super::attributes::{self, Losses};
 use super::folder::{Entry, Folder, is_elf};
 use super::place::Place;
@@ -19,7 +19,7 @@ use crate::signals;
 /// Returns warnings.
 pub fn copy(
     folder: &Folder,
-    members: &[Member<Bytes>],
+    members: &[Member<Contents>],
     replacements: &Replacements<'_>,
     place: &Place,
 ) -> Result<Vec<String>> {

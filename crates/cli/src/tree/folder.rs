@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use bolt_web_core::tree::{ELF_MAGIC, Member};
+use bolt_web_core::workspace::Contents;
 use walkdir::WalkDir;
 
-use super::Bytes;
 use crate::files::Input;
 
 pub struct Folder {
@@ -30,7 +30,7 @@ pub struct Entry {
 }
 
 impl Folder {
-    pub fn walk(path: &Path) -> Result<(Self, Vec<Member<Bytes>>)> {
+    pub fn walk(path: &Path) -> Result<(Self, Vec<Member<Contents>>)> {
         let root = fs::canonicalize(path)?;
         let mut folder = Self { root: root.clone(), entries: Vec::new(), unreadable: Vec::new() };
         let (mut members, mut by_inode) = (Vec::new(), HashMap::new());
@@ -52,7 +52,7 @@ impl Folder {
         full_path: &Path,
         metadata: Metadata,
         by_inode: &mut HashMap<(u64, u64), usize>,
-        members: &mut Vec<Member<Bytes>>,
+        members: &mut Vec<Member<Contents>>,
     ) -> Result<()> {
         let (id, path) = (self.entries.len(), full_path.strip_prefix(&self.root)?.to_owned());
         let is_shared = !metadata.is_dir() && metadata.nlink() > 1;
@@ -62,7 +62,12 @@ impl Folder {
         if let Ok(index) = members.binary_search_by_key(&first, |member| member.id) {
             members[index].hard_links.push(name);
         } else if is_file && first == id && is_elf(full_path)? {
-            members.push(Member { id, path: name, hard_links: Vec::new(), bytes: Box::new(Input::open(full_path)?) });
+            members.push(Member {
+                id,
+                path: name,
+                hard_links: Vec::new(),
+                bytes: Contents::new(Input::open(full_path)?),
+            });
         }
         Ok(())
     }

@@ -8,19 +8,17 @@ mod rewrite;
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use bolt_web_core::tree::{self, Member};
+use bolt_web_core::workspace::Contents;
 use folder::Folder;
 use memmap2::Mmap;
 use place::Place;
-pub use rewrite::Listing;
+pub use rewrite::{foremost, require_chosen, write_rest, write_total};
 
 use crate::files::{self, Input};
-
-pub type Bytes = Box<dyn Deref<Target = [u8]> + Send + Sync>;
 
 /// What a path turned out to be.
 pub enum Opened {
@@ -32,7 +30,7 @@ pub struct Tree {
     path: PathBuf,
     source: Source,
     /// Its ELF files. Symbolic links are not followed.
-    pub members: Vec<Member<Bytes>>,
+    pub members: Vec<Member<Contents>>,
     /// What could not be read.
     pub warnings: Vec<String>,
 }
@@ -57,7 +55,7 @@ pub fn open(path: &Path) -> Result<Opened> {
             id,
             path,
             hard_links,
-            bytes: Box::new(bytes) as Bytes,
+            bytes: Contents::new(bytes),
         });
         (Source::Archive(input), members.collect(), contents.warnings.iter().map(ToString::to_string).collect())
     };
@@ -97,7 +95,7 @@ pub struct TreeCopy<'a> {
     tree: &'a Tree,
     out: &'a Path,
     target: Target<'a>,
-    replacements: BTreeMap<usize, Bytes>,
+    replacements: BTreeMap<usize, Contents>,
 }
 
 enum Target<'a> {
@@ -107,18 +105,18 @@ enum Target<'a> {
 
 impl TreeCopy<'_> {
     /// `id` is a [`Member`]'s.
-    pub fn replace(&mut self, id: usize, bytes: Vec<u8>) -> Result<()> {
-        let bytes: Bytes = match &self.target {
-            Target::Archive(_) => Box::new(bytes),
+    fn replace(&mut self, id: usize, bytes: Vec<u8>) -> Result<()> {
+        let bytes = match &self.target {
+            Target::Archive(_) => Contents::new(bytes),
             // A folder may hold more than memory does.
-            Target::Folder(_, place) => Box::new(spool(place.workshop(), &bytes).with_context(|| self.failure())?),
+            Target::Folder(_, place) => Contents::new(spool(place.workshop(), &bytes).with_context(|| self.failure())?),
         };
         self.replacements.insert(id, bytes);
         Ok(())
     }
 
     /// Writes the copy, whole or not at all. Returns warnings about what it could not keep.
-    pub fn finish(self) -> Result<Vec<String>> {
+    fn finish(self) -> Result<Vec<String>> {
         let replacements = self.replacements.iter().map(|(&id, bytes)| (id, &bytes[..])).collect();
         match &self.target {
             Target::Folder(folder, place) => {

@@ -17,9 +17,9 @@ pub use debug::DebugContents;
 pub use file::{Contents, File};
 pub use listing::{ModuleRow, NeededLibrary, UnmatchedFile};
 pub use recordings::{Merged, Origin};
-use wildmatch::WildMatch;
 
 use crate::profile::{self, Identity, Report, Uncounted, WorkspaceReport, file_name};
+use crate::tree::{Member, choice};
 use crate::{Error, Result};
 
 /// Is told how many of a module's profiles have been read, and how many there are.
@@ -60,6 +60,11 @@ impl Module {
     pub fn name(&self) -> &str {
         file_name(&self.file().path)
     }
+
+    /// Those of all its files.
+    pub fn names(&self) -> Vec<&str> {
+        self.files.iter().map(|file| file_name(&file.path)).collect()
+    }
 }
 
 /// What a report is to hold.
@@ -67,6 +72,8 @@ impl Module {
 pub struct ReportScope {
     /// Patterns for the modules' names. With none, every module is in.
     pub modules: Vec<String>,
+    /// Patterns for those to be left out.
+    pub skipped_modules: Vec<String>,
     /// Whether the main program, if there is one, stands alone where there are no patterns.
     pub prefers_main: bool,
     /// Whether source lines are wanted. They take long to read.
@@ -98,6 +105,13 @@ impl Workspace {
             FileClass::Source | FileClass::Other => set_aside("it is no program, library, debug file or profile"),
         }
         Ok(class)
+    }
+
+    /// Takes the ELF files of a tree, each under all its paths. `root` goes before those, and may be empty.
+    pub fn add_members(&mut self, root: &str, members: &[Member<Contents>]) -> Result<Vec<FileClass>> {
+        let root = if root.is_empty() || root.ends_with('/') { root.to_owned() } else { format!("{root}/") };
+        let files = members.iter().flat_map(|member| member.paths().map(move |path| (path, &member.bytes)));
+        files.map(|(path, bytes)| self.add(File::held(format!("{root}{path}"), bytes.clone()))).collect()
     }
 
     /// Takes a file that must be an original program or library.
@@ -159,7 +173,7 @@ impl Workspace {
         let mut modules = self.modules();
         modules.retain(|module| match self.main {
             Some(main) if scope.prefers_main && scope.modules.is_empty() => module.identity == main,
-            _ => module.files.iter().any(|file| scope.takes(file_name(&file.path))),
+            _ => scope.takes(&module.names()),
         });
         modules
     }
@@ -170,6 +184,7 @@ impl Workspace {
         if modules.is_empty() {
             return Err(Error::new(match (&scope.modules[..], self.in_scope(scope).first()) {
                 ([], Some(module)) if self.main.is_some() => format!("there is no profile of {}", module.file().name),
+                ([], _) if !scope.skipped_modules.is_empty() => "every module with a profile is skipped".to_owned(),
                 ([], _) => "there is no profile of any of these modules".to_owned(),
                 (patterns, _) => format!("no module with a profile matches {}", patterns.join(" or ")),
             }));
@@ -199,7 +214,7 @@ impl Workspace {
             .bundled_strangers()
             .map(|name| Uncounted::new(name, "there is a profile, but the module was not given"));
         let mut all: Vec<Uncounted> =
-            self.uncounted.iter().cloned().chain(absent).filter(|it| scope.takes(&it.name)).collect();
+            self.uncounted.iter().cloned().chain(absent).filter(|it| scope.takes(&[&it.name])).collect();
         all.extend(idle);
         all.sort();
         all.dedup();
@@ -208,7 +223,7 @@ impl Workspace {
 }
 
 impl ReportScope {
-    fn takes(&self, name: &str) -> bool {
-        self.modules.is_empty() || self.modules.iter().any(|pattern| WildMatch::new(pattern).matches(name))
+    fn takes(&self, names: &[&str]) -> bool {
+        choice::takes(&self.modules, &self.skipped_modules, names)
     }
 }

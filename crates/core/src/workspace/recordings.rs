@@ -184,13 +184,14 @@ impl Workspace {
         }
     }
 
-    pub(super) fn check_recordings(&self, takes_fdata: bool) -> Result<()> {
+    /// Fails if a recording is unreadable, or was named and is of no module.
+    pub fn check_recordings(&self, takes_fdata: bool) -> Result<()> {
         let mut binding = self.recordings.iter().filter(|it| it.origin == Origin::Named || !self.is_foreign(it));
         binding.find_map(|it| Some(it.file.blame(self.problem_of(it, takes_fdata)?))).map_or(Ok(()), Err)
     }
 
     /// A baseline counts too, so that one without a later state is refused.
-    pub(super) fn has_recordings(&self, module: Identity) -> bool {
+    pub(crate) fn has_recordings(&self, module: Identity) -> bool {
         let is_of_it =
             |it: &Recording| it.is_of(module) || matches!(it.subject, Subject::Fdata) && self.main == Some(module);
         self.recordings.iter().any(is_of_it)

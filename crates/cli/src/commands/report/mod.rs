@@ -10,14 +10,16 @@ use std::sync::LazyLock;
 use anyhow::{Result, ensure};
 use bolt_web_core::profile::{ExportFormat, FunctionOrder, FunctionQuery, Measure, ProfileSide, WorkspaceReport};
 use bolt_web_core::trace::{TimeOrder, TimeQuery, TraceFormat};
-use bolt_web_core::workspace::ReportScope;
+use bolt_web_core::tree::ModuleChoice;
+use bolt_web_core::workspace::{Module, ReportScope};
 use clap::builder::PossibleValue;
 use clap::{Args, ValueEnum};
 
 use crate::debug_files::DebugOptions;
-use crate::files::{self, Input};
-use crate::inputs::{self, Baseline, Inputs};
-use crate::{profiles, terminal};
+use crate::files;
+use crate::inputs::{self, Baseline, Inputs, places};
+use crate::terminal;
+use crate::tree::{self, Opened, Tree};
 
 /// So many functions fill a screen.
 const SCREENFUL: usize = 20;
@@ -39,9 +41,8 @@ pub struct Arguments {
     /// Report on this original module too, or on those in this folder or archive; may be repeated
     #[arg(long, value_name = "FILE|TREE")]
     with: Vec<PathBuf>,
-    /// Report only on programs and libraries whose file name matches; may be repeated
-    #[arg(long, value_name = "GLOB")]
-    module: Vec<String>,
+    #[command(flatten)]
+    modules: ModuleChoice,
     #[command(flatten)]
     baseline: Baseline,
     #[command(flatten)]
@@ -112,27 +113,34 @@ enum Heat {
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     arguments.options.check_destination(io::stdout().is_terminal())?;
-    let (mut inputs, mut inner_folders) = (Inputs::default(), Vec::new());
-    if arguments.file.is_dir() {
-        inner_folders = inputs.add_tree(&arguments.file)?;
-    } else {
-        inputs.add_main(Input::open(&arguments.file)?)?;
-    }
+    let mut inputs = Inputs::default();
+    let modules = match tree::open(&arguments.file)? {
+        Opened::File(program) => {
+            inputs.add_main(program).map(|_| Vec::from_iter(arguments.file.file_name().map(PathBuf::from)))?
+        }
+        Opened::Tree(tree) => add_tree(&mut inputs, &tree)?,
+    };
     for path in &arguments.with {
-        if path.is_dir() {
-            inputs.add_tree(path)?;
-        } else {
-            inputs.add_module(Input::open(path)?)?;
+        match tree::open(path)? {
+            Opened::File(module) => inputs.add_module(module).map(drop)?,
+            Opened::Tree(tree) => drop(add_tree(&mut inputs, &tree)?),
         }
     }
     if arguments.profiles.is_empty() {
-        inputs.add_default_profiles(&profiles::default_folders(&arguments.file, &inner_folders))?;
+        inputs.add_default_profiles(&places::default_folders(&arguments.file, &modules))?;
     }
     inputs.add_profiles(&arguments.profiles, ProfileSide::Current)?;
     arguments.baseline.add_to(&mut inputs)?;
     inputs.note_writers();
-    arguments.options.report(inputs, &arguments.module, |contents| terminal::print(contents))?;
+    arguments.options.report(inputs, &arguments.modules, |contents| terminal::print(contents))?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Gives the paths of its ELF files.
+fn add_tree(inputs: &mut Inputs, tree: &Tree) -> Result<Vec<PathBuf>> {
+    tree.warnings.iter().for_each(|warning| terminal::note(format_args!("warning: {warning}")));
+    inputs.add_tree(tree)?;
+    Ok(tree.members.iter().map(|member| PathBuf::from(&member.path)).collect())
 }
 
 pub type Contents<'a> = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + 'a>;
@@ -158,15 +166,25 @@ impl Options {
         Ok(())
     }
 
-    /// Writes the report to the output file, or else hands it to `print`. `modules` are patterns for those to be in it.
-    pub fn report(&self, mut inputs: Inputs, modules: &[String], print: fn(Contents<'_>) -> Result<()>) -> Result<()> {
+    /// Writes the report to the output file, or else hands it to `print`.
+    pub fn report(
+        &self,
+        mut inputs: Inputs,
+        choice: &ModuleChoice,
+        print: fn(Contents<'_>) -> Result<()>,
+    ) -> Result<()> {
         let lines = matches!(self.format, Format::Export(format) if format.needs_lines());
-        let scope = ReportScope { modules: modules.to_vec(), prefers_main: self.is_for_one_module(), lines };
+        let ModuleChoice { modules, skipped_modules } = choice.clone();
+        let scope = ReportScope { modules, skipped_modules, prefers_main: self.is_for_one_module(), lines };
         self.debug.add_to(&mut inputs, &scope)?;
         if let Some(out) = &self.output {
             files::refuse_to_overwrite(out, &inputs.paths)?;
         }
         let report = inputs::showing_progress(|reading| inputs.workspace.report(&scope, reading))?;
+        let names = Vec::from_iter(inputs.workspace.modules().into_iter().flat_map(Module::names));
+        for pattern in choice.unmatched(&names) {
+            terminal::note(format_args!("warning: no module's name matches {pattern}"));
+        }
         report.warnings().iter().for_each(|warning| terminal::note(format_args!("warning: {warning}")));
         let contents = self.contents(&report)?;
         match &self.output {

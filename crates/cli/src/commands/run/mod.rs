@@ -15,8 +15,8 @@ use stage::Stage;
 
 use super::{instrument, report};
 use crate::files::{self, Input};
-use crate::inputs::{self, Inputs};
-use crate::{processes, profiles, terminal};
+use crate::inputs::{self, Inputs, places};
+use crate::{processes, terminal};
 
 const DEFAULT_PATH: &str = "/bin:/usr/bin";
 const SETUID_OR_SETGID: u32 = 0o6000;
@@ -86,8 +86,7 @@ fn refuse_one_output_for_both(profile: &Option<PathBuf>, report: &report::Option
 fn collect(stage: Stage, program: &Input) -> Result<Inputs> {
     // First, as a process that ends after its counts were read may have counted more.
     let survivors = stage.survivors();
-    let paths =
-        profiles::in_folder(&stage.profiles).unwrap_or_default().into_iter().chain(stage.profiles_beside_copy());
+    let paths = places::written_in(&stage.profiles).unwrap_or_default().into_iter().chain(stage.profiles_beside_copy());
     let mut inputs = Inputs::default();
     inputs.workspace.is_running = survivors.is_some();
     let taken = inputs
@@ -118,7 +117,7 @@ fn write_outputs(inputs: Inputs, kept: &Option<PathBuf>, report: &report::Option
     // The program may have made links, or the file system may ignore case.
     refuse_one_output_for_both(kept, report)?;
     let print = |contents: report::Contents<'_>| Ok(contents(&mut io::BufWriter::new(io::stderr()))?);
-    written.and(report.report(inputs, &[], print))
+    written.and(report.report(inputs, &Default::default(), print))
 }
 
 fn open_program(name: &OsStr) -> Result<Input> {

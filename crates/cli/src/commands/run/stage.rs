@@ -20,8 +20,9 @@ use std::{fs, io, thread};
 use tempfile::TempDir;
 
 use crate::files::Input;
+use crate::inputs::places;
+use crate::processes;
 use crate::signals::{self, Deferred};
-use crate::{processes, profiles};
 
 /// The pauses, in milliseconds, that give a program's helpers time to follow it when it ends.
 const GRACE: [u64; 4] = [5, 20, 75, 150];
@@ -69,10 +70,11 @@ impl Stage {
 
     /// A process that has cleared its environment puts its profile beside the copy.
     pub fn profiles_beside_copy(&self) -> Vec<PathBuf> {
-        let mut files = profiles::in_folder(self.copy.parent().unwrap_or(&self.copy)).unwrap_or_default();
-        let program = profiles::in_folder(&self.profiles).unwrap_or_default();
-        let owners: Vec<_> = program.iter().filter_map(|file| profiles::owner(file)).collect();
-        files.retain(|file| !file.is_symlink() && profiles::owner(file).is_some_and(|owner| owners.contains(&owner)));
+        let mut files = places::written_in(self.copy.parent().unwrap_or(&self.copy)).unwrap_or_default();
+        let program = places::written_in(&self.profiles).unwrap_or_default();
+        let owner = |file: &Path| bolt_web_core::profile::program_of(&Input::open(file).ok()?);
+        let owners: Vec<_> = program.iter().filter_map(|file| owner(file)).collect();
+        files.retain(|file| !file.is_symlink() && owner(file).is_some_and(|owner| owners.contains(&owner)));
         files
     }
 

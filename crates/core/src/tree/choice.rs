@@ -1,6 +1,5 @@
-//! Folders and archives of modules.
+//! Choosing modules by name.
 
-pub use bolt_web_archive::*;
 use wildmatch::WildMatch;
 
 /// Which modules the user wants, by patterns with `*` and `?` for their file names.
@@ -18,8 +17,7 @@ pub struct ModuleChoice {
 impl ModuleChoice {
     /// `names` are those of one file, which has several if it has hard links.
     pub fn takes(&self, names: &[&str]) -> bool {
-        let any_matches = |patterns: &[String]| patterns.iter().any(|pattern| matches(pattern, names));
-        (self.modules.is_empty() || any_matches(&self.modules)) && !any_matches(&self.skipped_modules)
+        takes(&self.modules, &self.skipped_modules, names)
     }
 
     /// The patterns that match none of `names`, and so may be mistyped.
@@ -27,6 +25,11 @@ impl ModuleChoice {
         let patterns = self.modules.iter().chain(&self.skipped_modules).map(String::as_str);
         patterns.filter(|pattern| !matches(pattern, names)).collect()
     }
+}
+
+pub(crate) fn takes(wanted: &[String], skipped: &[String], names: &[&str]) -> bool {
+    let any_matches = |patterns: &[String]| patterns.iter().any(|pattern| matches(pattern, names));
+    (wanted.is_empty() || any_matches(wanted)) && !any_matches(skipped)
 }
 
 fn matches(pattern: &str, names: &[&str]) -> bool {

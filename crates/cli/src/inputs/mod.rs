@@ -1,15 +1,18 @@
 //! Fills a workspace from the paths on a command line.
 
-use std::collections::{BTreeSet, HashSet};
+pub mod places;
+
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use bolt_web_core::profile::{Identity, ProfileSide};
-use bolt_web_core::workspace::{Contents, File, Origin, Reading, Workspace};
+use bolt_web_core::workspace::{Contents, File, FileClass, Origin, Reading, ReportScope, Workspace};
 
 use crate::files::{self, Input};
 use crate::progress::Progress;
-use crate::{processes, profiles, terminal};
+use crate::tree::Tree;
+use crate::{processes, terminal};
 
 #[derive(Default)]
 pub struct Inputs {
@@ -23,6 +26,8 @@ pub struct Inputs {
     /// What the user named as the subject, for messages.
     subject: Option<String>,
     has_tree: bool,
+    /// A tree that holds rewritten files, and so may have been given in place of its original.
+    rewritten_tree: Option<String>,
 }
 
 /// Opened whenever it is needed, unless it is a pipe.
@@ -71,23 +76,19 @@ impl Inputs {
         Ok(self.workspace.add_debug_file(hold(file), origin)?)
     }
 
-    /// Takes the modules and debug files of a tree. Gives the folders within it that hold ELF files.
-    pub fn add_tree(&mut self, tree: &Path) -> Result<Vec<PathBuf>> {
-        self.has_tree = true;
-        self.subject.get_or_insert_with(|| format!("any module in {}", tree.display()));
-        let mut folders = BTreeSet::new();
-        for path in profiles::files_under(tree).with_context(|| format!("cannot read {}", tree.display()))? {
-            match Input::open(&path) {
-                Ok(file) if file.starts_with(b"\x7fELF") => {
-                    self.workspace.add(lend(&path)?)?;
-                    folders.extend(path.strip_prefix(tree)?.parent().map(Path::to_owned));
-                    self.paths.push(path);
-                }
-                Ok(_) => {}
-                Err(error) => terminal::note(format_args!("warning: {error:#}")),
-            }
+    /// Takes the modules and debug files of a tree.
+    pub fn add_tree(&mut self, tree: &Tree) -> Result<()> {
+        let (name, root) = (tree.path().display(), tree.path().canonicalize().unwrap_or(tree.path().to_owned()));
+        let classes = self.workspace.add_members(&root.to_string_lossy(), &tree.members)?;
+        ensure!(!classes.is_empty(), "{name} holds no ELF file: give the original program, folder or archive first");
+        if classes.contains(&FileClass::Rewritten) {
+            self.rewritten_tree = Some(name.to_string());
         }
-        Ok(Vec::from_iter(folders))
+        self.has_tree = true;
+        self.subject.get_or_insert_with(|| format!("any module in {name}"));
+        self.paths.push(tree.path().to_owned());
+        self.paths.extend(tree.members.iter().filter(|_| tree.is_folder()).map(|it| tree.path().join(&it.path)));
+        Ok(())
     }
 
     /// Takes profiles, and folders of them. The modules must have been added.
@@ -104,6 +105,9 @@ impl Inputs {
                 other.get_or_insert(path);
             }
         }
+        if !paths.is_empty() {
+            self.refuse_rewritten_tree()?;
+        }
         match (paths, other, &self.subject) {
             _ if is_any_ours => Ok(()),
             ([folder], Some(other), Some(subject)) => bail!(
@@ -112,18 +116,34 @@ impl Inputs {
                 other.display()
             ),
             ([folder], ..) => {
-                bail!("{} holds no .{} file: has the instrumented program run?", folder.display(), profiles::EXTENSION)
+                bail!("{} holds no .{} file: has the instrumented program run?", folder.display(), places::EXTENSION)
             }
             (.., Some(subject)) => bail!("none of the folders holds a profile of {subject}"),
             (.., None) => bail!("none of the folders holds a profile"),
         }
     }
 
-    /// The modules of an instrumented tree each write beside themselves, so for a tree the inner folders count too.
+    /// Names the likely mistake, if no module has a profile.
+    fn refuse_rewritten_tree(&self) -> Result<()> {
+        match &self.rewritten_tree {
+            Some(tree) if self.workspace.recorded(&ReportScope::default()).is_empty() => {
+                bail!("{tree} holds files that bolt-web has rewritten, and profiles refer to the originals: give those")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The modules of an instrumented tree each write beside themselves, so for a tree the inner folders count too. `merge`
+    /// is given no modules. Unless the top has no profile, it takes only the inner folders that hold a rewritten file.
     fn profiles_in(&self, folder: &Path) -> std::io::Result<Vec<PathBuf>> {
-        let mut found = profiles::in_folder(folder)?;
-        if self.has_tree || found.is_empty() && self.subject.is_none() {
-            found.extend(profiles::files_under(folder)?.into_iter().filter(|file| profiles::has_extension(file)));
+        let mut found = places::profiles_in(folder)?;
+        if self.has_tree || self.subject.is_none() {
+            let takes_all = self.has_tree || found.is_empty();
+            for inner in places::profile_folders_below(folder) {
+                if takes_all || places::holds_rewritten_file(&inner) {
+                    found.extend(places::profiles_in(&inner)?);
+                }
+            }
         }
         Ok(found)
     }
@@ -132,13 +152,14 @@ impl Inputs {
     pub fn add_default_profiles(&mut self, folders: &[PathBuf]) -> Result<()> {
         let mut used = Vec::new();
         for folder in folders {
-            for path in profiles::in_folder(folder).unwrap_or_default() {
+            for path in places::written_in(folder).unwrap_or_default() {
                 if self.add_profile(&path, ProfileSide::Current, Origin::Found)? {
                     used.push(folder.display().to_string());
                 }
             }
         }
         used.dedup();
+        self.refuse_rewritten_tree()?;
         ensure!(
             !used.is_empty(),
             "no profile of {} was found: name the folder of the instrumented copy, which writes beside itself",

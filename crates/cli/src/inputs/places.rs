@@ -1,0 +1,108 @@
+//! Where on disk to look for profiles. Whose they are is the workspace's business.
+
+use std::collections::{BTreeSet, HashSet};
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use bolt_web_core::workspace::{FileClass, classify};
+use walkdir::WalkDir;
+
+use crate::files::{self, Input};
+use crate::terminal;
+
+/// What an instrumented program's profile ends in.
+pub const EXTENSION: &str = "bwprof";
+
+fn has_extension(file: &Path) -> bool {
+    file.extension().is_some_and(|extension| extension == EXTENSION)
+}
+
+/// The regular files in `folder`, in order.
+fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    files.retain(|file| file.is_file());
+    files.sort();
+    Ok(files)
+}
+
+/// The profiles that instrumented programs have written in `folder`.
+pub fn written_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    Ok(files_in(folder)?.into_iter().filter(|file| has_extension(file)).collect())
+}
+
+/// The profiles directly in `folder`, under any name. A file with our extension is taken even if it is none, so that
+/// damage is reported. One that is still being written is not.
+pub fn profiles_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let is_profile = |file: &Path| {
+        let mut start = Vec::new();
+        let read = fs::File::open(file).and_then(|file| file.take(64).read_to_end(&mut start));
+        read.is_ok() && classify(&start) == FileClass::Profile
+    };
+    let mut files = files_in(folder)?;
+    files.retain(|file| has_extension(file) || !is_draft(file) && is_profile(file));
+    Ok(files)
+}
+
+/// The runtime, and we ourselves, write a profile under such a name before it gets its own.
+fn is_draft(file: &Path) -> bool {
+    file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+        || file.extension().is_some_and(|extension| extension == "tmp")
+}
+
+/// The folders below `folder` in which programs have left profiles. No link is followed.
+pub fn profile_folders_below(folder: &Path) -> BTreeSet<PathBuf> {
+    // Such as a service's private data.
+    let warn = |error: walkdir::Error| {
+        let cause = error.io_error().map(ToString::to_string).unwrap_or_default();
+        terminal::note(format_args!("warning: cannot read {}: {cause}", error.path().unwrap_or(folder).display()));
+    };
+    let entries = WalkDir::new(folder).min_depth(2).into_iter().filter_map(|entry| entry.map_err(warn).ok());
+    entries.filter(|entry| has_extension(entry.path())).filter_map(|it| Some(it.path().parent()?.to_owned())).collect()
+}
+
+fn is_rewritten(file: &Path) -> bool {
+    file.is_file() && Input::open(file).is_ok_and(|bytes| classify(&bytes) == FileClass::Rewritten)
+}
+
+pub fn holds_rewritten_file(folder: &Path) -> bool {
+    files_in(folder).is_ok_and(|files| files.iter().any(|file| is_rewritten(file)))
+}
+
+/// The folders in which instrumented copies of `target` would write, as the runtime chooses them. `modules` are the paths
+/// of its modules from its top, or its name if it is a file.
+///
+/// A copy writes beside itself, and nothing says where it was put. So it is looked for, by those paths, in the working
+/// folder and the original's, in the folders within those two, and where a package is installed.
+pub fn default_folders(target: &Path, modules: &[PathBuf]) -> Vec<PathBuf> {
+    if let Some(folder) = env::var_os("BOLT_WEB_PROFILE_DIR").filter(|folder| !folder.is_empty()) {
+        return vec![folder.into()];
+    }
+    let beside = |path: PathBuf| Some(path.parent()?.to_owned());
+    let near = [std::path::absolute(target), target.canonicalize()].into_iter().flatten().filter_map(beside);
+    let mut folders = distinct([".".into()].into_iter().chain(near));
+    let within = folders.iter().flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path());
+    let mut tops: Vec<PathBuf> = within.filter(|path| path.is_dir()).collect();
+    tops.sort();
+    tops.extend(folders.iter().cloned().chain(["/".into()]));
+    let copies = tops.iter().flat_map(|top| modules.iter().map(|module| top.join(module)));
+    folders.extend(copies.filter(|copy| is_rewritten(copy)).filter_map(beside));
+    distinct(folders.into_iter().chain(fallback_folders()))
+}
+
+/// Where a copy writes if it cannot write beside itself.
+fn fallback_folders() -> impl Iterator<Item = PathBuf> {
+    // SAFETY: the call has no arguments and cannot fail.
+    let user = unsafe { libc::geteuid() };
+    let state = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|state| state.is_absolute());
+    let state = state.or_else(|| Some(Path::new(&env::var_os("HOME")?).join(".local/state")));
+    let own = state.map(|state| state.join("bolt-web")).into_iter().chain([format!("/var/tmp/bolt-web-{user}").into()]);
+    let is_private = move |it: fs::Metadata| it.is_dir() && it.uid() == user && it.mode() & 0o022 == 0;
+    own.filter(move |folder| fs::symlink_metadata(folder).is_ok_and(is_private))
+}
+
+fn distinct(folders: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
+    let mut seen = HashSet::new();
+    folders.filter(|folder| seen.insert(files::inode(folder))).collect()
+}
