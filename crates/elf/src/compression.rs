@@ -1,4 +1,4 @@
-//! Compressed sections: `SHF_COMPRESSED` ones, and the older `.zdebug_*`.
+//! Compressed sections: `SHF_COMPRESSED` ones, the older `.zdebug_*`, and `.gnu_debugdata`.
 
 use std::borrow::Cow;
 use std::io::Read;
@@ -11,6 +11,8 @@ use crate::{Allowance, Elf, Error, Section};
 const LARGEST: u64 = 2 << 30;
 /// DWARF shrinks to a third or a tenth, and zeros to a thousandth or far less.
 const HIGHEST_RATIO: u64 = 100;
+/// Enough for `xz -9`.
+const XZ_MEMORY_KB: u32 = 128 << 10;
 
 struct Packed<'a> {
     method: CompressionType,
@@ -28,6 +30,15 @@ impl<'a> Elf<'a> {
         self.packed(section).and_then(Packed::unpack).map(Cow::Owned).ok_or_else(|| {
             Error::Damaged(format!("section {} does not decompress to its stated size", section.name.escape_ascii()))
         })
+    }
+
+    /// The ELF file in `.gnu_debugdata` (MiniDebugInfo), whose `.symtab` names the functions that `.dynsym` does not.
+    /// One that is damaged, or unpacks out of all proportion, counts as absent.
+    pub fn mini_debug_info(&self) -> Option<Vec<u8>> {
+        let packed = self.section_bytes(self.section_named(".gnu_debugdata")?);
+        let (limit, mut unpacked) = ((HIGHEST_RATIO * self.data.len() as u64).min(LARGEST), Vec::new());
+        lzma_rust2::XzReader::new_mem_limit(packed, true, XZ_MEMORY_KB).take(limit).read_to_end(&mut unpacked).ok()?;
+        Some(unpacked).filter(|unpacked| (unpacked.len() as u64) < limit)
     }
 
     /// Judges the stated sizes, to which unpacking is then held.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use bolt_web_elf::{Elf, SymbolTable, abi};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::within;
 
@@ -22,7 +22,7 @@ pub(crate) enum Origin {
     Global,
     /// With the index of its source file's name.
     Local(usize),
-    /// From `.dynsym`, in a file without `.symtab`.
+    /// From `.dynsym` alone.
     Dynamic,
     Stub,
 }
@@ -40,19 +40,20 @@ impl Symbols {
         Self::new(program, None, std::iter::empty::<(u64, &[u8])>())
     }
 
-    /// Takes `.symtab` from the debug file or else the program, or failing that `.dynsym`. `stubs` are the program's
-    /// PLT stubs, each with the name that it calls.
+    /// Takes the fullest `.symtab` of the program, its debug file and its `.gnu_debugdata`, and what `.dynsym` adds to
+    /// that. `stubs` are the program's PLT stubs, each with the name that it calls.
     pub fn new(
         program: &Elf<'_>,
         debug: Option<&Elf<'_>>,
         stubs: impl IntoIterator<Item = (u64, impl AsRef<[u8]>)>,
     ) -> Self {
         let mut symbols = Self { all: Vec::new(), files: vec!["".into()] };
-        let tables = [Some(program), debug].into_iter().flatten().map(|elf| &elf.symbols);
-        match tables.filter(|table| table.len() > 1).max_by_key(|table| table.len()) {
-            Some(table) => symbols.read(table, false),
-            None => symbols.read(&program.dynamic_symbols, true),
-        }
+        let mini = program.mini_debug_info();
+        let mini = mini.as_deref().and_then(|bytes| Elf::parse(bytes).ok());
+        let tables = [mini.as_ref(), Some(program), debug].into_iter().flatten().map(|elf| &elf.symbols);
+        symbols.read(tables.max_by_key(|table| table.len()).into_iter().flat_map(SymbolTable::iter), false);
+        let named: FxHashSet<u64> = symbols.all.iter().filter(|it| it.is_code).map(|it| it.address).collect();
+        symbols.read(program.dynamic_symbols.iter().filter(|symbol| !named.contains(&symbol.value)), true);
         symbols.all.extend(stubs.into_iter().map(|(address, name)| Symbol {
             address,
             name: format!("{}@PLT", String::from_utf8_lossy(name.as_ref())).into(),
@@ -67,8 +68,8 @@ impl Symbols {
         symbols
     }
 
-    fn read(&mut self, table: &SymbolTable<'_>, dynamic: bool) {
-        for symbol in table.iter() {
+    fn read<'a>(&mut self, table: impl Iterator<Item = bolt_web_elf::Symbol<'a>>, dynamic: bool) {
+        for symbol in table {
             let name: Box<str> = String::from_utf8_lossy(symbol.name).into();
             if symbol.kind == abi::STT_FILE {
                 self.files.push(name);

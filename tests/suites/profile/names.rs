@@ -80,3 +80,19 @@ fn dwarf_that_dwz_shared_or_that_was_split_off_still_gives_lines() {
     let report = profiled("gcc -O2 -g -gsplit-dwarf $F/orchard.c -o prog").report("prog");
     assert!(function(&report, "pear")["file"].as_str().unwrap().ends_with("/orchard.c"));
 }
+
+#[test]
+fn mini_debug_info_names_what_the_dynamic_symbols_do_not() {
+    let sandbox = profiled(
+        "gcc -O2 $F/orchard.c -Wl,--export-dynamic-symbol=apple -o prog
+         objcopy --only-keep-debug prog mini; objcopy --strip-symbol=apple mini; xz mini
+         strip prog; cp prog bare; objcopy --add-section .gnu_debugdata=mini.xz prog",
+    );
+    let report = sandbox.report("prog");
+    assert_eq!((calls(&report, "apple"), calls(&report, "pear")), (Some(60), Some(30)));
+    assert_has(&sandbox.run("bolt-web-cli inspect prog --functions"), "pear");
+    for unusable in ["head -c 200 mini.xz", "head -c 20M /dev/zero | xz -0", "echo text | xz"] {
+        sandbox.run(&format!("{unusable} > section; objcopy --add-section .gnu_debugdata=section bare prog"));
+        assert_eq!(calls(&sandbox.report("prog"), "apple"), Some(60));
+    }
+}
