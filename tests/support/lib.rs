@@ -52,6 +52,8 @@ impl Cpu {
 /// package's folder, and profiles going to `profiles`.
 pub struct Sandbox {
     folder: TempDir,
+    /// For `run`. All sandboxes share it, so that libc is instrumented once.
+    cache: PathBuf,
 }
 
 impl Sandbox {
@@ -59,7 +61,7 @@ impl Sandbox {
         let folder = tempfile::Builder::new().prefix("bolt-web-").tempdir().unwrap();
         fs::create_dir(folder.path().join(".bin")).unwrap();
         std::os::unix::fs::symlink(cli, folder.path().join(".bin/bolt-web-cli")).unwrap();
-        Self { folder }
+        Self { folder, cache: Path::new(cli).with_file_name("test-cache") }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -82,6 +84,8 @@ impl Sandbox {
             .env("PATH", format!("{}:{}", self.path(".bin").display(), std::env::var("PATH").unwrap()))
             .env("TESTS", tests_folder())
             .env("BOLT_WEB_PROFILE_DIR", self.path("profiles"))
+            .env("XDG_CACHE_HOME", &self.cache)
+            .env("BOLT_WEB_CACHE_MB", "1024")
             .env_remove("LD_LIBRARY_PATH")
             .stdin(Stdio::null())
             .output()

@@ -25,6 +25,11 @@ impl Error {
     pub fn new(sentence: impl ToString) -> Self {
         Self::Other(sentence.to_string())
     }
+
+    /// Whether the options left no function of the file to rewrite.
+    pub fn is_nothing_selected(&self) -> bool {
+        *self == Self::Rewrite(bolt_web_rewrite::Error::NothingSelected)
+    }
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -22,7 +22,7 @@ fn the_report_and_the_profile_can_be_kept() {
     let sandbox = sandbox!();
     sandbox.run(&format!(
         "gcc -O2 {FIXTURES}/orchard.c -o prog
-         bolt-web-cli run --mode calls --format json -o report.json --profile kept.bwprof -- ./prog"
+         bolt-web-cli run --module prog --mode calls --format json -o report.json --profile kept.bwprof -- ./prog"
     ));
     let report = sandbox.json("cat report.json");
     assert_eq!(calls(&report, "pick"), Some(90));
@@ -60,10 +60,10 @@ fn libraries_are_found_through_origin() {
 }
 
 #[test]
-fn a_file_that_the_program_makes_beside_itself_is_kept() {
+fn a_file_that_a_static_program_makes_beside_itself_is_kept() {
     let printed = sandbox!().run(
-        r#"mkdir tmp; cp /bin/dash .
-           TMPDIR=$PWD/tmp bolt-web-cli run -- ./dash -c 'echo precious > $(readlink /proc/$$/exe).log' 2> errors
+        r#"mkdir tmp; cp /bin/busybox ash
+           TMPDIR=$PWD/tmp bolt-web-cli run -- ./ash -c 'echo precious > $(readlink /proc/$$/exe).log' 2> errors
            cat "$(sed -n 's/.*is kept at //p' errors)""#,
     );
     assert_eq!(printed, "precious\n");
@@ -72,10 +72,10 @@ fn a_file_that_the_program_makes_beside_itself_is_kept() {
 #[test]
 fn what_cannot_be_run_is_explained() {
     let sandbox = sandbox!();
-    sandbox.run(r"printf '#!/bin/dash -e\necho ran' > script; chmod +x script; cp /bin/true plain; chmod -x plain");
+    sandbox.run(r"printf '#!/bin/absent -e\necho ran' > script; chmod +x script; cp /bin/true plain; chmod -x plain");
     assert_has(
         &sandbox.refusal("bolt-web-cli run -- ./script"),
-        "is a script: profile its interpreter, with `run -- /bin/dash -e ./script`",
+        "the interpreter of ./script: cannot read /bin/absent",
     );
     assert_has(&sandbox.refusal("bolt-web-cli run -- ./plain"), "./plain is not executable");
     assert_has(&sandbox.refusal("bolt-web-cli run -- no-such-program"), "no-such-program is not on the PATH");

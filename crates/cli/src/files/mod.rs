@@ -54,6 +54,11 @@ impl Input {
         &self.path
     }
 
+    /// As it was when the file was opened.
+    pub fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
     /// Whether it can be opened again, as a pipe cannot.
     pub fn is_file(&self) -> bool {
         self.metadata.is_file()

@@ -206,7 +206,7 @@ impl Workspace {
         Ok(WorkspaceReport::new(reports, files, has_main, self.not_counted(scope), recordings::timeline(&logs)?))
     }
 
-    fn not_counted(&self, scope: &ReportScope) -> Vec<Uncounted> {
+    pub fn not_counted(&self, scope: &ReportScope) -> Vec<Uncounted> {
         let is_explained = |module: &Module| self.uncounted.iter().any(|it| it.path == module.file().path);
         let idle = self.in_scope(scope).into_iter().filter(|it| !self.has_recordings(it.identity) && !is_explained(it));
         let idle = idle.map(|module| Uncounted::new(&module.file().path, "there is no profile"));

@@ -8,7 +8,9 @@ use std::process::ExitCode;
 use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
-use bolt_web_core::profile::{ExportFormat, FunctionOrder, FunctionQuery, Measure, ProfileSide, WorkspaceReport};
+use bolt_web_core::profile::{
+    ExportFormat, FunctionOrder, FunctionQuery, Measure, ProfileSide, Uncounted, WorkspaceReport,
+};
 use bolt_web_core::trace::{TimeOrder, TimeQuery, TraceFormat};
 use bolt_web_core::tree::ModuleChoice;
 use bolt_web_core::workspace::{Module, ReportScope};
@@ -187,6 +189,27 @@ impl Options {
         }
         report.warnings().iter().for_each(|warning| terminal::note(format_args!("warning: {warning}")));
         let contents = self.contents(&report)?;
+        match &self.output {
+            Some(out) => files::write(out, contents),
+            None => print(contents),
+        }
+    }
+
+    /// The same, for a command of which no module could be counted.
+    pub fn report_uncounted(&self, uncounted: &[Uncounted], print: fn(Contents<'_>) -> Result<()>) -> Result<()> {
+        let contents: Contents<'_> = match self.format {
+            Format::Text => Box::new(|out| modules::write_uncounted(uncounted, true, out)),
+            Format::Export(ExportFormat::Json) => Box::new(|out| {
+                let report = serde_json::json!({
+                    "runs": 0, "finished": 0, "warnings": [], "modules": [], "not_counted": uncounted, "functions": [],
+                });
+                writeln!(out, "{report}")
+            }),
+            _ => {
+                let reasons = Vec::from_iter(uncounted.iter().map(|it| format!("{} ({})", it.name, it.reason)));
+                anyhow::bail!("nothing was counted: {}", reasons.join(", "))
+            }
+        };
         match &self.output {
             Some(out) => files::write(out, contents),
             None => print(contents),

@@ -18,7 +18,12 @@ pub fn write(report: &WorkspaceReport, is_whole: bool, out: &mut dyn Write) -> i
     if report.reports().len() > 1 {
         write_shares(report, if is_whole { usize::MAX } else { MOST_MODULES }, out)?;
     }
-    let mut uncounted: Vec<&Uncounted> = report.uncounted().iter().collect();
+    write_uncounted(report.uncounted(), is_whole, out)?;
+    if report.reports().len() > 1 || !report.uncounted().is_empty() { writeln!(out) } else { Ok(()) }
+}
+
+pub fn write_uncounted(uncounted: &[Uncounted], is_whole: bool, out: &mut dyn Write) -> io::Result<()> {
+    let mut uncounted = Vec::from_iter(uncounted);
     uncounted.sort_by_key(|module| &module.reason);
     for group in uncounted.chunk_by(|one, other| one.reason == other.reason) {
         let names: Vec<&str> =
@@ -27,7 +32,7 @@ pub fn write(report: &WorkspaceReport, is_whole: bool, out: &mut dyn Write) -> i
             if names.len() < group.len() { format!(" and {} more", group.len() - names.len()) } else { String::new() };
         writeln!(out, "Not counted: {}{more} ({})", safe(&names.join(", ")), safe(&group[0].reason))?;
     }
-    if report.reports().len() > 1 || !uncounted.is_empty() { writeln!(out) } else { Ok(()) }
+    Ok(())
 }
 
 fn write_shares(report: &WorkspaceReport, limit: usize, out: &mut dyn Write) -> io::Result<()> {

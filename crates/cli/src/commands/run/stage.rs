@@ -1,4 +1,5 @@
-//! A temporary place for the instrumented program, from which it finds what the original would.
+//! A temporary place for the copy of a program that the follower cannot enter, such as a static one. From there it finds
+//! what the original would.
 //!
 //! The loader takes `$ORIGIN` from the program's real path, and many programs find their resources the same way. So
 //! the copy goes at the original's path within a mirror of the file system, in which everything else along that path is
@@ -12,35 +13,35 @@
 //! ```
 
 use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
-use std::{fs, io, thread};
+use std::{fs, io};
 
+use anyhow::Context;
 use tempfile::TempDir;
 
+use super::follower::protocol::STAGED_COPY;
 use crate::files::Input;
 use crate::inputs::places;
-use crate::processes;
-use crate::signals::{self, Deferred};
-
-/// The pauses, in milliseconds, that give a program's helpers time to follow it when it ends.
-const GRACE: [u64; 4] = [5, 20, 75, 150];
 
 pub struct Stage {
     folder: TempDir,
     /// Where the instrumented program goes.
-    pub copy: PathBuf,
-    /// What to execute: a link to the copy, under the name by which the user knows the program.
-    pub launcher: PathBuf,
-    pub profiles: PathBuf,
-    /// Last, so that the folder is gone before a signal ends us.
-    _deferred: Deferred,
+    copy: PathBuf,
 }
 
 impl Stage {
-    pub fn new(program: &Path) -> io::Result<Self> {
-        let _deferred = signals::defer();
+    /// The copy gets the right to write it, which [`Self::is_executed`] needs.
+    pub fn new(program: &Input, instrumented: &[u8]) -> anyhow::Result<Self> {
+        let stage = Self::mirror(program.path()).context("cannot make a temporary folder")?;
+        program.write_copy(&stage.copy, instrumented)?;
+        let mode = fs::metadata(&stage.copy)?.permissions().mode();
+        fs::set_permissions(&stage.copy, fs::Permissions::from_mode(mode | 0o200))?;
+        Ok(stage)
+    }
+
+    fn mirror(program: &Path) -> io::Result<Self> {
         let folder = tempfile::Builder::new().prefix("bolt-web-").permissions(private()).tempdir()?;
         let real = program.canonicalize()?;
         let mirrored = |path: &Path| folder.path().join("root").join(path.strip_prefix("/").unwrap_or(path));
@@ -53,56 +54,38 @@ impl Stage {
                 symlink(&neighbour, mirrored(&neighbour))?;
             }
         }
-        let [launchers, profiles] = ["bin", "profiles"].map(|name| folder.path().join(name));
-        fs::create_dir(&launchers)?;
-        fs::create_dir(&profiles)?;
-        let launcher = launchers.join(program.file_name().unwrap_or(OsStr::new("program")));
-        symlink(&copy, &launcher)?;
-        Ok(Self { folder, copy, launcher, profiles, _deferred })
+        let stage = Self { folder, copy };
+        fs::create_dir(stage.launchers())?;
+        symlink(&stage.copy, stage.launchers().join(OsStr::from_bytes(STAGED_COPY.to_bytes())))?;
+        Ok(stage)
     }
 
-    /// Writes the copy, with the right to write it that [`Self::is_executed`] needs.
-    pub fn install(&self, program: &Input, instrumented: &[u8]) -> anyhow::Result<()> {
-        program.write_copy(&self.copy, instrumented)?;
-        let mode = fs::metadata(&self.copy)?.permissions().mode();
-        Ok(fs::set_permissions(&self.copy, fs::Permissions::from_mode(mode | 0o200))?)
+    pub fn launchers(&self) -> PathBuf {
+        self.folder.path().join("bin")
     }
 
-    /// A process that has cleared its environment puts its profile beside the copy.
+    /// What to execute: a link to the copy, under the name by which the user knows the program.
+    pub fn launcher(&self, program: &Path) -> io::Result<PathBuf> {
+        let launcher = self.launchers().join(program.file_name().unwrap_or(OsStr::new("program")));
+        symlink(&self.copy, &launcher).map(|()| launcher)
+    }
+
+    /// A process that has not been told of another folder puts its profile beside the copy.
     pub fn profiles_beside_copy(&self) -> Vec<PathBuf> {
         let mut files = places::written_in(self.copy.parent().unwrap_or(&self.copy)).unwrap_or_default();
-        let program = places::written_in(&self.profiles).unwrap_or_default();
-        let owner = |file: &Path| bolt_web_core::profile::program_of(&Input::open(file).ok()?);
-        let owners: Vec<_> = program.iter().filter_map(|file| owner(file)).collect();
-        files.retain(|file| !file.is_symlink() && owner(file).is_some_and(|owner| owners.contains(&owner)));
+        files.retain(|file| !file.is_symlink());
         files
-    }
-
-    /// If the program has left processes that count, or could start the copy again: those of them that can be seen.
-    ///
-    /// Becoming their parent or handing them a pipe would tell us more, but they would notice either.
-    pub fn survivors(&self) -> Option<Vec<u32>> {
-        let look = || {
-            let seen = processes::that_know(self.folder.path());
-            // A process may have handed over to a child, or been within `exec`, as the list was read.
-            let seen = if seen.is_empty() { processes::that_know(self.folder.path()) } else { seen };
-            (!seen.is_empty() || self.is_executed()).then_some(seen)
-        };
-        GRACE.into_iter().try_fold(look()?, |_, pause| {
-            thread::sleep(Duration::from_millis(pause));
-            look()
-        })
     }
 
     /// Finds a process that has shut us out of `/proc`, as key agents do: a running program cannot be opened for writing.
     /// Nor can it be started while it is open, so this is the last resort.
-    fn is_executed(&self) -> bool {
+    pub fn is_executed(&self) -> bool {
         fs::File::options().write(true).open(&self.copy).is_err_and(|it| it.kind() == io::ErrorKind::ExecutableFileBusy)
     }
 
-    /// Leaves the stage to the processes that still need it, and gives its folder.
-    pub fn keep(self) -> PathBuf {
-        self.folder.keep()
+    /// Leaves the stage to the processes that still need it.
+    pub fn keep(self) {
+        let _ = self.folder.keep();
     }
 
     /// Removes the stage, unless the program made a file beside itself. Then it stays, and that file is returned.
