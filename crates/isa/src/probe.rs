@@ -16,6 +16,9 @@ pub trait Probe {
     /// Calls the runtime's `attach` unless this thread is ready to count. Fills [`Free::slab_wanted`].
     fn check_attached(code: &mut Code, free: Free);
 
+    /// Shows the runtime the system call that comes next. Only a CPU with a slab for each thread needs this.
+    fn guard_system_call(_code: &mut Code) {}
+
     /// Moves an indirect call or jump, and first records its target: in the site's counter if it equals the site's
     /// key, and else through the runtime's `indirect`.
     fn record_and_transfer(code: &mut Code, original: Original, site: SiteSymbols, free: Free);
@@ -64,6 +67,8 @@ pub enum RuntimeSymbol {
     Event,
     /// Calls `Attach` unless the thread has its slab. It may change the flags.
     Check,
+    /// Takes the registers of a system call that is about to be made.
+    Guard,
     /// The byte that is set once the profile is mapped.
     Attached,
     /// What the first thread that has a slab is known by, and that slab's address or segment base.
@@ -76,9 +81,9 @@ pub enum RuntimeSymbol {
 impl RuntimeSymbol {
     pub const KIND: u8 = 0;
     /// By a symbol's index.
-    pub const ALL: [Self; 8] = {
+    pub const ALL: [Self; 9] = {
         use RuntimeSymbol::*;
-        [Attach, Indirect, Event, Check, Attached, FirstStamp, FirstLane, Slots]
+        [Attach, Indirect, Event, Check, Guard, Attached, FirstStamp, FirstLane, Slots]
     };
 
     pub const fn target(self) -> Target {

@@ -3,6 +3,7 @@
 mod cache;
 mod callgrind;
 mod children;
+mod libc;
 mod undisturbed;
 
 use std::collections::BTreeSet;

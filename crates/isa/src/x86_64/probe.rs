@@ -26,6 +26,10 @@ impl Probe for X86_64 {
         counting::check_attached(code, free);
     }
 
+    fn guard_system_call(code: &mut Code) {
+        call_runtime(code, RuntimeSymbol::Guard, |_| ());
+    }
+
     fn record_and_transfer(code: &mut Code, original: Original, site: SiteSymbols, free: Free) {
         let (mut operand, _) = transfer_operand(original.bytes, original.end());
         let scratch = (free.dead & ABI.usable & !free.keep).first();

@@ -150,6 +150,7 @@ fn copy_unit<I: Isa, P: UnitPass>(
         lookups,
         isa: PhantomData,
     };
+    P::begin(&mut copier);
     copier.choose_front_probes();
 
     for (number, part) in arrangement.parts.iter().enumerate() {

@@ -9,6 +9,9 @@ use super::{Contents, Copier};
 pub trait UnitPass: Sized {
     type Note: Default;
 
+    /// Before anything is written.
+    fn begin<I: Isa>(_copier: &mut Copier<'_, I, Self>) {}
+
     /// Whether it writes anything on edges of this kind, for which the copier must then make a place.
     fn probes(&self, _kind: EdgeKind) -> bool {
         false

@@ -146,6 +146,7 @@ impl Runtime {
             RuntimeSymbol::Indirect => indirect,
             RuntimeSymbol::Event => event,
             RuntimeSymbol::Check => check,
+            RuntimeSymbol::Guard => self.in_code("bolt_web_guard"),
             RuntimeSymbol::Attached => self.in_data(self.data.wiped + config::ATTACHED),
             RuntimeSymbol::FirstStamp => self.in_data(self.data.wiped + config::FIRST_STAMP),
             RuntimeSymbol::FirstLane => self.in_data(self.data.wiped + config::FIRST_LANE),
@@ -154,8 +155,9 @@ impl Runtime {
     }
 
     /// As `Probe::count` takes it. Counters are numbered across the whole file: first those of edges, then of sites.
-    pub fn counter(&self, number: u64) -> u64 {
-        let slab = if self.scheme == CounterScheme::Table { 0 } else { self.in_data(self.data.counters).0 };
+    pub fn counter(&self, number: u64, is_atomic: bool) -> u64 {
+        let slab =
+            if self.scheme == CounterScheme::Table && !is_atomic { 0 } else { self.in_data(self.data.counters).0 };
         slab + 8 * number
     }
 

@@ -34,6 +34,8 @@ pub(crate) struct Recorder {
     pub mode: Mode,
     pub hooks: Hooks,
     pub scheme: CounterScheme,
+    /// The units whose probes are atomic whatever the scheme.
+    pub atomic_units: Vec<usize>,
     pub sleeping_segment: Option<Range<u64>>,
     /// Matters only in trace mode, as atomic counters make no system call once they have started.
     pub installs_filter: bool,
@@ -52,6 +54,7 @@ impl Recorder {
             mode,
             hooks,
             scheme: CounterScheme::Atomic,
+            atomic_units: Vec::new(),
             sleeping_segment,
             installs_filter,
             unknown_bytes,
@@ -109,7 +112,8 @@ impl Recorder {
             }
         };
         let tables = runtime.tables(contents, describe, prefixes);
-        Ok(Box::new(Added { runtime, tables, hooks: self.hooks, firsts, copies_end: layout.end }))
+        let is_atomic = plan.moving().map(|unit| self.atomic_units.contains(&unit.index)).collect();
+        Ok(Box::new(Added { runtime, tables, hooks: self.hooks, firsts, is_atomic, copies_end: layout.end }))
     }
 }
 
@@ -128,6 +132,8 @@ struct Added {
     hooks: Hooks,
     /// For each copy, the numbers of its first counter and its first site in the whole file.
     firsts: Vec<(u32, u32)>,
+    /// For each copy, whether it is of one of [`Recorder::atomic_units`].
+    is_atomic: Vec<bool>,
     copies_end: NewAddress,
 }
 
@@ -138,12 +144,14 @@ impl Additions for Added {
 
     fn symbol(&self, copy: usize, Symbol { kind, index }: Symbol) -> u64 {
         let (runtime, (counters, sites)) = (&self.runtime, self.firsts[copy]);
+        let is_atomic = self.is_atomic[copy];
         match kind {
-            EDGE_COUNTER => runtime.counter((counters + index).into()),
-            SITE_COUNTER => runtime.counter(runtime.header.shape.site_counter(sites + index)),
+            EDGE_COUNTER => runtime.counter((counters + index).into(), is_atomic),
+            SITE_COUNTER => runtime.counter(runtime.header.shape.site_counter(sites + index), is_atomic),
             SITE_KEY => runtime.site_key(sites + index).0,
             SITE_NUMBER => (sites + index).into(),
             TRACED_FLAG => runtime.patched(index).0,
+            _ if is_atomic && index == RuntimeSymbol::Indirect as u32 => runtime.in_code("bolt_web_indirect_atomic").0,
             _ => runtime.symbol(RuntimeSymbol::ALL[index as usize]).0,
         }
     }

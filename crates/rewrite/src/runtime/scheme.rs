@@ -35,7 +35,8 @@ fn counted_edges(plan: &Plan<'_>, mode: Mode) -> usize {
     edges.sum()
 }
 
-pub(crate) fn choose_scheme(plan: &Plan<'_>, mode: Mode, is_for_glibc: bool) -> CounterScheme {
+/// `is_guarded` if the runtime will be shown the module's risky system calls.
+pub(crate) fn choose_scheme(plan: &Plan<'_>, mode: Mode, is_for_glibc: bool, is_guarded: bool) -> CounterScheme {
     let (elf, analysis) = (plan.image.elf, plan.analysis);
     let handles_thread_pointers = is_dynamic_loader(elf)
         || analysis.units.iter().any(|unit| unit.makes_clone_call)
@@ -44,7 +45,7 @@ pub(crate) fn choose_scheme(plan: &Plan<'_>, mode: Mode, is_for_glibc: bool) -> 
     let is_marked_pie = elf.dynamic_value(abi::DT_FLAGS_1).is_some_and(|flags| flags & abi::DF_1_PIE.0 != 0);
     let is_the_executable = elf.kind() != FileKind::Library && (is_marked_pie || !elf.kind().is_position_independent());
     if elf.header.machine != abi::EM_X86_64
-        || handles_thread_pointers
+        || handles_thread_pointers && !is_guarded
         || counted_edges(plan, mode) > MOST_COUNTERS_FOR_LANES
         || may_install_filter(elf, analysis)
     {

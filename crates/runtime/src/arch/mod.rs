@@ -29,6 +29,8 @@ core::arch::global_asm!(
     start = sym hooks::start,
     init = sym hooks::init,
     fini = sym hooks::fini,
+    #[cfg(target_arch = "x86_64")]
+    guard = sym crate::lanes::guard::before_system_call,
     record = sym indirect::record,
     event = sym trace::event,
     config_size = const size_of::<Config>(),

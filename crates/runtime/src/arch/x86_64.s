@@ -139,6 +139,17 @@ function bolt_web_attach
     ret
 end_function bolt_web_attach
 
+function bolt_web_guard
+    save_all
+    mov %rdi, %rsi
+    mov %eax, %edi
+    mov %r10, %rdx
+    mov %r8, %rcx
+    call {guard}
+    restore_all
+    ret
+end_function bolt_web_guard
+
 /* %ax holds the flags. Adding 127 to the 0 or 1 in %al brings back the overflow flag. */
 .macro leave_indirect
     add $127, %al

@@ -21,6 +21,7 @@
 mod claims;
 mod fallback;
 pub mod forks;
+pub mod guard;
 
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};

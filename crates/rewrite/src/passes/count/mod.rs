@@ -1,6 +1,7 @@
 //! The counting pass. Every edge that the mode counts has a counter of its own, so that no count is ever inferred from
 //! another, and every indirect call records its target.
 
+mod libc;
 mod own_calls;
 mod slab;
 
@@ -8,6 +9,7 @@ use bolt_web_analysis::{Block, IndirectJump, Onward};
 use bolt_web_isa::{Assembled, CounterScheme, Flow, Free, Isa, LookupRange, Original, Register, Traits};
 use rustc_hash::FxHashMap;
 
+use self::libc::Wrappers;
 use crate::copy::Contents;
 use crate::extend::Additions;
 use crate::link::Layout;
@@ -20,6 +22,8 @@ pub(super) struct Count<'a> {
     /// By unit: a call to it may come back from other code than copies, and so in another thread or process.
     may_leave: Vec<bool>,
     own_slots: FxHashMap<u64, u64>,
+    /// Set for a libc whose threads have slabs.
+    wrappers: Option<Wrappers>,
 }
 
 impl<'a> Pass for Count<'a> {
@@ -29,19 +33,33 @@ impl<'a> Pass for Count<'a> {
 
     fn new<I: Isa>(options: Self::Options, plan: &mut Plan<'_>) -> Result<Self, Error> {
         let mut recorder = Recorder::new(plan, options.mode)?;
+        let wrappers = Wrappers::find(plan);
         if !options.atomic {
-            recorder.scheme = choose_scheme(plan, options.mode, recorder.hooks.glibc);
+            recorder.scheme = choose_scheme(plan, options.mode, recorder.hooks.glibc, wrappers.is_some());
         }
-        Ok(Self { recorder, name: options.name, may_leave: Vec::new(), own_slots: own_calls::own_slots(plan.image) })
+        let own_slots = own_calls::own_slots(plan.image);
+        Ok(Self { recorder, name: options.name, may_leave: Vec::new(), own_slots, wrappers })
     }
 
     fn adjust<I: Isa>(&mut self, plan: &mut Plan<'_>) {
+        if self.wrappers.is_some() {
+            self.wrappers = Wrappers::find(plan).filter(|_| self.recorder.scheme == CounterScheme::Table);
+            self.recorder.scheme = if self.wrappers.is_some() { CounterScheme::Table } else { CounterScheme::Atomic };
+        }
+        self.recorder.atomic_units = self.wrappers.iter().flat_map(|it| it.atomic.clone()).collect();
         plan.environment.counters = self.recorder.scheme;
-        self.may_leave = may_leave(plan);
+        self.may_leave = may_leave(plan, &self.recorder.atomic_units);
     }
 
     fn unit<'u>(&'u self, unit: &'u UnitPlan<'u>) -> impl UnitPass<Note = Described> {
-        Counting { count: self, describer: Describer::new(unit, self.recorder.mode), slab_from_check: None }
+        let is_atomic = self.recorder.atomic_units.contains(&unit.index);
+        Counting {
+            count: self,
+            describer: Describer::new(unit, self.recorder.mode),
+            scheme: if is_atomic { CounterScheme::Atomic } else { self.recorder.scheme },
+            is_guarded: self.wrappers.as_ref().is_some_and(|it| it.guarded.contains(&unit.index)),
+            slab_from_check: None,
+        }
     }
 
     fn add<I: Isa>(
@@ -62,18 +80,32 @@ impl<'a> Pass for Count<'a> {
 struct Counting<'a> {
     count: &'a Count<'a>,
     describer: Describer<'a>,
+    scheme: CounterScheme,
+    is_guarded: bool,
     /// Until the edge from a call is written: where the check before it has left the slab's address.
     slab_from_check: Option<Register>,
 }
 
 impl Counting<'_> {
     fn has_thread_slabs(&self) -> bool {
-        self.count.recorder.scheme != CounterScheme::Atomic
+        self.scheme != CounterScheme::Atomic
     }
 }
 
 impl UnitPass for Counting<'_> {
     type Note = Described;
+
+    fn begin<I: Isa>(copier: &mut Copier<'_, I, Self>) {
+        copier.code.environment.counters = copier.pass.scheme;
+    }
+
+    fn stops(&self, block: &Block) -> Vec<u64> {
+        Vec::from_iter((self.is_guarded && block.flow == Flow::SystemCall).then(|| block.last_instruction()))
+    }
+
+    fn before_instruction<I: Isa>(copier: &mut Copier<'_, I, Self>, _: u64) {
+        I::guard_system_call(copier.code);
+    }
 
     fn probes(&self, kind: EdgeKind) -> bool {
         self.describer.counts(kind) || kind == EdgeKind::Landing && self.has_thread_slabs()
@@ -157,13 +189,14 @@ impl<I: Isa> Copier<'_, I, Counting<'_>> {
     }
 }
 
-/// For each unit, whether it may end by jumping to code that is not a copy.
-fn may_leave(plan: &Plan<'_>) -> Vec<bool> {
+/// For each unit, whether it may end by jumping to code that is not a copy, or in one that makes no check.
+fn may_leave(plan: &Plan<'_>, unchecked: &[usize]) -> Vec<bool> {
     let mut jumpers: Vec<Vec<u32>> = vec![Vec::new(); plan.units.len()];
     let mut pending = Vec::new();
     for (unit, index) in plan.units.iter().zip(0..) {
         // A retpoline jumps by returning.
         let mut leaves = unit.stay.is_some()
+            || unchecked.contains(&unit.index)
             || unit.traits.has(Traits::SPECULATION_TRAP) && unit.functions.len() > 1
             || unit.jumps.iter().any(|jump| !matches!(jump.1, IndirectJump::Table(_)));
         for target in unit.tail_calls() {
