@@ -103,7 +103,7 @@ fn with_our_variables(given: usize, is_followed: bool, attempt: impl Fn(usize) -
     let theirs = given
         .iter()
         .map(|&variable| unsafe { string_at(variable) })
-        .filter(|&it| it != audit.c_str() && it != COMPANION);
+        .filter(|&it| it != audit.c_str() && !stack::is_companion(it));
     // The loader heeds every `LD_AUDIT`, so another can stay. It may name this library among others.
     let mut lists = theirs.clone().filter_map(|variable| variable.to_bytes().strip_prefix(name));
     let is_named = lists.any(|list| list.split(|&byte| byte == b':').any(|path| path == library));

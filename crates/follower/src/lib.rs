@@ -15,22 +15,27 @@ mod session;
 mod stack;
 mod sys;
 mod text;
+mod tls;
 
 use core::ffi::{CStr, c_char};
 
 use libraries::{LinkMap, Pending};
 use protocol::Message;
 use stack::Stack;
+use tls::Room;
 
 struct State {
-    /// Until our variables are hidden, and only if they are to be.
+    /// Until the program and its libraries are loaded.
     stack: Option<Stack>,
+    is_hooked: bool,
+    room: Room,
     /// A debugger sets its breakpoints by the originals, so they must run.
     is_debugged: bool,
     pending: Pending,
 }
 
-static mut STATE: State = State { stack: None, is_debugged: false, pending: Pending::NONE };
+static mut STATE: State =
+    State { stack: None, is_hooked: false, room: Room::NONE, is_debugged: false, pending: Pending::NONE };
 
 /// # Safety
 /// Only for the loader's calls, which it makes one at a time.
@@ -41,12 +46,13 @@ unsafe fn state() -> &'static mut State {
 
 /// The library's `DT_INIT`.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn bolt_web_follower_start(_count: i32, arguments: *mut usize) {
-    let stack = Stack(unsafe { arguments.sub(1) });
+unsafe extern "C" fn bolt_web_follower_start(_count: i32, arguments: *mut usize, variables: *mut usize) {
+    let stack = Stack { pointer: unsafe { arguments.sub(1) }, variables };
+    unsafe { state() }.stack = Some(stack);
     if program::is_replaced(stack) {
-        // Only then: a program that was refused, such as Go's, may start others without libc, and must pass them on.
-        unsafe { state() }.stack = Some(stack);
-    } else if session::is_debugged() {
+        return;
+    }
+    if session::is_debugged() {
         unsafe { state() }.is_debugged = true;
         session::tell(Message::Debugged, program::EXECUTABLE);
     } else {
@@ -73,7 +79,7 @@ unsafe extern "C" fn la_objsearch(name: *const c_char, requester: &&LinkMap, ste
 
 /// Returns no flags, so that calls between modules do not pass through the loader.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn la_objopen(map: *mut LinkMap, _namespace: isize, _cookie: *mut usize) -> u32 {
+unsafe extern "C" fn la_objopen(map: *mut LinkMap, namespace: isize, _cookie: *mut usize) -> u32 {
     let state = unsafe { state() };
     let (is_copy, map) = unsafe { (state.pending.finish(map), &*map) };
     let path = map.name().to_bytes();
@@ -83,13 +89,28 @@ unsafe extern "C" fn la_objopen(map: *mut LinkMap, _namespace: isize, _cookie: *
         true => session::note_original(map.name()),
         false => {}
     }
+    // A debugger would lose track of a new loader.
+    if let Some(stack) = state.stack.filter(|_| namespace == 0 && path.contains(&b'/') && !state.is_debugged) {
+        state.room.make_for(map, stack);
+    }
     if path.ends_with(b"/libc.so.6") {
         match exec::hook(map) {
-            Some(()) => state.stack.take().into_iter().for_each(Stack::hide_our_variables),
+            Some(()) => state.is_hooked = true,
             None => session::tell(Message::Unhooked, map.name()),
         }
     }
     0
+}
+
+/// The list of modules is first consistent before any constructor runs.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn la_activity(_cookie: *mut usize, activity: u32) {
+    const LA_ACT_CONSISTENT: u32 = 0;
+    let state = unsafe { state() };
+    let stack = state.stack.take_if(|_| activity == LA_ACT_CONSISTENT);
+    if let Some(stack) = stack.filter(|_| state.is_hooked && !session::keeps_variables(program::EXECUTABLE)) {
+        stack.hide_our_variables();
+    }
 }
 
 #[panic_handler]

@@ -27,6 +27,13 @@ impl LinkMap {
         unsafe { CStr::from_ptr(self.name) }
     }
 
+    pub fn needs_static_tls(&self) -> bool {
+        const DT_FLAGS: usize = 30;
+        const DF_STATIC_TLS: usize = 0x10;
+        let entries = (0..).map(|index| unsafe { *(self.dynamic as *const [usize; 2]).add(index) });
+        entries.take_while(|[tag, _]| *tag != 0).any(|[tag, value]| tag == DT_FLAGS && value & DF_STATIC_TLS != 0)
+    }
+
     fn namespace(&self) -> impl Iterator<Item = &Self> {
         successors(Some(self), |map| map.next).chain(successors(self.previous, |map| map.previous))
     }

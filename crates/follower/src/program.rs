@@ -20,6 +20,7 @@ pub const EXECUTABLE: &CStr = c"/proc/self/exe";
 const PT_LOAD: u32 = 1;
 const PT_INTERP: u32 = 3;
 const PT_PHDR: u32 = 6;
+const PT_TLS: u32 = 7;
 
 #[derive(Default)]
 #[repr(C)]
@@ -78,16 +79,16 @@ struct Segment {
     _physical_address: usize,
     file_size: usize,
     size: usize,
-    _alignment: usize,
+    alignment: usize,
 }
 
-struct Image {
+pub struct Image {
     file: File,
     header: Header,
 }
 
 impl Image {
-    fn open(path: &CStr) -> Option<Self> {
+    pub fn open(path: &CStr) -> Option<Self> {
         let file = File::open(path, sys::O_RDONLY)?;
         Some(Self { header: file.read_at(0)?, file })
     }
@@ -95,6 +96,11 @@ impl Image {
     fn segments(&self, kind: u32) -> impl Iterator<Item = Segment> {
         let offsets = (0..self.header.segment_count.into()).map(|at| self.header.segments + at * size_of::<Segment>());
         offsets.filter_map(|offset| self.file.read_at::<Segment>(offset)).filter(move |segment| segment.kind == kind)
+    }
+
+    /// Its size and alignment.
+    pub fn thread_storage(&self) -> Option<(usize, usize)> {
+        self.segments(PT_TLS).next().map(|segment| (segment.size, segment.alignment))
     }
 
     /// The pages that it takes.
@@ -145,26 +151,34 @@ pub fn is_replaced(stack: Stack) -> bool {
 
 /// Returns only if the original is to run.
 pub fn replace(stack: Stack) {
+    if session::copy_of(EXECUTABLE).is_some() {
+        restart(stack);
+    }
+    session::note_original(EXECUTABLE);
+}
+
+/// Starts a new loader on the program's copy, or else on the original. Returns only if it cannot.
+pub fn restart(stack: Stack) -> Option<()> {
     // With no base, the loader was run as a program. Without the kernel's record, the copy would be replaced for ever.
-    let is_possible = stack.get(AT_BASE) != 0 && File::open(c"/proc/self/auxv", sys::O_RDONLY).is_some();
-    let Some(entry) = is_possible.then(|| load(stack)).flatten() else { return session::note_original(EXECUTABLE) };
+    File::open(c"/proc/self/auxv", sys::O_RDONLY).filter(|_| stack.get(AT_BASE) != 0)?;
+    let entry = load(stack)?;
     unregister_restartable_sequences();
     // SAFETY: this is how the kernel starts a process. No frame below the first stack pointer is needed again.
     unsafe {
-        asm!("mov rsp, rdi", "xor edx, edx", "xor ebp, ebp", "jmp rsi", in("rdi") stack.0, in("rsi") entry, options(noreturn))
+        asm!("mov rsp, rdi", "xor edx, edx", "xor ebp, ebp", "jmp rsi", in("rdi") stack.pointer, in("rsi") entry, options(noreturn))
     }
 }
 
 /// Gives the new loader's entry point.
 fn load(stack: Stack) -> Option<usize> {
-    let copy = Image::open(session::copy_of(EXECUTABLE)?.c_str())?;
+    let copy = Image::open(session::copy_of(EXECUTABLE).as_ref().map_or(EXECUTABLE, |copy| copy.c_str()))?;
     let original = Image::open(EXECUTABLE)?;
     // SAFETY: the kernel has mapped them, and the loader has read them.
     let segments = unsafe { slice::from_raw_parts(stack.get(AT_PHDR) as *const Segment, stack.get(AT_PHNUM)) };
     let address_of = |kind| segments.iter().find(|segment| segment.kind == kind).map(|segment| segment.address);
     let bias = stack.get(AT_PHDR) - address_of(PT_PHDR)?;
     // Under an emulator, `/proc/self/exe` may be another program than the one that is starting.
-    if bias + original.header.entry != stack.get(AT_ENTRY) {
+    if [&original, &copy].iter().all(|image| bias + image.header.entry != stack.get(AT_ENTRY)) {
         return None;
     }
     let loader = Image::open(unsafe { stack::string_at(bias + address_of(PT_INTERP)?) })?;
@@ -188,7 +202,7 @@ fn load(stack: Stack) -> Option<usize> {
             // The first loader had changed the pages that are now gone, so the original needs the second too.
             session::note_original(EXECUTABLE);
             clear().and_then(|_| original.map(bias))?;
-            (base, &original, stack.get(AT_PHDR))
+            (base, &original, bias + original.table()?)
         }
     };
     stack.set(AT_BASE, base);

@@ -66,6 +66,12 @@ pub fn copy_of(original: &CStr) -> Option<ShortPath> {
     (status.size() != 0).then_some(entry)
 }
 
+/// Whether the program may start others without libc, and so must pass our variables on itself.
+pub fn keeps_variables(program: &CStr) -> bool {
+    Status::of(program)
+        .is_some_and(|it| Status::of(entry_of(&it).push(protocol::BYPASSES_LIBC.as_bytes()).c_str()).is_some())
+}
+
 /// What to execute in place of a program that will not load this library, if it has a copy.
 pub fn launcher_of(program: &CStr) -> Option<ShortPath> {
     if is_filtered() || is_debugged() {

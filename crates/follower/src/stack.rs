@@ -14,8 +14,20 @@ pub const AT_BASE: usize = 7;
 pub const AT_ENTRY: usize = 9;
 const AT_IGNORE: usize = 1;
 
+/// In a `GLIBC_TUNABLES` that stands in for the [`COMPANION`]: a tunable that the loader does not know.
+pub const TUNABLES_MARK: &[u8] = b":bolt_web.static_tls=";
+
 #[derive(Clone, Copy)]
-pub struct Stack(pub *mut usize);
+pub struct Stack {
+    /// Not to be relied on if the loader was run as a program.
+    pub pointer: *mut usize,
+    pub variables: *mut usize,
+}
+
+pub fn is_companion(variable: &CStr) -> bool {
+    let is_marked = |rest: &[u8]| rest.windows(TUNABLES_MARK.len()).any(|window| window == TUNABLES_MARK);
+    variable == COMPANION || variable.to_bytes().strip_prefix(b"GLIBC_TUNABLES=").is_some_and(is_marked)
+}
 
 /// # Safety
 /// `list` must be null, or end with a null.
@@ -40,16 +52,27 @@ pub fn audit_variable() -> ShortPath {
 }
 
 impl Stack {
-    fn first_variable(self) -> *mut usize {
-        unsafe { self.0.add(*self.0 + 2) }
+    pub fn variables(self) -> &'static [usize] {
+        unsafe { until_null(self.variables) }
     }
 
-    pub fn variables(self) -> &'static [usize] {
-        unsafe { until_null(self.first_variable()) }
+    pub fn strings(self) -> impl Iterator<Item = &'static CStr> {
+        self.variables().iter().map(|&variable| unsafe { string_at(variable) })
+    }
+
+    /// Puts `new` last, so that it overrules any other of its name.
+    pub fn replace_companion(self, new: &CStr) -> Option<()> {
+        let (index, count) = (self.strings().position(is_companion)?, self.variables().len());
+        // SAFETY: the program has not started, and all these words are within the list.
+        unsafe {
+            self.variables.add(index).copy_from(self.variables.add(index + 1), count - index - 1);
+            *self.variables.add(count - 1) = new.as_ptr() as usize;
+        }
+        Some(())
     }
 
     fn slot(self, tag: usize) -> Option<*mut usize> {
-        let pairs = unsafe { self.first_variable().add(self.variables().len() + 1) };
+        let pairs = unsafe { self.variables.add(self.variables().len() + 1) };
         let mut tags = (0..).map(|index| unsafe { pairs.add(2 * index) }).take_while(|&at| unsafe { *at } != 0);
         tags.find(|&at| unsafe { *at } == tag).map(|at| unsafe { at.add(1) })
     }
@@ -65,9 +88,9 @@ impl Stack {
     /// Takes our two variables out. The loader has the address of the auxiliary vector, and other code looks for it
     /// right after the variables. Both are served if the two free words become a pair that is to be ignored.
     pub fn hide_our_variables(self) {
-        let (audit, first, count) = (audit_variable(), self.first_variable(), self.variables().len());
-        let find = |wanted: &CStr| self.variables().iter().position(|&it| unsafe { string_at(it) } == wanted);
-        let (Some(one), Some(other)) = (find(audit.c_str()), find(COMPANION)) else { return };
+        let (audit, first, count) = (audit_variable(), self.variables, self.variables().len());
+        let Some(one) = self.strings().position(|variable| variable == audit.c_str()) else { return };
+        let Some(other) = self.strings().position(is_companion) else { return };
         // SAFETY: the program has not started, and all these words are within the list or its null.
         unsafe {
             for index in [one.max(other), one.min(other)] {

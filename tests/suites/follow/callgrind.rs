@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use bolt_web_tests::{Sandbox, sandbox};
+use object::{Object, ObjectSegment};
 
 use crate::{follow, modules};
 
@@ -11,26 +12,38 @@ const CHOOSING: [&str; 4] = ["libc.so", "libm.so", "libcrypto.so", "libgmp.so"];
 /// Valgrind's own, the loader, and code that is in no file.
 const IGNORED: [&str; 3] = ["vgpreload", "ld-linux", "???"];
 
+/// Whether a string instruction with a `rep` prefix is at `address`. Callgrind counts each repetition, and we do not.
+fn repeats(module: &object::File<'_>, address: u64) -> bool {
+    let bytes = module.segments().find_map(|segment| segment.data_range(address, 3).ok()?);
+    matches!(bytes, Some([0xf2 | 0xf3, 0xa4..=0xa7 | 0xaa..=0xaf, _] | [0xf2 | 0xf3, 0x48, 0xa4..=0xa7 | 0xaa..=0xaf]))
+}
+
 fn totals_by_module(sandbox: &Sandbox, command: &str) -> BTreeMap<String, u64> {
-    // Valgrind takes code outside `.text`, such as the PLT, for no module's. By default it charges a stub to the caller.
-    let flags = "--trace-children=yes --dump-line=no --compress-pos=no --compress-strings=no";
+    // A PLT stub is in no function. With `--skip-plt=no`, Valgrind takes it for no module's.
+    let flags =
+        "--trace-children=yes --skip-plt=no --dump-instr=yes --dump-line=no --compress-pos=no --compress-strings=no";
     let log = sandbox.run(&format!(
-        "valgrind -q --tool=callgrind {flags} --callgrind-out-file=$PWD/.bin/counts.%p {command} > /dev/null
+        "valgrind -q --tool=callgrind {flags} --callgrind-out-file=$PWD/.bin/counts.%p {command} > .bin/printed
          cat .bin/counts.*"
     ));
-    let (mut totals, mut module, mut lines) = (BTreeMap::new(), "", log.lines());
+    let (mut counts, mut module, mut lines) = (BTreeMap::<&str, Vec<(u64, u64)>>::new(), "", log.lines());
     while let Some(line) = lines.next() {
         if let Some(path) = line.strip_prefix("ob=") {
-            module = path.rsplit('/').next().unwrap();
+            module = path;
         } else if line.starts_with("calls=") {
             lines.next();
-        } else if let Some((_, count)) = line.split_once(' ').filter(|_| line.starts_with(|c: char| c.is_ascii_digit()))
-        {
-            *totals.entry(module.to_owned()).or_default() += count.parse::<u64>().unwrap();
+        } else if let Some((address, count)) = line.strip_prefix("0x").and_then(|line| line.split_once(' ')) {
+            counts.entry(module).or_default().push((u64::from_str_radix(address, 16).unwrap(), count.parse().unwrap()));
         }
     }
-    totals.retain(|name, _| !IGNORED.iter().any(|start| name.starts_with(start)));
-    totals
+    counts.retain(|path, _| !IGNORED.iter().any(|part| path.contains(part)));
+    let total = |(path, counts): (&str, Vec<(u64, u64)>)| {
+        let bytes = std::fs::read(path).unwrap();
+        let module = object::File::parse(&*bytes).unwrap();
+        let total = counts.into_iter().filter(|&(address, _)| !repeats(&module, address)).map(|(_, count)| count).sum();
+        (path.rsplit('/').next().unwrap().to_owned(), total)
+    };
+    counts.into_iter().map(total).collect()
 }
 
 /// `idle` are modules that callgrind loses, as it writes no counts before an `exec`.
@@ -66,7 +79,8 @@ commands! {
     jq: "jq -n '[range(5000) | {a: ., b: tostring}] | group_by(.a % 7) | map(length)'";
     openssl: "openssl dgst -sha256 text";
     objdump: "objdump -d /usr/bin/true";
-    grep: r"grep -cP '(\w+) \w+ \1' text";
+    // It first reads /proc/self/maps, which is longer under `run`. So it needs enough other work.
+    grep: r"grep -rcP '(\w+) \w+ \1' /usr/include/linux";
     ls: "ls -lR /usr/include/linux";
     sort: "sort text";
     gcc: "gcc -O2 -c starter.c";

@@ -56,6 +56,14 @@ fn what_runs_as_it_is_is_named() {
 }
 
 #[test]
+fn the_child_of_a_go_program() {
+    let sandbox = with_child();
+    // It tries out the C compiler's options.
+    let report = follow(&sandbox, "--module child", "dash -c 'CC=$PWD/child GOCACHE=$PWD/go go env > /dev/null'");
+    assert!(calls(&report, "work").is_some_and(|count| count > 0));
+}
+
+#[test]
 fn a_program_without_glibcs_loader_is_counted() {
     let sandbox = sandbox!();
     for compiler in ["gcc -static", "musl-gcc"] {

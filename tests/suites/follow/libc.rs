@@ -7,7 +7,7 @@ use crate::{PROGRAMS, follow};
 #[test]
 fn it_has_a_slab_for_each_thread() {
     let summary = sandbox!().json("bolt-web-cli instrument /lib/x86_64-linux-gnu/libc.so.6 -o libc.so.6 --json");
-    assert_eq!(summary["counters"], "per-thread");
+    assert_eq!(summary["counters"], "per thread");
 }
 
 #[test]

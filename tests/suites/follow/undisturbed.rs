@@ -28,7 +28,28 @@ fn its_own_path_its_environment_and_its_libraries() {
 
 #[test]
 fn the_first_programs_environment() {
-    follow(&sandbox!(), "", "dash -c 'env | sort'");
+    for options in ["", "--module sort"] {
+        follow(&sandbox!(), options, "dash -c 'env | sort'");
+    }
+}
+
+#[test]
+fn libraries_with_much_static_thread_local_storage() {
+    let sandbox = sandbox!();
+    sandbox
+        .write("big.c", "__thread char NAME[20000] __attribute__((aligned(ALIGN))); char *GET(void) { return NAME; }");
+    sandbox.run(&format!(
+        r#"library() {{ gcc -shared -fPIC -ftls-model=initial-exec -DNAME=$1 -DGET=get_$1 -DALIGN=$2 big.c -o lib$1.so; }}
+           library one 8; library two 64; library aligned 256
+           program() {{ gcc {PROGRAMS}/child.c -L. -Wl,-rpath,$PWD,--no-as-needed -lc "$@"; }}
+           program -lone -ltwo -o big; program -laligned -o aligned"#
+    ));
+    for options in ["", "--module 'lib*'"] {
+        let report =
+            follow(&sandbox, options, "dash -c './big; env -i GLIBC_TUNABLES=glibc.rtld.optional_static_tls=9 ./big'");
+        assert!(modules(&report).is_superset(&["libone.so", "libtwo.so"].into()));
+    }
+    assert!(reason(&follow(&sandbox, "", "./aligned"), "libaligned.so").contains("thread-local"));
 }
 
 #[test]

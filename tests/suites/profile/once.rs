@@ -65,7 +65,7 @@ fn a_trace_counts_once_and_is_kept_without_its_room() {
     sandbox.run(
         "bolt-web-cli instrument prog -o counting --mode trace
          ./counting; cp profiles/* early.bwprof; ./counting; cp profiles/* copy.bwprof; truncate -s 100G copy.bwprof
-         bolt-web-cli merge . profiles -o merged; bolt-web-cli run --mode trace --profile kept -- ./prog",
+         bolt-web-cli merge . profiles -o merged; bolt-web-cli run --module prog --mode trace --profile kept -- ./prog",
     );
     assert_runs(&sandbox, ". profiles merged", 2);
     assert_runs(&sandbox, ". kept", 3);

@@ -12,7 +12,7 @@ const ORCHARD: &str = "gcc -O2 $F/orchard.c -o prog";
 fn a_report_to_stdout_joins_the_programs_output_in_a_log() {
     let log = sandbox!().run(
         "echo EARLIER > log
-         { bolt-web-cli run --top 1 -o /dev/stdout -- echo PROGRAM; echo LATER; } >> log; cat log",
+         { bolt-web-cli run --module echo --top 1 -o /dev/stdout -- echo PROGRAM; echo LATER; } >> log; cat log",
     );
     assert!(log.starts_with("EARLIER\nPROGRAM\nRuns") && log.ends_with("\nLATER\n"), "{log}");
 }
@@ -68,14 +68,14 @@ fn a_signal_during_a_write_leaves_the_old_file_and_nothing_else() {
     sandbox.run(&format!("gcc -shared -fPIC {FIXTURES}/interrupt.c -o interrupt.so; mkdir out; echo old > out/file"));
     let unnamed = [1, 2, 15, 9].map(|signal| (signal, ""));
     for (signal, setting) in unnamed.into_iter().chain([1, 2, 15].map(|signal| (signal, "NO_TMPFILE=1"))) {
-        // `run` writes its copy of the program first, and then the report, in many pieces.
-        for after in if signal == 9 { 2..3 } else { 1..3 } {
+        // `run` fills its own folder first, and then writes the report, in many pieces.
+        for within in &["/runs/", "/out/"][usize::from(signal == 9)..] {
             let output = sandbox.attempt(&format!(
-                "export {setting} TMPDIR=$PWD/out SIGNAL={signal} AFTER={after} LD_PRELOAD=$PWD/interrupt.so
-                 exec bolt-web-cli run --format json -o out/file -- true"
+                "export {setting} XDG_CACHE_HOME=$PWD SIGNAL={signal} WITHIN={within} LD_PRELOAD=$PWD/interrupt.so
+                 exec bolt-web-cli run --module true --format json -o out/file -- true"
             ));
-            let left = sandbox.run("ls -A out; head -c 9 out/file");
-            assert_eq!((output.status.signal(), left.as_str()), (Some(signal), "file\nold\n"), "{setting} {after}");
+            let left = sandbox.run("ls -A bolt-web/run/runs; ls -A out; head -c 9 out/file");
+            assert_eq!((output.status.signal(), left.as_str()), (Some(signal), "file\nold\n"), "{setting} {within}");
         }
     }
 }

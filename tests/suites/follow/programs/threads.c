@@ -49,7 +49,7 @@ int main(int argc, char **argv) {
         work(NULL);
     }
     if (!strcmp(argv[1], "changed-pointer")) {
-        void *own = __builtin_thread_pointer();
+        void *volatile own = __builtin_thread_pointer();
         syscall(SYS_arch_prctl, ARCH_SET_FS, unreadable);
         syscall(SYS_arch_prctl, ARCH_SET_FS, own);
         work(NULL);

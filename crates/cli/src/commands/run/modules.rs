@@ -111,6 +111,9 @@ impl<'a> Modules<'a> {
         if !self.by_stamp.contains_key(&stamp) {
             let outcome = self.make_entry(&original, &entry).unwrap_or_else(|error| refusal(format!("{error:#}")));
             if outcome.refusal.is_some() {
+                if follower::bypasses_libc(&original) {
+                    let _ = fs::write(with_suffix(&entry, protocol::BYPASSES_LIBC), "");
+                }
                 // Without it, the next process only asks again.
                 let _ = note_exec_sites(&original, &entry, original.path()).and_then(|()| fs::write(&entry, ""));
             }
@@ -156,7 +159,8 @@ impl<'a> Modules<'a> {
                     path.display()
                 ));
             } else if let Some((path, reason)) = self.explain(path, *message, has_run) {
-                findings.not_counted.insert(path, reason);
+                // Messages sort so that the one that says most comes first.
+                findings.not_counted.entry(path).or_insert(reason);
             }
         }
         findings.warnings.extend(self.unmatched_patterns());
@@ -209,6 +213,7 @@ impl<'a> Modules<'a> {
             // The kernel refuses any other file, which a shell then reads itself.
             Message::Starting if opened.as_ref().is_some_and(|file| !file.starts_with(b"\x7fELF")) => return None,
             Message::Starting => opened.as_deref().and_then(follower::obstacle),
+            Message::Abandoned => Some("its thread-local storage is aligned beyond what the loader allows while it is watched, so the libraries and children of that process were not followed"),
             Message::Debugged => Some("it ran under a debugger"),
             Message::Filtered => Some("it was loaded under a seccomp filter"),
             Message::ShutOut => Some("it ran as another user, or under another root folder"),

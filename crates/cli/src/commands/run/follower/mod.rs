@@ -16,9 +16,9 @@ use std::time::Duration;
 use std::{env, mem, thread};
 
 use memchr::memmem;
-use object::Endianness;
 use object::elf::{EM_X86_64, PF_X, PT_LOAD};
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
+use object::{Endianness, Object};
 use protocol::{COMPANION, EXEC_CALLS, GLIBC_LOADER, LIBRARY, LOG, Message, Restraints, Settings};
 
 const BLOB: &[u8] = include_bytes!("x86_64.elf");
@@ -45,6 +45,11 @@ pub fn loader(program: &[u8]) -> Option<&Path> {
     let elf = ElfFile64::<Endianness>::parse(program).ok()?;
     let path = elf.elf_program_headers().iter().find_map(|header| header.interpreter(elf.endian(), program).ok()?)?;
     Some(OsStr::from_bytes(path).as_ref())
+}
+
+/// Whether it needs [`protocol::BYPASSES_LIBC`].
+pub fn bypasses_libc(program: &[u8]) -> bool {
+    ElfFile64::<Endianness>::parse(program).is_ok_and(|elf| elf.section_by_name(".go.buildinfo").is_some())
 }
 
 /// What goes in a libc's [`protocol::EXEC_SITES`].
@@ -141,7 +146,7 @@ fn receive(stream: &UnixStream) -> Option<(Message, PathBuf)> {
 fn parse(bytes: &[u8]) -> Option<(Message, PathBuf)> {
     use Message::*;
     let (&tag, path) = bytes.split_first()?;
-    let mut all = [Prepare, Stage, Starting, Original, Debugged, Filtered, ShutOut, Unhooked].into_iter();
+    let mut all = [Prepare, Stage, Starting, Original, Debugged, Filtered, ShutOut, Abandoned, Unhooked].into_iter();
     Some((all.find(|&message| message as u8 == tag)?, OsString::from_vec(path.to_vec()).into()))
 }
 

@@ -15,6 +15,8 @@ pub const EXEC_SITES: &str = ".exec";
 /// Whoever starts it puts a link to [`STAGED_COPY`] there, as the kernel names a process after the link.
 pub const LAUNCHERS: &str = ".launchers";
 pub const STAGED_COPY: &core::ffi::CStr = c"../copy";
+/// After the name of a program's entry: a file that is there if the program starts others without libc, as Go does.
+pub const BYPASSES_LIBC: &str = ".raw";
 /// Part of the name of glibc's loader, the only one that loads the follower.
 pub const GLIBC_LOADER: &str = "ld-linux";
 /// Goes with `LD_AUDIT`, as variables can be hidden only in pairs.
@@ -41,6 +43,8 @@ pub enum Message {
     Filtered = b'f',
     /// The same, because the process cannot reach the run's folder.
     ShutOut = b'u',
+    /// This library cannot be loaded beside the follower, which has left the process.
+    Abandoned = b'a',
     /// This libc's `exec` could not be hooked.
     Unhooked = b'h',
 }
