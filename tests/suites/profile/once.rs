@@ -65,14 +65,15 @@ fn a_trace_counts_once_and_is_kept_without_its_room() {
     sandbox.run(
         "bolt-web-cli instrument prog -o counting --mode trace
          ./counting; cp profiles/* early.bwprof; ./counting; cp profiles/* copy.bwprof; truncate -s 100G copy.bwprof
-         bolt-web-cli merge . profiles -o merged; bolt-web-cli run --module prog --mode trace --profile kept -- ./prog",
+         bolt-web-cli merge . profiles -o merged",
     );
     assert_runs(&sandbox, ". profiles merged", 2);
-    assert_runs(&sandbox, ". kept", 3);
+    sandbox.run("mkdir later; bolt-web-cli run --module prog --mode trace --profile later/kept -- ./prog");
+    assert_runs(&sandbox, ". later/kept", 3);
     let folded = |profiles| sandbox.run(&format!("bolt-web-cli report prog {profiles} --format folded"));
     assert_eq!([folded(". profiles merged"), folded("merged")], [folded("profiles"), folded("profiles")]);
-    assert!(sandbox.read("merged").len().max(sandbox.read("kept").len()) < 100_000);
-    assert_has(&sandbox.refusal("bolt-web-cli merge merged kept -o out"), "this is a trace");
+    assert!(sandbox.read("merged").len().max(sandbox.read("later/kept").len()) < 100_000);
+    assert_has(&sandbox.refusal("bolt-web-cli merge merged later/kept -o out"), "this is a trace");
 }
 
 #[test]

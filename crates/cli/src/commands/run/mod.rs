@@ -207,7 +207,12 @@ fn gather(findings: &Findings, program: &Input, profiles: &[PathBuf], is_running
 }
 
 /// A failure to keep the profile does not cost the report.
-fn write_outputs(inputs: Inputs, kept: &Option<PathBuf>, report: &report::Options, modules: &ModuleChoice) -> Result<()> {
+fn write_outputs(
+    inputs: Inputs,
+    kept: &Option<PathBuf>,
+    report: &report::Options,
+    modules: &ModuleChoice,
+) -> Result<()> {
     let keep = |out: &PathBuf| {
         ensure!(!inputs.workspace.modules().is_empty(), "nothing was counted, so there is no profile to keep");
         files::refuse_to_overwrite(out, &inputs.paths)?;

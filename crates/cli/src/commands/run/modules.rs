@@ -149,7 +149,8 @@ impl<'a> Modules<'a> {
 
     pub fn finish(self, profiles: &[PathBuf]) -> Findings {
         let mut findings = Findings::default();
-        let recorded: Vec<_> = profiles.iter().filter_map(|file| profile::program_of(&Input::open(file).ok()?)).collect();
+        let recorded: Vec<_> =
+            profiles.iter().filter_map(|file| profile::program_of(&Input::open(file).ok()?)).collect();
         let has_run = |file: &Input| profile::identity(file).is_ok_and(|identity| recorded.contains(&identity));
         for (path, message) in &self.events {
             if *message == Message::Unhooked {
