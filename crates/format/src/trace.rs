@@ -7,6 +7,8 @@
 //! record  0 u64 nanoseconds since 1970 | 8 u64: bits 0-1 kind, 2-23 function id, 24-63 stack position
 //! ```
 //!
+//! A thread's first two records are no events: they give the [`Clock`] of its times.
+//!
 //! The runtime records what happens and leaves nesting to the reader. An exit has the same id and stack position as
 //! its entry, and a callee's position is lower than its caller's. A frame that `longjmp` or an exception abandons has
 //! no exit. A fork's child is a new thread that starts with exits from frames it never entered.
@@ -49,6 +51,32 @@ pub fn pack(word: u32, stack: u64) -> u64 {
     (stack >> 3) << STACK_SHIFT | u64::from(word)
 }
 
+/// The second half of a record whose first half is a field of the [`Clock`].
+pub const CLOCK_MARK: u64 = 3;
+
+/// How a module turns the CPU's ticks into nanoseconds since 1970.
+///
+/// Each module measures this by itself, so two in one process drift apart by up to 0.1 ms a second. Only through the ticks
+/// can their events be put in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Clock {
+    /// The time at tick 0.
+    pub origin: u64,
+    /// Nanoseconds a tick, times 2^32.
+    pub scale: u64,
+}
+
+impl Clock {
+    pub fn time_at(self, ticks: u64) -> u64 {
+        self.origin.wrapping_add(((u128::from(ticks) * u128::from(self.scale)) >> 32) as u64)
+    }
+
+    /// The first tick at which it shows `time`. The scale must not be 0.
+    pub fn ticks_at(self, time: u64) -> u64 {
+        (u128::from(time.wrapping_sub(self.origin)) << 32).div_ceil(self.scale.into()) as u64
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Chunk<'data> {
     /// Unique in the file, from 1, where pids and tids repeat.
@@ -73,6 +101,19 @@ impl<'data> Chunk<'data> {
             tid: field(3),
             records: &records[..records.len().min(field(0) as usize)],
         }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.records.len() == RECORDS_PER_CHUNK
+    }
+
+    /// A thread's first chunk has one, unless the clock could not be read.
+    pub fn clock(&self) -> Option<Clock> {
+        let field = |index: usize| {
+            let record = u128::from_le_bytes(*self.records.get(index)?);
+            ((record >> 64) as u64 == CLOCK_MARK).then_some(record as u64)
+        };
+        Some(Clock { origin: field(0)?, scale: field(1).filter(|&scale| scale != 0)? })
     }
 
     /// In order of time. A record that a crash left half written is passed over.

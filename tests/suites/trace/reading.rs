@@ -170,18 +170,18 @@ fn the_report_says_what_the_log_lacks() {
     let sandbox = hazards(Cpu::X86_64);
     sandbox.run("BOLT_WEB_TRACE_MB=1 ./new many");
     let report = sandbox.report("old");
-    // A megabyte holds 65,280 events: the entry of t_run, 32,639 whole calls, and one more entry.
+    // A megabyte holds 65,280 records: two for the clock, the entry of t_run, 32,638 whole calls, and one more entry.
     let leaf =
         ["calls", "timed_calls", "missed_entries", "missed_exits"].map(|key| number(&function(&report, "t_leaf")[key]));
-    assert_eq!(leaf, [100_000, 32_639, 67_360, 67_361]);
+    assert_eq!(leaf, [100_000, 32_638, 67_361, 67_362]);
     assert_eq!(
         ["events", "missed_events", "unfinished_calls"].map(|key| number(&report["trace"][key])),
-        [65_280, 134_724, 2]
+        [65_278, 134_726, 2]
     );
     assert_eq!((calls(&report, "t_after"), calls(&report, "t_jump"), calls(&report, "main")), (Some(1), Some(0), None));
     let text = sandbox.run("bolt-web-cli report old profiles 2>&1");
-    assert!(text.contains("it lacks 67361 entries and 67363 exits, of 3 functions"), "{text}");
-    assert!(text.lines().any(|line| line.split_whitespace().eq(["67,360", "67,361", "t_leaf"])), "{text}");
+    assert!(text.contains("it lacks 67362 entries and 67364 exits, of 3 functions"), "{text}");
+    assert!(text.lines().any(|line| line.split_whitespace().eq(["67,361", "67,362", "t_leaf"])), "{text}");
 
     sandbox.run("rm -r profiles; ./new unpatch");
     let report = sandbox.report("old");

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use bolt_web_profile::Count;
-use bolt_web_profile::trace::{Thread, Trace, export, timings};
+use bolt_web_profile::trace::{Thread, Timing, Trace, export, timings};
 
 use super::{TimeOrder, TimeQuery, TimedRow, TraceFormat, TraceReport, TraceSummary, sum};
 use crate::Result;
@@ -16,13 +16,13 @@ pub(crate) struct Timeline(Trace);
 pub type Exporter<'a> = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + 'a>;
 
 impl Timeline {
-    /// Takes the time in other modules' functions off each function's own.
+    /// Takes the time in other modules' functions off each function's own, and puts all times on one clock.
     pub fn new(trace: Trace, reports: &mut [Report]) -> Self {
         for (function, timing) in trace.functions.iter().zip(timings(&trace)) {
             if let Some(timed) = &mut reports[function.module].timed
                 && let Some(index) = timed.trace.index_of(function.address)
             {
-                timed.timings[index].own = timing.own;
+                timed.timings[index] = Timing { longest: timed.timings[index].longest, ..timing };
             }
         }
         Self(trace)

@@ -9,7 +9,7 @@ use std::hint::black_box;
 use std::sync::atomic::{Ordering, fence};
 
 use bolt_web_format::file::Tally;
-use bolt_web_format::trace::{CHUNK_SIZE, Chunk, EventKind, MAX_FUNCTION_ID, RECORD_SIZE, RECORDS_PER_CHUNK};
+use bolt_web_format::trace::{CHUNK_SIZE, CLOCK_MARK, Chunk, EventKind, MAX_FUNCTION_ID, RECORD_SIZE};
 
 use super::is_blank;
 use crate::Error;
@@ -48,10 +48,11 @@ fn has_all_records(chunk: &[u8; CHUNK_SIZE], functions: u32) -> Result<bool, Err
     let records = &chunk.as_chunks::<RECORD_SIZE>().0[1..];
     let (used, free) = records.split_at_checked(count).ok_or(IMPOSSIBLE)?;
     let (mut unfinished, mut has_hole) = (0, false);
-    for record in used {
+    for (place, record) in used.iter().enumerate() {
         let packed = (u128::from_le_bytes(*record) >> 64) as u64;
         let (kind, id) = (packed as u8 & 3, (packed >> 2) as u32 & MAX_FUNCTION_ID);
-        if packed != 0 && (kind > EventKind::Tail as u8 || id == 0 || id > functions) {
+        let is_clock = packed == CLOCK_MARK && place < 2;
+        if packed != 0 && !is_clock && (kind > EventKind::Tail as u8 || id == 0 || id > functions) {
             return Err(IMPOSSIBLE);
         }
         unfinished = if packed == 0 { unfinished + 1 } else { 0 };
@@ -64,8 +65,7 @@ fn has_all_records(chunk: &[u8; CHUNK_SIZE], functions: u32) -> Result<bool, Err
 fn hide_events(mut blanks: Vec<usize>, threads: &BTreeMap<u32, Chunks<'_>>, tally: &Tally) -> bool {
     let Some(&last_blank) = blanks.last() else { return false };
     let lasts = threads.values().filter_map(|chunks| chunks.last());
-    let mut stopped: Vec<usize> =
-        lasts.filter(|(_, chunk)| chunk.events().count() == RECORDS_PER_CHUNK).map(|&(place, _)| place).collect();
+    let mut stopped: Vec<usize> = lasts.filter(|(_, chunk)| chunk.is_full()).map(|&(place, _)| place).collect();
     stopped.sort_unstable();
     // If each run had one thread, and that reached the fini hook, then none was stopped.
     let all_ended = [tally.runs, tally.finished] == [tally.threads; 2]

@@ -3,6 +3,8 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
+use bolt_web_format::trace;
+
 use super::vdso;
 use crate::arch::{self, number};
 use crate::sys;
@@ -14,10 +16,9 @@ const CLOCK_MONOTONIC: usize = 1;
 
 type GetTime = extern "C" fn(usize, *mut [u64; 2]) -> i32;
 
+/// A [`trace::Clock`] that threads share.
 pub struct Clock {
-    start_ticks: AtomicU64,
-    start_nanoseconds: AtomicU64,
-    /// Nanoseconds a tick, times 2^32.
+    origin: AtomicU64,
     scale: AtomicU64,
 }
 
@@ -38,16 +39,18 @@ impl Clock {
         let (ticks, nanoseconds) = (last.0.wrapping_sub(first.0), last.1 - first.1);
         // A process that was stopped meanwhile has measured too long for the shift.
         let excess = 32u32.saturating_sub(nanoseconds.leading_zeros());
-        self.scale.store((nanoseconds >> excess << 32) / (ticks >> excess).max(1), Relaxed);
-        self.start_nanoseconds.store(nanoseconds_on(CLOCK_REALTIME, get_time), Relaxed);
-        self.start_ticks.store(arch::ticks(), Relaxed);
+        let scale = (nanoseconds >> excess << 32) / (ticks >> excess).max(1);
+        let now = nanoseconds_on(CLOCK_REALTIME, get_time);
+        self.origin.store(now.wrapping_sub(trace::Clock { origin: 0, scale }.time_at(arch::ticks())), Relaxed);
+        self.scale.store(scale, Relaxed);
+    }
+
+    pub fn setting(&self) -> trace::Clock {
+        trace::Clock { origin: self.origin.load(Relaxed), scale: self.scale.load(Relaxed) }
     }
 
     pub fn now(&self) -> u64 {
-        // Signed, as another CPU's counter may be a little behind.
-        let ticks = arch::ticks().wrapping_sub(self.start_ticks.load(Relaxed)) as i64;
-        let elapsed = (i128::from(ticks) * i128::from(self.scale.load(Relaxed) as i64)) >> 32;
-        self.start_nanoseconds.load(Relaxed).wrapping_add(elapsed as u64)
+        self.setting().time_at(arch::ticks())
     }
 }
 

@@ -77,7 +77,15 @@ impl Log {
         chunk.pid.store(thread.pid.load(Relaxed), Relaxed);
         chunk.tid.store(thread.tid.load(Relaxed), Relaxed);
         chunk.thread.store(thread.number(), Relaxed);
-        // A signal handler may have been quicker, and then this chunk stays empty.
+        if full.is_null() {
+            let trace::Clock { origin, scale } = self.clock.setting();
+            chunk.taken.store(2, Release);
+            for (record, field) in chunk.records.iter().zip([origin, scale]) {
+                record[0].store(field, Relaxed);
+                record[1].store(trace::CLOCK_MARK, Release);
+            }
+        }
+        // A signal handler may have been quicker, and then this chunk gets no event.
         let _ = thread.chunk.compare_exchange(full, (&raw const *chunk).cast_mut(), AcqRel, Relaxed);
         Some(())
     }
