@@ -48,6 +48,13 @@ impl<'a> Elf<'a> {
         needed.filter_map(|entry| string_at(strings, entry.value)).collect()
     }
 
+    /// The folders of DT_RUNPATH, or else of DT_RPATH.
+    pub fn search_folders(&self) -> Vec<&'a [u8]> {
+        let list = self.dynamic_value(abi::DT_RUNPATH).or(self.dynamic_value(abi::DT_RPATH));
+        list.and_then(|list| self.dynamic_string(list))
+            .map_or(Vec::new(), |list| list.split(|&it| it == b':').collect())
+    }
+
     pub fn soname(&self) -> Option<&'a [u8]> {
         self.dynamic_string(self.dynamic_value(abi::DT_SONAME)?)
     }

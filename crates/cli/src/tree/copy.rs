@@ -1,6 +1,6 @@
 //! Copies a folder as `cp -a` would, with some files replaced.
 
-use std::ffi::CString;
+use std::ffi::{CString, OsStr};
 use std::fs::{self, DirBuilder, File, Metadata};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -8,7 +8,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, symlink};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use bolt_web_core::tree::{Changes, Member, Replacements, is_checksum_list};
+use bolt_web_core::tree::{Changes, Member, Replacements, fixed_library_paths, is_checksum_list};
 use bolt_web_core::workspace::Contents;
 
 use super::attributes::{self, Losses};
@@ -44,6 +44,11 @@ pub fn copy(
         if let Some(fault) = fault_of_link(&entry.path, &folder.root, &place.path) {
             losses.add(fault, &entry.path);
         }
+    }
+    let is_in_original =
+        |path: &&[u8]| fs::canonicalize(OsStr::from_bytes(path)).is_ok_and(|it| it.starts_with(&folder.root));
+    for member in members.iter().filter(|member| fixed_library_paths(&member.bytes).iter().any(is_in_original)) {
+        losses.add("a module looks for libraries in the original folder, not in the copy", Path::new(&member.path));
     }
     Ok(losses.sentences())
 }

@@ -17,3 +17,9 @@ pub use bolt_web_archive::*;
 pub use choice::ModuleChoice;
 pub use fate::{Fate, instrument_member, optimize_member};
 pub use listing::{TreeListing, TreeModule};
+
+/// The absolute paths at which a module looks for libraries. They lead to the same place from a copy of its tree.
+pub fn fixed_library_paths(module: &[u8]) -> Vec<&[u8]> {
+    let Ok(elf) = bolt_web_elf::Elf::parse(module) else { return Vec::new() };
+    elf.search_folders().into_iter().chain(elf.needed_libraries()).filter(|path| path.starts_with(b"/")).collect()
+}
