@@ -32,23 +32,21 @@ pub fn written_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(files_in(folder)?.into_iter().filter(|file| has_extension(file)).collect())
 }
 
-/// The profiles directly in `folder`, under any name. A file with our extension is taken even if it is none, so that
-/// damage is reported. One that is still being written is not.
+/// The profiles directly in `folder`. Those with other names count only if none has our extension, as people rename one to
+/// put it aside.
 pub fn profiles_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let is_profile = |file: &Path| {
+    let is_profile = |file: &PathBuf| {
         let mut start = Vec::new();
         let read = fs::File::open(file).and_then(|file| file.take(64).read_to_end(&mut start));
         read.is_ok() && classify(&start) == FileClass::Profile
     };
-    let mut files = files_in(folder)?;
-    files.retain(|file| has_extension(file) || !is_draft(file) && is_profile(file));
-    Ok(files)
-}
-
-/// The runtime, and we ourselves, write a profile under such a name before it gets its own.
-fn is_draft(file: &Path) -> bool {
-    file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-        || file.extension().is_some_and(|extension| extension == "tmp")
+    let (written, mut others): (Vec<_>, Vec<_>) = files_in(folder)?.into_iter().partition(|file| has_extension(file));
+    if !written.is_empty() {
+        return Ok(written);
+    }
+    // The runtime writes a profile under such a name before it gives it its own.
+    others.retain(|file| file.extension().is_none_or(|extension| extension != "tmp") && is_profile(file));
+    Ok(others)
 }
 
 /// The folders below `folder` in which programs have left profiles. No link is followed.
