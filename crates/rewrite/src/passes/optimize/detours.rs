@@ -1,80 +1,98 @@
-//! Finds the functions that are quicker where they are.
+//! Leaves in place the functions that are quicker there.
 //!
-//! A call through a pointer reaches a copy by way of the old entry, which costs a jump and a second cache line. A small
-//! method that is called in no other way, and whose blocks are already in a good order, never earns that back.
+//! A call through a pointer reaches a copy by way of the old entry, which costs a jump or two and a second cache line.
+//! A function that is mostly called so, as `memcpy` and small methods are, and whose blocks are already in a good order,
+//! never earns that back. Gains and losses are in taken branches.
 
-use bolt_web_analysis::{Analysis, Onward, Unit};
-use bolt_web_isa::Flow;
+use bolt_web_analysis::{Block, Stay};
+use bolt_web_isa::{Flow, Isa, Target};
 use bolt_web_profile::Weights;
 
-use super::expect::usual_case;
 use super::shortcuts::Shortcut;
-use super::{CACHE_LINE, Hot};
-use crate::Plan;
+use super::{Hot, branches, is_plain_code};
+use crate::{Plan, UnitPlan};
 
-/// In taken branches, what a direct call gains from finding its callee among the other hot code.
+/// What a direct call gains from finding its callee among the other hot code, if that overflows the cache.
 const NEARNESS: f64 = 2.0;
 /// Fewer calls than this show too little of how a function is used.
 const LEAST_DETOURS: f64 = 1000.0;
+/// A function that stays changes the account of its callers and callees, but that soon dies down.
+const MOST_ROUNDS: usize = 8;
+/// A shorter branch cannot be retargeted in place.
+const SHORTEST_FAR_BRANCH: u8 = 4;
 
-/// The indices of those units.
-pub(super) fn not_worth_moving(plan: &Plan<'_>, hot: &[Option<Hot>], weights: &Weights) -> Vec<usize> {
-    let (analysis, direct) = (plan.analysis, direct_calls(plan.analysis, hot));
-    let is_quicker_in_place = |unit: &Unit, hot: &Hot| {
-        let &[entry] = &unit.entries[..] else { return false };
-        let address = unit.block(entry).address;
-        let direct = analysis.entry_index(address).map_or(0.0, |entry| direct[entry]);
-        let rounds: f64 = hot.heat.edges.iter().filter(|edge| edge.to == entry).map(|edge| edge.count).sum();
-        let detours = weights.arrivals(address) as f64 - rounds - direct;
-        let is_known = hot.heat.knows_edges && detours >= LEAST_DETOURS;
-        is_known && is_compact(unit, hot) && detours > NEARNESS * direct + saved_branches(unit, hot)
-    };
-    let quicker =
-        plan.moving().filter(|unit| hot[unit.index].as_ref().is_some_and(|hot| is_quicker_in_place(unit, hot)));
-    quicker.map(|unit| unit.index).collect()
+/// What moving a unit changes.
+#[derive(Clone, Copy, Default)]
+struct Account {
+    /// Within the unit.
+    saved: f64,
+    /// The jumps at its old entries.
+    detours: f64,
+    /// The calls that go straight to its copy.
+    direct: f64,
+    /// The detours that its own tests for usual targets save its callees.
+    spared: f64,
 }
 
-/// By entry, the calls that would go straight to its copy.
-fn direct_calls(analysis: &Analysis, hot: &[Option<Hot>]) -> Vec<f64> {
-    let mut counts = vec![0.0; analysis.entries.len()];
-    for (unit, hot) in analysis.units.iter().zip(hot) {
-        let Some(Hot { heat, shortcuts, .. }) = hot else { continue };
-        for call in &heat.calls {
-            let is_direct = match shortcuts.of(call.block) {
-                Some(Shortcut::Expect(entries)) => entries.contains(&call.to),
-                _ => !matches!(unit.block(call.block).flow, Flow::IndirectCall | Flow::IndirectJump),
+pub(super) fn keep_losers_in_place<I: Isa>(
+    plan: &mut Plan<'_>,
+    hot: &[Option<Hot>],
+    weights: &Weights,
+    is_large: bool,
+) {
+    // Nearness and the benefit of the doubt are guesses, which must not make the program as a whole branch more.
+    let (mut is_strict, knows_edges) = (false, hot.iter().flatten().any(|hot| hot.heat.knows_edges));
+    for _ in 0..MOST_ROUNDS {
+        plan.place_entry_jumps::<I>();
+        let accounts = accounts::<I>(plan, hot, weights);
+        let losers = |is_strict: bool| {
+            let loses = |&Account { saved, detours, direct, spared }: &Account| match is_strict {
+                true => detours > saved,
+                false => {
+                    let loss = detours - saved - spared - if is_large { NEARNESS * direct } else { 0.0 };
+                    loss > 0.0 && (detours - saved.min(0.0)) >= LEAST_DETOURS
+                }
             };
-            analysis
-                .entry_index(call.to)
-                .filter(|_| is_direct)
-                .into_iter()
-                .for_each(|entry| counts[entry] += call.count);
+            Vec::from_iter((0..accounts.len()).filter(|&unit| loses(&accounts[unit])))
+        };
+        let mut staying = losers(is_strict);
+        if staying.is_empty() && knows_edges && accounts.iter().map(|it| it.detours - it.saved).sum::<f64>() > 0.0 {
+            (is_strict, staying) = (true, losers(true));
         }
+        if staying.is_empty() {
+            break;
+        }
+        staying.into_iter().for_each(|unit| plan.units[unit].stay = Some(Stay::NoGain));
     }
-    counts
 }
 
-/// Whether what ran touches no more cache lines than its copy and the old entry would.
-fn is_compact(unit: &Unit, hot: &Hot) -> bool {
-    let blocks = || unit.blocks.iter().zip(0..).filter(|it| hot.heat.is_hot(it.1)).map(|it| it.0);
-    let mut lines: Vec<u64> = blocks().flat_map(|it| it.address / CACHE_LINE..it.end().div_ceil(CACHE_LINE)).collect();
-    lines.dedup();
-    lines.len() as u64 <= blocks().map(|block| u64::from(block.size)).sum::<u64>().div_ceil(CACHE_LINE) + 1
-}
-
-/// How many fewer branches the copy takes, counting one for each detour that its own shortcuts avoid.
-fn saved_branches(unit: &Unit, Hot { heat, arrangement, shortcuts, .. }: &Hot) -> f64 {
-    let falls = |from: u32, to: Option<u32>| match unit.block(from).flow {
-        Flow::IndirectJump if to != usual_case(unit, shortcuts, from) => 0.0,
-        _ => heat.edge(from, to.map(Onward::Block)),
+/// By unit; empty for one that stays.
+fn accounts<I: Isa>(plan: &Plan<'_>, hot: &[Option<Hot>], weights: &Weights) -> Vec<Account> {
+    let moves = |address: u64| plan.target_of(address) == Target::Copy(address);
+    let shortcuts_of = |(unit, hot): (&UnitPlan<'_>, &Option<Hot>)| {
+        let all = hot.iter().filter(|_| unit.moves() && I::SHORTCUTS.is_some()).flat_map(|hot| &hot.shortcuts.0);
+        let useful =
+            all.filter(|it| !matches!(&it.1, Shortcut::Expect(entries) if !entries.iter().any(|&to| moves(to))));
+        useful.map(|it| it.0).collect()
     };
-    let before: f64 = unit.blocks.iter().zip(0..).map(|(block, from)| heat.edge(from, block.next())).sum();
-    let pairs = arrangement.parts.iter().flat_map(|part| part.blocks.windows(2));
-    let after: f64 = pairs.map(|pair| falls(pair[0], Some(pair[1]))).sum();
-    let avoided = shortcuts.0.iter().map(|(block, shortcut)| match shortcut {
-        Shortcut::PastStub(_) => heat.blocks[*block as usize],
-        Shortcut::Expect(entries) => entries.iter().map(|&entry| heat.calls_to(*block, entry)).sum(),
-        Shortcut::Case(_) | Shortcut::Among(_) => 0.0,
-    });
-    after - before + avoided.sum::<f64>()
+    let taken: Vec<Vec<u32>> = plan.units.iter().zip(hot).map(shortcuts_of).collect();
+    let is_retargeted = |unit: &UnitPlan<'_>, block: &Block| {
+        is_plain_code(unit) && block.flow != Flow::Next && block.last_size >= SHORTEST_FAR_BRANCH
+    };
+    let detours = branches::detours(plan, (hot, weights), &taken, is_retargeted);
+
+    let mut accounts = vec![Account::default(); plan.units.len()];
+    for (unit, hot) in plan.moving().filter_map(|unit| Some((unit, hot[unit.index].as_ref()?))) {
+        let (account, taken) = (&mut accounts[unit.index], &taken[unit.index]);
+        account.spared = branches::expected_calls(hot, taken).filter(|call| moves(call.0)).map(|call| call.1).sum();
+        account.saved = branches::in_place(unit, &hot.heat) - branches::in_copy(unit, hot, taken);
+        let loops = hot.heat.edges.iter().filter(|edge| unit.entries.binary_search(&edge.to).is_ok());
+        account.direct = -loops.map(|edge| edge.count).sum::<f64>();
+    }
+    for jump in &plan.entry_jumps {
+        let (account, passing) = (&mut accounts[jump.unit as usize], detours[jump.entry]);
+        account.detours += if jump.slot.is_some() { 2.0 * passing } else { passing };
+        account.direct += weights.arrivals(jump.address) as f64 - passing;
+    }
+    accounts
 }

@@ -2,22 +2,18 @@
 
 use std::ops::Range;
 
-use bolt_web_analysis::{Onward, Unit};
-use bolt_web_isa::{Flow, Isa, Section};
+use bolt_web_analysis::{Block, Unit};
+use bolt_web_isa::{Isa, Section};
 use bolt_web_profile::Weights;
-use rustc_hash::FxHashSet;
 
-use super::expect::usual_case;
-use super::heat::{Heat, is_call};
-use super::shortcuts::{Shortcut, Shortcuts, Written};
-use super::{CACHE_LINE, Hot};
-use crate::Plan;
+use super::heat::Heat;
+use super::shortcuts::Written;
+use super::{CACHE_LINE, CACHE_SIZE, Hot, branches};
 use crate::copy::UnitCopy;
 use crate::link::Layout;
+use crate::{Plan, UnitPlan};
 
 const PAGE: u64 = 4096;
-/// The smallest instruction cache of the CPUs in use.
-const CACHE_SIZE: u64 = 32 << 10;
 const MOST_CELLS: u64 = 4096;
 
 #[derive(Default)]
@@ -104,14 +100,12 @@ impl Tally {
     fn add_original(&mut self, unit: &Unit, heat: &Heat) {
         for (block, index) in unit.blocks.iter().zip(0..).filter(|it| heat.is_hot(it.1)) {
             self.ranges.push((block.address..block.end(), heat.instructions(unit, index)));
-            self.add_branches(heat, index, block.next().and_then(|next| next.block()));
         }
-        self.add_tail_calls(unit, heat);
+        self.taken_branches += branches::in_place(unit, heat);
     }
 
     fn add_copy(&mut self, unit: &Unit, hot: &Hot, copy: &UnitCopy, written: &Written) {
-        let Hot { heat, arrangement, shortcuts, .. } = hot;
-        let taken: FxHashSet<u32> = written.shortcuts.iter().copied().collect();
+        let Hot { heat, arrangement, .. } = hot;
         let start_of = |block: u32| copy.address(written.blocks[block as usize]);
         for (part, &(start, size, _)) in
             arrangement.parts.iter().zip(&copy.code.parts).filter(|it| it.0.section == Section::Main)
@@ -120,67 +114,18 @@ impl Tally {
                 let following = part.blocks.get(position + 1).copied();
                 let end = following.map_or(copy.address(start) + u64::from(size), start_of);
                 self.ranges.push((start_of(block).0..end.0, heat.instructions(unit, block)));
-                let case = usual_case(unit, shortcuts, block).filter(|_| taken.contains(&block));
-                let falls = unit.block(block).flow != Flow::IndirectJump || following == case;
-                self.add_branches(heat, block, following.filter(|_| falls));
             }
         }
-        self.add_tail_calls(unit, heat);
-        written.shortcuts.iter().for_each(|&block| self.add_wrong_guesses(unit, heat, shortcuts, block));
+        self.taken_branches += branches::in_copy(unit, hot, &written.shortcuts);
     }
 
-    /// A failed test branches to the next, and a call behind the part jumps back.
-    fn add_wrong_guesses(&mut self, unit: &Unit, heat: &Heat, shortcuts: &Shortcuts, block: u32) {
-        match shortcuts.of(block) {
-            Some(Shortcut::Expect(entries)) if is_call(unit.block(block)) => {
-                let mut left = heat.blocks[block as usize];
-                for (position, &entry) in entries.iter().enumerate() {
-                    left = (left - heat.calls_to(block, entry)).max(0.0);
-                    self.taken_branches += if position == 0 { 2.0 * left } else { left };
-                }
-            }
-            Some(Shortcut::Case(_)) => {
-                let usual = heat.edge(block, usual_case(unit, shortcuts, block).map(Onward::Block));
-                self.taken_branches += heat.blocks[block as usize] - usual;
-            }
-            _ => {}
-        }
-    }
-
-    fn add_branches(&mut self, heat: &Heat, block: u32, following: Option<u32>) {
-        let taken = heat.edges_from(block).iter().filter(|edge| Some(edge.to) != following);
-        self.taken_branches += taken.map(|edge| edge.count).sum::<f64>();
-    }
-
-    fn add_tail_calls(&mut self, unit: &Unit, heat: &Heat) {
-        let jumps = heat.calls.iter().filter(|call| !is_call(unit.block(call.block)));
-        self.taken_branches += jumps.map(|call| call.count).sum::<f64>();
-    }
-
-    /// Whoever comes by a pointer, or from code that was not changed, passes the jump at the old entry.
     fn add_entry_jumps<I: Isa>(&mut self, subject: &Subject<'_>, notes: &[Written]) {
-        let analysis = subject.plan.analysis;
-        let mut passing: Vec<f64> =
-            analysis.entries.iter().map(|entry| subject.weights.arrivals(entry.address) as f64).collect();
-        let mut skip = |to, count| analysis.entry_index(to).into_iter().for_each(|entry| passing[entry] -= count);
-        for (unit, hot) in subject.plan.units.iter().zip(subject.hot) {
-            let Some(Hot { heat, .. }) = hot else { continue };
-            let is_direct = |block: u32| match unit.block(block) {
-                block if matches!(block.flow, Flow::IndirectCall | Flow::IndirectJump) => false,
-                block => unit.moves() || subject.layout.retargeted.binary_search(&block.last_instruction()).is_ok(),
-            };
-            let calls = heat.calls.iter().filter(|call| is_direct(call.block)).map(|call| (call.to, call.count));
-            for (to, count) in calls.chain(heat.edges.iter().map(|edge| (unit.block(edge.to).address, edge.count))) {
-                skip(to, count);
-            }
-        }
-        for (copy, written) in subject.layout.copies.iter().zip(notes) {
-            let Some(Hot { heat, shortcuts, .. }) = &subject.hot[copy.unit] else { continue };
-            for &block in &written.shortcuts {
-                let Some(Shortcut::Expect(entries)) = shortcuts.of(block) else { continue };
-                entries.iter().for_each(|&to| skip(to, heat.calls_to(block, to)));
-            }
-        }
+        let mut taken = vec![Vec::new(); subject.hot.len()];
+        subject.layout.copies.iter().zip(notes).for_each(|(copy, it)| taken[copy.unit].clone_from(&it.shortcuts));
+        let is_retargeted = |_: &UnitPlan<'_>, block: &Block| {
+            subject.layout.retargeted.binary_search(&block.last_instruction()).is_ok()
+        };
+        let passing = branches::detours(subject.plan, (subject.hot, subject.weights), &taken, is_retargeted);
         for jump in subject.plan.entry_jumps.iter().filter(|jump| passing[jump.entry] > 0.0) {
             let hops = [jump.slot.map(|_| jump.head::<I>()), Some(jump.long())];
             for hop in hops.into_iter().flatten() {

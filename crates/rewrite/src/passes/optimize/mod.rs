@@ -9,6 +9,7 @@
 //! still runs where it was, so a profile that is partial, stale or wrong costs speed and nothing else.
 
 mod arrange;
+mod branches;
 mod chains;
 mod cluster;
 mod detours;
@@ -37,6 +38,8 @@ use crate::link::Layout;
 use crate::{Arrangement, Error, Pass, Plan, Progress, Stage, UnitPass, UnitPlan, debug};
 
 const CACHE_LINE: u64 = 64;
+/// The smallest instruction cache of the CPUs in use.
+const CACHE_SIZE: u64 = 32 << 10;
 /// Less hot code than this fits the instruction TLB anyway, and is not worth megabytes of padding in the file.
 const LEAST_FOR_HUGE_PAGES: u64 = 512 << 10;
 
@@ -71,20 +74,13 @@ impl<'a> Pass for Optimize<'a> {
     fn new<I: Isa>((weights, progress): Self::Options, plan: &mut Plan<'_>) -> Result<Self, Error> {
         progress(Stage::Arranging, 0, 1);
         let hot = arrange_all::<I>(plan, weights);
-        for unit in detours::not_worth_moving(plan, &hot, weights) {
-            plan.units[unit].stay = Some(Stay::NoGain);
+        for (unit, _) in plan.units.iter_mut().zip(&hot).filter(|(unit, hot)| unit.moves() && hot.is_none()) {
+            unit.stay = Some(Stay::NeverRan);
         }
-        let (mut moving_size, mut hot_size) = (0, 0);
-        for (unit, hot) in plan.units.iter_mut().zip(&hot).filter(|(unit, _)| unit.moves()) {
-            let Some(Hot { heat, .. }) = hot else {
-                unit.stay = Some(Stay::NeverRan);
-                continue;
-            };
-            for (block, index) in unit.blocks.iter().zip(0..) {
-                moving_size += u64::from(block.size);
-                hot_size += if heat.is_hot(index) { u64::from(block.size) } else { 0 };
-            }
-        }
+        let (all_size, all_hot_size) = moving_sizes(plan, &hot);
+        (plan.expected_size, plan.huge_pages) = (2 * all_size + 4096, all_hot_size >= LEAST_FOR_HUGE_PAGES);
+        detours::keep_losers_in_place::<I>(plan, &hot, weights, all_hot_size > CACHE_SIZE);
+        let (moving_size, hot_size) = moving_sizes(plan, &hot);
         (plan.expected_size, plan.huge_pages) = (2 * moving_size + 4096, hot_size >= LEAST_FOR_HUGE_PAGES);
         Ok(Self { weights, hot, huge_pages: plan.huge_pages, forecast: Forecast::default() })
     }
@@ -116,12 +112,8 @@ impl<'a> Pass for Optimize<'a> {
         order.map(|copy| (copy, self.moved(copies[copy].unit).alignment)).collect()
     }
 
-    /// Those that stay, but are still known to be plain code, which nothing reads or writes.
     fn retargets(&self, unit: &UnitPlan<'_>) -> bool {
-        matches!(
-            unit.stay,
-            Some(Stay::NeverRan | Stay::NoGain | Stay::UnknownTargets(_) | Stay::NoRoom(_) | Stay::NoScratch)
-        )
+        is_plain_code(unit)
     }
 
     fn add<I: Isa>(
@@ -141,6 +133,26 @@ impl<'a> Pass for Optimize<'a> {
         let distant = parts.filter(|part| reason == Stay::NoScratch && part.section == Section::Cold);
         distant.map(|part| part.section = Section::Main).count() != 0
     }
+}
+
+/// Whether a unit that stays is still known to be code that nothing reads or writes.
+fn is_plain_code(unit: &UnitPlan<'_>) -> bool {
+    matches!(
+        unit.stay,
+        Some(Stay::NeverRan | Stay::NoGain | Stay::UnknownTargets(_) | Stay::NoRoom(_) | Stay::NoScratch)
+    )
+}
+
+/// The size of the units that move, and of their blocks that ran.
+fn moving_sizes(plan: &Plan<'_>, hot: &[Option<Hot>]) -> (u64, u64) {
+    let (mut size, mut hot_size) = (0, 0);
+    for (unit, hot) in plan.moving().filter_map(|unit| Some((unit, hot[unit.index].as_ref()?))) {
+        for (block, index) in unit.blocks.iter().zip(0..) {
+            size += u64::from(block.size);
+            hot_size += if hot.heat.is_hot(index) { u64::from(block.size) } else { 0 };
+        }
+    }
+    (size, hot_size)
 }
 
 /// By unit.

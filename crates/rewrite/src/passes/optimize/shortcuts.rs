@@ -39,7 +39,7 @@ pub(super) struct Shortening<'a> {
 pub(crate) struct Written {
     /// Where each block starts.
     pub blocks: Vec<Place>,
-    /// The blocks whose shortcut could be taken.
+    /// The blocks whose shortcut could be taken, in order.
     pub shortcuts: Vec<u32>,
 }
 
@@ -55,7 +55,8 @@ impl UnitPass for Shortening<'_> {
         is_taken
     }
 
-    fn finish(self, contents: &Contents, code: &Assembled) -> Written {
+    fn finish(mut self, contents: &Contents, code: &Assembled) -> Written {
+        self.taken.sort_unstable();
         Written { blocks: contents.blocks.iter().map(|&label| code.place(label)).collect(), shortcuts: self.taken }
     }
 }
