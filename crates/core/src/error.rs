@@ -45,6 +45,8 @@ pub enum Warning {
     UnknownCode { bytes: u64 },
     #[error("{missing} of the {all} functions in an .fdata file are not in this program")]
     ForeignFunctions { missing: u64, all: u64 },
+    #[error("{count} branches in an .fdata file do not fit this program's instructions: it may be of another build")]
+    ForeignBranches { count: u64 },
     /// In the words that a report of the same profile has.
     #[error("{0}")]
     DoubtfulProfile(String),

@@ -2,6 +2,7 @@
 
 mod choice;
 mod error;
+mod fit;
 mod hex;
 mod optimize;
 pub mod profile;
@@ -12,6 +13,7 @@ pub mod workbench;
 pub mod workspace;
 
 pub use error::{Error, Result, Warning};
+pub use fit::ProgramCode;
 pub use hex::{Hex, SignedHex, hex_digits};
 pub use optimize::{Footprint, HeatMap, HeatStrip, OptimizeSummary, Optimized, OptimizerInput, optimize};
 pub use rewrite::{

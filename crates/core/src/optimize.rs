@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::choice::Choice;
 use crate::rewrite::relay;
-use crate::{Error, Hex, Progress, Result, Rewritten, Warning, profile};
+use crate::{Error, Hex, ProgramCode, Progress, Result, Rewritten, Warning, profile};
 
 /// What the profiles of one program say, whether they are ours or `.fdata`.
 #[derive(Clone, Default)]
@@ -86,11 +86,15 @@ impl OptimizerInput {
 
     /// The functions that `fdata` names are looked up in `program`, and in its debug file if there is one.
     pub fn add_fdata(&mut self, fdata: &[u8], program: &[u8], debug_file: Option<&[u8]>) -> Result<()> {
-        let symbols = profile::symbols(&Elf::parse(program)?, debug_file.map(Elf::parse).transpose()?.as_ref());
-        let matches = self.weights.add_fdata(fdata, &symbols).map_err(Error::new)?;
+        let elf = Elf::parse(program)?;
+        let symbols = profile::symbols(&elf, debug_file.map(Elf::parse).transpose()?.as_ref());
+        let matches = self.weights.add_fdata(fdata, &symbols, &ProgramCode::new(&elf)).map_err(Error::new)?;
         if matches.missing != 0 {
             let (missing, all) = (matches.missing as u64, (matches.missing + matches.found) as u64);
             self.warnings.push(Warning::ForeignFunctions { missing, all });
+        }
+        if matches.misfits != 0 {
+            self.warnings.push(Warning::ForeignBranches { count: matches.misfits as u64 });
         }
         Ok(())
     }

@@ -47,6 +47,11 @@ pub enum Error {
     Fdata { line: usize, problem: &'static str },
     #[error("none of the functions in this profile is in the program")]
     NoFunctionMatches,
+    #[error(
+        "{percent}% of this profile does not fit the program: it is of another program or build, \
+         or names functions that only a debug file would give"
+    )]
+    FdataMisfit { percent: u8 },
 }
 
 impl Error {

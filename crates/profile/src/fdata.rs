@@ -8,6 +8,9 @@
 //!
 //! A place is a kind, a name and a hex offset from it. Kind 0 is outside the program, 1 and 2 are symbols, and 3 to 5
 //! belong to memory events.
+//!
+//! The file does not say which build it is of, and any two programs share names such as `main`. So each record is held
+//! against the code, and a file of which most do not fit is refused.
 
 use std::borrow::Cow;
 
@@ -25,6 +28,15 @@ const MOST_FIELDS: usize = 8;
 pub struct Matches {
     pub found: usize,
     pub missing: usize,
+    /// The records that name only functions of the program, but are not of its instructions.
+    pub misfits: usize,
+}
+
+/// What the program's code allows.
+pub trait Fit {
+    fn may_start_function(&self, address: u64) -> bool;
+    /// Whether control may go from the instruction at `from` to `to`, or with `None` to another module.
+    fn may_lead(&self, from: u64, to: Option<u64>) -> bool;
 }
 
 /// Whether `file` starts as an `.fdata` file does.
@@ -35,15 +47,20 @@ pub fn is_fdata(file: &[u8]) -> bool {
 
 impl Weights {
     /// Adds an `.fdata` file, or changes nothing if it is refused.
-    pub fn add_fdata(&mut self, file: &[u8], symbols: &Symbols) -> Result<Matches, Error> {
+    pub fn add_fdata(&mut self, file: &[u8], symbols: &Symbols, code: &dyn Fit) -> Result<Matches, Error> {
         let text = String::from_utf8_lossy(file);
         let mut reader = Reader { addresses: addresses(symbols), ..Reader::default() };
         let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
         for (index, line) in lines.enumerate() {
-            reader.line(&fields(line)).map_err(|problem| Error::Fdata { line: index + 1, problem })?;
+            reader.line(&fields(line), code).map_err(|problem| Error::Fdata { line: index + 1, problem })?;
         }
         if reader.found.is_empty() {
             return Err(Error::NoFunctionMatches);
+        }
+        let [(misfits, their_count), (fits, count)] = reader.verdicts;
+        if misfits > fits || their_count > count {
+            let share = (misfits as f64 / (misfits + fits) as f64).max(their_count / (their_count + count));
+            return Err(Error::FdataMisfit { percent: (100.0 * share).ceil() as u8 });
         }
         self.transfers.append(&mut reader.weights.transfers);
         self.arrivals.append(&mut reader.weights.arrivals);
@@ -51,7 +68,7 @@ impl Weights {
         self.samples.append(&mut reader.weights.samples);
         self.has_gaps = true;
         self.sort();
-        Ok(Matches { found: reader.found.len(), missing: reader.missing.len() })
+        Ok(Matches { found: reader.found.len(), missing: reader.missing.len(), misfits: reader.misfits })
     }
 }
 
@@ -61,11 +78,28 @@ struct Reader<'a> {
     samples: bool,
     found: FxHashSet<u64>,
     missing: FxHashSet<String>,
+    misfits: usize,
+    /// The number of records and the sum of their counts, for those that do not fit and those that do.
+    verdicts: [(usize, f64); 2],
     weights: Weights,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Outside,
+    /// In a function that the program does not have.
+    Missing,
+    At(u64),
+}
+
+impl Place {
+    fn address(self) -> Option<u64> {
+        if let Self::At(address) = self { Some(address) } else { None }
+    }
+}
+
 impl Reader<'_> {
-    fn line(&mut self, fields: &[String]) -> Result<(), &'static str> {
+    fn line(&mut self, fields: &[String], code: &dyn Fit) -> Result<(), &'static str> {
         match fields {
             [] => {}
             [flag] if flag == "boltedcollection" => {}
@@ -73,14 +107,18 @@ impl Reader<'_> {
             // A memory event: two places and a count.
             [kind, _, _, _, _, _, _] if matches!(kind.as_str(), "3" | "4" | "5") => {}
             [kind, name, offset, count] if self.samples => {
-                if let (Some(address), count @ 1..) = (self.place(kind, name, offset)?, number(count)?) {
-                    self.weights.samples.push((address, count));
+                if let (place, count @ 1..) = (self.place([kind, name, offset], code)?, number(count)?) {
+                    self.judge((place != Place::Outside).then_some(place != Place::Missing), count);
+                    self.weights.samples.extend(place.address().map(|address| (address, count)));
                 }
             }
             [from_kind, from_name, from_offset, kind, name, offset, mispredicted, count] if !self.samples => {
-                let (from, to) = (self.place(from_kind, from_name, from_offset)?, self.place(kind, name, offset)?);
+                let from = self.place([from_kind, from_name, from_offset], code)?;
+                let to = self.place([kind, name, offset], code)?;
                 number(mispredicted)?;
                 if let count @ 1.. = number(count)? {
+                    self.judge_branch(from, to, count, code);
+                    let (from, to) = (from.address(), to.address());
                     self.weights.departures.extend(from.map(|from| (from, count)));
                     self.weights.arrivals.extend(to.map(|to| (to, count)));
                     self.weights.transfers.extend(from.zip(to).map(|(from, to)| Transfer { from, to, count }));
@@ -92,20 +130,40 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn place(&mut self, kind: &str, name: &str, offset: &str) -> Result<Option<u64>, &'static str> {
+    fn judge_branch(&mut self, from: Place, to: Place, count: u64, code: &dyn Fit) {
+        let fits = match (from, to) {
+            (Place::Missing, _) | (Place::Outside, Place::Missing) => Some(false),
+            (Place::Outside, _) => None,
+            (Place::At(from), to) => {
+                let fits = code.may_lead(from, to.address());
+                self.misfits += usize::from(!fits && to != Place::Missing);
+                Some(fits)
+            }
+        };
+        self.judge(fits, count);
+    }
+
+    /// `fits` is `None` for a record that tells nothing of the program.
+    fn judge(&mut self, fits: Option<bool>, count: u64) {
+        if let Some((records, sum)) = fits.map(|fits| &mut self.verdicts[usize::from(fits)]) {
+            (*records, *sum) = (*records + 1, *sum + count as f64);
+        }
+    }
+
+    fn place(&mut self, [kind, name, offset]: [&str; 3], code: &dyn Fit) -> Result<Place, &'static str> {
         let offset = u64::from_str_radix(offset, 16).map_err(|_| "an offset is not a hex number")?;
         match kind {
-            "0" => return Ok(None),
+            "0" => return Ok(Place::Outside),
             "1" | "2" => {}
             _ => return Err("a place's kind is not 0, 1 or 2"),
         }
         let unnamed = || u64::from_str_radix(name.strip_prefix(UNNAMED_PREFIX)?, 16).ok();
-        let start = self.addresses.get(name).copied().or_else(unnamed);
+        let start = self.addresses.get(name).copied().or_else(|| unnamed().filter(|&it| code.may_start_function(it)));
         match start {
             Some(start) => self.found.insert(start),
             None => self.missing.insert(name.to_owned()),
         };
-        Ok(start.and_then(|start| start.checked_add(offset)))
+        Ok(start.and_then(|start| start.checked_add(offset)).map_or(Place::Missing, Place::At))
     }
 }
 

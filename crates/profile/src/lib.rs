@@ -33,7 +33,7 @@ pub use damage::Doubts;
 pub use demangle::demangle;
 pub use dwarf::{Dwarf, DwarfUse, Frame, Line, survey_dwarf};
 pub use error::Error;
-pub use fdata::{Matches, is_fdata};
+pub use fdata::{Fit, Matches, is_fdata};
 pub use file::bundle::{Piece, bundle, pieces};
 pub use file::{OUTLINE_SIZE, Outline, is_profile, is_sum, outline, program_of};
 pub use model::{Block, Call, CallKind, Edge, EdgeKind, Function, Profile, Site, Target};

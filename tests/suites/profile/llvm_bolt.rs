@@ -1,5 +1,6 @@
 //! `.fdata` in both directions.
 
+use bolt_web_core::ProgramCode;
 use bolt_web_core::profile::{self, Matches, ProfileError, Sum, Weights};
 use bolt_web_elf::Elf;
 use bolt_web_tests::Sandbox;
@@ -62,7 +63,8 @@ fn llvm_bolt_tells_static_twins_apart() {
 fn read(sandbox: &Sandbox, fdata: &str) -> Result<(Weights, Matches), ProfileError> {
     let (program, mut weights) = (sandbox.read("prog"), Weights::default());
     assert!(profile::is_fdata(fdata.as_bytes()));
-    let matches = weights.add_fdata(fdata.as_bytes(), &profile::symbols(&Elf::parse(&program).unwrap(), None))?;
+    let elf = Elf::parse(&program).unwrap();
+    let matches = weights.add_fdata(fdata.as_bytes(), &profile::symbols(&elf, None), &ProgramCode::new(&elf))?;
     Ok((weights, matches))
 }
 
@@ -74,7 +76,7 @@ fn llvm_bolts_own_profile_gives_the_weights_that_ours_does() {
          {BOLT} prog -instrument -instrumentation-file=$PWD/theirs.fdata -o theirs > /dev/null; ./theirs; cat theirs.fdata"
     ));
     let (theirs, matches) = read(&sandbox, &fdata).unwrap();
-    assert_eq!(matches.missing, 0);
+    assert_eq!((matches.missing, matches.misfits), (0, 0));
     let (mut sum, mut ours) = (Sum::default(), Weights::default());
     sum.add(&sandbox.read("ours.bwprof")).unwrap();
     ours.add_profile(&sum.profile());
@@ -96,7 +98,7 @@ fn samples_and_every_spelling_of_a_name_read() {
         "no_lbr cycles:u\n1 main 4 7\n1 __BOLT_FDE_FUNCat{main:x} 6 2\n1 twin/twins.c/2 0 1\n1 gone\\ away 0 5\n"
     );
     let (weights, matches) = read(&sandbox, &fdata).unwrap();
-    assert_eq!((weights.block(main..main + 8), matches), (9, Matches { found: 2, missing: 1 }));
+    assert_eq!((weights.block(main..main + 8), matches), (9, Matches { found: 2, missing: 1, misfits: 0 }));
     assert!(!weights.is_complete());
 
     let complaint = |fdata: &str| read(&sandbox, fdata).unwrap_err().to_string();
