@@ -44,6 +44,10 @@ pub enum Error {
         "this is a Valgrind tool, which lends its code to the program that it simulates, so that code cannot be moved"
     )]
     Valgrind,
+    #[error(
+        "this program was linked with -pg, and would write an empty gmon.out once its code has moved: build it without"
+    )]
+    Gprof,
     #[error("the code declares no functions and is too tangled to find them in")]
     TooTangled,
     #[error(transparent)]

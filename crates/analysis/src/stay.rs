@@ -28,6 +28,8 @@ pub enum Stay {
     RestartableSequence,
     #[error("it has XRay sleds, which the program patches as it runs")]
     XRaySled,
+    #[error("the table in {0} lists its instructions by address, for the program to look up")]
+    Listed(&'static str),
     #[error("the loader relocates its bytes")]
     TextRelocation,
     #[error("{0} looks up its own program counters in it")]

@@ -7,6 +7,16 @@ use object::elf::{
 
 use crate::{Address, Offset, Reader, Writer};
 
+/// In a field of 16 bits, the first of the numbers that mean something other than a section.
+pub(crate) const FIRST_RESERVED_SECTION: u16 = 0xff00;
+/// Says that a section's number is too large for its field, and is stored elsewhere.
+pub(crate) const LARGE_SECTION: u16 = 0xffff;
+
+/// A section's number, as a field of 16 bits holds it.
+pub(crate) fn short_number(number: u32) -> u16 {
+    u16::try_from(number).ok().filter(|&number| number < FIRST_RESERVED_SECTION).unwrap_or(LARGE_SECTION)
+}
+
 /// The file header, with counts as stored: large ones overflow into section 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header {
@@ -44,6 +54,17 @@ impl Header {
             section_count: reader.u16()?,
             section_names_index: reader.u16()?,
         })
+    }
+
+    /// `first` is section 0.
+    pub(crate) fn set_section_count(&mut self, count: usize, first: &mut Section<'_>) {
+        let is_large = count >= FIRST_RESERVED_SECTION.into();
+        (self.section_count, first.size) = if is_large { (0, count as u64) } else { (count as u16, 0) };
+    }
+
+    pub(crate) fn set_section_names(&mut self, number: u32, first: &mut Section<'_>) {
+        self.section_names_index = short_number(number);
+        first.link = if self.section_names_index == LARGE_SECTION { number } else { 0 };
     }
 
     pub fn write(&self, writer: &mut Writer<'_>) {

@@ -19,6 +19,7 @@ mod limits;
 pub mod llvm;
 mod notes;
 mod owners;
+mod payload;
 mod relocations;
 mod section_editor;
 mod steps;

@@ -11,8 +11,6 @@ use object::elf::{self as abi, SectionFlags, SectionType, SymbolBind};
 
 use crate::{Elf, Encoding, Error, Offset, Section, Symbol, UnloadedTable};
 
-const FIRST_RESERVED_SECTION: usize = 0xff00;
-
 pub struct SectionEditor<'e, 'a> {
     elf: &'e Elf<'a>,
     sections: Vec<Section<'a>>,
@@ -64,8 +62,7 @@ impl<'e, 'a> SectionEditor<'e, 'a> {
 
     pub fn finish(mut self) -> Vec<u8> {
         let elf = self.elf;
-        let (image, appended) = elf.data.split_at(elf.image_end().0 as usize);
-        let mut out = image.to_vec();
+        let mut out = elf.data.to_vec();
         for (&index, contents) in &self.contents {
             let section = &mut self.sections[index as usize];
             let room = elf.section_bytes(section).len();
@@ -75,21 +72,23 @@ impl<'e, 'a> SectionEditor<'e, 'a> {
         if !self.contents.is_empty() {
             self.store_headers(&mut out);
         }
-        out.extend_from_slice(appended);
+        if out.len() > elf.data.len() {
+            out.extend_from_slice(elf.payload());
+        }
         out
     }
 
     fn store_headers(&mut self, out: &mut Vec<u8>) {
         let (format, mut header, count) = (self.elf.format, self.elf.header, self.sections.len());
-        if count >= FIRST_RESERVED_SECTION || header.section_count == 0 {
-            (header.section_count, self.sections[0].size) = (0, count as u64);
-        } else {
-            header.section_count = count as u16;
-        }
+        header.set_section_count(count, &mut self.sections[0]);
         let mut bytes = Vec::new();
         self.sections.iter().for_each(|section| section.write(&mut format.writer(&mut bytes)));
-        header.sections_offset =
-            store(out, header.sections_offset, self.elf.sections.len() * format.section_size(), &bytes);
+        let mut room = self.elf.sections.len() * format.section_size();
+        if !self.elf.payload().is_empty() && (out.len() > self.elf.data.len() || bytes.len() > room) {
+            out.resize(self.elf.place_last_table(out.len() as u64, bytes.len() as u64) as usize, 0);
+            room = 0;
+        }
+        header.sections_offset = store(out, header.sections_offset, room, &bytes);
         bytes.clear();
         header.write(&mut format.writer(&mut bytes));
         out[..bytes.len()].copy_from_slice(&bytes);

@@ -3,9 +3,8 @@
 use object::elf::{self as abi, SymbolBind, SymbolType, SymbolVisibility};
 
 use crate::format::{clamped, string_at, terminated};
+use crate::headers::{FIRST_RESERVED_SECTION, LARGE_SECTION, short_number};
 use crate::{Address, Elf, Format, Offset, Section, Writer};
-
-const FIRST_RESERVED_SECTION: u16 = 0xff00;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Symbol<'a> {
@@ -27,6 +26,10 @@ pub struct Symbol<'a> {
 impl Symbol<'_> {
     pub fn address(&self) -> Address {
         Address(self.value)
+    }
+
+    pub(crate) fn in_section(self, number: u32) -> Self {
+        Self { raw_section: short_number(number), section: Some(number), ..self }
     }
 
     pub fn is_defined(&self) -> bool {
@@ -91,7 +94,7 @@ impl<'a> SymbolTable<'a> {
         let (info, other, raw_section) = (reader.u8()?, reader.u8()?, reader.u16()?);
         let (value, size) = early.or_else(|| reader.word().zip(reader.word()))?;
         let section = match raw_section {
-            0xffff => self.format.reader(clamped(self.large_indices, u64::from(index) * 4, 4)).u32(),
+            LARGE_SECTION => self.format.reader(clamped(self.large_indices, u64::from(index) * 4, 4)).u32(),
             1..FIRST_RESERVED_SECTION => Some(raw_section.into()),
             _ => None,
         };

@@ -4,7 +4,6 @@ use bolt_web_analysis::Unit;
 use bolt_web_elf::Address;
 use bolt_web_elf::extend::Extension;
 use bolt_web_isa::{Abi, NewAddress, Registers};
-use rustc_hash::FxHashMap;
 
 use crate::copy::UnitCopy;
 use crate::{AddressMap, Piece, Plan, UnitPlan};
@@ -24,27 +23,19 @@ fn symbol_address(unit: &Unit, copy: &UnitCopy, function: usize) -> Option<NewAd
 
 /// Moves each function's symbols to its copy, and names its thunk `name.entry` and any other part `name.cold`.
 pub(crate) fn move_symbols(plan: &Plan<'_>, copies: &[UnitCopy], out: &mut Extension<'_>) {
-    let elf = out.elf();
-    let symbols = elf
-        .dynamic_symbols
-        .iter()
-        .chain(elf.symbols.iter())
-        .filter(|symbol| symbol.is_function() && symbol.is_defined());
-    let names: FxHashMap<u64, &[u8]> = symbols.map(|symbol| (symbol.value, symbol.name)).collect();
     for copy in copies {
         let unit = &plan.units[copy.unit];
         for (&function, &(start, size, _)) in copy.part_functions.iter().zip(&copy.code.parts) {
             let old = unit.functions[function].start;
-            let Some(&name) = names.get(&old) else { continue };
             let (part, end) = (copy.address(start), copy.address(start) + u64::from(size));
             match symbol_address(unit, copy, function).filter(|new| (part..end).contains(new)) {
                 Some(new) => {
                     out.move_function(Address(old), Address(new.0), end - new);
                     if new != part {
-                        out.add_function([name, b".entry"].concat(), Address(part.0), new - part);
+                        out.add_part(Address(old), ".entry", Address(part.0), new - part);
                     }
                 }
-                None => out.add_function([name, b".cold"].concat(), Address(part.0), size.into()),
+                None => out.add_part(Address(old), ".cold", Address(part.0), size.into()),
             }
         }
     }

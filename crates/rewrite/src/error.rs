@@ -29,6 +29,15 @@ pub enum Error {
 pub enum Warning {
     #[error("the debug information was removed, as it could not be translated: {0}")]
     DebugInfoRemoved(crate::debug::Failure),
+    #[error("the unwind rules in .debug_frame were removed, as they could not be translated: {0}")]
+    DebugFramesRemoved(crate::debug::Failure),
+    #[error(
+        "the output has source lines but no variables or types, as the .dwo files describe the old code: \
+         to keep those, build without -gsplit-dwarf"
+    )]
+    SplitDwarfCutLoose,
+    #[error("these sections were removed, as they describe the old code: {}", .0.join(", "))]
+    TablesRemoved(Vec<String>),
     #[error(
         "the file has no fini function or usable fini-array slot, and none can be added: \
          its runs will be counted, but never marked finished"

@@ -3,7 +3,7 @@
 //! ```text
 //!     code       | main sections | cold sections | the pass's code |
 //!     zeroes     | the pass's data |
-//!     read-only  | jump tables | exception tables | .eh_frame | .eh_frame_hdr | the pass's tables |
+//!     read-only  | jump tables | exception tables | .eh_frame_hdr | .eh_frame | the pass's tables |
 //! ```
 
 use bolt_web_elf::extend::{Extension, NewSection, Settled};
@@ -60,6 +60,8 @@ pub(crate) fn extend<'e>(plan: &Plan<'_>, linked: Linked<'e>) -> Result<Extended
         additions.install(plan, &mut out, &mut witness)?;
     }
     out.mark_rewritten();
+    let lost = Vec::from_iter(out.lost_tables().into_iter().map(|name| name.escape_ascii().to_string()));
+    warnings.extend((!lost.is_empty()).then_some(Warning::TablesRemoved(lost)));
     Ok(Extended { file: out.settle()?, witness, warnings })
 }
 

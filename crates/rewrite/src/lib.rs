@@ -17,6 +17,7 @@ mod pipeline;
 mod plan;
 mod retarget;
 mod runtime;
+mod source;
 mod unwind;
 mod witness;
 
@@ -33,3 +34,4 @@ pub use passes::optimize::{Footprint, Forecast, Strip};
 pub use passes::{Instrumented, Optimized, Options, instrument, optimize};
 pub use pipeline::{Progress, Stage, refuse_unfit, rewrite, survey};
 pub use plan::{Plan, Selection, Selector, UnitPlan};
+pub use source::Source;

@@ -80,14 +80,15 @@ fn complete<'e, I: Isa>(
         || annotate::move_symbols(plan, &layout.copies, &mut out),
     );
     read_only.extend(unwind?);
-    let map = debug::is_wanted(plan.image.elf).then(|| annotate::address_map(plan, &layout.copies, &I::ABI));
+    let map = plan.keeps_spans.then(|| annotate::address_map(plan, &layout.copies, &I::ABI));
+    let mut warnings = debug::translate_frames::<I>(plan, &layout.copies, &mut out);
 
     let mut code = vec![layout.text::<I>()];
     if let Some(additions) = &mut additions {
         let free = read_only.last().map_or(tables_end, |last| NewAddress(last.end().0));
         additions.append(&mut code, &mut read_only, free);
     }
-    let warnings = map.and_then(|map| debug::translate(map, &mut out)).into_iter().collect();
+    warnings.extend(map.into_iter().flat_map(|map| debug::translate(map, &mut out)));
     Ok(Linked { out, code, read_only, additions, witness, warnings })
 }
 

@@ -2,6 +2,7 @@
 
 use bolt_web_analysis::Stay;
 use bolt_web_elf::Elf;
+use bolt_web_elf::extend::Written;
 use bolt_web_profile::{Symbols, demangle};
 use bolt_web_verify::Witness;
 
@@ -10,6 +11,8 @@ use crate::{Error, Plan, Progress, Stage, Warning};
 
 pub struct Outcome {
     pub bytes: Vec<u8>,
+    /// See [`crate::Source::debug_file`].
+    pub debug_file: Option<Vec<u8>>,
     /// In address order.
     pub functions: Vec<FunctionOutcome>,
     pub warnings: Vec<Warning>,
@@ -61,7 +64,8 @@ pub(crate) fn verify(
 ) -> Result<Outcome, Error> {
     progress(Stage::Writing, 0, 1);
     let Extended { file, witness, warnings } = extended;
-    let outcome = Outcome { bytes: file.write()?, functions, warnings, witness };
+    let Written { file: bytes, debug_file } = file.write()?;
+    let outcome = Outcome { bytes, debug_file, functions, warnings, witness };
     progress(Stage::Verifying, 0, 1);
     outcome.verify(original)?;
     Ok(outcome)

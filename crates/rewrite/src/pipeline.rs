@@ -1,7 +1,7 @@
 //! The six steps of a rewrite, whatever the pass.
 
 use bolt_web_analysis::{Analysis, Image, Stay, refuse_fragile};
-use bolt_web_elf::extend::{Extension, rewritten};
+use bolt_web_elf::extend::rewritten;
 use bolt_web_elf::{Elf, FileKind, RelocationMap};
 use bolt_web_isa::{Decode, Isa, for_machine};
 use rayon::prelude::*;
@@ -10,7 +10,7 @@ use crate::copy::copy_all;
 use crate::extend::extend;
 use crate::link::link;
 use crate::outcome::{list_functions, verify};
-use crate::{Error, FunctionOutcome, Outcome, Pass, Plan, Selection, Selector};
+use crate::{Error, FunctionOutcome, Outcome, Pass, Plan, Selection, Selector, Source};
 
 /// What a rewrite is busy with, in order. By `Writing` it has freed the analysis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
@@ -31,18 +31,20 @@ pub enum Stage {
 pub type Progress<'a> = &'a dyn Fn(Stage, u64, u64);
 
 /// Runs the pass `P` on the functions that `select` asks for. Gives the pass back, with whatever it has found out.
-pub fn rewrite<P: Pass>(
-    elf: &Elf<'_>,
+pub fn rewrite<'a, P: Pass>(
+    source: impl Into<Source<'a>>,
     options: P::Options,
     select: Selector<'_>,
     progress: Progress<'_>,
 ) -> Result<(Outcome, P), Error> {
-    refuse_unfit(elf)?;
-    for_machine!(elf.header.machine.0, I => run::<I, P>(elf, options, select, progress)).ok_or(Error::Machine)?
+    let source = source.into();
+    refuse_unfit(source.elf)?;
+    for_machine!(source.elf.header.machine.0, I => run::<I, P>(source, options, select, progress))
+        .ok_or(Error::Machine)?
 }
 
 fn run<I: Isa, P: Pass>(
-    elf: &Elf<'_>,
+    source @ Source { elf, .. }: Source<'_>,
     options: P::Options,
     select: Selector<'_>,
     progress: Progress<'_>,
@@ -55,13 +57,14 @@ fn run<I: Isa, P: Pass>(
     }
 
     let mut plan = Plan::new(&image, &analysis, &I::ABI, select, P::ONLY_MOVES)?;
+    plan.keeps_spans = source.describes_code();
     let mut pass = P::new::<I>(options, &mut plan)?;
     let extended = loop {
         plan.place_entry_jumps::<I>(); // 2. plan
         pass.adjust::<I>(&mut plan);
         let mut attempt = || {
             let copies = copy_all::<I, P>(&plan, &pass, progress).map_err(Setback::Stuck)?; // 3. copy
-            let linked = link::<I, P>(&plan, &mut pass, copies, Extension::new(elf)?, progress)?; // 4. link
+            let linked = link::<I, P>(&plan, &mut pass, copies, source.extension()?, progress)?; // 4. link
             Ok(extend(&plan, linked)?) // 5. extend
         };
         match attempt() {

@@ -41,6 +41,8 @@ pub struct Plan<'a> {
     /// A file that asks for both BTI and a guarded stack can have no far branch: `br` would need a branch mark at its
     /// target, and `ret` a call. If near ones do not reach, this is cleared, and the output does without that stack.
     pub near_only: bool,
+    /// The copies remember which original instruction each byte stands for, as debug information needs.
+    pub(crate) keeps_spans: bool,
     free_address: NewAddress,
 }
 
@@ -110,6 +112,7 @@ impl<'a> Plan<'a> {
             expected_size: GROWTH * moving.map(|function| function.end - function.start).sum::<u64>() + (64 << 10),
             units,
             huge_pages: false,
+            keeps_spans: false,
             near_only: guarded && image.elf.asks_for_guarded_stack(),
             page_size: file.page_size(),
             free_address: NewAddress(file.free_address().0),

@@ -45,7 +45,15 @@ pub fn check<C: Cpu>(files: &Files<'_>, entries: &Entries, witness: &Witness) ->
     changeable.extend(entries.hops.iter().map(|hop| hop.range()));
     changeable.sort_by_key(|range| range.start);
     changeable.dedup_by(|next, range| (next.start <= range.end).then(|| range.end = range.end.max(next.end)).is_some());
-    files.old.elf.loads().try_for_each(|load| check_segment(files, load, &changeable))
+    files.old.elf.loads().try_for_each(|load| check_segment(files, load, &changeable))?;
+    check_payload(files.old.elf, files.new.elf).map_err(|it| it.at(0, 0))
+}
+
+/// What was appended must be where it was, and must also be all that follows the output's image.
+fn check_payload(original: &Elf<'_>, output: &Elf<'_>) -> Result<(), Problem> {
+    let (payload, start) = (original.payload(), original.image_end().0 as usize);
+    let is_kept = || output.data.get(start..original.data.len()) == Some(payload) && output.payload() == payload;
+    Problem::Changed.unless(payload.is_empty() || is_kept())
 }
 
 /// Returns the bytes of the call or jump at `address`, which must differ only in its target.

@@ -43,7 +43,7 @@ fn shuffle(sandbox: &Sandbox, clobbers: u32) -> (Vec<(u64, u64)>, Option<String>
     }
     let code = NewSection { name: ".bolt.text", address: start, chunks: vec![vec![0; (new - start.0) as usize]] };
     extension.add_code(vec![code], false).unwrap();
-    let warning = debug::translate(map, &mut extension).map(|warning| warning.to_string());
+    let warning = debug::translate(map, &mut extension).first().map(|warning| warning.to_string());
     extension.mark_rewritten();
     sandbox.write("new", extension.finish().unwrap());
     (pairs, warning)

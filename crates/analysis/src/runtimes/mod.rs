@@ -6,6 +6,7 @@
 mod checksums;
 mod dart;
 mod go;
+mod gprof;
 mod haskell;
 mod hotspot;
 mod ocaml;
@@ -36,7 +37,7 @@ pub(crate) fn refuse_immovable(image: &Image<'_>) -> Result<(), Error> {
 pub fn refuse_fragile(elf: &Elf<'_>) -> Result<(), Error> {
     let refusal =
         checksums::module_in(elf).map(Error::Checksum).or_else(|| valgrind::is_tool(elf).then_some(Error::Valgrind));
-    refusal.map_or(Ok(()), Err)
+    refusal.or_else(|| gprof::is_in(elf).then_some(Error::Gprof)).map_or(Ok(()), Err)
 }
 
 /// Why the function with this symbol must stay, if it must.

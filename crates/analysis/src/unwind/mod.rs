@@ -8,6 +8,7 @@
 //! The Linux Standard Base, "Exception Frames", gives the records; DWARF 5, section 6.4, the program.
 
 mod cursor;
+mod debug_frame;
 mod expression;
 mod lsda;
 mod records;

@@ -135,7 +135,7 @@ impl<'a> Extension<'a> {
         let leading = self.leading_numbers();
         let renumber = |old: Symbol<'a>| {
             let number = old.section.and_then(|index| leading.get(index as usize).copied());
-            Symbol { raw_section: number.unwrap_or(old.raw_section), ..old }
+            number.map_or(old, |number| old.in_section(number))
         };
         let old = elf.dynamic_symbols.iter().map(renumber);
         let Some(order) = self.symbol_order() else {
@@ -154,9 +154,9 @@ impl<'a> Extension<'a> {
         let mut symbols: Vec<Symbol<'_>> = old.collect();
         let mut strings = elf.dynamic_strings().to_vec();
         for NewSymbol { name, binding, definition } in &added {
-            let import = function_symbol(add_string(&mut strings, 0, &[name])?, *binding, 0, 0, 0);
+            let import = function_symbol(add_string(&mut strings, 0, &[name])?, *binding, 0, 0);
             symbols.push(definition.map_or(Symbol { name, kind: abi::STT_NOTYPE, ..import }, |(address, size)| {
-                Symbol { name, raw_section: self.number_at(&leading, address), value: address.0, size, ..import }
+                Symbol { name, value: address.0, size, ..import }.in_section(self.number_at(&leading, address))
             }));
         }
         let ordered = order.symbols.iter().map(|&old| symbols[old as usize]);

@@ -7,7 +7,7 @@ use super::segments::{Label, READ_ONLY, segment_at};
 use super::stored::MOST_PADDING;
 use super::tables::{TABLE_TAGS, Table};
 use super::{Extension, marker};
-use crate::{Address, Elf, Error, FileKind, Offset, Segment};
+use crate::{Address, Elf, Error, Offset, Segment};
 
 const MARKER_SECTION: &str = ".note.bolt-web";
 
@@ -94,11 +94,7 @@ impl Extension<'_> {
             &Room::Behind(gap) => {
                 (headers_address, own_segment) = (Some(gap.table()), self.fill_gap(gap, &mut layout));
             }
-            Room::AtEnd => {
-                let space = vec![0; most_headers * elf.format.segment_size()];
-                let label = Label::plain(".bolt.headers", abi::SHT_PROGBITS);
-                headers_address = Some(self.append(READ_ONLY, label, TABLE_ALIGN, 0, space)?);
-            }
+            Room::AtEnd => {}
         }
         self.house_new_tables()?;
         self.store_tags(moved_tags)?;
@@ -108,15 +104,17 @@ impl Extension<'_> {
 
         self.adjust_old_headers(&mut layout, matches!(room, Room::Below(_)));
         self.grow_relro(&mut layout.headers);
-        let in_step = matches!(room, Room::AtEnd) && elf.kind() != FileKind::Library;
-        self.assign_offsets(&mut layout, own_segment, in_step)?;
-        if let Room::Above(_) = room {
-            self.map_first_page()?;
+        self.assign_offsets(&mut layout, own_segment);
+        match room {
+            Room::Above(_) => self.map_first_page()?,
+            Room::AtEnd => headers_address = Some(self.store_headers_last(&mut layout, most_headers + 1)?),
+            _ => {}
         }
         self.add_headers(&mut layout);
         if let Some(address) = headers_address {
             layout.headers_offset = layout.offset_of(address);
         }
+        layout.headers.retain(|header| !self.is_rewritten || header.kind != abi::PT_GNU_SFRAME);
         self.point_headers(&mut layout);
         Ok(layout)
     }
@@ -130,7 +128,7 @@ impl Extension<'_> {
             lacks(abi::PT_GNU_EH_FRAME) && self.parts().any(|(_, part)| part.is_named(".eh_frame_hdr")),
         ];
         let count = self.elf.segments.len() + self.segments.len() + extras.iter().filter(|&&extra| extra).count();
-        if count >= 0xffff {
+        if count + 1 >= 0xffff {
             return Err(Error::Refused("the file has too many segments to add any".into()));
         }
         Ok(count)

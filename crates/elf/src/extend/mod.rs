@@ -1,15 +1,17 @@
 //! Patches a copy of a linked file and appends to it. Nothing that the program can address moves.
 //!
 //! ```text
-//! input    headers | tables | code, data |                  unloaded sections | section headers | appended data
-//! output   headers...| tables | code, data | new segments | unloaded sections | section headers | appended data
+//! input    headers | tables | code, data |                  unloaded sections | section headers
+//! output   headers...| tables | code, data | new segments | unloaded sections | section headers
 //! ```
 //!
 //! An [`Extension`] only collects edits. [`Extension::finish`] then finds room for the longer program header table
 //! (`room.rs`), houses the loader's tables that grew or were in the way (`layout.rs`, `relro.rs`), gives
 //! each segment its offset (`stored.rs`), describes the result in section headers and symbols (`sections.rs`,
-//! `symbols.rs`), and writes each byte once (`output.rs`).
+//! `symbols.rs`), and writes each byte once (`output.rs`). An input that has a payload is kept whole, and the new
+//! segments follow it (`../payload.rs`).
 
+mod debug_file;
 mod dynamic;
 mod exports;
 mod layout;
@@ -19,9 +21,11 @@ mod relro;
 mod room;
 mod sections;
 mod segments;
+mod stale;
 mod stored;
 mod symbols;
 mod tables;
+mod unloaded;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -29,11 +33,13 @@ use std::ops::Range;
 use object::elf as abi;
 
 use crate::{Address, DynamicEntry, Elf, Error, FileKind, GrownTable, Offset, SMALLEST_PAGE};
+pub use debug_file::DebugFile;
 use exports::NewSymbols;
 pub use marker::{Marker, rewritten};
 pub use segments::{HUGE_PAGE, NewSection};
 use segments::{NewSegment, Part};
 use symbols::SymbolEdits;
+pub use unloaded::Unloaded;
 
 /// The largest page that Linux uses on the CPUs that have a choice.
 const LARGEST_PAGE: u64 = 0x10000;
@@ -42,6 +48,7 @@ pub struct Extension<'a> {
     elf: &'a Elf<'a>,
     page_size: u64,
     is_loader: bool,
+    payload_start: Option<Offset>,
     entry: Address,
     /// Each is a position in the input and a range of `patch_bytes`. A later one wins.
     patches: Vec<(Offset, Range<usize>)>,
@@ -56,8 +63,10 @@ pub struct Extension<'a> {
     shrunk_sections: Vec<(u32, u64)>,
     new_symbols: NewSymbols,
     symbol_edits: SymbolEdits,
-    /// Sections outside every segment: their new contents, or `None` to keep the old.
-    unloaded: Vec<(&'static str, Option<Vec<u8>>)>,
+    /// A file whose symbols the output gets too.
+    more_names: Option<&'a Elf<'a>>,
+    unloaded: Unloaded,
+    debug_file: Option<(DebugFile<'a>, Unloaded)>,
     is_rewritten: bool,
 }
 
@@ -88,6 +97,7 @@ impl<'a> Extension<'a> {
             elf,
             page_size: alignments.max().unwrap_or(0).clamp(smallest, LARGEST_PAGE),
             is_loader: is_dynamic_loader(elf),
+            payload_start: (!elf.payload().is_empty()).then(|| elf.image_end()),
             entry: elf.header.entry,
             patches: Vec::new(),
             patch_bytes: Vec::new(),
@@ -98,7 +108,9 @@ impl<'a> Extension<'a> {
             shrunk_sections: Vec::new(),
             new_symbols: NewSymbols::default(),
             symbol_edits: SymbolEdits::default(),
-            unloaded: Vec::new(),
+            more_names: None,
+            unloaded: Unloaded::default(),
+            debug_file: None,
             is_rewritten: false,
         })
     }
@@ -134,27 +146,20 @@ impl<'a> Extension<'a> {
         Ok(())
     }
 
-    /// Adds or replaces a section that is not loaded. It is compressed if the old one was.
-    pub fn set_unloaded(&mut self, name: &'static str, contents: Vec<u8>) {
-        self.unloaded.retain(|(other, _)| *other != name);
-        self.unloaded.push((name, Some(contents)));
+    /// The changes to the sections that lie outside every segment.
+    pub fn unloaded(&mut self) -> &mut Unloaded {
+        &mut self.unloaded
     }
 
-    /// Spares a section that [`Extension::mark_rewritten`] would drop.
-    pub fn keep_unloaded(&mut self, name: &'static str) {
-        self.unloaded.retain(|(other, _)| *other != name);
-        self.unloaded.push((name, None));
-    }
-
-    /// Says that code has moved. The output gets a new build id and a [`Marker`], and loses what would now mislead:
-    /// debug information, links to it, static probes and `--emit-relocs` tables.
+    /// Says that code has moved. The output gets a new build id and a [`Marker`], and loses what would now mislead
+    /// (`stale.rs`).
     pub fn mark_rewritten(&mut self) {
         self.is_rewritten = true;
     }
 
     /// The output file. If every edit fits where it is, no other byte differs from the input.
     pub fn finish(self) -> Result<Vec<u8>, Error> {
-        self.settle()?.write()
+        Ok(self.settle()?.write()?.file)
     }
 
     /// The first half of [`Self::finish`]: finds room for every edit, which takes little time or memory.
@@ -200,11 +205,17 @@ pub struct Settled<'a> {
     layout: Option<layout::Layout>,
 }
 
+pub struct Written {
+    pub file: Vec<u8>,
+    /// See [`Extension::add_debug_file`].
+    pub debug_file: Option<Vec<u8>>,
+}
+
 impl Settled<'_> {
-    pub fn write(self) -> Result<Vec<u8>, Error> {
+    pub fn write(self) -> Result<Written, Error> {
         match self.layout {
             Some(layout) => self.extension.write(&layout),
-            None => self.extension.write_in_place(),
+            None => Ok(Written { file: self.extension.write_in_place()?, debug_file: None }),
         }
     }
 }

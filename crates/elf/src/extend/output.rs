@@ -6,8 +6,8 @@ use rayon::prelude::*;
 
 use super::layout::Layout;
 use super::sections::Sections;
-use super::{Extension, marker};
-use crate::{Error, Header, Offset, SMALLEST_PAGE, Section};
+use super::{Extension, Written, marker};
+use crate::{Error, Format, Header, Offset, Section};
 
 impl Extension<'_> {
     pub(super) fn write_in_place(mut self) -> Result<Vec<u8>, Error> {
@@ -25,14 +25,18 @@ impl Extension<'_> {
         Ok(file)
     }
 
-    pub(super) fn write(mut self, layout: &Layout) -> Result<Vec<u8>, Error> {
+    pub(super) fn write(mut self, layout: &Layout) -> Result<Written, Error> {
         let elf = self.elf;
         let mut sections = self.sections(layout)?;
-        let (header, image_end) = self.place_sections(&mut sections, layout);
-        let appended = &elf.data[elf.image_end().0 as usize..];
-        let mut file = self.allocate(image_end + appended.len() as u64)?;
+        let debug_sections = self.debug_sections(&sections)?;
+        sections.store_names()?;
+        let (segments_offset, segment_count) = (layout.headers_offset, layout.headers.len() as u16);
+        let mut header = Header { entry: self.entry, segments_offset, segment_count, ..elf.header };
+        let place_table = |free, size| elf.place_last_table(free, size);
+        let image_end = sections.place(&mut header, layout.loaded_end.0, place_table, elf.format);
+        let mut file = self.allocate(image_end + elf.payload().len() as u64)?;
 
-        let head = Cow::Borrowed(crate::format::clamped(elf.data, 0, layout.copied_size));
+        let head = Cow::Borrowed(crate::format::clamped(elf.data, 0, layout.copied_size.max(self.kept_size())));
         let head_end = layout.shift as usize + head.len();
         put_pieces(&mut file, vec![(layout.shift as usize, head)])?;
         self.apply_patches(Offset(0), &mut file[layout.shift as usize..head_end]);
@@ -46,45 +50,17 @@ impl Extension<'_> {
                 add_chunks(&mut pieces, segment.offset_of(part.address), part.chunks);
             }
         }
-        let mut section_headers = Vec::new();
-        for section in sections.list {
-            section.header.write(&mut elf.format.writer(&mut section_headers));
-            if let Some(chunks) = section.chunks {
-                add_chunks(&mut pieces, section.header.offset, chunks);
-            }
-        }
-        add_chunks(&mut pieces, Offset(image_end - section_headers.len() as u64), [&section_headers, appended]);
+        add_sections(&mut pieces, sections, header.sections_offset, elf.format);
+        add_chunks(&mut pieces, Offset(image_end), [elf.payload()]);
         put_pieces(&mut file, pieces)?;
         if self.is_rewritten {
             marker::renew_build_id(&mut file)?;
         }
-        Ok(file)
+        let debug_file = debug_sections.map(|sections| self.write_debug_file(sections, &mut file)).transpose()?;
+        Ok(Written { file, debug_file })
     }
 
-    /// Gives the unloaded sections their offsets. Returns the file header, and where the section headers end.
-    fn place_sections(&self, sections: &mut Sections<'_>, layout: &Layout) -> (Header, u64) {
-        let format = self.elf.format;
-        let mut end = layout.loaded_end.0;
-        for section in &mut sections.list {
-            let Some(chunks) = &section.chunks else { continue };
-            section.header.offset = Offset(end.next_multiple_of(section.header.align.clamp(1, SMALLEST_PAGE)));
-            // Not by its header, which in a damaged file may say that it has no bytes.
-            end = section.header.offset.0 + chunks.iter().map(|chunk| chunk.len() as u64).sum::<u64>();
-        }
-        let table = if sections.list.is_empty() { 0 } else { end.next_multiple_of(format.word_size() as u64) };
-        let header = Header {
-            entry: self.entry,
-            segments_offset: layout.headers_offset,
-            segment_count: layout.headers.len() as u16,
-            sections_offset: Offset(table),
-            section_count: sections.list.len() as u16,
-            section_names_index: sections.number_of(self.elf.section_names_index()).unwrap_or(0) as u16,
-            ..self.elf.header
-        };
-        (header, end.max(table + (sections.list.len() * format.section_size()) as u64))
-    }
-
-    fn allocate(&self, size: u64) -> Result<Vec<u8>, Error> {
+    pub(super) fn allocate(&self, size: u64) -> Result<Vec<u8>, Error> {
         let wanted = usize::try_from(size).ok().filter(|_| self.elf.format.wrap(size) == size);
         match wanted.filter(|&size| Vec::<u8>::new().try_reserve_exact(size).is_ok()) {
             Some(size) => Ok(vec![0; size]),
@@ -132,6 +108,16 @@ impl Extension<'_> {
 /// Some bytes, and where in the file they go.
 type Piece<'a> = (usize, Cow<'a, [u8]>);
 
+/// Adds the contents of the sections that no segment holds, and the section headers at `table`.
+pub(super) fn add_sections<'a>(pieces: &mut Vec<Piece<'a>>, sections: Sections<'a>, table: Offset, format: Format) {
+    let mut headers = Vec::new();
+    for section in sections.list {
+        section.header.write(&mut format.writer(&mut headers));
+        add_chunks(pieces, section.header.offset, section.chunks.unwrap_or_default());
+    }
+    add_chunks(pieces, table, [headers]);
+}
+
 fn add_chunks<'a>(
     pieces: &mut Vec<Piece<'a>>,
     offset: Offset,
@@ -146,7 +132,7 @@ fn add_chunks<'a>(
 }
 
 /// Copies pieces that are in order, and frees each at once. Touching new memory is most of the work, so all threads do.
-fn put_pieces(mut file: &mut [u8], pieces: Vec<Piece<'_>>) -> Result<(), Error> {
+pub(super) fn put_pieces(mut file: &mut [u8], pieces: Vec<Piece<'_>>) -> Result<(), Error> {
     const SHARE: usize = 1 << 20;
     let jobs = pieces.into_iter().rev().filter(|(_, bytes)| !bytes.is_empty()).map(|(offset, bytes)| {
         let (before, place) = std::mem::take(&mut file).split_at_mut_checked(offset)?;

@@ -15,6 +15,8 @@
 //!    as far from the file header in the file as in memory, so AT_PHDR is right, and it stays so when GNU strip packs
 //!    the segments. strip 2.33 and later leave a table where it starts a segment other than the first.
 //! 5. **At the end**, in a new segment. This runs everywhere, but GNU strip cannot keep it.
+//!
+//! A payload keeps its offset, which rules out the second and third way.
 
 use super::layout::Layout;
 use super::segments::{Label, NewSegment, PAD_SIZE, Part, pad};
@@ -85,10 +87,11 @@ impl Extension<'_> {
         let second_page = Address(lowest.0 - lowest.0 % page);
         let start = Address(first.end().0.next_multiple_of(TABLE_ALIGN));
         let own = Gap { start, table_size: size + self.elf.format.segment_size() as u64, second: None };
-        let own = (own.end() <= second_page).then_some(own);
+        let is_free = own.end() <= second_page && self.is_before_payload(own.end().0 - first.address.0);
+        let own = is_free.then_some(own);
         let shared = Gap { start: second_page, table_size: size, second: Some(second.address) };
         let is_near = (start.0..=start.0 + HUGE_PAGE).contains(&second_page.0);
-        let shared = (is_near && shared.end() <= lowest).then_some(shared);
+        let shared = (is_near && shared.end() <= lowest && self.payload_start.is_none()).then_some(shared);
         // Linux 4.17 to 5.3 refuses two segments in one page, but a table among data could be overwritten.
         if second.is_writable() { own.or(shared) } else { shared.or(own) }
     }
@@ -112,7 +115,7 @@ impl Extension<'_> {
 
     fn in_new_first_page(&self, size: u64) -> Option<Room> {
         let elf = self.elf;
-        let first = elf.loads().next().filter(|first| first.offset.0 == 0)?;
+        let first = elf.loads().next().filter(|first| first.offset.0 == 0 && self.payload_start.is_none())?;
         // A smaller step would break the agreement of some segment's address and offset.
         let step = elf.loads().map(|load| load.align).max()?.max(self.page_size);
         if first.file_size < elf.format.header_size() as u64

@@ -12,21 +12,15 @@ use super::Extension;
 use super::layout::Layout;
 use super::relro::PADDING_SECTION;
 use super::segments::{Label, section_flags};
-use crate::{Address, Error, Section};
-
-/// The first of the numbers that mean something other than a section.
-const RESERVED_NUMBERS: usize = 0xff00;
-
-/// How the names start of unloaded sections that describe code by its address, or point to what does.
-const STALE_AFTER_REWRITING: [&str; 8] =
-    [".debug", ".zdebug", ".gnu_debug", ".gdb_index", ".stab", ".apple_", ".note.stapsdt", ".llvm_bb_addr_map"];
+use super::stale::is_sframe;
+use crate::{Address, Error, Format, Header, Offset, SMALLEST_PAGE, Section};
 
 pub(super) struct OutputSection<'a> {
     pub header: Section<'a>,
     /// What to store after the segments; `None` if a segment holds it.
     pub chunks: Option<Vec<Cow<'a, [u8]>>>,
     /// A name that the table of names lacks so far.
-    new_name: Option<Vec<u8>>,
+    pub new_name: Option<Vec<u8>>,
 }
 
 impl<'a> OutputSection<'a> {
@@ -64,25 +58,86 @@ pub(super) struct Sections<'a> {
     pub list: Vec<OutputSection<'a>>,
     /// The new number of each old section; `None` if it is dropped.
     numbers: Vec<Option<u32>>,
+    /// The number of the one that holds their names.
+    pub names: u32,
 }
 
 impl Sections<'_> {
     pub fn number_of(&self, old: u32) -> Option<u32> {
         *self.numbers.get(old as usize)?
     }
+
+    /// The headers up to the last loaded section's, of which only the notes are still said to have bytes.
+    pub fn without_contents(&self) -> Self {
+        let count = self.list.iter().rposition(|section| section.header.is_allocated()).map_or(1, |last| last + 1);
+        let empty = |OutputSection { header, new_name, .. }: &OutputSection<'_>| {
+            let stays = header.kind == abi::SHT_NULL || header.kind == abi::SHT_NOTE && header.is_allocated();
+            let kind = if stays { header.kind } else { abi::SHT_NOBITS };
+            let within = |number: u32| if (number as usize) < count { number } else { 0 };
+            let flags = SectionFlags(header.flags.0 & !(abi::SHF_COMPRESSED.0 | abi::SHF_INFO_LINK.0));
+            let new_name = Some(new_name.clone().unwrap_or(header.name.into()));
+            let header =
+                Section { name: b"", kind, flags, link: within(header.link), info: within(header.info), ..*header };
+            OutputSection { header, chunks: None, new_name }
+        };
+        let numbers = self.numbers.iter().map(|number| number.filter(|&number| (number as usize) < count));
+        Self { list: self.list[..count].iter().map(empty).collect(), numbers: numbers.collect(), names: 0 }
+    }
+
+    pub fn store_names(&mut self) -> Result<(), Error> {
+        let Some(table) = self.list.get(self.names as usize).filter(|table| table.chunks.is_some()) else {
+            return Ok(());
+        };
+        let (start, mut names) = (table.header.size, Vec::new());
+        for section in &mut self.list {
+            let Some(name) = section.new_name.take() else { continue };
+            section.header.name_offset =
+                if name.is_empty() { 0 } else { super::symbols::add_string(&mut names, start, &[&name])? };
+        }
+        self.list[self.names as usize].append(names);
+        Ok(())
+    }
+
+    /// Gives offsets from `end` on to the sections that no segment holds, and returns where the last byte ends.
+    /// `place_table` is told the first free offset and the size of the section headers, and says where they go.
+    pub fn place(
+        &mut self,
+        header: &mut Header,
+        mut end: u64,
+        place_table: impl Fn(u64, u64) -> u64,
+        format: Format,
+    ) -> u64 {
+        for section in &mut self.list {
+            let Some(chunks) = &section.chunks else { continue };
+            section.header.offset = Offset(end.next_multiple_of(section.header.align.clamp(1, SMALLEST_PAGE)));
+            // Not by its header, which in a damaged file may say that it has no bytes.
+            end = section.header.offset.0 + chunks.iter().map(|chunk| chunk.len() as u64).sum::<u64>();
+        }
+        let count = self.list.len();
+        let Some(first) = self.list.first_mut() else {
+            (header.sections_offset, header.section_count, header.section_names_index) = (Offset(0), 0, 0);
+            return end;
+        };
+        header.set_section_count(count, &mut first.header);
+        header.set_section_names(self.names, &mut first.header);
+        let size = (count * format.section_size()) as u64;
+        header.sections_offset = Offset(place_table(end, size));
+        header.sections_offset.0 + size
+    }
 }
 
 impl<'a> Extension<'a> {
     /// Empty if the input has no section headers: with only the new ones, `strip` would destroy the rest.
+    /// Their names are not stored yet.
     pub(super) fn sections(&mut self, layout: &Layout) -> Result<Sections<'a>, Error> {
         let elf = self.elf;
-        let mut sections = Sections { list: Vec::new(), numbers: vec![None; elf.sections.len()] };
+        let mut sections = Sections { list: Vec::new(), numbers: vec![None; elf.sections.len()], names: 0 };
         if elf.sections.is_empty() {
             return Ok(sections);
         }
-        let mut added = Some(self.added_sections(layout));
+        let (mut added, first_trailing) = (Some(self.added_sections(layout)), self.first_trailing_section());
         for old in &elf.sections {
-            if old.index >= self.first_trailing_section() {
+            if old.index >= first_trailing {
                 sections.list.extend(added.take().into_iter().flatten());
             }
             if self.keeps(old) {
@@ -92,12 +147,9 @@ impl<'a> Extension<'a> {
         }
         sections.list.extend(added.into_iter().flatten());
         renumber_links(&mut sections);
-        self.store_unloaded(&mut sections);
+        sections.names = sections.number_of(elf.section_names_index()).unwrap_or(0);
+        self.unloaded.store(&mut sections.list, elf.format);
         self.write_symbols(&mut sections)?;
-        if sections.list.len() >= RESERVED_NUMBERS {
-            return Err(Error::Refused("the file has too many sections to add any".into()));
-        }
-        self.store_names(&mut sections)?;
         Ok(sections)
     }
 
@@ -106,33 +158,21 @@ impl<'a> Extension<'a> {
         self.elf.sections.iter().rfind(|section| section.is_allocated()).map_or(1, |last| last.index + 1)
     }
 
-    fn keeps(&self, old: &Section<'_>) -> bool {
-        if !self.is_rewritten || old.is_allocated() || self.unloaded.iter().any(|(name, _)| is_called(old, name)) {
-            return true;
-        }
-        !(self.is_linked_to_symbols(old)
-            || STALE_AFTER_REWRITING.iter().any(|start| old.name.starts_with(start.as_bytes())))
-    }
-
-    fn is_linked_to_symbols(&self, old: &Section<'_>) -> bool {
-        self.elf.section(old.link).is_some_and(|linked| linked.kind == abi::SHT_SYMTAB)
-    }
-
     /// The output's numbers for the old sections up to the last loaded one. They are known before the layout is.
-    pub(super) fn leading_numbers(&self) -> Vec<u16> {
+    pub(super) fn leading_numbers(&self) -> Vec<u32> {
         let leading = self.elf.sections.iter().take(self.first_trailing_section() as usize);
-        let count_kept = |next: &mut u16, old: &Section<'_>| {
+        let count_kept = |next: &mut u32, old: &Section<'_>| {
             Some(std::mem::replace(next, next.saturating_add(self.keeps(old).into())))
         };
         leading.scan(0, count_kept).collect()
     }
 
     /// The output's number for the section, old or new, that holds `address`.
-    pub(super) fn number_at(&self, leading: &[u16], address: Address) -> u16 {
+    pub(super) fn number_at(&self, leading: &[u32], address: Address) -> u32 {
         let mut named = self.parts().filter(|(_, part)| matches!(part.label, Label::New { .. }));
         let new = named.position(|(_, part)| (part.address.0..part.address.0 + part.size).contains(&address.0));
         match new {
-            Some(position) => leading.last().map_or(1, |last| last.saturating_add(1 + position as u16)),
+            Some(position) => leading.last().map_or(1, |last| last.saturating_add(1 + position as u32)),
             // Without section headers any number will do, but for 0, which means undefined.
             None => self.elf.section_at(address).and_then(|old| leading.get(old.index as usize).copied()).unwrap_or(1),
         }
@@ -218,68 +258,19 @@ impl<'a> Extension<'a> {
             (header.kind, header.offset) = (abi::SHT_PROGBITS, layout.offset_of(old.address));
             section.new_name = Some([b".bolt.org", old.name].concat());
         }
+        if self.is_rewritten && is_sframe(old) {
+            header.kind = abi::SHT_PROGBITS;
+            section.new_name = Some([b".bolt.org", old.name].concat());
+        }
         if str::from_utf8(old.name).is_ok_and(|name| self.parts().any(|(_, part)| part.is_named(name))) {
             section.new_name = Some([b".bolt.org", old.name].concat());
         }
         section
     }
-
-    fn store_unloaded(&mut self, sections: &mut Sections<'a>) {
-        let format = self.elf.format;
-        let was_compressed = |old: &Section<'_>| old.has_flag(abi::SHF_COMPRESSED) || old.name.starts_with(b".zdebug");
-        for (name, contents) in std::mem::take(&mut self.unloaded) {
-            let Some(contents) = contents else { continue };
-            let old = sections.list.iter().position(|old| !old.header.is_allocated() && is_called(&old.header, name));
-            let position = old.unwrap_or_else(|| {
-                sections.list.push(OutputSection::unloaded(name, abi::SHT_PROGBITS, 1));
-                sections.list.len() - 1
-            });
-            let section = &mut sections.list[position];
-            // Tools would not see the new contents of a section that had none.
-            if matches!(section.header.kind, abi::SHT_NULL | abi::SHT_NOBITS) {
-                section.header.kind = abi::SHT_PROGBITS;
-            }
-            if !was_compressed(&section.header) {
-                section.set_contents(contents.into());
-                continue;
-            }
-            let mut header = Vec::new();
-            format.writer(&mut header).u32(abi::ELFCOMPRESS_ZLIB.0);
-            header.resize(format.word_size(), 0);
-            format.writer(&mut header).word(contents.len() as u64).word(1);
-            section.set_contents(header.into());
-            section.append(miniz_oxide::deflate::compress_to_vec_zlib(&contents, 1));
-            section.header.flags.0 |= abi::SHF_COMPRESSED.0;
-            section.header.align = format.word_size() as u64;
-            section.new_name = Some(name.into());
-        }
-    }
-
-    fn store_names(&self, sections: &mut Sections<'a>) -> Result<(), Error> {
-        let table = sections.number_of(self.elf.section_names_index()).map(|number| number as usize);
-        let Some(table) = table.filter(|&table| sections.list[table].chunks.is_some()) else { return Ok(()) };
-        let mut names = Vec::new();
-        let start = sections.list[table].header.size;
-        for section in &mut sections.list {
-            let Some(name) = section.new_name.take() else { continue };
-            section.header.name_offset = super::symbols::add_string(&mut names, start, &[&name])?;
-        }
-        sections.list[table].append(names);
-        Ok(())
-    }
-}
-
-/// Whether a section has this name, or the one that GNU's old compression makes of it.
-fn is_called(section: &Section<'_>, name: &str) -> bool {
-    section.name == name.as_bytes()
-        || section
-            .name
-            .strip_prefix(b".zdebug")
-            .is_some_and(|rest| name.as_bytes().strip_prefix(b".debug") == Some(rest))
 }
 
 fn renumber_links(sections: &mut Sections<'_>) {
-    let Sections { list, numbers } = sections;
+    let Sections { list, numbers, .. } = sections;
     let renumber = |old: &mut u32| *old = numbers.get(*old as usize).copied().flatten().unwrap_or(0);
     for OutputSection { header, .. } in list {
         renumber(&mut header.link);

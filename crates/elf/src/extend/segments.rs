@@ -126,7 +126,7 @@ impl Extension<'_> {
         self.add_segment(flags, align, sections.into_iter().map(part).collect())
     }
 
-    fn add_segment(&mut self, flags: ProgramFlags, align: u64, mut parts: Vec<Part>) -> Result<(), Error> {
+    pub(super) fn add_segment(&mut self, flags: ProgramFlags, align: u64, mut parts: Vec<Part>) -> Result<(), Error> {
         parts.retain(|part| part.size > 0);
         let Some(address) = parts.first().map(|part| part.address) else { return Ok(()) };
         let header = Segment { flags, align, ..segment_at(abi::PT_LOAD, address, Offset(0), 0) };

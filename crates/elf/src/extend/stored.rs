@@ -9,9 +9,10 @@ use std::ops::Range;
 use object::elf as abi;
 
 use super::layout::Layout;
-use super::segments::{Label, NewSegment, Part};
+use super::room::TABLE_ALIGN;
+use super::segments::{Label, NewSegment, Part, READ_ONLY, pad};
 use super::{Extension, HUGE_PAGE};
-use crate::{Address, Elf, Error, Offset, SMALLEST_PAGE, Segment};
+use crate::{Address, Elf, Error, FileKind, Offset, SMALLEST_PAGE, Segment};
 
 /// The most zeroes that are stored only to suit old kernels.
 pub(super) const MOST_PADDING: u64 = 64 << 20;
@@ -42,58 +43,73 @@ impl Extension<'_> {
     }
 
     /// Gives every segment its offset, and `layout` its PT_LOAD headers. `own` is a new segment that lies in front of
-    /// the second. With `in_step`, the last new one lies as far from the first in the file as it does in memory.
-    pub(super) fn assign_offsets(
-        &mut self,
-        layout: &mut Layout,
-        own: Option<NewSegment>,
-        in_step: bool,
-    ) -> Result<(), Error> {
+    /// the second.
+    pub(super) fn assign_offsets(&mut self, layout: &mut Layout, mut own: Option<NewSegment>) {
         let elf = self.elf;
         let large_bss = self.large_bss(layout);
         let grown = self.inserted.iter().map(|&(load, _)| load).chain(own.as_ref().map(|own| own.header.address));
         let huge_code = if grown.clone().next().is_none() { self.align_old_code(layout) } else { None };
+        let mut loads = layout.headers.iter().filter(|header| header.kind == abi::PT_LOAD && header.file_size > 0);
+        let in_payload = loads.find(|load| !self.is_before_payload(load.offset.0 + load.file_size));
         let from = grown
+            .chain(in_payload.map(|load| load.address))
             .chain(large_bss)
             .chain(huge_code)
             .min()
             .and_then(|from| elf.loads().find(|load| load.address >= from));
-        let mut early = Vec::from_iter(own);
-        early.extend(from.map(|from| self.take_out(layout, from)).unwrap_or_default());
+        let mut early = from.map(|from| self.take_out(layout, from)).unwrap_or_default();
         let late = early.iter().position(|segment| large_bss.is_some_and(|data| segment.header.contains(data)));
         let mut late = late.map(|index| early.remove(index));
 
         let kept = layout.headers.iter().filter(|header| header.kind == abi::PT_LOAD && header.file_size > 0);
         let mut end = kept.map(|load| load.offset.0 + load.file_size).fold(layout.copied_size + layout.shift, u64::max);
+        own.iter_mut().for_each(|segment| store_after(&mut end, &mut segment.header));
+        end = end.max(self.kept_size());
         early.iter_mut().for_each(|segment| store_after(&mut end, &mut segment.header));
+        early.splice(..0, own);
         let old = layout.headers.iter().chain(early.iter().map(|segment| &segment.header));
         let mut old = old.filter(|header| header.kind == abi::PT_LOAD);
-        let base = old.clone().next().map_or(0, Segment::distance);
         if let Some(data) = old.next_back().filter(|data| self.adds_code() && data.file_size > 0 && !is_large(data)) {
             end = end.max(data.offset.0 + data.memory_size);
         }
-        self.store_new_segments(&mut end, in_step.then_some(base))?;
+        for segment in &mut self.segments {
+            // A fresh page of the file keeps new bytes out of the last page of `.bss`, which is not always cleared.
+            end = end.next_multiple_of(self.page_size);
+            store_after(&mut end, &mut segment.header);
+        }
         late.iter_mut().for_each(|segment| store_after(&mut end, &mut segment.header));
         layout.loaded_end = Offset(end);
         self.segments.extend(early.into_iter().chain(late));
-        Ok(())
     }
 
-    fn store_new_segments(&mut self, end: &mut u64, last_distance: Option<u64>) -> Result<(), Error> {
-        let count = self.segments.len();
-        for (index, header) in self.segments.iter_mut().map(|segment| &mut segment.header).enumerate() {
-            // A fresh page of the file keeps new bytes out of the last page of `.bss`, which is not always cleared.
-            *end = end.next_multiple_of(self.page_size);
-            if let Some(distance) = last_distance.filter(|_| index + 1 == count) {
-                let wanted = header.address.0.wrapping_sub(distance);
-                if !(*end..*end + MOST_PADDING).contains(&wanted) {
-                    return Err(Error::Refused("there is no room for more program headers in this file".into()));
-                }
-                *end = wanted;
-            }
-            store_after(end, header);
+    /// How much of the input is left in place for the sake of its payload: all, if it has one.
+    pub(super) fn kept_size(&self) -> u64 {
+        self.payload_start.map_or(0, |_| self.elf.data.len() as u64)
+    }
+
+    /// Whether the output's bytes up to `end` leave the payload alone.
+    pub(super) fn is_before_payload(&self, end: u64) -> bool {
+        self.payload_start.is_none_or(|start| end <= start.0)
+    }
+
+    /// Adds a segment for `count` program headers, last in the file and in memory, and returns their address. In a
+    /// program it lies as far from the first segment in the one as in the other.
+    pub(super) fn store_headers_last(&mut self, layout: &mut Layout, count: usize) -> Result<Address, Error> {
+        let (mut start, end) = (self.free_address(), layout.loaded_end.0.next_multiple_of(self.page_size));
+        let mut offset = end;
+        if let Some(first) = self.elf.loads().next().filter(|_| self.elf.kind() != FileKind::Library) {
+            offset = start.0.wrapping_sub(first.distance()).max(end);
+            start.0 = offset.wrapping_add(first.distance());
         }
-        Ok(())
+        if offset - end > MOST_PADDING {
+            return Err(Error::Refused("there is no room for more program headers in this file".into()));
+        }
+        let (address, space) = (Address(start.0 + TABLE_ALIGN), vec![0; count * self.elf.format.segment_size()]);
+        let table = Part::new(Label::plain(".bolt.headers", abi::SHT_PROGBITS), address, vec![space]);
+        layout.loaded_end = Offset(offset + TABLE_ALIGN + table.size);
+        self.add_segment(READ_ONLY, self.page_size, vec![pad(start), table])?;
+        self.segments.last_mut().into_iter().for_each(|segment| segment.header.offset = Offset(offset));
+        Ok(address)
     }
 
     /// Where new code is meant for huge pages, so is the old, through which calls by pointer still pass. The kernel

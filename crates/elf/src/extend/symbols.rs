@@ -5,17 +5,24 @@
 //! longer pass through.
 
 use object::elf as abi;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Extension;
 use super::sections::{OutputSection, Sections};
-use crate::{Address, Error, Format, Symbol};
+use crate::headers::LARGE_SECTION;
+use crate::{Address, Elf, Error, Format, Section, Symbol};
 
 #[derive(Default)]
 pub(super) struct SymbolEdits {
     /// The copy of the function at each address, and its size.
     copies: FxHashMap<Address, (Address, u64)>,
-    added: Vec<(Vec<u8>, Address, u64)>,
+    added: Vec<(Name, Address, u64)>,
+}
+
+enum Name {
+    Given(Vec<u8>),
+    /// That of the function at this address, if it has one, with a suffix.
+    After(Address, &'static str),
 }
 
 impl SymbolEdits {
@@ -24,11 +31,13 @@ impl SymbolEdits {
     }
 }
 
-/// A symbol table in the making. Local symbols must come first.
+/// A symbol table in the making.
 struct Builder {
     format: Format,
-    locals: Vec<u8>,
-    globals: Vec<u8>,
+    /// The records of the local symbols, which must come first, and of the others.
+    records: [Vec<u8>; 2],
+    /// For each of the two, the positions of the symbols whose section's number does not fit, with that number.
+    large_numbers: [Vec<(usize, u32)>; 2],
     /// What follows the `old_strings` bytes that the string table has already.
     strings: Vec<u8>,
     old_strings: u64,
@@ -36,12 +45,47 @@ struct Builder {
 
 impl Builder {
     fn push(&mut self, symbol: Symbol<'_>) {
-        symbol.write(&mut self.format.writer(if symbol.is_local() { &mut self.locals } else { &mut self.globals }));
+        let half = usize::from(!symbol.is_local());
+        let position = self.records[half].len() / self.format.symbol_size();
+        let large = symbol.section.filter(|_| symbol.raw_section == LARGE_SECTION);
+        self.large_numbers[half].extend(large.map(|number| (position, number)));
+        symbol.write(&mut self.format.writer(&mut self.records[half]));
     }
 
     fn name(&mut self, parts: &[&[u8]]) -> Result<u32, Error> {
         add_string(&mut self.strings, self.old_strings, parts)
     }
+
+    /// Fills in the section with the number `table`, and those that go with it.
+    fn finish(self, list: &mut Vec<OutputSection<'_>>, table: usize) {
+        let [local_count, global_count] = self.records.each_ref().map(|half| half.len() / self.format.symbol_size());
+        let ([locals, globals], strings) = (self.records, list[table].header.link as usize);
+        list[table].header.info = local_count as u32;
+        list[table].set_contents(locals.into());
+        list[table].append(globals);
+        list[strings].append(self.strings);
+        if self.large_numbers.iter().all(Vec::is_empty) {
+            return;
+        }
+        let (mut numbers, mut bytes) = (vec![0; local_count + global_count], Vec::new());
+        for (start, half) in [0, local_count].into_iter().zip(self.large_numbers) {
+            half.into_iter().for_each(|(position, number)| numbers[start + position] = number);
+        }
+        for number in numbers {
+            self.format.writer(&mut bytes).u32(number);
+        }
+        let mut section = OutputSection::unloaded(".symtab_shndx", abi::SHT_SYMTAB_SHNDX, 4);
+        (section.header.link, section.header.entry_size) = (table as u32, 4);
+        section.append(bytes);
+        list.push(section);
+    }
+}
+
+/// A symbol of the input or of a file that describes it, with its section in the input's numbers.
+struct Source<'a> {
+    symbol: Symbol<'a>,
+    /// Whether the string table lacks its name.
+    is_new: bool,
 }
 
 /// Appends a string to a table's new part, which starts at `start`, and returns its offset.
@@ -52,14 +96,8 @@ pub(super) fn add_string(strings: &mut Vec<u8>, start: u64, parts: &[&[u8]]) -> 
     offset.map_err(|_| Error::Refused("the names of the file's symbols would take more than 4 GB".into()))
 }
 
-pub(super) fn function_symbol(
-    name_offset: u32,
-    binding: abi::SymbolBind,
-    raw_section: u16,
-    value: u64,
-    size: u64,
-) -> Symbol<'static> {
-    Symbol { name_offset, value, size, kind: abi::STT_FUNC, binding, raw_section, ..Symbol::default() }
+pub(super) fn function_symbol(name_offset: u32, binding: abi::SymbolBind, value: u64, size: u64) -> Symbol<'static> {
+    Symbol { name_offset, value, size, kind: abi::STT_FUNC, binding, ..Symbol::default() }
 }
 
 impl<'a> Extension<'a> {
@@ -70,53 +108,103 @@ impl<'a> Extension<'a> {
 
     /// Adds a local symbol, for code that is not the entry of one of the program's functions.
     pub fn add_function(&mut self, name: Vec<u8>, address: Address, size: u64) {
-        self.symbol_edits.added.push((name, address, size));
+        self.symbol_edits.added.push((Name::Given(name), address, size));
+    }
+
+    /// The same for a part of the function at `old`, which is named after it.
+    pub fn add_part(&mut self, old: Address, suffix: &'static str, address: Address, size: u64) {
+        self.symbol_edits.added.push((Name::After(old, suffix), address, size));
+    }
+
+    /// A stripped input's `.symtab` gets the symbols of `other`, such as the file in its `.gnu_debugdata`.
+    pub fn add_names_of(&mut self, other: &'a Elf<'a>) {
+        self.more_names = Some(other);
     }
 
     pub(super) fn write_symbols(&self, sections: &mut Sections<'a>) -> Result<(), Error> {
         let elf = self.elf;
         let old = elf.section_of_kind(abi::SHT_SYMTAB).filter(|old| !old.is_allocated());
-        let table = match old.and_then(|old| sections.number_of(old.index)) {
-            Some(number) => number as usize,
-            None if self.symbol_edits.is_empty() => return Ok(()),
-            None => self.add_symbol_sections(sections),
-        };
-        let strings = sections.list[table].header.link as usize;
-        if sections.list[strings].chunks.is_none() {
-            return Err(Error::Damaged("the names of its symbols are not in a table of their own".into()));
+        if let Some(table) = old.and_then(|old| sections.number_of(old.index)) {
+            let symbols = elf.symbols.iter().skip(1).map(|symbol| Source { symbol, is_new: false });
+            return self.fill(sections, table as usize, symbols);
         }
-        let old_strings = sections.list[strings].header.size;
-        let mut builder =
-            Builder { format: elf.format, locals: Vec::new(), globals: Vec::new(), strings: Vec::new(), old_strings };
-        self.fill(&mut builder, sections, old.is_none())?;
-
-        let section = &mut sections.list[table];
-        section.header.info = (builder.locals.len() / elf.format.symbol_size()) as u32;
-        section.set_contents(builder.locals.into());
-        section.append(builder.globals);
-        sections.list[strings].append(builder.strings);
-        Ok(())
+        let exported = || elf.dynamic_symbols.iter().filter(|symbol| symbol.section.is_some());
+        let mut more = self.more_names.map_or(Vec::new(), |other| self.symbols_of(other, true));
+        if !more.is_empty() {
+            let known: FxHashSet<_> = exported().map(|symbol| (symbol.name, symbol.value)).collect();
+            more.retain(|Source { symbol, .. }| symbol.is_defined() && !known.contains(&(symbol.name, symbol.value)));
+        }
+        let SymbolEdits { copies, added } = &self.symbol_edits;
+        if more.is_empty()
+            && !added.iter().any(|(name, ..)| matches!(name, Name::Given(_)))
+            && !exported().any(|symbol| copies.contains_key(&symbol.address()))
+        {
+            return Ok(());
+        }
+        let table = self.add_symbol_sections(sections, elf.dynamic_symbols.strings);
+        self.fill(sections, table, exported().map(|symbol| Source { symbol, is_new: false }).chain(more))
     }
 
-    /// Adds an empty `.symtab` with a copy of the dynamic strings, and returns its number.
-    fn add_symbol_sections(&self, sections: &mut Sections<'a>) -> usize {
+    /// Adds the `.symtab` of the output's debug file, if the input's, `old`, has one.
+    pub(super) fn write_debug_symbols(&self, sections: &mut Sections<'a>, old: &Elf<'a>) -> Result<(), Error> {
+        if old.symbols.is_empty() {
+            return Ok(());
+        }
+        let table = self.add_symbol_sections(sections, old.symbols.strings);
+        self.fill(sections, table, self.symbols_of(old, false))
+    }
+
+    /// Leaves out the symbols of sections that the input does not load.
+    fn symbols_of(&self, other: &Elf<'a>, is_new: bool) -> Vec<Source<'a>> {
+        let loaded = self.elf.sections.iter().filter(|section| section.is_allocated());
+        let numbers: FxHashMap<_, _> = loaded.map(|section| ((section.address, section.name), section.index)).collect();
+        let number_of = |theirs: &Section<'a>| {
+            let by_address = || self.elf.section_at(theirs.address).filter(|_| theirs.is_allocated());
+            numbers.get(&(theirs.address, theirs.name)).copied().or_else(|| Some(by_address()?.index))
+        };
+        let renumber = |symbol: Symbol<'a>| match symbol.section {
+            Some(index) => Some(symbol.in_section(number_of(other.section(index)?)?)),
+            None => Some(symbol),
+        };
+        other.symbols.iter().skip(1).filter_map(renumber).map(|symbol| Source { symbol, is_new }).collect()
+    }
+
+    /// Adds an empty `.symtab` whose names start as `old_strings`, and returns its number.
+    fn add_symbol_sections(&self, sections: &mut Sections<'a>, old_strings: &'a [u8]) -> usize {
         let format = self.elf.format;
         let number = sections.list.len();
         let mut table = OutputSection::unloaded(".symtab", abi::SHT_SYMTAB, format.word_size() as u64);
         (table.header.entry_size, table.header.link) = (format.symbol_size() as u64, number as u32 + 1);
         let mut strings = OutputSection::unloaded(".strtab", abi::SHT_STRTAB, 1);
-        strings.set_contents(self.elf.dynamic_symbols.strings.into());
+        strings.set_contents(old_strings.into());
         strings.append(vec![0]);
         sections.list.extend([table, strings]);
         number
     }
 
-    fn fill(&self, builder: &mut Builder, sections: &Sections<'a>, is_stripped: bool) -> Result<(), Error> {
-        let leading = self.leading_numbers();
-        let source = if is_stripped { self.elf.dynamic_symbols } else { self.elf.symbols };
-        builder.locals.resize(self.elf.format.symbol_size(), 0);
-        for symbol in source.iter().skip(1).filter(|symbol| !is_stripped || symbol.section.is_some()) {
-            let Some(symbol) = self.follow_section(symbol, sections) else { continue };
+    fn fill(
+        &self,
+        sections: &mut Sections<'a>,
+        table: usize,
+        symbols: impl IntoIterator<Item = Source<'a>>,
+    ) -> Result<(), Error> {
+        let strings = &sections.list[sections.list[table].header.link as usize];
+        if strings.chunks.is_none() {
+            return Err(Error::Damaged("the names of its symbols are not in a table of their own".into()));
+        }
+        let (format, old_strings, leading) = (self.elf.format, strings.header.size, self.leading_numbers());
+        let records = [vec![0; format.symbol_size()], Vec::new()];
+        let mut builder =
+            Builder { format, records, large_numbers: Default::default(), strings: Vec::new(), old_strings };
+        let mut names = FxHashMap::default();
+        for Source { symbol, is_new } in symbols {
+            let Some(mut symbol) = self.follow_section(symbol, sections) else { continue };
+            if is_new {
+                symbol.name_offset = builder.name(&[symbol.name])?;
+            }
+            if symbol.is_function() && symbol.is_defined() {
+                names.insert(symbol.address(), symbol.name);
+            }
             let copy = self.symbol_edits.copies.get(&symbol.address());
             let Some(&(copy, size)) = copy.filter(|_| names_code(&symbol)) else {
                 builder.push(symbol);
@@ -124,12 +212,19 @@ impl<'a> Extension<'a> {
             };
             let name_offset = builder.name(&[symbol.name, b".orig", no_breakpoint(symbol.name)])?;
             builder.push(Symbol { name_offset, binding: abi::STB_LOCAL, other: symbol.other & !3, ..symbol });
-            builder.push(Symbol { value: copy.0, size, raw_section: self.number_at(&leading, copy), ..symbol });
+            builder.push(Symbol { value: copy.0, size, ..symbol }.in_section(self.number_at(&leading, copy)));
         }
         for (name, address, size) in &self.symbol_edits.added {
-            let name = builder.name(&[name, no_breakpoint(name)])?;
-            builder.push(function_symbol(name, abi::STB_LOCAL, self.number_at(&leading, *address), address.0, *size));
+            let name = match name {
+                Name::Given(name) => Some(name.clone()),
+                Name::After(old, suffix) => names.get(old).map(|name| [name, suffix.as_bytes()].concat()),
+            };
+            let Some(name) = name else { continue };
+            let symbol =
+                function_symbol(builder.name(&[&name, no_breakpoint(&name)])?, abi::STB_LOCAL, address.0, *size);
+            builder.push(symbol.in_section(self.number_at(&leading, *address)));
         }
+        builder.finish(&mut sections.list, table);
         Ok(())
     }
 
@@ -140,7 +235,7 @@ impl<'a> Extension<'a> {
         let distance = sections.list[number as usize].header.address.0.wrapping_sub(old.address.0);
         // Linkers attach symbols such as `__ehdr_start` to the first section, although they lie outside it.
         let distance = if old.contains(symbol.address()) { distance } else { 0 };
-        Some(Symbol { raw_section: number as u16, value: symbol.value.wrapping_add(distance), ..symbol })
+        Some(Symbol { value: symbol.value.wrapping_add(distance), ..symbol }.in_section(number))
     }
 }
 

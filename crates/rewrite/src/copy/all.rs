@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::{NewEntry, NewTable, UnitPass, copy_unit};
 use crate::unwind::{NewFrame, frames_of_copy};
 use crate::witness::{TableReader, pack_spans};
-use crate::{Pass, Plan, Progress, Stage, UnitPlan, debug};
+use crate::{Pass, Plan, Progress, Stage, UnitPlan};
 
 /// Units are copied this many at a time, between reports of progress.
 const BATCH: usize = 8192;
@@ -52,13 +52,11 @@ pub(crate) fn copy_all<I: Isa, P: Pass>(
     pass: &P,
     progress: Progress<'_>,
 ) -> Result<Copies<P>, Vec<(usize, Stay)>> {
-    let (moving, distances, keeps_spans) =
-        (Vec::from_iter(plan.moving()), plan.distances(), debug::is_wanted(plan.image.elf));
+    let (moving, distances) = (Vec::from_iter(plan.moving()), plan.distances());
     let (mut copies, mut stuck) = ((Vec::with_capacity(moving.len()), Vec::with_capacity(moving.len())), Vec::new());
     for (number, batch) in moving.chunks(BATCH).enumerate() {
         progress(Stage::Copying, (number * BATCH) as u64, moving.len() as u64);
-        let copy =
-            |code: &mut Code, unit: &&UnitPlan<'_>| copy_one::<I, P>(plan, pass, unit, distances, keeps_spans, code);
+        let copy = |code: &mut Code, unit: &&UnitPlan<'_>| copy_one::<I, P>(plan, pass, unit, distances, code);
         let results: Vec<_> =
             batch.par_iter().with_min_len(32).map_init(|| Code::new(plan.environment), copy).collect();
         for (unit, result) in batch.iter().zip(results) {
@@ -68,13 +66,11 @@ pub(crate) fn copy_all<I: Isa, P: Pass>(
     if stuck.is_empty() { Ok(copies) } else { Err(stuck) }
 }
 
-/// The spans say which original instruction each byte stands for. Only debug information needs them later.
 fn copy_one<I: Isa, P: Pass>(
     plan: &Plan<'_>,
     pass: &P,
     unit: &UnitPlan<'_>,
     distances: Distances,
-    keeps_spans: bool,
     buffer: &mut Code,
 ) -> Result<(UnitCopy, P::Note), Stay> {
     let arrangement = pass.arrange(unit);
@@ -83,7 +79,7 @@ fn copy_one<I: Isa, P: Pass>(
     let mut code = buffer.assemble::<I>(distances).map_err(|_| Stay::NoScratch)?;
     let frames = frames_of_copy(plan.image, &I::ABI, unit, &arrangement, &code, &contents.landing_pads);
     let (packed_spans, note) = (pack_spans(&code), unit_pass.finish(&contents, &code));
-    if !keeps_spans {
+    if !plan.keeps_spans {
         code.spans = Vec::new();
     }
     let (table_offsets, tables_size) = lay_out_tables(&contents.tables);

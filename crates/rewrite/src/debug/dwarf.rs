@@ -5,12 +5,15 @@
 //! byte. Entries are patched where they are (`units.rs`), helped by abbreviations that give the same bytes another
 //! meaning (`forms.rs`). Only the sections that consist of addresses are written anew: line tables (`lines.rs`),
 //! range and location lists (`lists.rs`), and the index of units by address.
+//!
+//! With `-gsplit-dwarf` the file has only a skeleton of each unit, and the rest is in `.dwo` files, which give sizes and
+//! offsets of the old code. So each skeleton becomes a unit that stands alone, with the lines and no link.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
 use bolt_web_elf::Elf;
-use bolt_web_elf::extend::Extension;
+use bolt_web_elf::extend::Unloaded;
 use bolt_web_profile::{DwarfUse, survey_dwarf};
 use gimli::write::Writer;
 use gimli::{DwarfSections, Encoding, LittleEndian, RunTimeEndian, SectionId, UnitType};
@@ -19,22 +22,22 @@ use rustc_hash::FxHashMap;
 use super::forms::Abbreviations;
 use super::lists::ListSections;
 use super::{Buffer, Failure, Slice, Translator, buffer, units};
+use crate::Warning;
 
 /// Sections that hold no address of code.
-const STILL_TRUE: [&str; 12] = [
+const STILL_TRUE: [&str; 7] = [
     ".debug_str",
     ".debug_str_offsets",
     ".debug_line_str",
     ".debug_macinfo",
-    ".debug_names",
-    ".debug_pubnames",
-    ".debug_pubtypes",
-    ".debug_gnu_pubnames",
-    ".debug_gnu_pubtypes",
     ".debug_gdb_scripts",
     ".debug_sup",
     ".gnu_debugaltlink",
 ];
+
+/// Nor do these, but they may list entries of `.dwo` files.
+const NAME_INDEXES: [&str; 5] =
+    [".debug_names", ".debug_pubnames", ".debug_pubtypes", ".debug_gnu_pubnames", ".debug_gnu_pubtypes"];
 
 /// The new sections, but for those that hold units.
 pub struct Output {
@@ -53,13 +56,12 @@ fn load<'a>(elf: &Elf<'a>, id: SectionId) -> Result<Cow<'a, [u8]>, Failure> {
     Ok(elf.debug_section(id.name()).map(|section| elf.section_contents(section)).transpose()?.unwrap_or_default())
 }
 
-pub fn translate(translator: &Translator, extension: &mut Extension<'_>) -> Result<(), Failure> {
-    let elf = extension.elf();
+pub fn translate(translator: &Translator, elf: &Elf<'_>, out: &mut Unloaded) -> Result<Option<Warning>, Failure> {
     if !elf.has_dwarf() {
-        return Ok(());
+        return Ok(None);
     }
     // Names are not needed, and are much of what there is to decompress.
-    let is_names = |id: SectionId| STILL_TRUE.contains(&id.name());
+    let is_names = |id: SectionId| STILL_TRUE.contains(&id.name()) || NAME_INDEXES.contains(&id.name());
     let sections = DwarfSections::load(|id| if is_names(id) { Ok(Cow::default()) } else { load(elf, id) })?;
     let mut dwarf = sections.borrow(|section| Slice::new(section, LittleEndian));
     [dwarf.abbreviations_cache, _] =
@@ -78,9 +80,12 @@ pub fn translate(translator: &Translator, extension: &mut Extension<'_>) -> Resu
     let mut headers = dwarf.units().chain(dwarf.type_units()).collect::<Result<Vec<_>, _>>()?;
     // A line table must be translated with the unit whose code it describes.
     headers.sort_by_key(|header| matches!(header.type_(), UnitType::Type { .. }));
+    let mut is_split = false;
     for header in headers {
         let section = if header.section() == SectionId::DebugTypes { &mut types } else { &mut info };
-        units::translate(dwarf.unit(header)?.unit_ref(&dwarf), translator, section, &mut output)?;
+        let unit = dwarf.unit(header)?;
+        is_split |= unit.dwo_id.is_some();
+        units::translate(unit.unit_ref(&dwarf), translator, section, &mut output)?;
     }
     let abbreviations = output.abbreviations.write(&mut info, &mut types)?;
 
@@ -95,11 +100,11 @@ pub fn translate(translator: &Translator, extension: &mut Extension<'_>) -> Resu
     ];
     for (id, contents) in rewritten.into_iter().chain(output.lists.into_sections()) {
         if contents.len() > 0 {
-            extension.set_unloaded(id.name(), contents.into_vec());
+            out.set(id.name(), contents.into_vec());
         }
     }
-    STILL_TRUE.iter().for_each(|name| extension.keep_unloaded(name));
-    Ok(())
+    STILL_TRUE.iter().chain(NAME_INDEXES.iter().filter(|_| !is_split)).for_each(|name| out.keep(name));
+    Ok(is_split.then_some(Warning::SplitDwarfCutLoose))
 }
 
 fn copy_of<'a>(section: &impl gimli::Section<Slice<'a>>) -> Result<Buffer, Failure> {

@@ -9,12 +9,14 @@
 //! ```
 //!
 //! A filler is an attribute from the vendors' range, which readers skip. Attributes that cannot be translated become
-//! fillers too.
+//! fillers too. So does the id in the header of a DWARF 5 skeleton, once it is behind the first entry's code.
 
 use std::collections::BTreeMap;
 
 use gimli::write::Writer;
-use gimli::{Abbreviation, AttributeSpecification, DwAt, DwForm, Encoding, Format, SectionId, UnitHeader};
+use gimli::{
+    Abbreviation, AttributeSpecification, DwAt, DwForm, Encoding, Format, Reader, SectionId, UnitHeader, UnitType,
+};
 
 use super::{Buffer, Failure, Slice, buffer};
 
@@ -56,7 +58,7 @@ fn is_untranslatable(attribute: &AttributeSpecification) -> bool {
     match attribute.name() {
         // Views number the rows of the old line table. Split DWARF's other half keeps the old addresses.
         gimli::DW_AT_GNU_locviews | gimli::DW_AT_GNU_entry_view => true,
-        gimli::DW_AT_dwo_name | gimli::DW_AT_GNU_dwo_name | gimli::DW_AT_start_scope => true,
+        gimli::DW_AT_dwo_name | gimli::DW_AT_GNU_dwo_name | gimli::DW_AT_GNU_dwo_id | gimli::DW_AT_start_scope => true,
         // As a constant, it counts from the start of the scope.
         gimli::DW_AT_entry_pc => attribute.form() != gimli::DW_FORM_addr,
         _ => false,
@@ -84,6 +86,7 @@ fn plain_form(format: Format) -> DwForm {
 /// An abbreviation table, as far as entries use it.
 pub struct Table {
     encoding: Encoding,
+    is_of_skeletons: bool,
     used: BTreeMap<u64, (Abbreviation, Vec<Fate>)>,
     /// Where each unit's header points to it.
     references: Vec<(SectionId, usize)>,
@@ -101,10 +104,14 @@ impl Table {
     fn write(&self, out: &mut Buffer) -> Result<(), Failure> {
         for (&code, (abbreviation, fates)) in &self.used {
             out.write_uleb128(code)?;
-            out.write_uleb128(abbreviation.tag().0.into())?;
+            let is_unit = matches!(abbreviation.tag(), gimli::DW_TAG_skeleton_unit | gimli::DW_TAG_compile_unit);
+            out.write_uleb128(if is_unit { gimli::DW_TAG_compile_unit } else { abbreviation.tag() }.0.into())?;
             out.write_u8(abbreviation.has_children().into())?;
             let mut fillers = FILLERS.cycle().map(DwAt);
             let mut filler = || fillers.next().unwrap_or(DwAt(FILLERS.start));
+            if is_unit && self.is_of_skeletons {
+                write_attribute(out, filler(), gimli::DW_FORM_data8)?;
+            }
             for (old, fate) in abbreviation.attributes().iter().zip(fates) {
                 let (name, form) = match (fate, old.form()) {
                     (Fate::Kept, form) => (old.name(), form),
@@ -129,22 +136,39 @@ impl Table {
     }
 }
 
+/// Gives a DWARF 5 skeleton the header of a full unit, which has no id. Any other unit is left alone.
+pub fn unsplit(unit: &UnitHeader<Slice<'_>>, units: &mut Buffer) -> Result<(), Failure> {
+    let UnitType::Skeleton(id) = unit.type_() else { return Ok(()) };
+    let (start, mut entries) = (unit.offset().0, unit.range_from(unit.root_offset()..)?);
+    let code = entries;
+    entries.skip_leb128()?;
+    let code = &code.slice()[..code.len() - entries.len()];
+    let after_version = start + usize::from(unit.format().initial_length_size()) + 2;
+    units.write_at(after_version, &[gimli::DW_UT_compile.0])?;
+    let id = id.0.to_le_bytes();
+    Ok(units.write_at(start + unit.root_offset().0 - id.len(), &[code, &id].concat())?)
+}
+
 fn write_attribute(out: &mut Buffer, name: DwAt, form: DwForm) -> Result<(), Failure> {
     out.write_uleb128(name.0.into())?;
     Ok(out.write_uleb128(form.0.into())?)
 }
 
-/// The tables by old offset, version and size of offsets.
+/// The tables by old offset, version, size of offsets, and whether skeletons use them.
 #[derive(Default)]
-pub struct Abbreviations(BTreeMap<(usize, u16, u8), Table>);
+pub struct Abbreviations(BTreeMap<(usize, u16, u8, bool), Table>);
 
 impl Abbreviations {
     /// The unit's table. Call it once for each unit.
     pub fn of(&mut self, unit: &UnitHeader<Slice<'_>>) -> &mut Table {
-        let encoding = unit.encoding();
-        let key = (unit.debug_abbrev_offset().0, encoding.version, encoding.format.word_size());
-        let table =
-            self.0.entry(key).or_insert_with(|| Table { encoding, used: BTreeMap::new(), references: Vec::new() });
+        let (encoding, is_of_skeletons) = (unit.encoding(), matches!(unit.type_(), UnitType::Skeleton(_)));
+        let key = (unit.debug_abbrev_offset().0, encoding.version, encoding.format.word_size(), is_of_skeletons);
+        let table = self.0.entry(key).or_insert_with(|| Table {
+            encoding,
+            is_of_skeletons,
+            used: BTreeMap::new(),
+            references: Vec::new(),
+        });
         // The length, the version and, from version 5 on, the unit's type and its size of addresses.
         let before = usize::from(encoding.format.initial_length_size()) + if encoding.version >= 5 { 4 } else { 2 };
         table.references.push((unit.section(), unit.offset().0 + before));

@@ -44,5 +44,5 @@ pub fn translate(translator: &Translator, extension: &mut Extension<'_>) {
             notes.resize(notes.len().next_multiple_of(4), 0);
         }
     }
-    extension.set_unloaded(SECTION, notes);
+    extension.unloaded().set(SECTION, notes);
 }

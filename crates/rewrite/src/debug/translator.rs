@@ -46,9 +46,10 @@ pub struct Translator {
 }
 
 impl Translator {
-    pub fn new(elf: &Elf<'_>, map: AddressMap) -> Self {
+    /// `debug_size` is that of any separate debug file.
+    pub fn new(elf: &Elf<'_>, debug_size: usize, map: AddressMap) -> Self {
         let code = elf.loads().filter(|load| load.is_executable()).map(|load| load.address.0..load.end().0);
-        Self::within(code.collect(), elf.data.len(), map)
+        Self::within(code.collect(), elf.data.len() + debug_size, map)
     }
 
     fn within(code: Vec<Range<u64>>, file_size: usize, map: AddressMap) -> Self {

@@ -6,7 +6,7 @@ use gimli::write::Writer;
 use gimli::{Attribute, AttributeValue, DwTag, Encoding, Expression, Operation, Section, UnitRef};
 
 use super::dwarf::{Output, index_unit};
-use super::forms::{Fate, fixed_size};
+use super::forms::{Fate, fixed_size, unsplit};
 use super::lists::{Lists, Reference};
 use super::translator::merged;
 use super::{Buffer, Failure, Slice, Translator, lines};
@@ -84,6 +84,7 @@ pub fn translate(
 
     let Patcher { ranges, locations, units, output, .. } = patcher;
     output.abbreviations = abbreviations;
+    unsplit(&unit.header, units)?;
     ranges.finish(&mut output.lists.ranges, units)?;
     locations.finish(&mut output.lists.locations, units)
 }

@@ -4,12 +4,11 @@ mod count;
 pub(crate) mod optimize;
 mod trace;
 
-use bolt_web_elf::Elf;
 use bolt_web_format::Mode;
 use bolt_web_isa::CounterScheme;
 use bolt_web_profile::Weights;
 
-use crate::{Error, Forecast, Outcome, Progress, Selector, Warning, rewrite};
+use crate::{Error, Forecast, Outcome, Progress, Selector, Source, Warning, rewrite};
 
 pub struct Options<'a> {
     pub mode: Mode,
@@ -30,12 +29,16 @@ pub struct Instrumented {
     pub traced: Vec<u64>,
 }
 
-pub fn instrument(elf: &Elf<'_>, options: &Options<'_>, progress: Progress<'_>) -> Result<Instrumented, Error> {
+pub fn instrument<'a>(
+    source: impl Into<Source<'a>>,
+    options: &Options<'_>,
+    progress: Progress<'_>,
+) -> Result<Instrumented, Error> {
     let (mut outcome, recorder, traced) = if options.mode == Mode::Trace {
-        let (outcome, trace) = rewrite::<trace::Trace<'_>>(elf, options.name, options.select, progress)?;
+        let (outcome, trace) = rewrite::<trace::Trace<'_>>(source, options.name, options.select, progress)?;
         (outcome, trace.recorder, trace.traced)
     } else {
-        let (outcome, count) = rewrite::<count::Count<'_>>(elf, options, options.select, progress)?;
+        let (outcome, count) = rewrite::<count::Count<'_>>(source, options, options.select, progress)?;
         (outcome, count.recorder, Vec::new())
     };
     outcome.warnings.extend((!recorder.hooks.has_fini()).then_some(Warning::NoFiniHook));
@@ -49,12 +52,12 @@ pub struct Optimized {
     pub huge_pages: bool,
 }
 
-pub fn optimize(
-    elf: &Elf<'_>,
+pub fn optimize<'a>(
+    source: impl Into<Source<'a>>,
     weights: &Weights,
     select: Selector<'_>,
     progress: Progress<'_>,
 ) -> Result<Optimized, Error> {
-    let (outcome, pass) = rewrite::<optimize::Optimize<'_>>(elf, (weights, progress), select, progress)?;
+    let (outcome, pass) = rewrite::<optimize::Optimize<'_>>(source, (weights, progress), select, progress)?;
     Ok(Optimized { outcome, forecast: pass.forecast, huge_pages: pass.huge_pages })
 }

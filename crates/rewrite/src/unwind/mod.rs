@@ -12,6 +12,7 @@
 //!
 //! The output has one `.eh_frame`, with the old FDEs as well: original code may still run.
 
+mod debug_frame;
 mod frames;
 mod lsda;
 mod patches;
@@ -21,6 +22,7 @@ mod section;
 use bolt_web_isa::NewAddress;
 use gimli::leb128::write::Leb128;
 
+pub(crate) use debug_frame::debug_frame;
 pub(crate) use frames::{NewFrame, frames_of_copy, sized};
 pub(crate) use section::{Description, sections};
 

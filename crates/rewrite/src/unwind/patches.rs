@@ -7,8 +7,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::rc::Rc;
 
-use bolt_web_analysis::Image;
-use bolt_web_analysis::unwind::{Fde, Row};
+use bolt_web_analysis::unwind::{Fde, Frames, Row};
 use bolt_web_isa::{Isa, Stack};
 
 use super::Description;
@@ -26,8 +25,8 @@ struct Patch<'a> {
 }
 
 /// In address order.
-fn patches<'a, I: Isa>(plan: &Plan<'a>) -> Vec<Patch<'a>> {
-    let (image, frames, mut patches) = (plan.image, &plan.image.frames, Vec::new());
+fn patches<'a, I: Isa>(plan: &Plan<'_>, frames: &Frames<'a>) -> Vec<Patch<'a>> {
+    let (image, mut patches) = (plan.image, Vec::new());
     // Any number of entries may share an FDE, so they are taken by FDE, and each is run once.
     let jumps = plan.entry_jumps.iter().filter(|jump| !jump.is_plain());
     let mut jumps: Vec<_> = jumps.filter_map(|jump| Some((frames.covering(jump.address)?, jump))).collect();
@@ -62,8 +61,8 @@ fn patches<'a, I: Isa>(plan: &Plan<'a>) -> Vec<Patch<'a>> {
     patches
 }
 
-pub(super) fn old_frames<'a, I: Isa>(plan: &Plan<'a>) -> Vec<Description<'a>> {
-    let (image, frames, patches) = (plan.image, &plan.image.frames, patches::<I>(plan));
+pub(super) fn old_frames<'a, I: Isa>(plan: &Plan<'_>, frames: &Frames<'a>) -> Vec<Description<'a>> {
+    let patches = patches::<I>(plan, frames);
     let mut rest = &patches[..];
     let mut descriptions = Vec::with_capacity(frames.fdes.len());
     for (index, fde) in frames.fdes.iter().enumerate() {
@@ -73,9 +72,9 @@ pub(super) fn old_frames<'a, I: Isa>(plan: &Plan<'a>) -> Vec<Description<'a>> {
             .split_off(..rest.partition_point(|patch| patch.range.start < next.min(fde.end.saturating_add(64))))
             .unwrap_or_default();
         let (stray, own) = own.split_at(own.partition_point(|patch| patch.range.start < fde.start));
-        descriptions.extend(stray.iter().filter_map(|patch| alone::<I>(image, patch)));
+        descriptions.extend(stray.iter().filter_map(|patch| alone::<I>(frames, patch)));
         let end = own.last().map_or(fde.end, |last| last.range.end.min(next).max(fde.end));
-        let corrected = Some(own).filter(|own| !own.is_empty()).and_then(|own| rewrite::<I>(image, fde, own));
+        let corrected = Some(own).filter(|own| !own.is_empty()).and_then(|own| rewrite::<I>(frames, fde, own));
         descriptions.push(match corrected {
             Some(instructions) => {
                 Description { end, instructions: Cow::Owned(instructions), ..Description::of(&frames.cies, fde) }
@@ -83,25 +82,20 @@ pub(super) fn old_frames<'a, I: Isa>(plan: &Plan<'a>) -> Vec<Description<'a>> {
             None => Description::of(&frames.cies, fde),
         });
     }
-    descriptions.extend(rest.iter().filter_map(|patch| alone::<I>(image, patch)));
+    descriptions.extend(rest.iter().filter_map(|patch| alone::<I>(frames, patch)));
     descriptions
 }
 
-fn alone<'a, I: Isa>(image: &Image<'a>, patch: &Patch<'a>) -> Option<Description<'a>> {
-    let fde = Fde {
-        start: patch.range.start,
-        end: patch.range.end,
-        lsda: None,
-        instructions: &[],
-        ..image.frames.fdes[patch.fde]
-    };
-    let instructions = Cow::Owned(rewrite::<I>(image, &fde, std::slice::from_ref(patch))?);
-    Some(Description { instructions, ..Description::of(&image.frames.cies, &fde) })
+fn alone<'a, I: Isa>(frames: &Frames<'a>, patch: &Patch<'a>) -> Option<Description<'a>> {
+    let fde =
+        Fde { start: patch.range.start, end: patch.range.end, lsda: None, instructions: &[], ..frames.fdes[patch.fde] };
+    let instructions = Cow::Owned(rewrite::<I>(frames, &fde, std::slice::from_ref(patch))?);
+    Some(Description { instructions, ..Description::of(&frames.cies, &fde) })
 }
 
 /// The program of `fde` with the rows of `patches` laid over it.
-fn rewrite<'a, I: Isa>(image: &Image<'a>, fde: &Fde<'a>, patches: &[Patch<'a>]) -> Option<Vec<u8>> {
-    let cie = image.frames.cie(fde);
+fn rewrite<'a, I: Isa>(frames: &Frames<'a>, fde: &Fde<'a>, patches: &[Patch<'a>]) -> Option<Vec<u8>> {
+    let cie = frames.cie(fde);
     let (rows, initial, abi) = (Rows::of(cie, fde)?, cie.initial_row()?, I::ABI);
     let mut program = ProgramWriter::new(cie, &initial, &abi);
     let mut position = fde.start;

@@ -1,4 +1,5 @@
-//! Writes `.gcc_except_table`, `.eh_frame` and `.eh_frame_hdr`, one behind the other.
+//! Writes `.gcc_except_table`, `.eh_frame_hdr` and `.eh_frame`, one behind the other. libdw uses the search table only
+//! if it comes to that section first.
 
 use std::borrow::Cow;
 
@@ -39,7 +40,7 @@ pub(crate) fn sections<'a, I: Isa>(
     more: Vec<Description<'a>>,
 ) -> Result<Vec<NewSection>, Error> {
     let (image, address, mut exception_tables) = (plan.image, address.aligned(8), Vec::new());
-    let mut descriptions = old_frames::<I>(plan);
+    let mut descriptions = old_frames::<I>(plan, &image.frames);
     descriptions.extend(more);
     for (copy, frame) in copies.iter().flat_map(|copy| copy.frames.iter().map(move |frame| (copy, frame))) {
         let (fde, start) = (&image.frames.fdes[frame.fde as usize], copy.address(frame.start));
@@ -54,7 +55,8 @@ pub(crate) fn sections<'a, I: Isa>(
     }
 
     descriptions.sort_by_key(|description| description.start);
-    let frames_address = (address + exception_tables.len() as u64).aligned(8);
+    let index_address = (address + exception_tables.len() as u64).aligned(8);
+    let frames_address = (index_address + index_size(descriptions.len()) as u64).aligned(8);
     let mut frames = Vec::with_capacity(descriptions.iter().map(|it| it.instructions.len() + 24).sum());
     let mut cies: FxHashMap<Cie<'_>, usize> = FxHashMap::default();
     let mut table = Vec::with_capacity(descriptions.len());
@@ -68,12 +70,11 @@ pub(crate) fn sections<'a, I: Isa>(
     }
     frames.extend([0; 4]);
 
-    let index_address = frames_address + frames.len() as u64;
     let index = write_index(index_address, frames_address, &table)?;
     let sections = [
         (".bolt.except_table", address, exception_tables),
-        (".eh_frame", frames_address, frames),
         (".eh_frame_hdr", index_address, index),
+        (".eh_frame", frames_address, frames),
     ];
     let sections = sections.into_iter().filter(|section| !section.2.is_empty());
     Ok(sections.map(|(name, address, bytes)| section(name, address, vec![bytes])).collect())
@@ -135,9 +136,13 @@ fn write_fde(out: &mut Vec<u8>, base: NewAddress, cie: usize, description: &Desc
     })
 }
 
+fn index_size(count: usize) -> usize {
+    12 + 8 * count
+}
+
 /// `table` pairs each FDE's first instruction with its own address, in order.
 fn write_index(address: NewAddress, frames: NewAddress, table: &[(u64, u64)]) -> Result<Vec<u8>, Error> {
-    let mut out = Vec::with_capacity(12 + 8 * table.len());
+    let mut out = Vec::with_capacity(index_size(table.len()));
     out.extend([1, RELATIVE, encoding::UNSIGNED_32, encoding::DATA_RELATIVE | encoding::SIGNED_32]);
     put_relative(&mut out, address, frames.0)?;
     out.extend((table.len() as u32).to_le_bytes());
