@@ -6,6 +6,7 @@ pub mod files;
 mod inputs;
 mod members;
 mod memory;
+mod output;
 mod processes;
 pub mod progress;
 mod signals;

@@ -18,5 +18,5 @@ pub use hex::{Hex, SignedHex, hex_digits};
 pub use optimize::{Footprint, HeatMap, HeatStrip, OptimizeSummary, Optimized, OptimizerInput, optimize};
 pub use rewrite::{
     Counters, InstrumentMode, InstrumentOptions, Instrumented, Progress, RewriteTotals, Rewritten, RewrittenFunction,
-    Stage, code_size, instrument, refuse_unfit,
+    Stage, code_size, instrument, is_rewritten, refuse_unfit,
 };

@@ -9,7 +9,7 @@ use bolt_web_rewrite::{self as rewrite, Forecast, Strip};
 use serde::Serialize;
 
 use crate::choice::Choice;
-use crate::rewrite::relay;
+use crate::rewrite::{relay, source};
 use crate::{Error, Hex, ProgramCode, Progress, Result, Rewritten, Warning, profile};
 
 /// What the profiles of one program say, whether they are ours or `.fdata`.
@@ -17,6 +17,8 @@ use crate::{Error, Hex, ProgramCode, Progress, Result, Rewritten, Warning, profi
 pub struct OptimizerInput {
     /// Patterns, as for instrumenting, of functions that must stay.
     pub skip: Vec<String>,
+    /// Asks for [`Rewritten::debug_file`], which will be saved under this file name.
+    pub debug_name: Option<String>,
     weights: Weights,
     doubts: Doubts,
     warnings: Vec<Warning>,
@@ -100,7 +102,7 @@ impl OptimizerInput {
     }
 }
 
-/// `debug_file` gives names to the functions of a stripped `file`.
+/// `debug_file` is that of a stripped `file`.
 pub fn optimize(
     file: &[u8],
     debug_file: Option<&[u8]>,
@@ -110,8 +112,9 @@ pub fn optimize(
     let (elf, debug) = (Elf::parse(file)?, debug_file.map(Elf::parse).transpose()?);
     let read_symbols = || profile::symbols(&elf, debug.as_ref());
     let choice = Choice::new(read_symbols, &[], &input.skip, 0);
+    let source = source(&elf, debug.as_ref(), input.debug_name.as_deref());
     let done =
-        rewrite::optimize(&elf, &input.weights, &|address, size| choice.select(address, size), &relay(progress))?;
+        rewrite::optimize(source, &input.weights, &|address, size| choice.select(address, size), &relay(progress))?;
     let symbols = LazyCell::new(read_symbols);
     let doubts = input.doubts.warnings(|address| demangle(&symbols.name_or_address(address)).into_owned());
     let warnings =

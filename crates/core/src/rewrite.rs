@@ -1,10 +1,11 @@
 //! Instrumenting a file.
 
 use bolt_web_elf::Elf;
+use bolt_web_elf::extend::{DebugFile, rewritten};
 use bolt_web_isa::CounterScheme;
 use bolt_web_profile::{Symbols, demangle};
 pub use bolt_web_rewrite::Stage;
-use bolt_web_rewrite::{self as rewrite, FunctionOutcome, Outcome};
+use bolt_web_rewrite::{self as rewrite, FunctionOutcome, Outcome, Source};
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::choice::Choice;
@@ -69,6 +70,8 @@ fn as_caption<S: Serializer>(stage: &Stage, serializer: S) -> Result<S::Ok, S::E
 /// A rewritten file, and what became of each function.
 pub struct Rewritten {
     pub bytes: Vec<u8>,
+    /// The output's own, if the input has a separate debug file and the request gave the new one a name.
+    pub debug_file: Option<Vec<u8>>,
     pub totals: RewriteTotals,
     functions: Vec<FunctionOutcome>,
     traced: Vec<u64>,
@@ -140,13 +143,22 @@ pub fn code_size(file: &[u8]) -> Result<u64> {
     Ok(in_sections.reduce(u64::saturating_add).unwrap_or_else(in_segments))
 }
 
+/// Whether `file` is an output of bolt-web, or the debug file of one.
+pub fn is_rewritten(file: &[u8]) -> bool {
+    Elf::parse(file).is_ok_and(|elf| rewritten(&elf).is_some())
+}
+
+pub(crate) fn source<'a>(elf: &'a Elf<'a>, debug: Option<&'a Elf<'a>>, new_name: Option<&'a str>) -> Source<'a> {
+    Source { elf, debug_file: debug.zip(new_name).map(|(elf, name)| DebugFile { elf, new_name: name.as_bytes() }) }
+}
+
 pub(crate) fn relay(progress: &dyn Fn(Progress)) -> impl Fn(Stage, u64, u64) {
     |stage, done, total| progress(Progress { stage, done, total })
 }
 
 impl Rewritten {
     pub(crate) fn new(
-        Outcome { bytes, functions, warnings, .. }: Outcome,
+        Outcome { bytes, debug_file, functions, warnings, .. }: Outcome,
         more: impl Iterator<Item = Warning>,
     ) -> Self {
         let warnings = warnings.into_iter().map(Warning::Rewrite).chain(more).collect();
@@ -158,7 +170,7 @@ impl Rewritten {
             };
             (*count, *size) = (*count + 1, *size + function.size);
         }
-        Self { bytes, totals, functions, traced: Vec::new() }
+        Self { bytes, debug_file, totals, functions, traced: Vec::new() }
     }
 
     /// Every function, by address. `original` is the file that was rewritten, and `debug_file` may have its names.

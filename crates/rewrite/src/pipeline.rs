@@ -49,7 +49,8 @@ fn run<I: Isa, P: Pass>(
     select: Selector<'_>,
     progress: Progress<'_>,
 ) -> Result<(Outcome, P), Error> {
-    let relocations = read_relocations(elf)?;
+    let (relocations, mini_debug_info) = (read_relocations(elf)?, elf.mini_debug_info());
+    let names = mini_debug_info.as_deref().and_then(|bytes| Elf::parse(bytes).ok());
     let image = Image::new(elf, &relocations)?;
     let mut analysis = analyse::<I>(&image, progress)?; // 1. analyse
     if P::ENTERS_LABELS {
@@ -64,7 +65,7 @@ fn run<I: Isa, P: Pass>(
         pass.adjust::<I>(&mut plan);
         let mut attempt = || {
             let copies = copy_all::<I, P>(&plan, &pass, progress).map_err(Setback::Stuck)?; // 3. copy
-            let linked = link::<I, P>(&plan, &mut pass, copies, source.extension()?, progress)?; // 4. link
+            let linked = link::<I, P>(&plan, &mut pass, copies, source.extension(names.as_ref())?, progress)?; // 4. link
             Ok(extend(&plan, linked)?) // 5. extend
         };
         match attempt() {

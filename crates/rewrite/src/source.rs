@@ -24,10 +24,11 @@ impl<'a> Source<'a> {
         debug::is_wanted(self.elf) || self.useful_debug_file().is_some_and(|file| debug::is_wanted(file.elf))
     }
 
-    /// An output with no edits yet.
-    pub(crate) fn extension(self) -> Result<Extension<'a>, bolt_web_elf::Error> {
+    /// An output with no edits yet. `mini_debug_info` is the file in `.gnu_debugdata`.
+    pub(crate) fn extension(self, mini_debug_info: Option<&'a Elf<'a>>) -> Result<Extension<'a>, bolt_web_elf::Error> {
         let mut extension = Extension::new(self.elf)?;
         self.useful_debug_file().into_iter().for_each(|file| extension.add_debug_file(file));
+        mini_debug_info.into_iter().for_each(|file| extension.add_names_of(file));
         Ok(extension)
     }
 

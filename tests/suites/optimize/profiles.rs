@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use bolt_web_tests::{Cpu, hex};
 
-use crate::{TRAINING, assert_same_behaviour, has_moved, optimize, profiled};
+use crate::{SOURCE, TRAINING, assert_same_behaviour, has_moved, optimize, profiled};
 
 #[test]
 fn call_counts_move_functions_and_leave_branches_unknown() {
@@ -98,4 +98,22 @@ fn unusable_input_is_refused_by_name() {
     sandbox.run("bolt-web-cli instrument old -o traced --mode trace; BOLT_WEB_PROFILE_DIR=traces ./traced 1 0");
     assert!(sandbox.refusal("bolt-web-cli optimize old traces -o new").contains("is a trace"));
     assert!(!sandbox.path("new").exists());
+}
+
+#[test]
+fn an_fdata_file_of_another_program_or_build_is_refused() {
+    let sandbox = profiled(Cpu::X86_64, "g++ -O2", "edges");
+    sandbox.run(&format!(
+        "bolt-web-cli report old profiles --format fdata -o own.fdata; g++ -O1 {SOURCE} -o rebuilt
+         bolt-web-cli run --format fdata -o gzip.fdata -- /usr/bin/gzip -c old >/dev/null
+         printf 'no_lbr\\n1 main 0 3\\n1 ExecScan 4 90\\n1 palloc 0 70\\n' >samples.fdata"
+    ));
+    for (program, profile) in [("old", "own"), ("/usr/bin/gzip", "gzip")] {
+        let result = sandbox.json(&format!("bolt-web-cli optimize {program} {profile}.fdata -o fast --json"));
+        assert_eq!(result["warnings"], serde_json::json!([]));
+    }
+    for (program, profile) in [("rebuilt", "own"), ("/usr/bin/ls", "gzip"), ("old", "samples")] {
+        let complaint = sandbox.refusal(&format!("bolt-web-cli optimize {program} {profile}.fdata -o new"));
+        assert!(complaint.contains(".fdata") && complaint.contains("this profile"), "{complaint}");
+    }
 }

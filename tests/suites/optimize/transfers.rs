@@ -74,3 +74,21 @@ fn a_function_that_may_go_on_in_its_original_keeps_both_probes_and_stays_if_it_h
     let (sandbox, _) = rewritten(Cpu::X86_64, "gcc -O2", "guesses.c");
     assert_eq!(sandbox.run("readelf -n new | grep -c 'Name: merged'").trim(), "2");
 }
+
+#[test]
+fn routines_that_only_ifunc_slots_reach_do_not_make_libc_branch_more() {
+    let sandbox = bolt_web_tests::sandbox!();
+    sandbox.write(
+        "copy.c",
+        "#include <string.h>
+         char from[512], to[512];
+         int main(void) { for (int i = 0; i < 100000; i++) memcpy(to, from, 8 + i % 40), memset(from, i, 8 + i % 50); }",
+    );
+    sandbox.run(
+        "gcc -O2 -fno-builtin copy.c -o copy; cp $(gcc -print-file-name=libc.so.6) old; mkdir lib
+         bolt-web-cli instrument old -o lib/libc.so.6; LD_LIBRARY_PATH=lib ./copy",
+    );
+    let result = optimize(&sandbox, "profiles --debug-dir none");
+    let [before, after] = ["before", "after"].map(|key| result[key]["taken_branches"].as_u64().unwrap());
+    assert!(after <= before && before > 100_000, "{before} {after}");
+}

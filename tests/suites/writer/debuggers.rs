@@ -5,16 +5,17 @@ use bolt_web_tests::{Sandbox, sandbox};
 use crate::dwarf::assert_verifies;
 use crate::stubs::FIXTURES;
 
-const INSTRUMENT: &str = "bolt-web-cli instrument old -o new";
-const OPTIMIZE: &str = "bolt-web-cli instrument old -o counted; ./counted; bolt-web-cli optimize old profiles -o new";
+pub const INSTRUMENT: &str = "bolt-web-cli instrument old -o new";
+pub const OPTIMIZE: &str =
+    "bolt-web-cli instrument old -o counted; ./counted; bolt-web-cli optimize old profiles -o new";
 
-fn gdb(sandbox: &Sandbox, program: &str, commands: &[&str]) -> String {
+pub fn gdb(sandbox: &Sandbox, program: &str, commands: &[&str]) -> String {
     let commands: String = commands.iter().map(|command| format!(" -ex '{command}'")).collect();
     sandbox.run(&format!("gdb -nx -q -batch -iex 'set debuginfod enabled off'{commands} --args ./{program} 2>&1"))
 }
 
 /// How often each breakpoint is hit in a whole run.
-fn hits(sandbox: &Sandbox, program: &str, places: &[&str]) -> Vec<u32> {
+pub fn hits(sandbox: &Sandbox, program: &str, places: &[&str]) -> Vec<u32> {
     let set = places.iter().flat_map(|place| [format!("break {place}"), "ignore $bpnum 1000".into()]);
     let commands: Vec<String> = set.chain(["run".into(), "info breakpoints".into()]).collect();
     let printed = gdb(sandbox, program, &commands.iter().map(String::as_str).collect::<Vec<_>>());
@@ -23,7 +24,7 @@ fn hits(sandbox: &Sandbox, program: &str, places: &[&str]) -> Vec<u32> {
 }
 
 /// The frames of a backtrace, less their numbers and addresses.
-fn frames(printed: &str) -> Vec<&str> {
+pub fn frames(printed: &str) -> Vec<&str> {
     let frames = printed.lines().filter(|line| line.starts_with('#'));
     frames.map(|line| line.split_once(" in ").or(line.split_once("  ")).unwrap().1).collect()
 }

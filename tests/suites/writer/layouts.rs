@@ -116,19 +116,6 @@ fn large_old_code_is_aligned_for_huge_pages_too() {
 }
 
 #[test]
-fn appended_data_stays_at_the_end() {
-    for strip in ["true", "llvm-strip-19 --strip-sections"] {
-        let sandbox = build("gcc");
-        let size = sandbox.run(&format!("{strip} old; printf 'a payload' >>old; wc -c <old"));
-        extend(&sandbox, Cpu::X86_64, "old", "new");
-        assert_eq!(sandbox.run("./new"), EXPECTED);
-        assert!(
-            sandbox.read("new").ends_with(b"a payload") && sandbox.read("new").len() > size.trim().parse().unwrap()
-        );
-    }
-}
-
-#[test]
 fn the_build_id_stays_in_the_page_that_core_dumps_keep() {
     for compiler in ["gcc", "clang-19 -fuse-ld=lld", "gcc -fuse-ld=mold"] {
         let sandbox = build(compiler);

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -13,6 +14,7 @@ use serde::Serialize;
 use crate::debug_files::DebugOptions;
 use crate::files::{self, Input};
 use crate::inputs::{self, Baseline, Inputs};
+use crate::output;
 use crate::progress::Progress;
 use crate::table::{Column, Table};
 use crate::terminal::{self, grouped};
@@ -54,6 +56,7 @@ struct Listing<'a> {
     details: Details,
     #[serde(flatten)]
     totals: &'a RewriteTotals,
+    debug_file: Option<Cow<'a, str>>,
 }
 
 #[derive(Serialize)]
@@ -82,16 +85,24 @@ impl Arguments {
         let (workspace, module) = (&inputs.workspace, inputs.workspace.modules()[0]);
         let mut input = inputs::showing_progress(|reading| workspace.optimizer_input(module, reading))?;
         input.skip.clone_from(&self.skip);
+        input.debug_name = output::debug_name(&self.output);
         let (debug, bar) = (workspace.debug_contents(module)?, Progress::default());
         let done = bolt_web_core::optimize(program, debug.files().main, &input, &|step| bar.follow(step));
         drop(bar);
         let (file, details) = self.describe(done.with_context(|| program.name())?, program, workspace)?;
         file.totals.warnings.iter().for_each(|warning| terminal::note(format_args!("warning: {warning}")));
-        program.write_copy(&self.output, &file.bytes)?;
+        let debug_file = output::save(program, &file, &self.output)?;
         if self.json {
-            return terminal::print_json(&Listing { details, totals: &file.totals });
+            return terminal::print_json(&Listing {
+                details,
+                totals: &file.totals,
+                debug_file: debug_file.as_deref().map(Path::to_string_lossy),
+            });
         }
-        terminal::print(|out| summarise(out, &self.output, &file.totals, &details.summary))
+        terminal::print(|out| {
+            summarise(out, &self.output, &file.totals, &details.summary)?;
+            output::mention(debug_file.as_deref(), out)
+        })
     }
 
     fn optimize_tree(&self, tree: &Tree) -> Result<()> {

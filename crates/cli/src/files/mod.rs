@@ -75,6 +75,11 @@ impl Input {
         let permissions = Permissions::from_mode(self.metadata.mode() & 0o777);
         write_to(out, Some(permissions), |file| file.write_all(bytes))
     }
+
+    /// Writes a file that is no program, for those who may read this one.
+    pub fn write_companion(&self, out: &Path, bytes: &[u8]) -> Result<()> {
+        write_to(out, Some(Permissions::from_mode(self.metadata.mode() & 0o666)), |file| file.write_all(bytes))
+    }
 }
 
 impl Deref for Input {

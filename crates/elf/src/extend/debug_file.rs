@@ -68,17 +68,16 @@ impl<'a> Extension<'a> {
             section.set_contents(output.section_bytes(full).to_vec().into());
         }
         let segments_offset = Offset(format.header_size() as u64);
+        let headers_end = segments_offset.0 + output.segments_size();
         let mut header = Header { segments_offset, ..output.header };
-        let end = sections.place(
-            &mut header,
-            segments_offset.0 + output.segments_size(),
-            |free, _| free.next_multiple_of(8),
-            format,
-        );
+        let end = sections.place(&mut header, headers_end, |free, _| free.next_multiple_of(8), format);
 
         let mut headers = Vec::new();
         header.write(&mut format.writer(&mut headers));
-        output.segments.iter().for_each(|full| emptied(full, &sections).write(&mut format.writer(&mut headers)));
+        output
+            .segments
+            .iter()
+            .for_each(|full| emptied(full, headers_end, &sections).write(&mut format.writer(&mut headers)));
         let mut pieces = vec![(0, Cow::Owned(headers))];
         add_sections(&mut pieces, sections, header.sections_offset, format);
         let mut debug_file = self.allocate(end)?;
@@ -94,9 +93,10 @@ impl<'a> Extension<'a> {
 }
 
 /// A program header of the output, as the debug file has it.
-fn emptied(full: &Segment, sections: &Sections<'_>) -> Segment {
+fn emptied(full: &Segment, headers_end: u64, sections: &Sections<'_>) -> Segment {
     let headers = sections.list.iter().map(|section| &section.header);
     let mut notes = headers.filter(|it| it.kind == abi::SHT_NOTE && it.is_allocated() && it.address == full.address);
     let first = matches!(full.kind, abi::PT_NOTE | abi::PT_GNU_PROPERTY).then(|| notes.next()).flatten();
-    first.map_or(Segment { file_size: 0, ..*full }, |first| Segment { offset: first.offset, ..*full })
+    let file_size = headers_end.saturating_sub(full.offset.0).min(full.file_size);
+    first.map_or(Segment { file_size, ..*full }, |first| Segment { offset: first.offset, ..*full })
 }
