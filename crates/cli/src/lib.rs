@@ -4,6 +4,7 @@ mod commands;
 mod debug_files;
 pub mod files;
 mod inputs;
+mod libraries;
 mod members;
 mod memory;
 mod output;

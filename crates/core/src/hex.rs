@@ -30,6 +30,19 @@ impl From<Offset> for Hex {
     }
 }
 
+impl Hex {
+    /// A number as people paste it from other tools, where it can only be hex: `24008`, `000000024008` or `0x24008`.
+    pub fn typed(text: &str) -> Option<Self> {
+        let text = text.trim().trim_end_matches(':');
+        text.parse().or_else(|_| format!("0x{text}").parse()).ok()
+    }
+
+    /// As [`Self::typed`], in a search for names, where `add` and `face` are words.
+    pub(crate) fn searched(text: &str) -> Option<Self> {
+        Self::typed(text).filter(|_| text.contains(|character: char| character.is_ascii_digit()))
+    }
+}
+
 /// The prefix is required: without it, "16" could mean either of two numbers.
 impl FromStr for Hex {
     type Err = String;

@@ -6,9 +6,11 @@ use bolt_web_isa::CounterScheme;
 use bolt_web_profile::{Symbols, demangle};
 pub use bolt_web_rewrite::Stage;
 use bolt_web_rewrite::{self as rewrite, FunctionOutcome, Outcome, Source};
+use bolt_web_verify::Witness;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::choice::Choice;
+use crate::workbench::CopyMap;
 use crate::{Hex, Result, Warning};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +77,7 @@ pub struct Rewritten {
     pub totals: RewriteTotals,
     functions: Vec<FunctionOutcome>,
     traced: Vec<u64>,
+    witness: Witness,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -158,7 +161,7 @@ pub(crate) fn relay(progress: &dyn Fn(Progress)) -> impl Fn(Stage, u64, u64) {
 
 impl Rewritten {
     pub(crate) fn new(
-        Outcome { bytes, debug_file, functions, warnings, .. }: Outcome,
+        Outcome { bytes, debug_file, functions, warnings, witness }: Outcome,
         more: impl Iterator<Item = Warning>,
     ) -> Self {
         let warnings = warnings.into_iter().map(Warning::Rewrite).chain(more).collect();
@@ -170,7 +173,12 @@ impl Rewritten {
             };
             (*count, *size) = (*count + 1, *size + function.size);
         }
-        Self { bytes, debug_file, totals, functions, traced: Vec::new() }
+        Self { bytes, debug_file, totals, functions, traced: Vec::new(), witness }
+    }
+
+    /// Which new instruction stands for which old one, for `Workbench::set_copy_map`.
+    pub fn copy_map(&self) -> Vec<u8> {
+        CopyMap::encode(&self.witness)
     }
 
     /// Every function, by address. `original` is the file that was rewritten, and `debug_file` may have its names.

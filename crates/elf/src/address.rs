@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use derive_more::{Debug, Display};
-use object::elf::{EM_IA_64, EM_PARISC, EM_PPC64, PF_R, PT_GNU_RELRO, PT_LOAD, ProgramFlags};
+use object::elf::{EM_IA_64, EM_PARISC, EM_PPC64, PT_GNU_RELRO, PT_LOAD};
 
 use crate::{Elf, Segment};
 
@@ -84,31 +84,5 @@ impl<'a> Elf<'a> {
         // On these CPUs it may point to a descriptor, which is data.
         let has_descriptors = matches!(self.header.machine, EM_PPC64 | EM_IA_64 | EM_PARISC);
         self.load_at(address).is_some_and(|segment| segment.is_executable() || has_descriptors)
-    }
-
-    /// What the loader may have added to every address, given one line of `/proc/PID/maps`: where a mapping starts,
-    /// its file offset and its permissions.
-    ///
-    /// Segments can share a page of the file, which is then mapped once for each. Permissions tell most apart, but
-    /// RELRO makes the start of a writable segment look like the read-only one before it: then there are two answers.
-    pub fn load_bases(&self, start: u64, offset: Offset, flags: ProgramFlags) -> Vec<u64> {
-        let address_through = |segment: &Segment| Address(segment.distance().wrapping_add(offset.0));
-        let maps_offset = |segment: &&Segment| {
-            let first_page = |page: u64| segment.offset.0 - segment.offset.0 % page;
-            (first_page(SMALLEST_PAGE)..segment.offset.0.saturating_add(segment.file_size)).contains(&offset.0)
-                || offset.0 == first_page(segment.align.max(SMALLEST_PAGE))
-        };
-        let is_relro =
-            |segment: &Segment| self.segment(PT_GNU_RELRO).is_some_and(|relro| segment.contains(relro.address));
-        let has_flags = |segment: &&Segment| segment.flags == flags || flags == PF_R && is_relro(segment);
-        let mut segments: Vec<&Segment> = self.loads().filter(maps_offset).collect();
-        // Prefer the segments with these permissions, but there may be none, as a program can call `mprotect`.
-        if segments.iter().any(has_flags) {
-            segments.retain(has_flags);
-        }
-        let mut bases: Vec<u64> =
-            segments.into_iter().map(|segment| start.wrapping_sub(address_through(segment).0)).collect();
-        bases.dedup();
-        bases
     }
 }

@@ -24,6 +24,11 @@ pub trait Decode: Send + Sync + 'static {
         None
     }
 
+    /// If the instruction in `bytes` stores or loads whole registers at a constant distance from another.
+    fn transfer(_bytes: &[u8]) -> Option<Transfer> {
+        None
+    }
+
     /// The length and text of the instruction at the front of `bytes`, or of the data that stands in its place.
     fn disassemble(bytes: &[u8], address: u64) -> (usize, String);
 
@@ -208,6 +213,17 @@ pub enum Operation {
     JumpTo(Register),
     /// Jumps to the 8-byte address stored there.
     JumpThrough(Memory),
+}
+
+/// Registers that go to or come from consecutive 8-byte slots, as when a compiler runs out of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Transfer {
+    pub is_load: bool,
+    /// The stack pointer has the number that its encoding gives it.
+    pub base: Register,
+    pub displacement: i64,
+    pub first: Register,
+    pub second: Option<Register>,
 }
 
 /// What proving an index's range takes, beyond [`Operation`]. Each is exact.

@@ -34,4 +34,5 @@ pub use passes::optimize::{Footprint, Forecast, Strip};
 pub use passes::{Instrumented, Optimized, Options, instrument, optimize};
 pub use pipeline::{Progress, Stage, refuse_unfit, rewrite, survey};
 pub use plan::{Plan, Selection, Selector, UnitPlan};
+pub use runtime::displaced_by;
 pub use source::Source;

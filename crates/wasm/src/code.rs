@@ -1,11 +1,11 @@
 //! Requests about functions and their instructions. The core's `Workbench` documents each of them.
 
 use bolt_web_core::Hex;
-use bolt_web_core::workbench::{CodeFunction, CodeFunctionWindow, CopyRequest, Disassembly};
+use bolt_web_core::workbench::{CodeFunction, CodeFunctionWindow, CodeLine, Disassembly, PositionRange, References};
 use tsify::{Ts, Tsify};
 use wasm_bindgen::prelude::*;
 
-use crate::{Binary, Reply};
+use crate::{Binary, Bytes, Replies, Reply, replies};
 
 #[wasm_bindgen]
 impl Binary {
@@ -27,8 +27,18 @@ impl Binary {
         Ok(self.workbench.disassemble(position.to_rust()?)?.into_ts()?)
     }
 
+    pub fn references(&self, text: &str, start: usize, count: usize) -> Reply<References> {
+        Ok(self.workbench.references(text, start, count)?.into_ts()?)
+    }
+
+    /// Takes the `copyMap()` of the rewrite that made this file.
+    #[wasm_bindgen(js_name = setCopyMap)]
+    pub fn set_copy_map(&mut self, map: Bytes) {
+        self.workbench.set_copy_map(map.0);
+    }
+
     #[wasm_bindgen(js_name = disassembleCopy)]
-    pub fn disassemble_copy(&self, request: Ts<CopyRequest>) -> Result<Option<Ts<Disassembly>>, JsError> {
-        Ok(self.workbench.disassemble_copy(&request.to_rust()?)?.map(|copy| copy.into_ts()).transpose()?)
+    pub fn disassemble_copy(&self, function: Ts<PositionRange>) -> Replies<CodeLine> {
+        replies(self.workbench.disassemble_copy(function.to_rust()?)?)
     }
 }

@@ -30,6 +30,7 @@ pub struct Optimizer {
 #[wasm_bindgen]
 pub struct Optimized {
     report: OptimizeReport,
+    copy_map: Vec<u8>,
     output: Vec<u8>,
 }
 
@@ -75,8 +76,9 @@ impl Optimizer {
         let (program, debug) = (module.file().open()?, workspace.debug_contents(module)?);
         drop(workspace);
         let done = bolt_web_core::optimize(&program, debug.files().main, &input, &relay(on_progress))?;
+        let copy_map = done.file.copy_map();
         let report = OptimizeReport { totals: done.file.totals, summary: done.summary, heat_map: done.heat_map };
-        Ok(Optimized { report, output: done.file.bytes })
+        Ok(Optimized { report, copy_map, output: done.file.bytes })
     }
 }
 
@@ -84,6 +86,12 @@ impl Optimizer {
 impl Optimized {
     pub fn report(&self) -> Reply<OptimizeReport> {
         Ok(self.report.into_ts()?)
+    }
+
+    /// For `setCopyMap` on the opened output.
+    #[wasm_bindgen(js_name = copyMap)]
+    pub fn copy_map(&self) -> Bytes {
+        Bytes(self.copy_map.clone())
     }
 
     /// Gives the file, and uses this object up.

@@ -21,6 +21,7 @@ pub struct InstrumentSummary {
 #[wasm_bindgen]
 pub struct Instrumented {
     summary: InstrumentSummary,
+    copy_map: Vec<u8>,
     output: Vec<u8>,
 }
 
@@ -28,6 +29,12 @@ pub struct Instrumented {
 impl Instrumented {
     pub fn summary(&self) -> Reply<InstrumentSummary> {
         Ok(self.summary.into_ts()?)
+    }
+
+    /// For `setCopyMap` on the opened output.
+    #[wasm_bindgen(js_name = copyMap)]
+    pub fn copy_map(&self) -> Bytes {
+        Bytes(self.copy_map.clone())
     }
 
     /// Gives the file, and uses this object up.
@@ -48,9 +55,10 @@ pub fn instrument(
     let done = bolt_web_core::instrument(&file.0, &options.to_rust()?, &relay(on_progress))?;
     let mut skipped = done.file.functions(&file.0, None)?;
     skipped.retain(|function| function.skipped.is_some());
+    let copy_map = done.file.copy_map();
     let summary =
         InstrumentSummary { totals: done.file.totals, skipped, fini_hook: done.fini_hook, counters: done.counters };
-    Ok(Instrumented { summary, output: done.file.bytes })
+    Ok(Instrumented { summary, copy_map, output: done.file.bytes })
 }
 
 /// Refuses a file that would only run out of memory after a long wait.

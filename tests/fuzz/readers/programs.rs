@@ -69,9 +69,11 @@ fn inspect(file: &[u8]) {
     let _ = bench.relocations(&RelocationQuery::default(), 0, 50);
     for function in bench.functions("", 0, 100).rows.iter().step_by(7) {
         let _ = bench.disassemble(function.position);
+        let _ = bench.references(&function.position.to_string(), 0, 10);
     }
     for text in ["0x400", "exported", "7f0000001000-7f0000002000 r-xp 00001000 08:01 1 /file"] {
-        let _ = bench.locate(&LocateRequest { text: text.into(), load_base: Some(Hex(0x100)) });
+        let _ = bench.references(text, 0, 10);
+        let _ = bench.locate(&LocateRequest { text: text.into(), load_base: Some(Hex(0x100)), name: None });
     }
 }
 

@@ -1,6 +1,7 @@
 //! Functions, their instructions and their copies.
 
-use bolt_web_core::workbench::{CopyRequest, Disassembly, Workbench};
+use bolt_web_core::workbench::{Disassembly, PositionRange, Step, Workbench};
+use bolt_web_core::{Hex, InstrumentOptions, instrument};
 use bolt_web_tests::{Cpu, hex, sandbox};
 
 use crate::fixtures::SOURCES;
@@ -39,38 +40,45 @@ fn instructions_are_objdumps_and_lead_to_their_targets() {
 }
 
 #[test]
-fn a_copy_is_matched_with_its_original() {
+fn a_copy_is_paired_with_its_original() {
     let sandbox = sandbox!();
     for cpu in Cpu::ALL {
-        sandbox.run(&format!(
-            "{} -O1 {SOURCES}/maps.c -o program; bolt-web-cli instrument program -o out",
-            cpu.tool("gcc")
-        ));
-        let [before, after] = ["program", "out"].map(|name| Workbench::open(sandbox.read(name)).unwrap());
-        let original = main_of(&before);
-        let code = original.lines.iter().flat_map(|line| line.bytes.clone()).collect();
-        let request = CopyRequest { position: original.function.position, code };
-        assert!(before.disassemble_copy(&request).unwrap().is_none());
+        sandbox.run(&format!("{} -O1 {SOURCES}/maps.c -o program", cpu.tool("gcc")));
+        let before = Workbench::open(sandbox.read("program")).unwrap();
+        let rewritten = instrument(before.bytes(), &InstrumentOptions::default(), &|_| {}).unwrap().file;
+        let mut after = Workbench::open(&*rewritten.bytes).unwrap();
+        after.set_copy_map(rewritten.copy_map());
+        for function in before.all_functions().iter().filter(|function| function.skipped.is_none()) {
+            let range =
+                PositionRange { start: function.position, end: Hex(function.position.0 + u64::from(function.size)) };
+            let (original, copy) =
+                (before.disassemble(function.position).unwrap(), after.disassemble_copy(range).unwrap());
+            assert!(copy.iter().any(|line| line.origin.is_none()));
+            for line in copy.iter().filter(|line| line.origin.is_some()) {
+                assert!(original.lines.iter().any(|old| Some(old.position) == line.origin), "{cpu:?}: {}", line.text);
+            }
+            // An instruction that refers to nothing is copied as it is.
+            let is_relative = |text: &str| ["auipc", "adrp", "jalr"].iter().any(|start| text.starts_with(start));
+            let plain = original.lines.iter().filter(|line| line.target.is_none() && !is_relative(&line.text));
+            for line in plain.filter(|_| function.name == "main") {
+                let copied = copy.iter().find(|copied| copied.origin == Some(line.position));
+                assert_eq!(copied.map(|copied| &copied.bytes), Some(&line.bytes), "{cpu:?}: {}", line.text);
+            }
+        }
+    }
+}
 
-        let copy = after.disassemble_copy(&request).unwrap().unwrap();
-        let moved = sandbox.symbols("out")["main"];
-        assert!(copy.lines.iter().any(|line| line.position.0 == moved), "{cpu:?}");
-        assert!(copy.lines.iter().any(|line| line.origin.is_none()));
-        // Stripped RISC-V code has neither symbols nor unwind records.
-        sandbox.run("llvm-strip-19 out -o stripped");
-        let bare = Workbench::open(sandbox.read("stripped")).unwrap().disassemble_copy(&request).unwrap().unwrap();
-        assert!(
-            bare.lines.iter().filter(|line| line.origin.is_some()).count() * 4 > original.lines.len() * 3,
-            "{cpu:?}"
-        );
-        // An instruction that refers to nothing is copied as it is.
-        for line in original
-            .lines
-            .iter()
-            .filter(|line| line.target.is_none() && !line.text.starts_with("auipc") && !line.text.starts_with("adrp"))
-        {
-            let copied = copy.lines.iter().find(|copied| copied.origin == Some(line.position));
-            assert_eq!(copied.map(|copied| &copied.bytes), Some(&line.bytes), "{cpu:?}: {}", line.text);
+#[test]
+fn start_up_lists_what_the_hooks_displace() {
+    let sandbox = sandbox!();
+    for cpu in Cpu::ALL {
+        for flags in ["", "-shared -fPIC"] {
+            let gcc = cpu.tool("gcc");
+            sandbox.run(&format!("{gcc} {flags} {SOURCES}/maps.c -o program; bolt-web-cli instrument program -o out"));
+            let [before, after] = ["program", "out"].map(|name| Workbench::open(sandbox.read(name)).unwrap().steps());
+            assert!(after.iter().any(|step| step.is_displaced));
+            let own = |steps: Vec<Step>| Vec::from_iter(steps.into_iter().filter(|it| !it.is_hook).map(|it| it.label));
+            assert_eq!(own(after), own(before), "{cpu:?} {flags}");
         }
     }
 }

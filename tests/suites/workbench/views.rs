@@ -157,19 +157,30 @@ fn each_line_of_the_maps_gives_the_load_base() {
         let lines: Vec<&str> = printed.lines().filter(|line| line.ends_with("/program")).collect();
         assert!(lines.len() >= 3);
         let text = lines.iter().rev().skip(1).copied().collect::<Vec<_>>().join("\n");
-        let settled = bench.locate(&LocateRequest { text, load_base: None }).unwrap();
+        let settled = bench.locate(&LocateRequest { text, ..Default::default() }).unwrap();
         assert_eq!(settled.iter().map(|location| location.load_base).collect::<Vec<_>>(), [Some(base)], "{flags}");
         for line in lines {
-            let found = bench.locate(&LocateRequest { text: line.into(), load_base: None }).unwrap();
+            let found = bench.locate(&LocateRequest { text: line.into(), ..Default::default() }).unwrap();
             assert!(found.iter().any(|location| location.load_base == Some(base)), "{flags}: {line}: {found:?}");
+            assert!(found.len() == 1 || line.contains(" r--p "), "{flags}: {line}: {found:?}");
         }
+        sandbox.write("maps", &printed);
+        let whole = sandbox.json(r#"bolt-web-cli inspect program --locate "$(sort -r maps)" --json"#);
+        assert_eq!(whole["locations"].as_array().unwrap().len(), 1);
+        assert_eq!(whole["locations"][0]["load_base"], base.to_string());
+        for (line, cause) in [("libc.so", "libc.so.6, not this file"), ("stack", "maps no file")] {
+            let refusal = sandbox.refusal(&format!(r#"bolt-web-cli inspect program --locate "$(grep {line} maps)""#));
+            assert!(refusal.contains(cause), "{refusal}");
+        }
+        let renamed = r#"bolt-web-cli inspect program --locate "$(grep r-xp.*libc maps | sed s/libc.so.6/program/)""#;
+        assert!(sandbox.refusal(renamed).contains("another file or build"));
         let found = sandbox.json(&format!("bolt-web-cli inspect program --locate {main} --load-base {base} --json"));
         assert_eq!(found["locations"][0]["spot"]["label"], "main");
         let offset = found["locations"][0]["spot"]["file_offset"].as_str().unwrap();
         assert!(
             sandbox.run("objdump -F --disassemble=main program").contains(&format!("<main> (File Offset: {offset})"))
         );
-        let by_offset = bench.locate(&LocateRequest { text: offset.into(), load_base: None }).unwrap();
+        let by_offset = bench.locate(&LocateRequest { text: offset.into(), ..Default::default() }).unwrap();
         assert!(
             by_offset.iter().any(|location| location.kind == LocationKind::Offset && location.spot.label == "main")
         );

@@ -2,12 +2,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use bolt_web_core::workbench::{EditList, Workbench};
+use bolt_web_core::workbench::{Edit, EditList, Workbench};
 use clap::Args;
 
 use crate::files::{self, Input};
 use crate::members::Subject;
-use crate::terminal;
+use crate::{libraries, terminal};
 
 /// Apply a list of relocation edits, and write the result to a new file
 #[derive(Args)]
@@ -19,7 +19,7 @@ use crate::terminal;
   remove              offset
   point-at            offset, symbol
   redirect-import     from, to
-  add-import          symbol [, weak]
+  add-import          symbol or symbol@VERSION [, weak]
   upgrade-call-graph
 In an object file, "section" goes with "offset".
 
@@ -52,6 +52,9 @@ pub fn run(Arguments { subject, edits, output }: Arguments) -> Result<ExitCode> 
         _ => bail!("{}: this is a static library; give --member, and put the edited member back with ar", input.name()),
     };
     let mut bench = Workbench::open(member.bytes).with_context(|| member.title.clone())?;
+    if list.edits.iter().any(|edit| matches!(edit, Edit::AddImport { .. })) {
+        libraries::supply(&mut bench, &subject.file);
+    }
     let outcome = bench.set_edit_list(list).with_context(|| member.title.clone())?;
     input.write_copy(&output, &bench.patched().with_context(|| member.title.clone())?)?;
     outcome.notes.iter().for_each(|note| terminal::note(format_args!("note: {note}")));

@@ -30,7 +30,7 @@ pub struct Arguments {
     /// Only those that point into this section
     #[arg(long, value_name = "NAME")]
     target_section: Option<String>,
-    /// Only those with this text in the name of their symbol or target, or with this 0x number as offset or target
+    /// Only those with this text in the name of their symbol or target, or with this hex number as offset or target
     #[arg(long, value_name = "TEXT")]
     symbol: Option<String>,
     /// The order of the rows

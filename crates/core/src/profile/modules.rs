@@ -16,7 +16,7 @@ use crate::{Error, Result};
 pub struct WorkspaceReport {
     /// Never empty.
     pub(crate) reports: Vec<Report>,
-    files: Vec<File>,
+    pub(super) files: Vec<File>,
     /// Whether the first is the program that the user asked about.
     has_main: bool,
     uncounted: Vec<Uncounted>,

@@ -56,8 +56,6 @@ impl Workbench<'_> {
             self.map.get(id).filter(|entry| !entry.removed).ok_or_else(|| Error::new("there is no such relocation"))?;
         let (place, table, info) = (self.map.place(entry), self.map.table_of(entry), self.type_info(entry.kind));
         let formula = Formula { elf, map: &self.map, entry };
-        let record_size = table.encoding.entry_size(elf.format);
-        let has_records = record_size > elf.format.word_size() as u64 && table.original_ids.contains(&id.0);
         let stored =
             place.stored(elf).map(|(offset, bytes)| self.hex(offset.into(), bytes.len().min(info.width.into())).bytes);
         Ok(RelocationDetail {
@@ -66,8 +64,7 @@ impl Workbench<'_> {
             place: self.spot(place),
             bytes: stored.unwrap_or_default(),
             instruction: self.instruction_at(place),
-            record_offset: has_records
-                .then(|| Hex(table.offset.0 + u64::from(id.0 - table.original_ids.start) * record_size)),
+            record_offset: self.record(id).map(|(offset, _)| offset.into()),
             implicit_addend: !table.encoding.has_addends(),
             info,
             filled_in: formula.filled_in(),

@@ -148,7 +148,7 @@ impl Formula<'_> {
             "S" => symbol.filter(|symbol| symbol.kind != abi::STT_GNU_IFUNC).and_then(|symbol| {
                 let absolute =
                     (symbol.raw_section == abi::SHN_ABS.0).then_some(Value::plain(symbol.value.cast_signed()));
-                symbol_place(elf, &symbol).map(Value::of).or(absolute)
+                symbol_place(elf, &symbol).map(|place| Value::of(Place { offset: symbol.value, ..place })).or(absolute)
             }),
             // Only a symbol that another module could override needs a PLT entry.
             "L" => symbol

@@ -3,7 +3,9 @@
 use std::cell::OnceCell;
 
 use bolt_web_elf::abi::{self, RelocationType};
-use bolt_web_elf::{Class, Field, Place, Relocation, RelocationId, Slot};
+use bolt_web_elf::{Class, Elf, Place, Relocation, RelocationId, Section, Slot};
+use bolt_web_isa::x86_64::X86_64;
+use bolt_web_isa::{Decode, Traits};
 
 use super::Workbench;
 use super::names::{RegionId, Regions, SymbolId, canonical, symbol_place};
@@ -41,7 +43,49 @@ pub(super) struct Index {
     orders: [OnceCell<Vec<u32>>; RelocationColumn::COUNT],
 }
 
+/// The start and length of each x86-64 instruction with an operand that counts from its end, in order. An immediate
+/// may follow that operand, as in `movl $5, level(%rip)`.
+pub(super) struct OperandEnds(Vec<(Place, u8)>);
+
+impl OperandEnds {
+    fn new(elf: &Elf<'_>) -> Self {
+        let functions = elf.symbols.iter().filter(|symbol| symbol.is_function());
+        let functions =
+            functions.filter_map(|symbol| Some(Place { section: Some(symbol.section?), offset: symbol.value }));
+        let sections = elf.sections.iter().filter(|section| section.is_executable()).map(|section| Place {
+            section: Some(section.index),
+            offset: if elf.is_object() { 0 } else { section.address.0 },
+        });
+        let mut starts: Vec<Place> =
+            functions.chain(sections).filter(|_| elf.header.machine == abi::EM_X86_64).collect();
+        starts.sort_unstable();
+        let (mut found, mut allowance) = (Vec::new(), elf.data.len());
+        for (position, &start) in starts.iter().enumerate() {
+            let next = starts.get(position + 1).filter(|next| next.section == start.section);
+            let code = start.stored(elf).map_or(&[][..], |(_, code)| code);
+            let size = next.map_or(u64::MAX, |next| next.offset - start.offset).min(code.len().min(allowance) as u64);
+            allowance -= size as usize;
+            let mut at = 0;
+            while at < size {
+                let instruction = X86_64::decode(&code[at as usize..], 0);
+                if let Some(instruction) = instruction.filter(|it| it.traits.has(Traits::POSITION_DEPENDENT)) {
+                    found.push((Place { offset: start.offset.saturating_add(at), ..start }, instruction.length));
+                }
+                at += instruction.map_or(1, |instruction| instruction.length.into());
+            }
+        }
+        Self(found)
+    }
+}
+
 impl Workbench<'_> {
+    fn distance_to_end(&self, field: Place) -> Option<i64> {
+        let OperandEnds(all) = self.operand_ends.get_or_init(|| OperandEnds::new(self.elf()));
+        let &(start, length) = all[..all.partition_point(|&(start, _)| start < field)].last()?;
+        let distance = u64::from(length).checked_sub(field.offset.wrapping_sub(start.offset))?;
+        (start.section == field.section && distance >= 4).then_some(distance.cast_signed())
+    }
+
     pub(super) fn index(&self) -> &Index {
         self.index.get_or_init(|| Index {
             facts: self.map.iter().map(|(id, entry)| self.facts(id, entry)).collect(),
@@ -63,10 +107,12 @@ impl Workbench<'_> {
         let Some(start) = symbol_place(elf, &symbol).filter(|_| symbol.kind != abi::STT_TLS || elf.is_object()) else {
             return Target::None;
         };
-        // An x86 displacement counts from the end of its field, and its addend makes up for that.
+        // An x86 displacement counts from the end of its instruction, and its addend makes up for that.
         let in_code = place.section.and_then(|index| elf.section(index)).is_some_and(|section| section.is_executable());
-        let is_displacement = in_code && description.field == Field::Data && description.formula.ends_with("- P");
-        let distance = entry.addend.wrapping_add(if is_displacement { description.width.into() } else { 0 });
+        let is_x86 = matches!(elf.header.machine, abi::EM_X86_64 | abi::EM_386);
+        let is_displacement = in_code && is_x86 && description.formula.ends_with("- P");
+        let to_end = || self.distance_to_end(place).unwrap_or(description.width.into());
+        let distance = entry.addend.wrapping_add(if is_displacement { to_end() } else { 0 });
         Target::Place(Place { offset: elf.format.wrap(start.offset.wrapping_add_signed(distance)), ..start })
     }
 
@@ -76,7 +122,12 @@ impl Workbench<'_> {
         match canonical(elf, place).section {
             None => place.offset,
             Some(index) if elf.is_object() => {
-                elf.section(index).map_or(NOWHERE, |section| section.offset.0.saturating_add(place.offset))
+                // Zero-filled sections share their offsets with others, so each gets a stretch past the file's end.
+                let start = |section: &Section<'_>| match section.kind {
+                    abi::SHT_NOBITS => (u64::from(index) + 1) << 40,
+                    _ => section.offset.0,
+                };
+                elf.section(index).map_or(NOWHERE, |section| start(section).saturating_add(place.offset))
             }
             Some(_) => NOWHERE,
         }

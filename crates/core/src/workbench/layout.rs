@@ -1,7 +1,7 @@
 //! Segments, sections, and the bytes themselves.
 
 use bolt_web_elf::abi::{self, ProgramFlags};
-use bolt_web_elf::{Elf, Section, Segment, llvm};
+use bolt_web_elf::{Elf, Section, Segment};
 use serde::Serialize;
 
 use super::{Workbench, constant, text};
@@ -124,7 +124,7 @@ impl Workbench<'_> {
 fn segment_row(elf: &Elf<'_>, index: usize, segment: &Segment) -> SegmentRow {
     SegmentRow {
         index,
-        kind: constant(abi::machine_names(elf.header.machine).pt.name(segment.kind), "PT_", segment.kind.0.into()),
+        kind: constant(elf.segment_type_name(segment.kind), "PT_", segment.kind.0.into()),
         flags: PERMISSIONS
             .iter()
             .map(|&(letter, flag)| if segment.flags.0 & flag.0 != 0 { letter } else { '-' })
@@ -138,17 +138,11 @@ fn segment_row(elf: &Elf<'_>, index: usize, segment: &Segment) -> SegmentRow {
 }
 
 fn section_row(elf: &Elf<'_>, section: &Section<'_>) -> SectionRow {
-    let kind = match section.kind {
-        llvm::SHT_LLVM_ADDRSIG => Some("LLVM_ADDRSIG"),
-        llvm::SHT_LLVM_CALL_GRAPH_PROFILE => Some("LLVM_CALL_GRAPH_PROFILE"),
-        llvm::SHT_LLVM_OLD_CALL_GRAPH_PROFILE => Some("LLVM_CALL_GRAPH_PROFILE_V0"),
-        kind => abi::machine_names(elf.header.machine).sht.name(kind),
-    };
     let address = (section.is_allocated() && !elf.is_object()).then_some(section.address);
     SectionRow {
         index: section.index,
         name: text(section.name),
-        kind: constant(kind, "SHT_", section.kind.0.into()),
+        kind: constant(elf.section_type_name(section.kind), "SHT_", section.kind.0.into()),
         flags: SECTION_FLAGS.iter().filter(|&&(_, flag)| section.has_flag(flag)).map(|&(letter, _)| letter).collect(),
         offset: section.offset.into(),
         file_size: section.file_size().min(LARGEST_SIZE),

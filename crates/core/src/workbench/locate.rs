@@ -1,7 +1,7 @@
 //! Finds the place that a number, a symbol's name or a line of `/proc/PID/maps` stands for.
 
-use bolt_web_elf::abi::ProgramFlags;
-use bolt_web_elf::{Address, Offset, Place};
+use bolt_web_elf::abi::{self, ProgramFlags};
+use bolt_web_elf::{Address, Mapping, Offset, Place};
 use serde::{Deserialize, Serialize};
 
 use super::layout::PERMISSIONS;
@@ -17,6 +17,9 @@ pub struct LocateRequest {
     /// With this, a number is also tried as an address in the running process.
     #[serde(default)]
     pub load_base: Option<Hex>,
+    /// The file's name, by which its lines are told from those of other files.
+    #[serde(default)]
+    pub name: Option<String>,
 }
 
 /// How the text was read.
@@ -47,17 +50,16 @@ impl Workbench<'_> {
     /// Every way in which the text names a place in this file, the likeliest first.
     pub fn locate(&self, request: &LocateRequest) -> Result<Vec<Location>> {
         let (elf, text) = (self.elf(), request.text.trim());
-        let mappings: Vec<Mapping<'_>> = text.lines().filter_map(Mapping::parse).collect();
-        if let Some((first, others)) = mappings.split_first() {
-            return self.locate_mapping(first, others);
+        let lines: Vec<MapsLine<'_>> = text.lines().filter_map(MapsLine::parse).collect();
+        if !lines.is_empty() {
+            return self.locate_mapping(&self.own_lines(&lines, request.name.as_deref())?);
         }
-        let number = u64::from_str_radix(text.trim_start_matches("0x").trim_start_matches("0X"), 16).ok();
+        let number = Hex::typed(text).map(|number| number.0);
         let mapped = |address: u64| elf.load_at(Address(address)).map(|_| self.spot(Place::loaded(Address(address))));
-        let named = elf
-            .symbols
-            .iter()
-            .chain(elf.dynamic_symbols.iter())
-            .filter(|symbol| !text.is_empty() && symbol.name == text.as_bytes());
+        // Selecting an address must not cost a search of all names.
+        let named = if text.starts_with("0x") { Vec::new() } else { self.symbols_named(text) };
+        let named =
+            named.into_iter().filter_map(|id| self.symbol(id)).filter(|it| it.kind != abi::STT_TLS || elf.is_object());
         let readings = [
             (
                 LocationKind::Symbol,
@@ -82,17 +84,36 @@ impl Workbench<'_> {
         }
     }
 
-    /// One line can have two readings; other lines for the same file settle which is right.
-    fn locate_mapping(&self, first: &Mapping<'_>, others: &[Mapping<'_>]) -> Result<Vec<Location>> {
-        let bases_of = |mapping: &Mapping<'_>| self.elf().load_bases(mapping.start, mapping.offset, mapping.flags);
-        let mut bases = bases_of(first);
-        for other in others.iter().filter(|other| other.inode == first.inode).map(bases_of) {
-            if bases.iter().any(|base| other.contains(base)) {
-                bases.retain(|base| other.contains(base));
-            }
-        }
+    /// The lines that name this file. Failing those, its soname or a name with a suffix more or less will do.
+    fn own_lines(&self, lines: &[MapsLine<'_>], name: Option<&str>) -> Result<Vec<Mapping>> {
+        let soname = self.elf().soname().map(super::text);
+        let extends = |long: &str, short: &str| long.strip_prefix(short).is_some_and(|rest| rest.starts_with('.'));
+        let is_akin = |theirs: &str, ours: &str| theirs == ours || extends(theirs, ours) || extends(ours, theirs);
+        let likeness = |line: &MapsLine<'_>| match (line.name(), name) {
+            _ if line.is_anonymous => 0,
+            (Some(theirs), Some(ours)) if theirs == ours => 3,
+            (Some(theirs), _) if name.into_iter().chain(soname.as_deref()).any(|ours| is_akin(theirs, ours)) => 2,
+            (None, _) | (_, None) => 1,
+            _ => 0,
+        };
+        let best = lines.iter().map(likeness).max().filter(|&best| best > 0);
+        let best = best.ok_or_else(|| match lines.iter().find(|line| !line.is_anonymous) {
+            Some(MapsLine { path, .. }) => Error::new(format!(
+                "that line maps {path}, not this file; if they are the same, leave the path out of the line"
+            )),
+            None => Error::new("that line maps no file: give one that ends in this file's name"),
+        })?;
+        Ok(lines.iter().filter(|line| likeness(line) == best).map(|line| line.mapping).collect())
+    }
+
+    /// One line can have two readings; more lines settle which is right.
+    fn locate_mapping(&self, lines: &[Mapping]) -> Result<Vec<Location>> {
+        let (first, bases) = (lines[0], self.elf().load_bases(lines));
         if bases.is_empty() {
-            return Err(Error::new(format!("no segment of this file is mapped from offset {}", first.offset)));
+            let (size, offset) = (first.end.saturating_sub(first.start), first.offset);
+            return Err(Error::new(format!(
+                "no segment of this file has {size:#x} bytes at offset {offset}, so that line maps another file or build"
+            )));
         }
         let locate = |base: u64| {
             let spot = self.spot(Place::loaded(Address(first.start.wrapping_sub(base))));
@@ -121,23 +142,30 @@ impl Workbench<'_> {
 }
 
 /// A line such as `55d0c0a4e000-55d0c0a53000 r-xp 00002000 08:01 1234 /usr/bin/cat`.
-struct Mapping<'a> {
-    inode: Option<&'a str>,
-    start: u64,
-    offset: Offset,
-    flags: ProgramFlags,
+struct MapsLine<'a> {
+    mapping: Mapping,
+    is_anonymous: bool,
+    path: &'a str,
 }
 
-impl<'a> Mapping<'a> {
+impl<'a> MapsLine<'a> {
     fn parse(line: &'a str) -> Option<Self> {
-        let mut fields = line.split_whitespace();
-        let (range, permissions, offset) = (fields.next()?, fields.next()?, fields.next()?);
+        let mut rest = line.trim();
+        let mut field = || {
+            let field;
+            (field, rest) = rest.split_once(char::is_whitespace).map_or((rest, ""), |(it, rest)| (it, rest.trim()));
+            field
+        };
+        let ((start, end), permissions, offset) = (field().split_once('-')?, field(), field());
+        let (_device, inode) = (field(), field());
         let granted = PERMISSIONS.iter().filter(|(letter, _)| permissions.contains(*letter));
-        Some(Self {
-            inode: fields.nth(1),
-            start: u64::from_str_radix(range.split_once('-')?.0, 16).ok()?,
-            offset: Offset(u64::from_str_radix(offset, 16).ok()?),
-            flags: ProgramFlags(granted.map(|(_, flag)| flag.0).sum()),
-        })
+        let flags = ProgramFlags(granted.map(|(_, flag)| flag.0).sum());
+        let [start, end, offset] = [start, end, offset].map(Hex::typed);
+        let mapping = Mapping { start: start?.0, end: end?.0, offset: Offset(offset?.0), flags };
+        Some(Self { mapping, is_anonymous: inode == "0", path: rest.trim_end_matches(" (deleted)") })
+    }
+
+    fn name(&self) -> Option<&'a str> {
+        self.path.rsplit('/').next().filter(|name| !name.is_empty())
     }
 }

@@ -14,6 +14,7 @@ mod layout;
 mod llvm;
 mod locate;
 mod names;
+mod object_steps;
 mod overview;
 mod rows;
 mod steps;
@@ -26,7 +27,10 @@ use std::ops::Deref;
 use bolt_web_elf::{Elf, RelocationMap, Versions};
 
 pub use self::archive::{ArchiveMember, archive_members};
-pub use self::code::{CodeFunction, CodeFunctionWindow, CodeLine, CodeTarget, CopyRequest, Disassembly};
+pub(crate) use self::code::CopyMap;
+pub use self::code::{
+    CodeFunction, CodeFunctionWindow, CodeLine, CodeTarget, Disassembly, Reference, ReferenceKind, References,
+};
 pub use self::detail::{RelocationDetail, RelocationTypeInfo};
 pub use self::edits::{Edit, EditList, EditOutcome, Selector};
 pub use self::findings::{Finding, Severity, check};
@@ -35,6 +39,7 @@ pub use self::layout::{HexWindow, Layout, SectionRow, SegmentRow};
 pub use self::llvm::{AddressSignificance, CallGraph, CallGraphEdge, CallGraphForm, LlvmSections, XraySled};
 pub use self::locate::{LocateRequest, Location, LocationKind};
 pub use self::names::Spot;
+pub(crate) use self::names::is_called;
 pub use self::overview::{Density, NamedCount, RelocationOverview, SectionFlow};
 pub use self::rows::{
     PositionRange, RelocationColumn, RelocationFilter, RelocationQuery, RelocationRow, RelocationWindow,
@@ -71,6 +76,11 @@ pub struct Workbench<'a> {
     labels: OnceCell<names::Labels>,
     search_keys: OnceCell<names::SearchKeys>,
     functions: OnceCell<code::Functions>,
+    uses: OnceCell<Vec<code::Use>>,
+    operand_ends: OnceCell<index::OperandEnds>,
+    copies: Option<CopyMap>,
+    /// Needed libraries, by the names that the file knows them by.
+    libraries: Vec<(String, Bytes<'a>)>,
     index: OnceCell<index::Index>,
     /// The rows of the latest query.
     selection: RefCell<Option<rows::Selection>>,
@@ -84,7 +94,8 @@ impl<'a> Workbench<'a> {
         })?;
         let elf = &file.borrow_dependent().elf;
         let (map, regions) = (RelocationMap::read(elf), names::Regions::new(elf));
-        let (labels, search_keys, functions, index, selection) = Default::default();
+        let (labels, search_keys, functions, uses, operand_ends, copies, libraries, index, selection) =
+            Default::default();
         Ok(Self {
             file,
             map,
@@ -93,6 +104,10 @@ impl<'a> Workbench<'a> {
             labels,
             search_keys,
             functions,
+            uses,
+            operand_ends,
+            copies,
+            libraries,
             index,
             selection,
         })

@@ -91,10 +91,9 @@ pub(super) struct Labels(Vec<(Place, u64, SymbolId)>);
 impl Labels {
     fn new(elf: &Elf<'_>) -> Self {
         let symbols = (0..).zip(elf.dynamic_symbols.iter().chain(elf.symbols.iter()));
-        // ARM and RISC-V mark code and data with symbols that start with `$`.
         let names_place = |symbol: &Symbol<'_>| {
-            !matches!(symbol.kind, abi::STT_SECTION | abi::STT_FILE | abi::STT_TLS)
-                && !matches!(symbol.name, [] | [b'$', ..])
+            let is_other = matches!(symbol.kind, abi::STT_SECTION | abi::STT_FILE | abi::STT_TLS);
+            !(is_other || symbol.name.is_empty() || elf.is_mapping_symbol(symbol))
         };
         let labels = symbols.filter(|(_, symbol)| names_place(symbol));
         let labels =
@@ -123,7 +122,7 @@ pub(super) fn canonical(elf: &Elf<'_>, place: Place) -> Place {
 }
 
 pub(super) fn symbol_place(elf: &Elf<'_>, symbol: &Symbol<'_>) -> Option<Place> {
-    Some(canonical(elf, Place { section: Some(symbol.section?), offset: symbol.value }))
+    Some(canonical(elf, Place { section: Some(symbol.section?), offset: symbol.value & !elf.mode_bit(symbol) }))
 }
 
 /// The place of a byte of the file, within the section that stores it.
@@ -148,6 +147,11 @@ pub(super) fn demangled(name: &str) -> Option<String> {
     }
 }
 
+/// Whether `wanted` is a readable name, or that name up to its parameters.
+pub(crate) fn is_called(readable: &str, wanted: &str) -> bool {
+    readable.strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with('(') && !rest.ends_with(']'))
+}
+
 /// A name as a search sees it: mangled and not, in lower case.
 pub(super) fn search_key(name: &str) -> Box<str> {
     format!("{name}\n{}", demangled(name).unwrap_or_default()).to_lowercase().into()
@@ -157,16 +161,42 @@ pub(super) fn search_key(name: &str) -> Box<str> {
 pub(super) type SearchKeys = Vec<OnceCell<Box<str>>>;
 
 impl Workbench<'_> {
-    /// Tests whether a symbol's name, mangled or not, holds `text`. Case does not matter.
+    /// Tests whether a symbol's name, mangled or not and with its version, holds `text`. Case does not matter.
     pub(super) fn name_search(&self, text: &str) -> impl Fn(SymbolId) -> bool {
-        let (elf, needle) = (self.elf(), text.trim().to_lowercase());
+        let (elf, needle) = (self.elf(), text.trim().to_lowercase().replace("@@", "@"));
         let keys =
             self.search_keys.get_or_init(|| vec![OnceCell::new(); elf.dynamic_symbols.len() + elf.symbols.len()]);
         move |id: SymbolId| {
-            let key = || search_key(&self.name_of(id));
+            let key = || {
+                let name = self.name_of(id);
+                let suffix = self.version_of(id).map(|version| format!("@{version}")).unwrap_or_default();
+                let key = format!("{name}{suffix}\n{}{suffix}", demangled(&name).unwrap_or_default());
+                key.to_lowercase().replace("@@", "@").into_boxed_str()
+            };
             keys.get(id as usize)
                 .map_or_else(|| key().contains(&needle), |known| known.get_or_init(key).contains(&needle))
         }
+    }
+
+    /// The symbols that go by exactly this name: mangled, readable, or readable without its parameters, and with or
+    /// without a version.
+    pub(super) fn symbols_named(&self, wanted: &str) -> Vec<SymbolId> {
+        let (plain, version) = wanted.split_once('@').map_or((wanted, None), |(plain, version)| (plain, Some(version)));
+        let has_version = |id: SymbolId| {
+            version.is_none_or(|version| self.version_of(id).as_deref() == Some(version.trim_start_matches('@')))
+        };
+        let all = (1..self.symbol_count() as SymbolId).filter(|_| !plain.is_empty());
+        let all = all.filter(|&id| self.symbol(id).is_none_or(|symbol| symbol.kind != abi::STT_FILE));
+        let exact = all.clone().filter(|&id| {
+            let name = self.name_of(id);
+            name == wanted || name.split('@').next() == Some(plain) && has_version(id)
+        });
+        let exact: Vec<SymbolId> = exact.collect();
+        if !exact.is_empty() {
+            return exact;
+        }
+        let search = self.name_search(plain);
+        all.filter(|&id| search(id) && has_version(id) && is_called(&demangle(&self.name_of(id)), plain)).collect()
     }
 
     pub(super) fn labels(&self) -> &Labels {
@@ -209,15 +239,22 @@ impl Workbench<'_> {
     }
 
     pub(super) fn version_of(&self, id: SymbolId) -> Option<String> {
-        self.versions().of(id).map(|version| text(version.name))
+        let added = (id as usize).checked_sub(self.elf().dynamic_symbols.len() + self.elf().symbols.len());
+        match added {
+            Some(added) => self.edits.imports.get(added)?.need.as_ref().map(|need| text(&need.version)),
+            None => self.versions().of(id).map(|version| text(version.name)),
+        }
     }
 
     pub(super) fn spot(&self, place: Place) -> Spot {
         let elf = self.elf();
         let place = canonical(elf, place);
         let section = Some(self.regions.at(place)).filter(|&id| id != Regions::NONE).map(|id| self.regions.name(id));
-        let (symbol, delta) =
-            self.labels().at(place).map(|(id, delta)| (demangle(&self.name_of(id)).into_owned(), delta)).unzip();
+        let named = self.labels().at(place).map(|(id, delta)| {
+            let mode_bit = self.symbol(id).map_or(0, |symbol| elf.mode_bit(&symbol));
+            (demangle(&self.name_of(id)).into_owned(), delta & !mode_bit)
+        });
+        let (symbol, delta) = named.unzip();
         let label = match (&symbol, delta, section) {
             (Some(symbol), Some(0), _) => symbol.clone(),
             (Some(symbol), Some(delta), _) => format!("{symbol}+{delta:#x}"),

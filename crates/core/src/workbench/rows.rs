@@ -2,7 +2,7 @@
 
 use std::cell::Ref;
 
-use bolt_web_elf::RelocationId;
+use bolt_web_elf::{Offset, RelocationId};
 use serde::{Deserialize, Serialize};
 
 use super::index::{Facts, Target};
@@ -30,7 +30,10 @@ pub struct RelocationFilter {
     pub target_section: Option<String>,
     /// Part of its symbol's name or of its target's; or a hex number, which is its offset or target.
     pub text: Option<String>,
+    /// It starts in this range.
     pub range: Option<PositionRange>,
+    /// It changes one of these bytes, points at one, or is stored in one.
+    pub about: Option<PositionRange>,
     pub edited: bool,
 }
 
@@ -160,14 +163,34 @@ impl Workbench<'_> {
         Ref::map(self.selection.borrow(), |selection| selection.as_ref().map_or(&[][..], |selection| &selection.rows))
     }
 
+    fn is_about(&self, facts: &Facts, range: PositionRange) -> bool {
+        let overlaps = |start: u64, size: u64| start < range.end.0 && range.start.0 < start.saturating_add(size);
+        let (elf, table) = (self.elf(), self.map.table_of(&self.map[facts.id]));
+        let is_stored_there = || {
+            let (offset, size) = self.record(facts.id).unwrap_or((table.offset, table.size));
+            let position = if elf.is_object() { Some(offset.0) } else { elf.address_of(offset).map(|it| it.0) };
+            position.is_some_and(|position| overlaps(position, size))
+        };
+        overlaps(facts.position, self.map.types.describe(facts.kind).width.max(1).into())
+            || overlaps(facts.target, 1)
+            || is_stored_there()
+    }
+
+    /// The offset and size of an entry's own record, in a table whose records have one size.
+    pub(super) fn record(&self, id: RelocationId) -> Option<(Offset, u64)> {
+        let (format, table) = (self.elf().format, self.map.table_of(&self.map[id]));
+        let size = table.encoding.entry_size(format);
+        let has_one = size > format.word_size() as u64 && table.original_ids.contains(&id.0);
+        has_one.then(|| (Offset(table.offset.0 + u64::from(id.0 - table.original_ids.start) * size), size))
+    }
+
     pub(super) fn matcher<'s>(&'s self, filter: &'s RelocationFilter) -> impl FnMut(&Facts) -> bool + 's {
         // The inner `None` is a name that the file does not have, which nothing matches.
         let kind = filter.kind.as_deref().map(|name| self.map.types.named(name));
         let region = filter.section.as_deref().map(|name| self.regions.named(name));
         let target_region = filter.target_section.as_deref().map(|name| self.regions.named(name));
         let text = filter.text.as_deref().map(str::trim).filter(|text| !text.is_empty());
-        let (number, search) =
-            (text.and_then(|text| text.parse::<Hex>().ok()), text.map(|text| self.name_search(text)));
+        let (number, search) = (text.and_then(Hex::searched), text.map(|text| self.name_search(text)));
         let mut verdicts: Vec<Option<bool>> = vec![None; if text.is_some() { self.symbol_count() } else { 0 }];
         let mut is_named = move |id: SymbolId| {
             search.as_ref().is_none_or(|search| *verdicts[id as usize].get_or_insert_with(|| search(id)))
@@ -177,6 +200,7 @@ impl Workbench<'_> {
                 && region.is_none_or(|region| region == Some(facts.region))
                 && target_region.is_none_or(|region| region == Some(facts.target_region))
                 && filter.range.is_none_or(|range| (range.start.0..range.end.0).contains(&facts.position))
+                && filter.about.is_none_or(|range| self.is_about(facts, range))
                 && (!filter.edited || self.map[facts.id].edited)
                 && (is_named(facts.symbol)
                     || is_named(facts.target_symbol)

@@ -159,9 +159,7 @@ impl Workbench<'_> {
             }
             _ => None,
         };
-        let name = abi::machine_names(elf.header.machine).dt.name(tag).filter(|_| tag != abi::DT_PREINIT_ARRAY);
-        let name = name.or((tag == abi::DT_PREINIT_ARRAY).then_some("DT_PREINIT_ARRAY"));
-        DynamicRow { tag: constant(name, "DT_", tag.0.cast_unsigned()), value: Hex(value), meaning }
+        DynamicRow { tag: constant(elf.tag_name(tag), "DT_", tag.0.cast_unsigned()), value: Hex(value), meaning }
     }
 }
 

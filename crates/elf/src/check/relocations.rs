@@ -26,6 +26,7 @@ pub(super) fn check(elf: &Elf<'_>, map: &RelocationMap, report: &mut Report) {
             role => check_loaded(elf, map, entry, role == Role::Plt && is_lazy, may_write_text, report),
         }
     }
+    check_encodings(elf, map, report);
     let has_relr = elf.dynamic_value(abi::DT_RELR).is_some();
     let uses_glibc =
         elf.needed_libraries().contains(&&b"libc.so.6"[..]) && elf.dynamic_value(abi::DT_VERNEED).is_some();
@@ -33,6 +34,31 @@ pub(super) fn check(elf: &Elf<'_>, map: &RelocationMap, report: &mut Report) {
         report.error("relr-version", None, || {
             "glibc refuses a file that has DT_RELR but does not need version GLIBC_ABI_DT_RELR".into()
         });
+    }
+}
+
+/// glibc reads RELA and RELR, and REL only where that is the CPU's own form. It passes over any other table.
+fn check_encodings(elf: &Elf<'_>, map: &RelocationMap, report: &mut Report) {
+    let is_glibcs = |name: &[u8]| name.starts_with(b"libc.so.6") || memchr::memmem::find(name, b"ld-linux").is_some();
+    if !elf.needed_libraries().into_iter().chain(elf.interpreter()).any(is_glibcs) {
+        return;
+    }
+    let takes_rel = !map.types.prefers_rela() || elf.header.machine == abi::EM_MIPS;
+    for table in map.tables() {
+        let is_read = match (table.role, table.encoding) {
+            (Role::Dynamic(tags), Encoding::Relr) => tags.address == abi::DT_RELR,
+            (Role::Dynamic(_) | Role::Plt, Encoding::Rel) => takes_rel,
+            (Role::Dynamic(_) | Role::Plt, encoding) => encoding == Encoding::Rela,
+            _ => true,
+        };
+        if !is_read {
+            report.error("relocation-encoding", elf.address_of(table.offset), || {
+                let (name, encoding) = (table.name.escape_debug(), table.encoding.name());
+                format!(
+                    "{name} is in a form that glibc does not read on this CPU ({encoding}), so the file cannot start"
+                )
+            });
+        }
     }
 }
 

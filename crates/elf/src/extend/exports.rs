@@ -14,6 +14,7 @@ use std::collections::HashMap;
 use object::elf::{self as abi, DynamicTag, SectionType, SymbolBind};
 
 use super::Extension;
+use super::needs::{Need, Needs};
 use super::symbols::{add_string, function_symbol};
 use crate::format::clamped;
 use crate::{Address, Error, Format, GrownTable, RelocationMap, Symbol};
@@ -37,6 +38,7 @@ struct NewSymbol {
     binding: SymbolBind,
     /// A function's address and size; `None` for an import.
     definition: Option<(Address, u64)>,
+    need: Option<Need>,
 }
 
 /// The output's order of symbols.
@@ -54,7 +56,8 @@ impl<'a> Extension<'a> {
         if self.elf.dynamic_symbols.iter().any(|symbol| symbol.name == name.as_bytes() && symbol.is_defined()) {
             return Err(Error::Refused(format!("the file already exports {name}")));
         }
-        let symbol = NewSymbol { name: name.into(), binding: abi::STB_GLOBAL, definition: Some((address, size)) };
+        let symbol =
+            NewSymbol { name: name.into(), binding: abi::STB_GLOBAL, definition: Some((address, size)), need: None };
         self.add_dynamic_symbol(symbol).map(drop)
     }
 
@@ -70,8 +73,13 @@ impl<'a> Extension<'a> {
         if let Some(&number) = by_name.get(name) {
             return Ok(number);
         }
+        self.add_import(name, None, weak)
+    }
+
+    /// Like [`Extension::import`], but always adds a symbol, and that may need a version.
+    pub fn add_import(&mut self, name: &[u8], need: Option<Need>, weak: bool) -> Result<u32, Error> {
         let binding = if weak { abi::STB_WEAK } else { abi::STB_GLOBAL };
-        self.add_dynamic_symbol(NewSymbol { name: name.into(), binding, definition: None })
+        self.add_dynamic_symbol(NewSymbol { name: name.into(), binding, definition: None, need })
     }
 
     fn add_dynamic_symbol(&mut self, symbol: NewSymbol) -> Result<u32, Error> {
@@ -153,7 +161,14 @@ impl<'a> Extension<'a> {
         let added = std::mem::take(&mut self.new_symbols.symbols);
         let mut symbols: Vec<Symbol<'_>> = old.collect();
         let mut strings = elf.dynamic_strings().to_vec();
-        for NewSymbol { name, binding, definition } in &added {
+        let (mut needs, mut numbers) = (Needs::read(elf), elf.versions().numbers.to_vec());
+        for _ in numbers.len() / 2..symbols.len() {
+            let is_null = numbers.is_empty();
+            format.writer(&mut numbers).u16(if is_null { 0 } else { UNVERSIONED });
+        }
+        for NewSymbol { name, binding, definition, need } in &added {
+            let number = need.as_ref().map_or(Ok(UNVERSIONED), |need| needs.number(need, &mut strings))?;
+            format.writer(&mut numbers).u16(number);
             let import = function_symbol(add_string(&mut strings, 0, &[name])?, *binding, 0, 0);
             symbols.push(definition.map_or(Symbol { name, kind: abi::STT_NOTYPE, ..import }, |(address, size)| {
                 Symbol { name, value: address.0, size, ..import }.in_section(self.number_at(&leading, address))
@@ -165,9 +180,12 @@ impl<'a> Extension<'a> {
         self.renew(abi::DT_STRTAB, ".dynstr", abi::SHT_STRTAB, || strings)?;
         self.renew(abi::DT_GNU_HASH, ".gnu.hash", abi::SHT_GNU_HASH, || gnu_hash_table(format, &order))?;
         self.renew(abi::DT_HASH, ".hash", abi::SHT_HASH, || hash_table(format, ordered))?;
-        self.renew(abi::DT_VERSYM, ".gnu.version", abi::SHT_GNU_VERSYM, || {
-            versions(format, elf.versions().numbers, &order)
-        })
+        if needs.is_changed {
+            self.set_tag(abi::DT_VERNEEDNUM, needs.library_count())?;
+            [abi::DT_VERNEED, abi::DT_VERSYM].into_iter().try_for_each(|tag| self.set_tag(tag, 0))?;
+            self.renew(abi::DT_VERNEED, ".gnu.version_r", abi::SHT_GNU_VERNEED, || needs.encode(elf))?;
+        }
+        self.renew(abi::DT_VERSYM, ".gnu.version", abi::SHT_GNU_VERSYM, || versions(format, &numbers, &order))
     }
 
     /// Replaces a table, if the file has it.
@@ -178,13 +196,14 @@ impl<'a> Extension<'a> {
         kind: SectionType,
         make: impl FnOnce() -> Vec<u8>,
     ) -> Result<(), Error> {
-        if self.elf.dynamic_value(tag).is_none() {
+        if self.dynamic.iter().all(|entry| entry.tag != tag) {
             return Ok(());
         }
         let address = self.elf.dynamic_address(tag);
         let section = self.elf.sections.iter().find(|old| old.kind == kind && Some(old.address) == address);
         let section = section.map(|section| section.index);
-        self.replace_table(GrownTable { name, section, kind, entry_size: 0, address_tag: tag, bytes: make() })
+        let entry_size = if tag == abi::DT_VERSYM { 2 } else { 0 };
+        self.replace_table(GrownTable { name, section, kind, entry_size, address_tag: tag, bytes: make() })
     }
 }
 

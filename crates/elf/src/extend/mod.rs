@@ -16,6 +16,7 @@ mod dynamic;
 mod exports;
 mod layout;
 mod marker;
+mod needs;
 mod output;
 mod relro;
 mod room;
@@ -36,6 +37,7 @@ use crate::{Address, DynamicEntry, Elf, Error, FileKind, GrownTable, Offset, SMA
 pub use debug_file::DebugFile;
 use exports::NewSymbols;
 pub use marker::{Marker, rewritten};
+pub use needs::Need;
 pub use segments::{HUGE_PAGE, NewSection};
 use segments::{NewSegment, Part};
 use symbols::SymbolEdits;

@@ -149,6 +149,10 @@ impl<'a> Extension<'a> {
         renumber_links(&mut sections);
         sections.names = sections.number_of(elf.section_names_index()).unwrap_or(0);
         self.unloaded.store(&mut sections.list, elf.format);
+        let needs = sections.list.iter_mut().find(|section| section.header.kind == abi::SHT_GNU_VERNEED);
+        if let Some((needs, count)) = needs.zip(self.dynamic.iter().rfind(|entry| entry.tag == abi::DT_VERNEEDNUM)) {
+            needs.header.info = count.value as u32;
+        }
         self.write_symbols(&mut sections)?;
         Ok(sections)
     }
@@ -189,8 +193,11 @@ impl<'a> Extension<'a> {
             section.header.entry_size = entry_size;
             match kind {
                 abi::SHT_NOTE => section.header.align = 4,
-                abi::SHT_RELA | abi::SHT_REL => {
+                abi::SHT_RELA | abi::SHT_REL | abi::SHT_GNU_VERSYM => {
                     section.header.link = elf.section_of_kind(abi::SHT_DYNSYM).map_or(0, |symbols| symbols.index);
+                }
+                abi::SHT_GNU_VERNEED => {
+                    section.header.link = elf.section_of_kind(abi::SHT_DYNSYM).map_or(0, |symbols| symbols.link);
                 }
                 _ => {}
             }

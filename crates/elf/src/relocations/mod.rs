@@ -203,7 +203,7 @@ impl RelocationMap {
     }
 
     pub fn class(&self, relocation: &Relocation) -> Class {
-        self.types.describe(relocation.kind).class
+        self.types.class(relocation.kind, relocation.symbol != 0)
     }
 
     pub fn symbol<'a>(&self, elf: &Elf<'a>, relocation: &Relocation) -> Option<Symbol<'a>> {

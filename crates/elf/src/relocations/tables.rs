@@ -123,7 +123,8 @@ impl Table {
 pub(super) fn find(elf: &Elf<'_>, diagnostics: &mut Vec<Diagnostic>) -> Vec<Table> {
     let mut tables = loader_tables(elf, diagnostics);
     let known_to_loader = tables.len();
-    for section in elf.sections.iter().filter(|section| section.size > 0) {
+    let sections = elf.sections.iter().filter(|section| !section.kind.is_os() || elf.has_gnu_numbers());
+    for section in sections.clone().filter(|section| section.size > 0) {
         let Some(encoding) = Encoding::of_section(section.kind) else { continue };
         match tables[..known_to_loader].iter_mut().find(|table| table.covers(section)) {
             Some(table) if table.section.is_none() => {
@@ -134,7 +135,7 @@ pub(super) fn find(elf: &Elf<'_>, diagnostics: &mut Vec<Diagnostic>) -> Vec<Tabl
         }
     }
     // An emptied section keeps its place, so that an entry added later does not need a second one.
-    let empty = elf.sections.iter().filter(|section| section.size == 0 && !section.is_allocated());
+    let empty = sections.filter(|section| section.size == 0 && !section.is_allocated());
     tables.extend(empty.filter_map(|section| Some(section_table(elf, section, Encoding::of_section(section.kind)?))));
     tables.sort_by_key(|table| (table.section, table.offset));
     tables
@@ -171,7 +172,8 @@ fn loader_tables(elf: &Elf<'_>, diagnostics: &mut Vec<Diagnostic>) -> Vec<Table>
         }
     };
     let plt = extent(elf, abi::DT_JMPREL, Some(abi::DT_PLTRELSZ));
-    for (encoding, tags) in DYNAMIC_TABLES {
+    let is_known = |(_, tags): &(Encoding, Tags)| !tags.address.is_os() || elf.has_gnu_numbers();
+    for (encoding, tags) in DYNAMIC_TABLES.into_iter().filter(is_known) {
         let whole = extent(elf, tags.address, tags.size);
         // GNU ld lets DT_RELASZ cover the PLT's table too on some CPUs, RISC-V among them.
         if plt.is_empty() || tags.size.is_none() || !whole.contains(&plt.start) {

@@ -8,9 +8,9 @@
 use yaxpeax_arch::{Decoder, U8Reader};
 use yaxpeax_arm::armv8::a64::{self as yax, InstDecoder};
 
-use super::{AArch64, ABI, BTI_C, FLAGS, LINK, Word, X16, X17, bounding, effects, operation, span};
+use super::{AArch64, ABI, BTI_C, FLAGS, LINK, Word, X16, X17, bounding, effects, operation, span, text};
 use crate::load_store::{stray_bytes, words};
-use crate::{Abi, Bounding, Decode, Flow, Instruction, Operation, Reference, Register, Registers, Traits};
+use crate::{Abi, Bounding, Decode, Flow, Instruction, Operation, Reference, Register, Registers, Traits, Transfer};
 
 pub(super) const PLAIN: Instruction = Instruction::plain(4);
 
@@ -43,22 +43,19 @@ impl Decode for AArch64 {
         bounding::of(Word::at(bytes)?)
     }
 
+    fn transfer(bytes: &[u8]) -> Option<Transfer> {
+        let word = Word::at(bytes)?;
+        let register = |from: u32| Register(word.bits(from, 5) as u8);
+        let (displacement, second) = match word.0 & 0xff80_0000 {
+            0xf900_0000 => (i64::from(word.bits(10, 12)) * 8, None),
+            0xa900_0000 => (i64::from((word.bits(15, 7) << 1) as i8) * 4, Some(register(10))),
+            _ => return None,
+        };
+        Some(Transfer { is_load: word.bit(22), base: register(5), displacement, first: register(0), second })
+    }
+
     fn disassemble(bytes: &[u8], address: u64) -> (usize, String) {
-        let Some(word) = Word::at(bytes) else { return stray_bytes(bytes) };
-        if word.is(0xffff_ff3f, 0xd503_241f) {
-            return (4, ["bti", "bti c", "bti j", "bti jc"][word.bits(6, 2) as usize].to_owned());
-        }
-        let Some(parsed) = parse(word) else { return (4, format!(".inst {:#010x}", word.0)) };
-        let mut text = parsed.to_string();
-        let offset = parsed.operands.iter().find_map(|operand| match *operand {
-            yax::Operand::PCOffset(offset) => Some(offset),
-            _ => None,
-        });
-        if let (Some(offset), Some(sign)) = (offset, text.find('$')) {
-            let target = if word.is_address() { word.address(address) } else { address.wrapping_add_signed(offset) };
-            text.replace_range(sign.., &format!("{target:#x}"));
-        }
-        (4, text)
+        Word::at(bytes).map_or_else(|| stray_bytes(bytes), |word| (4, text::of(word, address)))
     }
 
     /// `adrp x16; ldr x17, [x16, slot]; br x17`, where linkers may add `bti c`, the `add` that lazy binding needs, and
@@ -76,7 +73,7 @@ impl Decode for AArch64 {
     }
 }
 
-fn parse(word: Word) -> Option<yax::Instruction> {
+pub(super) fn parse(word: Word) -> Option<yax::Instruction> {
     InstDecoder::default().decode(&mut U8Reader::new(&word.0.to_le_bytes())).ok()
 }
 

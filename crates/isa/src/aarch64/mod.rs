@@ -8,6 +8,7 @@ mod emit;
 mod operation;
 #[cfg(test)]
 mod tests;
+mod text;
 
 use crate::load_store::{bits, signed};
 use crate::{Abi, Register, Registers};

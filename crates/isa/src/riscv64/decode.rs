@@ -9,7 +9,7 @@ use disc_v::Isa::Rv64;
 use super::encoding::*;
 use super::{A0, ABI, ARGUMENTS, RA, RiscV64, SP, T0, T1, T2, T3, ZERO, operation};
 use crate::load_store::{stray_bytes, words};
-use crate::{Abi, Decode, Flow, Instruction, Operation, Reference, Register, Registers, Traits};
+use crate::{Abi, Decode, Flow, Instruction, Operation, Reference, Register, Registers, Traits, Transfer};
 
 const ECALL: u32 = SYSTEM;
 const UNIMP: u32 = 0xc000_1073;
@@ -57,6 +57,16 @@ impl Decode for RiscV64 {
     fn operation(bytes: &[u8], address: u64) -> Operation {
         let single = Word::at(bytes).filter(|&(_, length)| usize::from(length) == bytes.len());
         single.and_then(|(word, _)| operation::of(word, address)).unwrap_or(Operation::Other)
+    }
+
+    fn transfer(bytes: &[u8]) -> Option<Transfer> {
+        let (word, _) = Word::at(bytes).filter(|(word, _)| word.funct3() == 3)?;
+        let (is_load, displacement, first) = match word.major() {
+            LOAD => (true, word.i_immediate(), word.rd()),
+            STORE => (false, word.s_immediate(), word.rs2()),
+            _ => return None,
+        };
+        Some(Transfer { is_load, base: word.rs1(), displacement, first, second: None })
     }
 
     fn disassemble(bytes: &[u8], address: u64) -> (usize, String) {

@@ -7,7 +7,7 @@ use yaxpeax_x86::long_mode::{self as yax, InstDecoder, Opcode, Operand, RegSpec,
 
 use super::encoding::{is_rip_relative, modrm_position, prefix_length, vector_length};
 use super::{
-    ABI, CARRY, FLAGS, GENERAL, OTHER_FLAGS, R11, RAX, RBP, RCX, RDI, RDX, X86_64, bounding, common, operation,
+    ABI, CARRY, FLAGS, GENERAL, OTHER_FLAGS, R11, RAX, RBP, RCX, RDI, RDX, X86_64, bounding, common, operation, text,
 };
 use crate::{Abi, Bounding, Decode, Flow, Instruction, Operation, Reference, Register, Registers, Traits};
 
@@ -32,18 +32,7 @@ impl Decode for X86_64 {
     }
 
     fn disassemble(bytes: &[u8], address: u64) -> (usize, String) {
-        let Some(parsed) = parse(bytes) else {
-            let length = vector_length(bytes).unwrap_or(bytes.len().min(1));
-            let listed: Vec<String> = bytes[..length].iter().map(|byte| format!("{byte:#04x}")).collect();
-            return (length, format!(".byte {}", listed.join(", ")));
-        };
-        let mut text = parsed.to_string();
-        if let Some(sign) = text.find('$') {
-            let end = address + length(&parsed) as u64;
-            let target = end.wrapping_add_signed(immediate(&parsed.operand(0)).unwrap_or(0));
-            text.replace_range(sign.., &format!("{target:#x}"));
-        }
-        (length(&parsed), text)
+        text::of(bytes, address)
     }
 
     /// `movq $number, place(%rip)`

@@ -13,6 +13,7 @@ mod operation;
 mod probe;
 #[cfg(test)]
 mod tests;
+mod text;
 
 use crate::{Abi, Isa, Register, Registers, Rewind, Shortcuts};
 

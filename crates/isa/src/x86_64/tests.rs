@@ -5,7 +5,7 @@ use object::{Object, ObjectSection};
 
 use super::*;
 use crate::testing::check_reach;
-use crate::{BranchKind, Condition, Decode, Flow, Reference};
+use crate::{BranchKind, Condition, Decode, Flow, Operation, Reference, Traits};
 
 fn iced(bytes: &[u8], address: u64) -> iced_x86::Instruction {
     Decoder::with_ip(64, bytes, address, 0).decode()
@@ -75,6 +75,24 @@ fn agrees_with_iced_on_all_of_the_c_library() {
             compare(text, &mut factory);
             text = &text[theirs.len()..];
         }
+    }
+}
+
+#[test]
+fn what_yaxpeax_misreads_does_not_reach_the_analysis() {
+    let samples: [(&[u8], &str); 6] = [
+        (&[0x0f, 0xc8], "bswap eax"),
+        (&[0xf3, 0x90], "pause"),
+        (&[0xc4, 0xe2, 0xf1, 0xa9, 0xc2], "vfmadd213sd xmm0, xmm1, xmm2"),
+        (&[0x66, 0x41, 0x0f, 0x6e, 0x57, 0x10], "movd xmm2, dword ptr [r15+0x10]"),
+        (&[0xc5, 0xfb, 0x93, 0xc1], "kmovd eax, k1"),
+        (&[0xc4, 0xe1, 0xf9, 0x98, 0xc1], "kortestd k0, k1"),
+    ];
+    for (bytes, text) in samples {
+        assert_eq!(X86_64::disassemble(bytes, 0), (bytes.len(), text.to_owned()));
+        compare(bytes, &mut InstructionInfoFactory::new());
+        assert!(!X86_64::decode(bytes, 0).unwrap().traits.has(Traits::PADDING), "{text}");
+        assert!(matches!(X86_64::operation(bytes, 0), Operation::Other | Operation::Access(_)), "{text}");
     }
 }
 

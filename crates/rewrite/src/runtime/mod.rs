@@ -7,6 +7,7 @@
 mod blob;
 mod data;
 mod description;
+mod displaced;
 mod recorder;
 mod scheme;
 
@@ -23,6 +24,7 @@ use bolt_web_isa::{CounterScheme, RuntimeSymbol};
 use self::blob::Blob;
 use self::data::Data;
 pub(crate) use self::description::{Described, Describer};
+pub use self::displaced::displaced_by;
 pub(crate) use self::recorder::{Recorder, traced_flag};
 pub(crate) use self::scheme::choose_scheme;
 use crate::hooks::{EntryPoints, Hooks};

@@ -8,7 +8,7 @@ import { Panel } from "../../components/Panel";
 import { type Column, VirtualTable } from "../../components/VirtualTable";
 import type { OpenFile } from "../../engine/OpenFile";
 import { useAnswer } from "../../engine/useAnswer";
-import { hexBytes, printable } from "../../format";
+import { hex, hexBytes, printable } from "../../format";
 import { linkTo, linkWith, navigate, type Params, selection, useRoute } from "../../router";
 import { select, showing, spotSelection, within } from "../../selection";
 import { useSession } from "../../session";
@@ -31,7 +31,7 @@ export function Listing({ file, start, selected, atPosition }: Props) {
   const alone = useRoute().params.code === "alone";
   const copy = useCopy(alone ? undefined : rewritten, code);
   const rows = useMemo<LinePair[]>(
-    () => (copy ? sideBySide(code?.lines ?? [], copy.lines) : (code?.lines.map((original) => ({ original })) ?? [])),
+    () => (copy ? sideBySide(code?.lines ?? [], copy) : (code?.lines.map((original) => ({ original })) ?? [])),
     [code, copy],
   );
   const index = useMemo(
@@ -85,12 +85,13 @@ export function Listing({ file, start, selected, atPosition }: Props) {
 }
 
 /** The function's copy in the rewritten file, or null if it has none. */
-function useCopy(rewritten: OpenFile | undefined, code: Disassembly | undefined): Disassembly | null | undefined {
+function useCopy(rewritten: OpenFile | undefined, code: Disassembly | undefined): CodeLine[] | null | undefined {
   return useQuery({
     queryKey: [rewritten?.id, "copy", code?.function.position],
     async queryFn() {
-      const request = code && { position: code.function.position, code: code.lines.flatMap(({ bytes }) => bytes) };
-      return (request && (await rewritten?.ask("disassembleCopy", request))) ?? null;
+      const { position: start = "0", size = 0 } = code?.function ?? {};
+      const lines = await rewritten?.ask("disassembleCopy", { start, end: hex(BigInt(start) + BigInt(size)) });
+      return lines?.length ? lines : null;
     },
     enabled: rewritten !== undefined && code !== undefined,
   }).data;

@@ -50,7 +50,11 @@ pub fn write_locations(out: &mut dyn Write, locations: &[Location]) -> io::Resul
             [&spot.address, &spot.file_offset, load_base, run_time_address].map(or_blank);
         table.row([&kind, &address, &offset, &or_blank(segment), &or_blank(&spot.section), &symbol, &base, &live]);
     }
-    table.write(out)
+    table.write(out)?;
+    if locations.len() > 1 && locations[0].kind == LocationKind::Mapping {
+        writeln!(out, "Each of these fits. To settle it, give all the lines that name this file.")?;
+    }
+    Ok(())
 }
 
 pub fn write_inspection(out: &mut dyn Write, title: &str, inspection: &Inspection) -> io::Result<()> {
@@ -72,6 +76,7 @@ pub fn write_inspection(out: &mut dyn Write, title: &str, inspection: &Inspectio
         write_part(out, title, ["step", "slot", "function", ""].map(Left), &steps, |table, step| {
             let kind = step.index.map_or(step.kind.to_owned(), |index| format!("{}[{index}]", step.kind));
             let remark = step.ignored.or(step.is_hook.then_some("added by bolt-web"));
+            let remark = remark.or(step.is_displaced.then_some("called by the hook above"));
             table.row([&kind, &or_blank(&step.slot), &step.label, &or_blank(&remark)]);
         })?;
     }
@@ -96,18 +101,26 @@ fn write_symbols(out: &mut dyn Write, symbols: &[SymbolRow]) -> io::Result<()> {
         Right("size"),
         Left("type"),
         Left("binding"),
+        Left("visibility"),
         Left("section"),
         Left("name"),
     ];
     write_part(out, "Symbols", columns, symbols, |table, row| {
-        let section = if row.defined {
-            or_blank(&row.spot.as_ref().and_then(|spot| spot.section.as_ref()))
-        } else {
-            "(undefined)".into()
-        };
-        let name = versioned(row.demangled.as_ref().unwrap_or(&row.name), &row.version);
+        let section = if row.defined { &row.section } else { "(undefined)" };
+        let name = row.demangled.as_ref().unwrap_or(&row.name).clone() + if row.is_default_version { "@" } else { "" };
+        let name = versioned(&name, &row.version);
         let source = if row.dynamic { ".dynsym" } else { ".symtab" };
-        table.row([&source, &row.index, &row.value, &row.size, &row.kind, &row.binding, &section, &name]);
+        table.row([
+            &source,
+            &row.index,
+            &row.value,
+            &row.size,
+            &row.kind,
+            &row.binding,
+            &row.visibility,
+            &section,
+            &name,
+        ]);
     })
 }
 

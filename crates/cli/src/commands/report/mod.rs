@@ -1,3 +1,4 @@
+mod listing;
 mod modules;
 mod text;
 mod times;
@@ -72,6 +73,9 @@ pub struct Options {
     /// List only functions whose name holds TEXT, with their callers and callees (text and json)
     #[arg(long, value_name = "TEXT")]
     function: Option<String>,
+    /// Only list this function's instructions, with their counts and source lines: a name or a hex address
+    #[arg(long, value_name = "FUNCTION", conflicts_with_all = ["format", "top", "all", "sort", "function"])]
+    disassemble: Option<String>,
     #[command(flatten)]
     debug: DebugOptions,
 }
@@ -175,7 +179,7 @@ impl Options {
         choice: &ModuleChoice,
         print: fn(Contents<'_>) -> Result<()>,
     ) -> Result<()> {
-        let lines = matches!(self.format, Format::Export(format) if format.needs_lines());
+        let lines = self.disassemble.is_some() || matches!(self.format, Format::Export(format) if format.needs_lines());
         let ModuleChoice { modules, skipped_modules } = choice.clone();
         let scope = ReportScope { modules, skipped_modules, prefers_main: self.is_for_one_module(), lines };
         self.debug.add_to(&mut inputs, &scope)?;
@@ -217,6 +221,10 @@ impl Options {
     }
 
     fn contents<'a>(&'a self, report: &'a WorkspaceReport) -> Result<Contents<'a>> {
+        if let Some(function) = &self.disassemble {
+            let listings = report.listings(function)?;
+            return Ok(Box::new(move |out| listing::write(report, &listings, out)));
+        }
         let (order, time_order) = match self.sort {
             None if report.measure() == Measure::Time => (FunctionOrder::SelfTime, TimeOrder::Own),
             None | Some(Heat::Instructions) => (FunctionOrder::Instructions, TimeOrder::Own),

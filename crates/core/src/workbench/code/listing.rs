@@ -1,16 +1,19 @@
 //! Disassembly, with what each instruction refers to.
 
+use std::collections::BTreeMap;
+
 use bolt_web_elf::{Address, Class, Place, RelocationId};
-use bolt_web_isa::{Decode, Flow, Instruction, Memory, Operation, Reference, for_machine};
 use bolt_web_profile::demangle;
 use serde::Serialize;
 
+use super::subject::quoted;
 use super::{CodeFunction, Function};
 use crate::workbench::index::Target;
 use crate::workbench::{Spot, Workbench};
 use crate::{Error, Hex, Result};
 
-const MOST_LINES: usize = 50_000;
+/// The page gets no more of one function.
+pub(super) const MOST_LINES: usize = 50_000;
 
 /// How much is shown of code whose size nothing states.
 const UNSIZED_CODE: u64 = 1024;
@@ -48,113 +51,73 @@ pub struct CodeTarget {
     pub code: Option<Hex>,
 }
 
-/// The CPU's decoder, as plain functions.
-#[derive(Clone, Copy)]
-pub(in crate::workbench) struct Decoder {
-    pub disassemble: fn(&[u8], u64) -> (usize, String),
-    decode: fn(&[u8], u64) -> Option<Instruction>,
-    operation: fn(&[u8], u64) -> Operation,
-}
-
-pub(super) struct Decoded<'a> {
-    pub offset: u64,
-    pub bytes: &'a [u8],
-    pub text: String,
-    pub instruction: Option<Instruction>,
-    /// Where it branches, or the address that it computes or accesses.
-    pub target: Option<u64>,
-}
-
-impl Decoder {
-    /// Follows `adrp` and `auipc` through their registers, as those give only the upper part of an address.
-    pub(super) fn walk(self, mut code: &[u8], mut offset: u64) -> impl Iterator<Item = Decoded<'_>> {
-        let mut known: [Option<u64>; 32] = [None; 32];
-        std::iter::from_fn(move || {
-            code.first()?;
-            let ((length, text), instruction) = ((self.disassemble)(code, offset), (self.decode)(code, offset));
-            let target = instruction.and_then(|instruction| {
-                let operation = (self.operation)(code.get(..instruction.length.into())?, offset);
-                follow(&instruction, operation, &mut known)
-            });
-            let (bytes, start) = (code.split_off(..length.clamp(1, code.len()))?, offset);
-            offset = offset.wrapping_add(bytes.len() as u64);
-            Some(Decoded { offset: start, bytes, text, instruction, target })
-        })
-    }
-}
-
-/// The instruction's target. `known` holds the addresses in registers.
-fn follow(instruction: &Instruction, operation: Operation, known: &mut [Option<u64>; 32]) -> Option<u64> {
-    let value = |register: bolt_web_isa::Register| known.get(usize::from(register.0)).copied().flatten();
-    let sum = |memory: Memory| {
-        Some(value(memory.base.filter(|_| memory.index.is_none())?)?.wrapping_add_signed(memory.displacement))
-    };
-    let (target, result) = match (instruction.flow, instruction.reference, operation) {
-        (Flow::Jump(to) | Flow::Branch(to) | Flow::Call(to), ..) | (_, Reference::Access(to), _) => (Some(to), None),
-        (_, Reference::Address(address), _) => (Some(address), None),
-        (_, Reference::Upper(address), _) => (None, Some(address)),
-        (.., Operation::Sum { sum: memory, .. }) => (sum(memory), sum(memory)),
-        (.., Operation::Load { from: memory, .. } | Operation::Access(memory)) => (sum(memory), None),
-        (.., Operation::JumpTo(register)) => (value(register), None),
-        _ => (None, None),
-    };
-    if matches!(instruction.flow, Flow::Next | Flow::Branch(_)) {
-        instruction.writes.iter().for_each(|register| known[usize::from(register.0)] = result);
-    } else {
-        known.fill(None);
-    }
-    target
-}
-
 impl Workbench<'_> {
     /// The function that holds `position`, or else the code from there on.
     pub fn disassemble(&self, position: Hex) -> Result<Disassembly> {
+        self.listing(position.0, MOST_LINES)
+    }
+
+    /// Each function that goes by this name or holds this hex position, however long it is.
+    pub fn disassemble_named(&self, text: &str) -> Result<Vec<Disassembly>> {
+        self.code_named(text)?.into_iter().map(|position| self.listing(position, usize::MAX)).collect()
+    }
+
+    fn listing(&self, position: u64, most_lines: usize) -> Result<Disassembly> {
         let functions = self.function_list();
-        let loose = Function { position: position.0, ..Function::default() };
-        let function = functions.holding(position.0).unwrap_or(&loose);
+        let loose = Function { position, ..Function::default() };
+        let function = functions.holding(position).unwrap_or(&loose);
         let to_next = || functions.next_after(function.position).map_or(u64::MAX, |next| next - function.position);
-        let size = if function.size > 0 { function.size } else { to_next().min(UNSIZED_CODE) };
-        self.listing(function, size)
-    }
-
-    pub(super) fn listing(&self, function: &Function, size: u64) -> Result<Disassembly> {
-        let (elf, decoder) = (self.elf(), self.decoder()?);
-        let start = self.place_at(function.position).filter(|&place| self.is_code(place));
-        let Some((start, (_, stored))) = start.and_then(|start| Some((start, start.stored(elf)?))) else {
-            return Err(Error::new(format!("there is no code at {:#x}", function.position)));
+        let size = match self.stub_at(position).filter(|_| function.size == 0) {
+            Some((_, length)) => length as u64,
+            None if function.size > 0 => function.size,
+            None => to_next().min(UNSIZED_CODE),
         };
-        let mut decoded = decoder.walk(&stored[..size.min(stored.len() as u64) as usize], start.offset);
-        let lines = decoded.by_ref().take(MOST_LINES).map(|line| self.code_line(start, line)).collect();
-        Ok(Disassembly { function: self.function_row(function), lines, truncated: decoded.next().is_some() })
+        let (lines, truncated) = self.lines(function.position, size, most_lines)?;
+        Ok(Disassembly { function: self.function_row(function), lines, truncated })
     }
 
-    pub(in crate::workbench) fn decoder(&self) -> Result<Decoder> {
-        let decoder = for_machine!(self.elf().header.machine.0, I => {
-            Decoder { disassemble: I::disassemble, decode: I::decode, operation: I::operation }
-        });
-        let decoder = decoder.filter(|_| self.elf().format.is_64);
-        decoder.ok_or_else(|| Error::new("only x86-64, AArch64 and 64-bit RISC-V code can be disassembled"))
+    /// The instructions in so many bytes, and whether there are more than `most_lines`.
+    pub(super) fn lines(&self, position: u64, size: u64, most_lines: usize) -> Result<(Vec<CodeLine>, bool)> {
+        const LONGEST_INSTRUCTION: usize = 16;
+        let (elf, decoder) = (self.elf(), self.decoder()?);
+        let start = self.place_at(position).filter(|&place| self.is_code(place));
+        let Some((start, (_, stored))) = start.and_then(|start| Some((start, start.stored(elf)?))) else {
+            return Err(Error::new(format!("there is no code at {position:#x}")));
+        };
+        let room = stored.len().min(most_lines.saturating_add(1).saturating_mul(LONGEST_INSTRUCTION));
+        let mut code = &stored[..size.min(room as u64) as usize];
+        let uses = decoder.uses(code, start.offset).into_iter().rev();
+        let uses = uses.filter(|used| elf.is_object() || elf.load_at(Address(used.target)).is_some());
+        let targets: BTreeMap<u64, u64> = uses.map(|used| (used.at, used.target)).collect();
+        let (mut lines, mut place) = (Vec::new(), start);
+        while !code.is_empty() && lines.len() < most_lines {
+            let (length, text) = (decoder.disassemble)(code, place.offset);
+            let bytes;
+            (bytes, code) = code.split_at(length.clamp(1, code.len()));
+            lines.push(self.code_line(place, bytes, text, targets.get(&place.offset).copied()));
+            place.offset = place.offset.wrapping_add(bytes.len() as u64);
+        }
+        Ok((lines, !code.is_empty()))
     }
 
-    fn is_code(&self, place: Place) -> bool {
+    pub(super) fn is_code(&self, place: Place) -> bool {
         let (elf, address) = (self.elf(), Address(place.offset));
         let section = place.section.map_or_else(|| elf.section_at(address), |index| elf.section(index));
         section.map_or_else(|| elf.can_call(address), |section| section.is_executable())
     }
 
-    fn code_line(&self, start: Place, line: Decoded<'_>) -> CodeLine {
-        let place = Place { offset: line.offset, ..start };
-        let end = Place { offset: line.offset.saturating_add(line.bytes.len() as u64), ..start };
+    fn code_line(&self, place: Place, bytes: &[u8], text: String, target: Option<u64>) -> CodeLine {
+        let end = Place { offset: place.offset.saturating_add(bytes.len() as u64), ..place };
         let relocation = self.map.between(place, end).first().copied();
         let target = match relocation {
             Some(id) => self.relocation_target(id),
-            None => line.target.map(|offset| self.code_target(Place { offset, ..start })),
+            None => target.map(|offset| self.code_target(Place { offset, ..place })),
         };
         CodeLine {
             position: Hex(self.position(place)),
             file_offset: place.stored(self.elf()).map(|(offset, _)| offset.into()),
-            bytes: line.bytes.to_vec(),
-            text: line.text,
+            bytes: bytes.to_vec(),
+            text,
             relocation: relocation.map(|id| id.0),
             target,
             origin: None,
@@ -174,7 +137,7 @@ impl Workbench<'_> {
         }
     }
 
-    fn code_target(&self, place: Place) -> CodeTarget {
+    pub(super) fn code_target(&self, place: Place) -> CodeTarget {
         let (functions, spot, position) = (self.function_list(), self.spot(place), self.position(place));
         let code = self.is_code(place).then_some(Hex(position));
         let start = functions
@@ -188,7 +151,11 @@ impl Workbench<'_> {
             (Some(start), _) if start == position => demangle(&self.function_name(start)).into_owned(),
             (Some(start), _) => format!("{}+{:#x}", demangle(&self.function_name(start)), position - start),
             (_, Some(entry)) => format!("{}@GOT", demangle(&self.name_of(self.symbol_id(entry)))),
-            _ => spot.label.clone(),
+            // An assembler's own labels, such as `.LC0`, say less than the text.
+            _ if code.is_some() || spot.symbol.as_ref().is_some_and(|name| !name.starts_with(".L")) => {
+                spot.label.clone()
+            }
+            _ => self.string_at(place).map_or_else(|| spot.label.clone(), quoted),
         };
         CodeTarget { name, spot: Some(spot), code }
     }

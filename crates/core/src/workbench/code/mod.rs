@@ -1,9 +1,13 @@
-//! A file's functions, their instructions, and their copies in a rewritten file.
+//! A file's functions, their instructions, what those refer to, and their copies in a rewritten file.
 //!
 //! Code is named by its position: an address, or in an object file a file offset.
 
 mod copy;
+mod decoder;
+mod follow;
 mod listing;
+mod references;
+mod subject;
 
 use std::cell::OnceCell;
 
@@ -13,8 +17,11 @@ use bolt_web_elf::{Address, Elf, Offset, Place};
 use bolt_web_profile::{Symbols, demangle};
 use serde::Serialize;
 
-pub use self::copy::CopyRequest;
+pub(crate) use self::copy::CopyMap;
+pub use self::decoder::ReferenceKind;
+pub(super) use self::decoder::Use;
 pub use self::listing::{CodeLine, CodeTarget, Disassembly};
+pub use self::references::{Reference, References};
 use super::names::{search_key, section_place, symbol_place};
 use super::{LARGEST_WINDOW, Workbench};
 use crate::Hex;
@@ -106,7 +113,9 @@ impl Workbench<'_> {
 
     fn find_functions(&self, text: &str) -> impl Iterator<Item = &Function> {
         let (functions, needle) = (self.function_list(), text.trim().to_lowercase());
-        let held = needle.parse::<Hex>().ok().and_then(|position| functions.holding(position.0));
+        // A function goes by its name alone.
+        let needle = needle.split('@').next().unwrap_or_default().to_owned();
+        let held = Hex::searched(&needle).and_then(|position| functions.holding(position.0));
         let key = move |function: &Function| {
             let aliases = functions.symbols.aliases(function.position).skip(1).map(search_key);
             aliases.chain([search_key(&self.function_name(function.position))]).collect::<Vec<_>>().join("\n").into()

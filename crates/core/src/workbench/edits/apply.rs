@@ -6,6 +6,7 @@ use bolt_web_elf::abi::{self, RelocationType};
 use bolt_web_elf::{Address, Class, Elf, FileKind, Place, RelocationId, RelocationMap, Symbol, Versions};
 
 use super::lookup::{self, Names};
+use super::versions::Libraries;
 use super::{Applied, Edit, Import, validate};
 use crate::{Error, Hex, Result, SignedHex};
 
@@ -17,10 +18,11 @@ pub(super) struct Editor<'a> {
     imports: HashMap<String, usize>,
     dynamic_names: Names<'a>,
     linker_names: Names<'a>,
+    libraries: &'a Libraries<'a>,
 }
 
 impl<'a> Editor<'a> {
-    pub fn new(elf: &'a Elf<'a>, versions: &'a Versions<'a>) -> Self {
+    pub fn new(elf: &'a Elf<'a>, versions: &'a Versions<'a>, libraries: &'a Libraries<'a>) -> Self {
         Self {
             elf,
             map: RelocationMap::read(elf),
@@ -28,6 +30,7 @@ impl<'a> Editor<'a> {
             imports: HashMap::new(),
             dynamic_names: Names::new(elf, elf.dynamic_symbols, Some(versions)),
             linker_names: Names::new(elf, elf.symbols, None),
+            libraries,
         }
     }
 
@@ -180,16 +183,29 @@ impl<'a> Editor<'a> {
 
     fn add_import(&mut self, name: &str, weak: bool) -> Result<()> {
         let is_dynamic = !self.elf.is_object();
-        if name.is_empty() || name.contains(['\0', '@']) || name.starts_with('#') || name.trim() != name {
-            return Err(Error::new("an import needs a plain name, without a version or spaces around it"));
+        let (plain, version) = name.split_once('@').map_or((name, None), |(plain, version)| (plain, Some(version)));
+        let version = version.map(|version| version.trim_start_matches('@'));
+        let is_word = |text: &str| !text.is_empty() && !text.contains(['\0', '@']) && text.trim() == text;
+        if !is_word(plain) || !version.is_none_or(is_word) || name.starts_with('#') {
+            return Err(Error::new("an import needs a name, or name@VERSION, without spaces around it"));
         }
         if self.names(is_dynamic).table.is_empty() || is_dynamic && self.elf.kind() == FileKind::StaticPie {
             return Err(Error::new("this file cannot import anything"));
         }
-        if self.symbol_index(is_dynamic, name)?.is_none() {
-            self.imports.insert(name.to_owned(), self.applied.imports.len());
-            self.applied.imports.push(Import { name: name.to_owned(), weak });
+        if self.symbol_index(is_dynamic, name)?.is_some() {
+            return Ok(());
         }
+        let (stored, need) = match version {
+            // A linker reads the version from the name.
+            Some(version) if !is_dynamic => (format!("{plain}@{version}"), None),
+            Some(version) => (plain.to_owned(), Some(self.libraries.need_of(plain, version)?)),
+            None => (plain.to_owned(), self.libraries.default_need(plain)),
+        };
+        let in_full = need.as_ref().map(|need| format!("{plain}@{}", String::from_utf8_lossy(&need.version)));
+        for alias in [name.to_owned(), plain.to_owned()].into_iter().chain(in_full) {
+            self.imports.entry(alias).or_insert(self.applied.imports.len());
+        }
+        self.applied.imports.push(Import { name: stored, need, weak });
         Ok(())
     }
 

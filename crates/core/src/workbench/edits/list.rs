@@ -90,7 +90,7 @@ pub enum Edit {
         from: String,
         to: String,
     },
-    /// Declares a symbol of another module, which later edits can then name.
+    /// Declares a symbol of another module, which later edits can then name. It may be `name@VERSION`.
     AddImport {
         symbol: String,
         #[serde(default)]

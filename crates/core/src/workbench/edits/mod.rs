@@ -4,10 +4,12 @@ mod apply;
 mod list;
 mod lookup;
 mod validate;
+mod versions;
 
 use std::borrow::Cow;
+use std::ops::Deref;
 
-use bolt_web_elf::extend::Extension;
+use bolt_web_elf::extend::{Extension, Need};
 use bolt_web_elf::{Elf, Encoded, Offset, RelocationId, RelocationMap, SectionEditor, abi};
 use serde::Serialize;
 
@@ -28,7 +30,22 @@ pub struct EditOutcome {
 /// A symbol that the edits add. Until the file is written, these are numbered on from the end of their table.
 pub(super) struct Import {
     pub name: String,
+    pub need: Option<Need>,
     weak: bool,
+}
+
+impl Import {
+    fn note(&self, libraries: &versions::Libraries<'_>) -> Option<String> {
+        let name = &self.name;
+        match &self.need {
+            Some(Need { library, version }) => {
+                Some(format!("{name} needs version {} of {}", version.escape_ascii(), library.escape_ascii()))
+            }
+            None => libraries.are_partly_unknown().then(|| {
+                format!("if {name} is not glibc's and has several versions, it gets the oldest: write {name}@VERSION")
+            }),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -40,18 +57,26 @@ pub(super) struct Applied {
     pub patches: Vec<(Offset, Vec<u8>)>,
 }
 
-impl Workbench<'_> {
+impl<'a> Workbench<'a> {
+    /// Supplies one of the libraries that the file needs, from which later edits learn the versions of its symbols.
+    pub fn add_library(&mut self, needed_as: String, bytes: impl Deref<Target = [u8]> + 'a) {
+        self.libraries.push((needed_as, Box::new(bytes)));
+    }
+
     /// Replaces the whole list. An error names the bad edit, and leaves the old list in force.
     pub fn set_edits(&mut self, edits: Vec<Edit>) -> Result<EditOutcome> {
         let elf = self.elf();
         if !edits.is_empty() {
             elf.require_sound()?;
         }
-        let mut editor = apply::Editor::new(elf, self.versions());
+        let at_hand = |name: &[u8]| self.libraries.iter().find(|it| it.0.as_bytes() == name).map(|it| &**it.1);
+        let libraries = versions::Libraries::new(elf, at_hand);
+        let mut editor = apply::Editor::new(elf, self.versions(), &libraries);
         let changed = editor.apply_all(&edits)?;
         let (map, applied) = editor.finish();
         let encoded = map.encode(elf)?;
-        let outcome = EditOutcome { changed, notes: side_effects(elf, &map, &encoded, &edits) };
+        let mut outcome = EditOutcome { changed, notes: side_effects(elf, &map, &encoded, &edits) };
+        outcome.notes.extend(applied.imports.iter().filter_map(|import| import.note(&libraries)));
         self.edits = Applied { list: edits, patches: encoded.patches, ..applied };
         self.map = map;
         (self.index, self.selection) = Default::default();
@@ -124,7 +149,11 @@ impl Workbench<'_> {
 
     fn with_loader_tables(&self, elf: &Elf<'_>) -> Result<Vec<u8>> {
         let mut extension = Extension::new(elf)?;
-        let added = self.edits.imports.iter().map(|import| extension.import(import.name.as_bytes(), import.weak));
+        let added = self
+            .edits
+            .imports
+            .iter()
+            .map(|import| extension.add_import(import.name.as_bytes(), import.need.clone(), import.weak));
         let added: Vec<u32> = added.collect::<Result<_, _>>()?;
         let first_added = elf.dynamic_symbols.len() as u32;
         let mut map = self.map.clone();

@@ -5,6 +5,7 @@
 //! symbol's slot in it.
 
 mod aarch64;
+mod names;
 mod others;
 mod riscv;
 mod x86;
@@ -171,15 +172,21 @@ impl Types {
         }
     }
 
+    /// What the loader does for an entry of this type, with or without a symbol.
+    #[inline]
+    pub(super) fn class(self, kind: RelocationType, has_symbol: bool) -> Class {
+        let is_relative = !has_symbol && others::is_mips_rel32(self.machine, kind.0, self.format.word_size() as u8);
+        if is_relative { Class::Relative } else { self.describe(kind).class }
+    }
+
     pub fn of_class(self, class: Class) -> Option<RelocationType> {
         (0..=HIGHEST_TYPE).map(RelocationType).find(|&kind| self.describe(kind).class == class)
     }
 
     /// The psABI's name, or else the number.
     pub fn name(self, kind: RelocationType) -> Cow<'static, str> {
-        let single = |number: u32| {
-            self.known_name(RelocationType(number)).map_or_else(|| number.to_string().into(), Cow::Borrowed)
-        };
+        let single =
+            |number: u32| names::of(self.machine, RelocationType(number)).unwrap_or_else(|| number.to_string().into());
         if self.is_mips64() {
             return [0, 8, 16].map(|shift| single(kind.0 >> shift & 0xff)).join("/").into();
         }
@@ -188,7 +195,7 @@ impl Types {
 
     /// The reverse of [`Types::name`].
     pub fn named(self, name: &str) -> Option<RelocationType> {
-        let single = |name: &str| name.parse().ok().or_else(|| Some(self.all().find(|&(_, known)| known == name)?.0.0));
+        let single = |name: &str| name.parse().ok().or_else(|| Some(self.all().find(|(_, known)| known == name)?.0.0));
         if self.is_mips64() {
             return name.rsplit('/').try_fold(0, |kinds, name| Some(kinds << 8 | single(name)?)).map(RelocationType);
         }
@@ -196,17 +203,11 @@ impl Types {
     }
 
     /// Every type that has a name.
-    pub fn all(self) -> impl Iterator<Item = (RelocationType, &'static str)> {
-        (0..=HIGHEST_TYPE).map(RelocationType).filter_map(move |kind| Some((kind, self.known_name(kind)?)))
+    pub fn all(self) -> impl Iterator<Item = (RelocationType, Cow<'static, str>)> {
+        (0..=HIGHEST_TYPE).map(RelocationType).filter_map(move |kind| Some((kind, names::of(self.machine, kind)?)))
     }
 
-    fn known_name(self, kind: RelocationType) -> Option<&'static str> {
-        let current =
-            others::CURRENT_NAMES.iter().find(|&&(machine, number, _)| (machine, number) == (self.machine, kind.0));
-        current.map(|&(.., name)| name).or_else(|| abi::machine_names(self.machine).r.name(kind))
-    }
-
-    pub(super) fn prefers_rela(self) -> bool {
+    pub(crate) fn prefers_rela(self) -> bool {
         self.format.is_64 || !matches!(self.machine, abi::EM_386 | abi::EM_ARM | abi::EM_MIPS)
     }
 

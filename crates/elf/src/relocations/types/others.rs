@@ -4,14 +4,6 @@ use object::elf::{self as abi, Machine};
 
 use super::{Class, Description, loader};
 
-/// Types that the `object` crate lacks, or knows by an older name than their psABI's.
-pub(super) const CURRENT_NAMES: &[(Machine, u32, &str)] = &[
-    (abi::EM_386, 7, "R_386_JUMP_SLOT"),
-    (abi::EM_AARCH64, 1028, "R_AARCH64_TLS_DTPMOD64"),
-    (abi::EM_AARCH64, 1029, "R_AARCH64_TLS_DTPREL64"),
-    (abi::EM_AARCH64, 1030, "R_AARCH64_TLS_TPREL64"),
-];
-
 const COLUMNS: [Class; 9] = [
     Class::Absolute,
     Class::Copy,
@@ -25,6 +17,9 @@ const COLUMNS: [Class; 9] = [
 ];
 
 pub(super) fn describe(machine: Machine, kind: u32, word: u8) -> Description {
+    if is_mips_rel32(machine, kind, word) {
+        return loader(Class::Absolute, word);
+    }
     // Each row numbers the classes of `COLUMNS`; 0 where the CPU has none.
     let row: [u32; 9] = match (machine, word) {
         (abi::EM_ARM, _) => [2, 20, 21, 22, 23, 160, 17, 18, 19],
@@ -38,8 +33,14 @@ pub(super) fn describe(machine: Machine, kind: u32, word: u8) -> Description {
         (abi::EM_LOONGARCH, _) => [2, 4, 0, 5, 3, 12, 7, 9, 11],
         (abi::EM_MIPS, 4) => [2, 126, 51, 127, 0, 0, 38, 39, 47],
         (abi::EM_MIPS, _) => [18, 126, 51, 127, 0, 0, 40, 41, 48],
-        (abi::EM_HEXAGON, _) => [6, 32, 33, 34, 35, 0, 44, 47, 73],
+        (abi::EM_HEXAGON, _) => [6, 32, 33, 34, 35, 0, 44, 47, 63],
         _ => [0; 9],
     };
     row.iter().position(|&number| number == kind).map_or(Description::UNKNOWN, |column| loader(COLUMNS[column], word))
+}
+
+/// MIPS has one type for all of the loader's pointers, which is relative if it has no symbol. MIPS64 widens it with
+/// R_MIPS_64.
+pub(super) fn is_mips_rel32(machine: Machine, kind: u32, word: u8) -> bool {
+    machine == abi::EM_MIPS && kind == abi::R_MIPS_REL32.0 | if word == 8 { abi::R_MIPS_64.0 << 8 } else { 0 }
 }

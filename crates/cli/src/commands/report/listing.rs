@@ -1,0 +1,45 @@
+//! A function's instructions, with how often each ran and the source line that it is from.
+
+use std::collections::HashMap;
+use std::fs;
+use std::io::{self, Write};
+use std::time::SystemTime;
+
+use bolt_web_core::profile::{CountedListing, WorkspaceReport};
+
+use super::text::number;
+use crate::commands::inspect::code::instruction;
+use crate::terminal::safe;
+
+const LARGEST_SOURCE: u64 = 16 << 20;
+
+pub fn write(report: &WorkspaceReport, listings: &[CountedListing], out: &mut dyn Write) -> io::Result<()> {
+    for CountedListing { module, name, calls, instructions } in listings {
+        writeln!(out, "{} in {}; calls: {}", safe(name), safe(module), number(*calls))?;
+        let program = report.reports().iter().find(|report| report.module_name() == module);
+        let built = program.and_then(|report| fs::metadata(&report.program().path).ok()?.modified().ok());
+        let width = instructions.iter().map(|it| number(it.count).len()).max().unwrap_or(0);
+        let (mut sources, mut last_line) = (HashMap::new(), None);
+        for line in instructions {
+            if let Some(source @ (path, number)) = line.source.as_ref().filter(|&source| last_line != Some(source)) {
+                let lines = sources.entry(path).or_insert_with(|| read_source(path, built).unwrap_or_default());
+                let text = lines.get((*number as usize).wrapping_sub(1)).map_or("", |text| text);
+                let file = path.rsplit('/').next().unwrap_or(path);
+                writeln!(out, "{}", safe(format!("{file}:{number}  {text}").trim_end()))?;
+                last_line = Some(source);
+            }
+            let taken = line.taken.map(|taken| format!("  taken {}", number(taken))).unwrap_or_default();
+            let text = instruction(&line.text, line.target.as_deref());
+            writeln!(out, "  {:>width$}  {}  {}{taken}", number(line.count), line.address, safe(&text))?;
+        }
+        writeln!(out)?;
+    }
+    Ok(())
+}
+
+/// A file that has changed since the program was `built` would put the wrong text beside the counts.
+fn read_source(path: &str, built: Option<SystemTime>) -> Option<Vec<String>> {
+    let metadata = fs::metadata(path).ok().filter(|it| it.is_file() && it.len() <= LARGEST_SOURCE)?;
+    let bytes = (metadata.modified().ok()? <= built?).then(|| fs::read(path).ok())??;
+    Some(String::from_utf8_lossy(&bytes).lines().map(|line| line.trim().replace('\t', " ")).collect())
+}
