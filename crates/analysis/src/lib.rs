@@ -29,7 +29,7 @@ pub use self::image::Image;
 use self::image::{Pointer, PointerKind};
 pub use self::runtimes::refuse_fragile;
 pub use self::stay::Stay;
-pub use self::stubs::plt_stubs;
+pub use self::stubs::{plt_stubs, stub_slots};
 pub use self::unit::{Block, Effect, Exit, Function, IndirectJump, Label, Onward, Table, Unit};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -11,6 +11,15 @@ pub fn plt_stubs<'a>(elf: &Elf<'a>) -> Vec<(u64, &'a [u8])> {
     stubs.into_iter().flatten().filter(|(_, name)| !name.is_empty()).collect()
 }
 
+/// The address of each PLT stub, those of IFUNCs too, in order, with its slot's.
+pub fn stub_slots(elf: &Elf<'_>, relocations: &RelocationMap) -> Vec<(u64, u64)> {
+    fn of<I: Isa>(elf: &Elf<'_>, relocations: &RelocationMap) -> Vec<(u64, u64)> {
+        let with_slot = |(stub, _)| Some((stub, I::stub_slot(elf.bytes_at(Address(stub))?, stub)?.0));
+        find::<I>(elf, relocations).into_iter().filter_map(with_slot).collect()
+    }
+    for_machine!(elf.header.machine.0, I => of::<I>(elf, relocations)).unwrap_or_default()
+}
+
 /// As [`plt_stubs`], with an empty name for the stub of an IFUNC.
 pub(crate) fn find<'a, I: Isa>(elf: &Elf<'a>, relocations: &RelocationMap) -> Vec<(u64, &'a [u8])> {
     let has_sections = !elf.sections.is_empty();

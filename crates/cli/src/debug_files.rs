@@ -25,7 +25,7 @@ pub struct DebugOptions {
 impl DebugOptions {
     /// Offers the workspace the debug files of the modules that have recordings.
     pub fn add_to(&self, inputs: &mut Inputs, scope: &ReportScope) -> Result<()> {
-        let modules = Vec::from_iter(inputs.workspace.recorded(scope).into_iter().cloned());
+        let modules = Vec::from_iter(inputs.workspace.consulted(scope).into_iter().cloned());
         if let Some(path) = &self.debug_file {
             let file = Input::open(path)?;
             let roles =

@@ -17,11 +17,19 @@ pub enum Scheme {
 }
 
 /// The room for the runtime's state, which starts with the words below.
-pub const STATE_SIZE: u64 = 0x1_6000;
+pub const STATE_SIZE: u64 = 0x1_a000;
 /// The loader writes here the address of glibc's `__register_atfork`, or 0.
 pub const REGISTER_ATFORK_SLOT: u64 = 0;
 /// The loader writes here the address of `__cxa_finalize`, or 0.
 pub const CXA_FINALIZE_SLOT: u64 = 8;
+/// The loader writes here the address of its `_r_debug`, or 0.
+pub const RENDEZVOUS_SLOT: u64 = 16;
+
+/// A module's last dynamic string is [`Config::mark`], and then the config's link-time address in so many hex digits.
+pub const MARK_SIZE: usize = 24;
+pub const MARK_ADDRESS_DIGITS: usize = 16;
+/// The words of [`Config::page_cache`]. The assembly relies on this number.
+pub const CACHED_PAGES: usize = 4096;
 
 /// The room for state that a fork's child finds zeroed, which starts with the words below. The owner words of the
 /// lanes follow it, or in trace mode the table of threads.
@@ -60,6 +68,15 @@ pub struct Config {
     pub first_prefix: i64,
     pub last_prefix: i64,
 
+    /// The addresses that PLT slots hold until they are bound. Unless there are none, an i32 for each site: the place
+    /// of the slot that it goes through, or 0.
+    pub unbound: i64,
+    pub unbound_size: u64,
+    pub site_slots: i64,
+    /// An executable's PLT stubs, which may stand for a function's address: in order, the i32 places of each and its slot.
+    pub stubs: i64,
+    pub stub_count: u64,
+
     /// A [`RemovableJump`] for each function id, from 1, or 0 if there are none.
     pub removable_jumps: i64,
     /// The first page of the segment that holds those jumps, and its size from there.
@@ -76,6 +93,8 @@ pub struct Config {
     pub state: i64,
     /// One word for each site: the run-time address of the target that its first counter stands for.
     pub site_targets: i64,
+    /// What is known of pages of other modules.
+    pub page_cache: i64,
     /// One byte for each function id, from 0.
     pub patched: i64,
     pub wiped: i64,
@@ -84,10 +103,11 @@ pub struct Config {
     pub slots: i64,
     /// A page for the state that a run's forks share.
     pub shared: i64,
-    /// Where the profile's header, claims, keys and slab 0 are mapped.
+    /// Where the profile's header, claims, keys, modules and slab 0 are mapped.
     pub header: i64,
     pub claims: i64,
     pub keys: i64,
+    pub modules: i64,
     pub counters: i64,
     /// How many more slabs there is room for after slab 0.
     pub lanes: u64,
@@ -97,6 +117,9 @@ pub struct Config {
     pub pair_mask: u64,
     /// From a pair's key to its counter in slab 0.
     pub pair_key_to_counter: i64,
+
+    /// Text that is the same in all modules with this very runtime, which alone can use each other's state.
+    pub mark: [u8; MARK_SIZE],
 
     /// A [`Scheme`].
     pub scheme: u8,

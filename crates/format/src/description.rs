@@ -11,6 +11,8 @@
 //!   its group did not move.
 //! - An indirect site says who called whom, but adds to no block or function: each such call goes to the callee's old
 //!   address, where an [`EdgeKind::Entry`] counts it.
+//! - A site with a [`Site::stub`] stands for a `Call` or `TailCall` edge to that stub, whose count is the sum of the
+//!   site's counters, late keys aside. It is no jump site in the next rule.
 //! - A group has *escaped* when some of its original code ran, uncounted. That is so if one of its
 //!   [`EdgeKind::Escape`] edges was taken, if a jump site of it has unattributed targets, or if any site reached an
 //!   address in one of its functions that is not the end of an `Entry` edge. Its blocks, edges and sites are then
@@ -109,6 +111,8 @@ impl EdgeKind {
 pub struct Site {
     pub address: u64,
     pub is_jump: bool,
+    /// The instruction is a direct one to this PLT stub, and its target is what the stub's slot holds.
+    pub stub: Option<u64>,
 }
 
 const UNCOUNTED: u8 = 0x80;
@@ -145,7 +149,11 @@ impl Group {
         writer.number(self.sites.len() as u64);
         for site in &self.sites {
             writer.address(site.address);
-            writer.number(site.is_jump.into());
+            writer.number(u64::from(site.is_jump) | u64::from(site.stub.is_some()) << 1);
+            if let Some(stub) = site.stub {
+                writer.address(stub);
+                writer.previous = site.address;
+            }
         }
     }
 
@@ -173,7 +181,12 @@ impl Group {
             reader.previous = source;
             Some(Edge { kind, from, to, counted: tag & UNCOUNTED == 0 })
         })?;
-        reader.list(&mut self.sites, |reader| Some(Site { address: reader.address()?, is_jump: reader.number()? != 0 }))
+        reader.list(&mut self.sites, |reader| {
+            let (address, flags) = (reader.address()?, reader.number()?);
+            let stub = if flags & 2 != 0 { Some(reader.address()?) } else { None };
+            reader.previous = address;
+            Some(Site { address, is_jump: flags & 1 != 0, stub })
+        })
     }
 }
 

@@ -6,6 +6,7 @@
 //! functions     trace mode: the link-time address (u64) of each function id, from 1
 //! claims        CLAIMS_SIZE bytes, in which the runtime notes who has each slab; readers ignore them
 //! keys          u64, written once: one per indirect site, then one per slot of the pair table
+//! modules       if there are sites: the identities of the other modules that keys name, each written once
 //! slabs         u64 counters: [edges] [2 per site] [1 per pair slot] [2 per traced function]
 //! log           trace mode: see `trace`
 //! room          a hole, which more slabs or more of the log may fill
@@ -30,6 +31,9 @@ pub const HEADER_SIZE: usize = 512;
 /// The header's bytes before this are the same in every profile of one instrumented file.
 pub const TALLY_OFFSET: usize = offset_of!(Header, tally);
 pub const CLAIMS_SIZE: u64 = 1024;
+/// How many other modules, and how many sites, a [`Key`] can name.
+pub const MOST_MODULES: u8 = u8::MAX;
+pub const MOST_SITES: u32 = (1 << 23) - 1;
 
 /// The start of the file, field for field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -232,6 +236,11 @@ impl Header {
         span(self.claims().end, 8 * self.shape.keys())
     }
 
+    /// 16 bytes for each number, all zeros while it is free. Number 0 names no module, and its bytes are the runtime's.
+    pub fn modules(&self) -> Range<u64> {
+        span(self.keys().end, if self.shape.sites == 0 { 0 } else { 16 * (u64::from(MOST_MODULES) + 1) })
+    }
+
     /// The distance from one slab to the next.
     pub fn slab_size(&self) -> u64 {
         self.align(8 * self.shape.counters().max(1))
@@ -239,7 +248,7 @@ impl Header {
 
     /// The counters of one slab.
     pub fn slab(&self, index: u64) -> Range<u64> {
-        span(self.align(self.keys().end) + index * self.slab_size(), 8 * self.shape.counters())
+        span(self.align(self.modules().end) + index * self.slab_size(), 8 * self.shape.counters())
     }
 
     /// The chunks in use.
@@ -288,21 +297,29 @@ impl Shape {
 }
 
 /// An indirect site with one of its targets. A free slot holds 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Key {
     pub site: u32,
-    /// The target's distance from [`Header::code_start`], or `None` if it is outside this module's original code.
+    /// The number in [`Header::modules`] of the other module that holds the target, or 0.
+    pub module: u8,
+    /// With a module, the target's link-time address there. Otherwise its distance from [`Header::code_start`], or `None`
+    /// if it is outside this module's original code.
     pub offset: Option<u32>,
+    /// The target was found out afterwards, as the call made the loader bind a PLT slot. So these transfers are among
+    /// the site's unattributed ones too.
+    pub is_late: bool,
 }
 
 impl Key {
     pub fn encode(self) -> u64 {
-        (u64::from(self.site) + 1) << 32 | u64::from(self.offset.unwrap_or(u32::MAX))
+        let high = u64::from(self.module) << 24 | u64::from(self.is_late) << 23 | (u64::from(self.site) + 1);
+        high << 32 | u64::from(self.offset.unwrap_or(u32::MAX))
     }
 
     pub fn decode(word: u64) -> Option<Self> {
-        let site = ((word >> 32) as u32).checked_sub(1)?;
-        Some(Self { site, offset: Some(word as u32).filter(|&offset| offset != u32::MAX) })
+        let site = ((word >> 32) as u32 & MOST_SITES).checked_sub(1)?;
+        let offset = Some(word as u32).filter(|&offset| offset != u32::MAX);
+        Some(Self { site, module: (word >> 56) as u8, offset, is_late: word >> 55 & 1 != 0 })
     }
 }
 
@@ -314,11 +331,11 @@ mod tests {
     fn a_header_reads_back_and_notices_truncation() {
         let mut header = Header::new(Mode::Calls, Shape { edges: 600, sites: 2, pairs: 16, functions: 0 }, 4096, "ls");
         header.description_size = 5;
-        assert_eq!((header.keys(), header.slab(0).start, header.file_size()), (5120..5264, 8192, 16384));
-        let mut file = [0; 16384];
+        assert_eq!((header.keys(), header.slab(0).start, header.file_size()), (5120..5264, 12288, 20480));
+        let mut file = [0; 20480];
         file[..HEADER_SIZE].copy_from_slice(&header.to_bytes());
         assert_eq!(&file[..8], b"BWPROF\x02\0");
         assert_eq!(Header::parse(&file), Ok(header));
-        assert_eq!(Header::parse(&file[..16383]), Err(HeaderError::Truncated { expected: 16384 }));
+        assert_eq!(Header::parse(&file[..20479]), Err(HeaderError::Truncated { expected: 20480 }));
     }
 }

@@ -23,6 +23,9 @@ pub trait Probe {
     /// key, and else through the runtime's `indirect`.
     fn record_and_transfer(code: &mut Code, original: Original, site: SiteSymbols, free: Free);
 
+    /// Records what the word at the original address `slot` holds as a site's target, in the same way.
+    fn record_slot(code: &mut Code, slot: u64, site: SiteSymbols, free: Free);
+
     /// Calls one of the runtime's functions with `argument`, if the byte at `flag` is set.
     fn call_if_set(code: &mut Code, flag: Target, function: RuntimeSymbol, argument: u32, free: Free);
 }

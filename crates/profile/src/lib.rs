@@ -15,6 +15,7 @@ mod fdata;
 mod file;
 mod model;
 mod once;
+mod pair;
 mod part;
 mod program;
 #[cfg(test)]
@@ -36,7 +37,7 @@ pub use error::Error;
 pub use fdata::{Fit, Matches, is_fdata};
 pub use file::bundle::{Piece, bundle, pieces};
 pub use file::{OUTLINE_SIZE, Outline, is_profile, is_sum, outline, program_of};
-pub use model::{Block, Call, CallKind, Edge, EdgeKind, Function, Profile, Site, Target};
+pub use model::{Binding, Block, Call, CallKind, Edge, EdgeKind, Function, Place, Profile, Site, Target, link_calls};
 pub use once::{Files, Gathered, Shelf, compact};
 pub use program::Program;
 pub use sum::{Identity, Sum};

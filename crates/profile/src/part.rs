@@ -13,6 +13,7 @@ use crate::Error;
 use crate::damage::{self, Doubts, flow};
 use crate::file::stored::{Stored, add_all};
 use crate::once::{self, Member, Recording};
+use crate::pair::Pair;
 
 /// Where a group starts in the description, and the numbers of its first counter and site.
 #[derive(Clone, Copy, Default)]
@@ -40,7 +41,7 @@ pub(crate) struct Part {
     pub edges: Vec<u64>,
     /// For each indirect site, the transfers whose target was not recorded.
     pub unattributed: Vec<u64>,
-    pub pairs: BTreeMap<Key, u64>,
+    pub pairs: BTreeMap<Pair, u64>,
     /// The address of each traced function, and its entries.
     pub traced: Vec<(u64, u64)>,
 }
@@ -69,16 +70,18 @@ impl Part {
             pairs: BTreeMap::new(),
             traced,
         };
+        let modules = stored.modules();
+        let pair_of = |key| Pair::of(key, &modules).ok_or(damage::keys::IMPOSSIBLE);
         for (site, key) in (0..).zip(site_keys) {
             let count = counters[shape.site_counter(site) as usize];
             match Key::decode(*key) {
-                Some(key) => part.add_pair(key, count),
+                Some(key) => part.add_pair(pair_of(key)?, count),
                 None => add_all(&mut part.unattributed[site as usize..], [count]),
             }
         }
         for (slot, key) in (0..).zip(pair_keys) {
             if let Some(key) = Key::decode(*key) {
-                part.add_pair(key, counters[shape.pair_counter(slot) as usize]);
+                part.add_pair(pair_of(key)?, counters[shape.pair_counter(slot) as usize]);
             }
         }
         let raised = counters.iter().copied().chain([tally.runs, tally.finished, tally.lost, tally.steered, events]);
@@ -103,7 +106,7 @@ impl Part {
 
     fn digest(&self, times: u64) -> u64 {
         let Header { id, tally, .. } = self.header;
-        let pairs = self.pairs.iter().flat_map(|(key, &count)| [key.encode(), count]);
+        let pairs = self.pairs.iter().flat_map(|(pair, &count)| pair.words().chain([count]));
         let counts = self.edges.iter().chain(&self.unattributed).chain(self.traced.iter().map(|(_, entries)| entries));
         let taken = (0..).zip(counts).filter(|(_, count)| **count != 0).flat_map(|(index, &count)| [index, count]);
         let mut hasher = Xxh3Default::new();
@@ -140,9 +143,9 @@ impl Part {
         self.members.values().any(Member::is_period)
     }
 
-    fn add_pair(&mut self, key: Key, count: u64) {
+    fn add_pair(&mut self, pair: Pair, count: u64) {
         if count > 0 {
-            let sum = self.pairs.entry(key).or_default();
+            let sum = self.pairs.entry(pair).or_default();
             *sum = sum.saturating_add(count);
         }
     }
@@ -170,11 +173,10 @@ impl Part {
         let mut group = Group::default();
         for (start, end) in self.groups.iter().zip(&self.groups[1..]) {
             let counters = &self.edges[start.edge..end.edge];
-            let [first, last] = [start, end].map(|at| Key { site: at.site as u32, offset: None });
             let has_run = counters.iter().chain(&self.unattributed[start.site..end.site]).any(|&count| count != 0)
-                || self.pairs.range(first..last).next().is_some();
+                || self.pairs.range(Pair::of_sites(start.site as u32..end.site as u32)).next().is_some();
             if has_run && group.decode(&mut &self.description[start.offset..]).is_some() {
-                visit(&group, counters, first.site);
+                visit(&group, counters, start.site as u32);
             }
         }
     }
@@ -209,7 +211,7 @@ impl Part {
         self.escaped_before.extend(other.escaped_before);
         add_all(&mut self.edges, other.edges);
         add_all(&mut self.unattributed, other.unattributed);
-        other.pairs.into_iter().for_each(|(key, count)| self.add_pair(key, count));
+        other.pairs.into_iter().for_each(|(pair, count)| self.add_pair(pair, count));
         for ((_, sum), (_, entries)) in self.traced.iter_mut().zip(other.traced) {
             *sum = sum.saturating_add(entries);
         }

@@ -28,7 +28,7 @@ pub fn groups() -> Vec<Group> {
             edge(Branch, MAIN + 20, MAIN),
             edge(Escape, MAIN + 20, 0),
         ],
-        sites: vec![described::Site { address: MAIN + 12, is_jump: false }],
+        sites: vec![described::Site { address: MAIN + 12, is_jump: false, stub: None }],
     };
     let edges = vec![edge(Entry, 0, LEAF)];
     vec![
@@ -53,7 +53,7 @@ pub fn file(groups: &[Group], targets: [u64; 2], slabs: &[&[u64]]) -> Vec<u8> {
     let mut put = |start: u64, index: u64, word: u64| {
         file[(start + 8 * index) as usize..][..8].copy_from_slice(&word.to_le_bytes());
     };
-    let [own, pair] = targets.map(|to| Key { site: 0, offset: Some(to as u32) }.encode());
+    let [own, pair] = targets.map(|to| Key { site: 0, offset: Some(to as u32), ..Key::default() }.encode());
     let slot = 7;
     put(header.keys().start, 0, own);
     put(header.keys().start, 1 + u64::from(slot), pair);

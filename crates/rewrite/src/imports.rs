@@ -3,8 +3,8 @@
 use bolt_web_elf::extend::Extension;
 use bolt_web_elf::{Address, Class, Error, Place, RelocationMap};
 
-/// Has the loader store the address of the function `name` in `slot`, or 0 if no module defines it.
-pub fn weak_function(
+/// Has the loader store the address of the symbol `name` in `slot`, or 0 if no module defines it.
+pub fn weak_symbol(
     extension: &mut Extension<'_>,
     relocations: &mut RelocationMap,
     name: &str,

@@ -16,7 +16,7 @@ use crate::lock::lock;
 use crate::module::{self, Guarded, config, header, state, wiped};
 use crate::proc::Status;
 use crate::sys::{self, MAP_ANONYMOUS, MAP_FIXED, MAP_SHARED};
-use crate::{arch, thread_id, trace};
+use crate::{arch, indirect, peers, thread_id, trace};
 
 type Hook = extern "C" fn(usize, usize, usize);
 
@@ -97,6 +97,7 @@ pub extern "C" fn start(stack: *const usize, exit_function: &mut usize) -> usize
     ensure_started(unsafe { Source::from_kernel(stack.add(*stack + 2).cast()) });
     #[cfg(target_arch = "x86_64")]
     crate::lanes::forks::watch(stack as usize);
+    state().peers.is_program.store(true, Relaxed);
     if config().takes_exit_function != 0 {
         *exit_function = fini as *const () as usize;
     }
@@ -115,6 +116,7 @@ pub extern "C" fn init(count: usize, arguments: usize, variables: usize) {
     });
     #[cfg(target_arch = "x86_64")]
     crate::lanes::forks::watch(arguments);
+    peers::join();
     if let Some(hook) = displaced(config().displaced_init) {
         hook(count, arguments, variables);
     }
@@ -129,6 +131,8 @@ pub extern "C" fn fini(first: usize, second: usize, third: usize) {
     if let Some(hook) = displaced(config().displaced_fini) {
         hook(first, second, third);
     }
+    indirect::settle();
+    peers::leave();
     #[cfg(target_arch = "x86_64")]
     crate::lanes::finish();
 }

@@ -12,12 +12,15 @@
 mod arch;
 mod environment;
 mod folders;
+mod foreign;
 mod hooks;
 mod indirect;
 #[cfg(target_arch = "x86_64")]
 mod lanes;
 mod lock;
 mod module;
+mod peers;
+mod plt;
 mod proc;
 mod profile;
 mod room;

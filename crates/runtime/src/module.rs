@@ -4,20 +4,21 @@ use core::cell::UnsafeCell;
 use core::mem::offset_of;
 use core::slice;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 
 use bolt_web_format::config::{self, Config};
 use bolt_web_format::file::{self, Header};
 
 use crate::environment::Environment;
 use crate::profile::Profile;
-use crate::{arch, thread_id, trace};
+use crate::{arch, peers, plt, thread_id, trace};
 
 /// All zeros is its starting value.
 #[repr(C)]
 pub struct State {
     pub register_atfork: AtomicUsize,
     pub cxa_finalize: AtomicUsize,
+    pub rendezvous: AtomicPtr<peers::Rendezvous>,
     pub started: AtomicBool,
     /// The module started under a seccomp filter, which may allow no more than the dynamic loader needs.
     pub filtered: AtomicBool,
@@ -35,6 +36,11 @@ pub struct State {
     pub stand_in: AtomicUsize,
     #[cfg(target_arch = "x86_64")]
     pub lanes: crate::lanes::State,
+    /// A site's private word, or the page cache, may hold an address outside this module.
+    pub remembers_foreign: AtomicBool,
+    /// The ticket of a call through a slot that was not bound, or 0.
+    pub pending_call: AtomicU64,
+    pub peers: peers::State,
     pub thread_id: thread_id::State,
     pub trace: trace::State,
     pub guarded: UnsafeCell<Guarded>,
@@ -66,6 +72,7 @@ pub struct Wiped {
 /// The state that the forks of one run share.
 pub struct Shared {
     pub finished: AtomicBool,
+    pub tickets: plt::Tickets,
     #[cfg(target_arch = "x86_64")]
     pub ran_out_of_lanes: AtomicBool,
 }
@@ -94,6 +101,7 @@ const _: () = {
     assert!(size_of::<State>() as u64 <= config::STATE_SIZE);
     assert!(offset_of!(State, register_atfork) as u64 == config::REGISTER_ATFORK_SLOT);
     assert!(offset_of!(State, cxa_finalize) as u64 == config::CXA_FINALIZE_SLOT);
+    assert!(offset_of!(State, rendezvous) as u64 == config::RENDEZVOUS_SLOT);
     assert!(size_of::<Wiped>() as u64 <= config::WIPED_SIZE);
     assert!(offset_of!(Wiped, attached) as u64 == config::ATTACHED);
     assert!(offset_of!(Wiped, first_stamp) as u64 == config::FIRST_STAMP);

@@ -1,5 +1,6 @@
 //! The injected runtime: counts stay exact under concurrency, and faults around the profile never reach the program.
 
+mod callers;
 mod concurrency;
 mod faults;
 mod folders;

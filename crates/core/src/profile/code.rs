@@ -131,16 +131,14 @@ fn listing<I: Isa>(report: &Report, elf: &Elf<'_>, range: Range<u64>) -> Vec<Blo
         let (length, text) = I::disassemble(rest, address);
         let callee = match I::decode(rest, address).map(|instruction| instruction.flow) {
             Some(Flow::Call(to)) => Some(to),
-            Some(Flow::Jump(to) | Flow::Branch(to)) => {
-                Some(to).filter(|&to| report.party(Some(to)) != report.party(Some(address)))
-            }
+            Some(Flow::Jump(to) | Flow::Branch(to)) => Some(to).filter(|&to| report.party(to) != report.party(address)),
             _ => None,
         };
         let line = report.program.dwarf.as_ref().and_then(|dwarf| dwarf.lines(address..address + 1).next());
         instructions.push(BlockInstruction {
             address: Hex(address),
             text,
-            callee: callee.map(|to| report.describe(report.party(Some(to)))),
+            callee: callee.map(|to| report.describe(report.party(to))),
             line: line.map(|(_, line)| format!("{}:{}", super::file_name(line.file), line.number)),
         });
         let length = length.clamp(1, rest.len());

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use bolt_web_profile::{Call, Count, EdgeKind};
+use bolt_web_profile::{Call, Count, EdgeKind, Place};
 use serde::Serialize;
 
 use super::{CallParty, CallWay, FunctionQuery, ModuleShare, Report, Uncounted, modules};
@@ -52,8 +52,8 @@ struct Function<'a> {
     instructions: Option<u64>,
     blocks: Vec<Block>,
     branches: Vec<Branch>,
-    callers: Vec<Neighbour<'a>>,
-    callees: Vec<Neighbour<'a>>,
+    callers: Vec<Neighbour>,
+    callees: Vec<Neighbour>,
 }
 
 #[derive(Serialize)]
@@ -82,8 +82,8 @@ struct Branch {
 }
 
 #[derive(Serialize)]
-struct Neighbour<'a> {
-    module: Option<&'a str>,
+struct Neighbour {
+    module: Option<String>,
     name: String,
     address: Option<Hex>,
     site: Option<Hex>,
@@ -127,12 +127,11 @@ pub(super) fn write(
     write_field(out, "modules", &Vec::from_iter(modules::shares(reports).into_iter().map(module)))?;
     write_field(out, "not_counted", &head.uncounted)?;
     write!(out, ",\"functions\":[")?;
-    let by_callee: Vec<Vec<&Call>> = reports.iter().map(Report::calls_by_callee).collect();
     let mut line = Vec::new();
     for (position, (module, index)) in modules::list(reports, query).into_iter().take(limit).enumerate() {
         line.clear();
         line.extend_from_slice(if position == 0 { b"\n" } else { b",\n" });
-        serde_json::to_writer(&mut line, &reports[module].json_function(index, &by_callee[module]))?;
+        serde_json::to_writer(&mut line, &reports[module].json_function(index))?;
         out.write_all(&line)?;
     }
     writeln!(out, "\n]}}")
@@ -151,13 +150,7 @@ impl Report {
         write(&head, std::slice::from_ref(self), query, limit, out)
     }
 
-    fn calls_by_callee(&self) -> Vec<&Call> {
-        let mut calls: Vec<&Call> = self.all_calls().iter().collect();
-        calls.sort_by_key(|call| call.to);
-        calls
-    }
-
-    fn json_function(&self, index: usize, by_callee: &[&Call]) -> Function<'_> {
+    fn json_function(&self, index: usize) -> Function<'_> {
         let (function, extent) = (&self.profile.functions[index], self.profile.extent(index));
         let line = self.program.dwarf.as_ref().and_then(|dwarf| dwarf.outer_frame(function.address)?.line);
         let blocks = self.profile.blocks_in(extent.clone()).iter().map(|block| Block {
@@ -176,8 +169,6 @@ impl Report {
                 };
                 Some(Branch { from: Hex(edge.from), to: Hex(edge.to), kind, count: edge.count.into() })
             });
-        let callers = by_callee[by_callee.partition_point(|call| call.to < Some(function.address))..].iter();
-        let callers = callers.take_while(|call| call.to == Some(function.address));
         Function {
             module: self.module_name(),
             name: self.name(index),
@@ -193,21 +184,21 @@ impl Report {
             instructions: self.totals[index].instructions.exact(),
             blocks: blocks.collect(),
             branches: branches.collect(),
-            callers: callers.map(|call| self.neighbour(call.site, call)).collect(),
+            callers: self.calls_to(index).iter().map(|call| self.neighbour(call.site, call)).collect(),
             callees: self.calls_from(index).iter().map(|call| self.neighbour(call.to, call)).collect(),
         }
     }
 
-    fn neighbour(&self, end: Option<u64>, call: &Call) -> Neighbour<'_> {
-        let CallParty { name, address } = self.describe(self.party(end));
-        let (site, kind, count) = (call.site.map(Hex), call.kind.into(), call.count.into());
+    fn neighbour(&self, place: Option<Place>, call: &Call<Place>) -> Neighbour {
+        let end = self.end(place);
+        let CallParty { name, module, .. } = self.name_end(end);
         Neighbour {
-            module: end.map(|_| self.module_name()),
+            module: module.or_else(|| place.map(|_| self.module_name().to_owned())),
             name,
-            address: address.or(end.map(Hex)),
-            site,
-            kind,
-            count,
+            address: end.start.map(|start| Hex(start.address)),
+            site: call.site.map(|site| Hex(site.address)),
+            kind: call.kind.into(),
+            count: call.count.into(),
         }
     }
 }

@@ -15,11 +15,12 @@ mod treemap;
 use std::cell::OnceCell;
 
 use bolt_web_elf::{Allowance, Elf};
-use bolt_web_profile::{Call, Count, Doubts, Dwarf, Profile, Program, Symbols};
+use bolt_web_profile::{Count, Doubts, Dwarf, Profile, Program, Symbols};
 pub use bolt_web_profile::{
     Error as ProfileError, Files, Gathered, Identity, Matches, OUTLINE_SIZE, Shelf, Sum, Weights, is_fdata, is_profile,
     is_sum, program_of,
 };
+pub(crate) use calls::link_reports;
 pub use calls::{CallParty, CallRow, CallWay, FunctionCalls};
 pub use code::{BlockInstruction, CountedBlock, CountedCode, CountedEdge, CountedFile, CountedLine};
 pub use debug_file::{DebugFiles, DebugLinks, DebugRole};
@@ -122,7 +123,7 @@ pub struct Report {
     /// One of each for every function.
     totals: Vec<Totals>,
     names: Vec<OnceCell<String>>,
-    calls: OnceCell<Vec<Call>>,
+    calls: OnceCell<calls::CallGraph>,
     listing: functions::Listing,
     /// For each function, the treemap's groups that it is in.
     scopes: OnceCell<Vec<Vec<String>>>,

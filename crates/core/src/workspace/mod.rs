@@ -18,7 +18,7 @@ pub use file::{Contents, File};
 pub use listing::{ModuleRow, NeededLibrary, UnmatchedFile};
 pub use recordings::{Merged, Origin};
 
-use crate::profile::{self, Identity, Report, Uncounted, WorkspaceReport, file_name};
+use crate::profile::{self, Identity, Report, Sum, Uncounted, WorkspaceReport, file_name, link_reports};
 use crate::tree::{Member, choice};
 use crate::{Error, Result};
 
@@ -78,6 +78,8 @@ pub struct ReportScope {
     pub prefers_main: bool,
     /// Whether source lines are wanted. They take long to read.
     pub lines: bool,
+    /// Whether callers and callees are to be named in the modules out of scope too, which takes reading those.
+    pub calls: bool,
 }
 
 impl Workspace {
@@ -169,6 +171,17 @@ impl Workspace {
         modules
     }
 
+    /// The modules that a report reads: those of [`Self::recorded`], and then any that may only call them or be called.
+    pub fn consulted(&self, scope: &ReportScope) -> Vec<&Module> {
+        let mut modules = self.recorded(scope);
+        if scope.calls {
+            let mut others = self.recorded(&ReportScope::default());
+            others.retain(|other| modules.iter().all(|module| module.identity != other.identity));
+            modules.extend(others);
+        }
+        modules
+    }
+
     fn in_scope(&self, scope: &ReportScope) -> Vec<&Module> {
         let mut modules = self.modules();
         modules.retain(|module| match self.main {
@@ -192,18 +205,27 @@ impl Workspace {
         let (mut reports, mut logs) = (Vec::new(), Vec::new());
         for (number, module) in modules.iter().enumerate() {
             let (gathered, profiles) = self.gather(module.identity, reading)?;
-            let (file, debug) = (module.file(), self.debug_contents(module)?);
-            let mut report = Report::new(&gathered.sum, &file.path, &file.open()?, debug.files(), scope.lines)
-                .map_err(|error| file.blame(error))?;
+            let mut report = self.report_of(module, &gathered.sum, scope.lines)?;
             if let Some(trace) = gathered.trace(&profiles)? {
                 report.set_trace(trace);
             }
             logs.extend(gathered.traces.iter().map(|&file| (number, profiles.recordings[file])));
             reports.push(report);
         }
+        let read = |module: &&Module| self.report_of(module, &self.gather(module.identity, reading)?.0.sum, false);
+        // Leaving a module out is the way round its damaged profile. Its calls then have no known caller.
+        let others = Vec::from_iter(self.consulted(scope)[modules.len()..].iter().flat_map(read));
+        if reports.len() + others.len() > 1 {
+            link_reports(&Vec::from_iter(reports.iter().chain(&others)));
+        }
         let files = modules.iter().map(|module| module.file().clone()).collect();
         let has_main = self.main == Some(modules[0].identity);
         Ok(WorkspaceReport::new(reports, files, has_main, self.not_counted(scope), recordings::timeline(&logs)?))
+    }
+
+    fn report_of(&self, module: &Module, sum: &Sum, lines: bool) -> Result<Report> {
+        let (file, debug) = (module.file(), self.debug_contents(module)?);
+        Report::new(sum, &file.path, &file.open()?, debug.files(), lines).map_err(|error| file.blame(error))
     }
 
     pub fn not_counted(&self, scope: &ReportScope) -> Vec<Uncounted> {

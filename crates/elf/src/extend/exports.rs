@@ -31,6 +31,7 @@ pub(super) struct NewSymbols {
     renumbered_for: usize,
     /// The first symbol of each name, old or new, once an import has asked.
     by_name: Option<HashMap<Vec<u8>, u32>>,
+    last_string: Option<Vec<u8>>,
 }
 
 struct NewSymbol {
@@ -82,6 +83,11 @@ impl<'a> Extension<'a> {
         self.add_dynamic_symbol(NewSymbol { name: name.into(), binding, definition: None, need })
     }
 
+    /// Ends the dynamic strings with one that nothing refers to. They are then written anew, with the symbols.
+    pub fn set_last_string(&mut self, string: Vec<u8>) {
+        self.new_symbols.last_string = Some(string);
+    }
+
     fn add_dynamic_symbol(&mut self, symbol: NewSymbol) -> Result<u32, Error> {
         let elf = self.elf;
         // MIPS ties the order of symbols to its GOT; Alpha and s390 have hash tables of 64-bit entries.
@@ -113,7 +119,7 @@ impl<'a> Extension<'a> {
     /// `None` if there are no new symbols.
     fn symbol_order(&self) -> Option<Order> {
         let (elf, new) = (self.elf, &self.new_symbols.symbols);
-        if new.is_empty() {
+        if new.is_empty() && self.new_symbols.last_string.is_none() {
             return None;
         }
         let old_count = elf.dynamic_symbols.len() as u32;
@@ -173,6 +179,9 @@ impl<'a> Extension<'a> {
             symbols.push(definition.map_or(Symbol { name, kind: abi::STT_NOTYPE, ..import }, |(address, size)| {
                 Symbol { name, value: address.0, size, ..import }.in_section(self.number_at(&leading, address))
             }));
+        }
+        if let Some(last) = &self.new_symbols.last_string {
+            add_string(&mut strings, 0, &[last])?;
         }
         let ordered = order.symbols.iter().map(|&old| symbols[old as usize]);
         self.set_tag(abi::DT_STRSZ, strings.len() as u64)?;

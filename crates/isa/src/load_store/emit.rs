@@ -46,6 +46,21 @@ impl<I: LoadStore> Probe for I {
         code.bytes(original.bytes);
     }
 
+    fn record_slot(code: &mut Code, slot: u64, site: SiteSymbols, free: Free) {
+        let frame = Frame::open::<I>(code, free, I::INCREMENT_REGISTERS);
+        let (key, target, other) = (frame.registers()[0], frame.registers()[1], code.label());
+        I::load_word(code, key, site.key);
+        I::load_word(code, target, Target::Old(slot));
+        I::jump_if_different(code, key, target, other);
+        I::count_with(code, site.counter, frame.registers());
+        frame.close_and_rarely::<I>(code, other, |code| {
+            call_runtime::<I>(code, RuntimeSymbol::Indirect, |code, [first, second]| {
+                I::load_word(code, second, Target::Old(slot));
+                I::number(code, first, site.number);
+            });
+        });
+    }
+
     fn call_if_set(code: &mut Code, flag: Target, function: RuntimeSymbol, argument: u32, free: Free) {
         test_byte::<I>(code, flag, true, free, |code| {
             call_runtime::<I>(code, function, |code, [first, _]| {

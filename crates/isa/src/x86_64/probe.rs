@@ -10,6 +10,8 @@ use crate::{
     Code, Decode, Emit, Free, Original, Probe, Register, Registers, Rewind, RuntimeSymbol, SiteSymbols, Target,
 };
 
+const PUSH_FIELD: u8 = 6;
+
 impl Probe for X86_64 {
     /// Flags are saved in rax.
     const SLAB_CARRIERS: Registers = ABI.usable.without(RAX);
@@ -42,15 +44,12 @@ impl Probe for X86_64 {
             free.is_before_call = original.bytes[encoding::modrm_position(original.bytes)] >> 3 & 7 == CALL_FIELD;
         }
         let record = |code: &mut Code| {
-            call_runtime(code, RuntimeSymbol::Indirect, |code| {
+            record_in_runtime(code, site, |code| {
                 if loaded {
-                    encode(code, 0, GROUP_FF, 6, operand, &[])
+                    encode(code, 0, GROUP_FF, PUSH_FIELD, operand, &[])
                 } else {
-                    use_target(code, original, 0, GROUP_FF, 6)
+                    use_target(code, original, 0, GROUP_FF, PUSH_FIELD)
                 }
-                code.grew_stack(8);
-                code.fixup(&[0x68, 0, 0, 0, 0], fixup::ABSOLUTE | 1, site.number);
-                code.grew_stack(8);
             });
         };
         if free.dead.has_all(FLAGS) {
@@ -84,6 +83,26 @@ impl Probe for X86_64 {
         }
     }
 
+    fn record_slot(code: &mut Code, slot: u64, site: SiteSymbols, free: Free) {
+        let (slot, other, recorded) = (Operand::Relative(Target::Old(slot)), code.label(), code.label());
+        let keep = free.slab_held.into_iter().fold(free.keep, Registers::with);
+        let frame = Frame::<1>::open(code, Free { keep, ..free }, FLAGS);
+        wide(code, LOAD, frame.registers[0].0, slot);
+        wide(code, COMPARE, frame.registers[0].0, Operand::Relative(site.key));
+        code.jump_if(NOT_EQUAL, other);
+        let open = code.current_stack();
+        frame.close(code);
+        Self::count(code, site.counter, free);
+        code.bind(recorded);
+        code.aside(|code| {
+            code.stack(open);
+            code.bind(other);
+            frame.close(code);
+            record_in_runtime(code, site, |code| encode(code, 0, GROUP_FF, PUSH_FIELD, slot, &[]));
+            code.jump(recorded);
+        });
+    }
+
     fn call_if_set(code: &mut Code, flag: Target, function: RuntimeSymbol, argument: u32, free: Free) {
         let frame = Frame::<0>::open(code, free, FLAGS);
         compare_byte_with_zero(code, flag);
@@ -95,6 +114,15 @@ impl Probe for X86_64 {
             });
         });
     }
+}
+
+fn record_in_runtime(code: &mut Code, site: SiteSymbols, push_target: impl FnOnce(&mut Code)) {
+    call_runtime(code, RuntimeSymbol::Indirect, |code| {
+        push_target(code);
+        code.grew_stack(8);
+        code.fixup(&[0x68, 0, 0, 0, 0], fixup::ABSOLUTE | 1, site.number);
+        code.grew_stack(8);
+    });
 }
 
 impl Rewind for X86_64 {

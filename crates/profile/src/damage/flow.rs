@@ -10,10 +10,10 @@ use std::collections::BTreeSet;
 
 use bolt_web_format::Mode;
 use bolt_web_format::description::{Edge, EdgeKind, Group};
-use bolt_web_format::file::Key;
 use rustc_hash::FxHashMap;
 
 use crate::Error;
+use crate::pair::Pair;
 use crate::part::Part;
 
 /// More than any race, or any number of signals, explains: 64 cores would need minutes in a loop of one cycle.
@@ -117,6 +117,6 @@ fn add_edges(nodes: &mut [Node], group: &Group, counters: &[u64]) {
 }
 
 fn transfers(part: &Part, site: u32) -> u128 {
-    let pairs = part.pairs.range(Key { site, offset: None }..=Key { site, offset: Some(u32::MAX) });
+    let pairs = part.pairs.range(Pair::of_sites(site..site + 1)).filter(|(pair, _)| !pair.is_late);
     pairs.map(|(_, count)| count).chain([&part.unattributed[site as usize]]).map(|&count| u128::from(count)).sum()
 }

@@ -13,8 +13,9 @@ pub const IMPOSSIBLE: Error = Error::Damaged("its table of indirect calls holds 
 pub fn are_complete(stored: &Stored<'_>, counters: &[u64], keys: &[u64]) -> Result<bool, Error> {
     let shape = stored.header.shape;
     let (site_keys, pair_keys) = keys.split_at(shape.sites as usize);
-    let site_of = |word: u64| Key::decode(word).map(|key| key.site).filter(|&site| site < shape.sites);
-    if site_keys.iter().zip(0..).any(|(&word, site)| word != 0 && site_of(word) != Some(site)) {
+    let key_of = |word: u64| Key::decode(word).filter(|key| key.site < shape.sites);
+    let is_key_of = |word: u64, site: u32| key_of(word).is_some_and(|key| key.site == site && !key.is_late);
+    if site_keys.iter().zip(0..).any(|(&word, site)| word != 0 && !is_key_of(word, site)) {
         return Err(IMPOSSIBLE);
     }
     let mut is_complete = true;
@@ -22,8 +23,9 @@ pub fn are_complete(stored: &Stored<'_>, counters: &[u64], keys: &[u64]) -> Resu
         is_complete &= if word == 0 {
             counters[shape.pair_counter(slot) as usize] == 0
         } else {
-            // A site's first target takes its own key.
-            site_keys[site_of(word).ok_or(IMPOSSIBLE)? as usize] != 0
+            // A site's first target takes its own key, unless the loader had yet to bind it.
+            let key = key_of(word).ok_or(IMPOSSIBLE)?;
+            key.is_late || key.offset.is_none() || site_keys[key.site as usize] != 0
         };
     }
     // No site is reached without passing a counter. A program may have started since they were read.

@@ -9,7 +9,7 @@ use flate2::write::GzEncoder;
 use rustc_hash::FxHashMap;
 
 use super::{Module, shifts};
-use crate::{Frame, demangle};
+use crate::{Frame, Place, demangle, link_calls};
 
 /// Field numbers of the `Profile` message.
 mod field {
@@ -22,16 +22,14 @@ mod field {
     pub const DEFAULT_SAMPLE_TYPE: u8 = 14;
 }
 
-/// A module's number, and a link-time address in it.
-type Place = (usize, u64);
-
 /// `instructions_in` counts the instructions in a part of a module's block.
 pub fn pprof(modules: &[Module<'_>], instructions_in: impl Fn(usize, Range<u64>) -> u32) -> Vec<u8> {
     let mut encoder = Encoder::new(modules);
     for module in 0..modules.len() {
         encoder.add_instructions(module, |range| instructions_in(module, range));
-        encoder.add_calls(module);
+        encoder.add_traced_calls(module);
     }
+    encoder.add_calls();
     let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
     gzip.write_all(&encoder.out.0).and_then(|()| gzip.finish()).expect("writing to memory cannot fail")
 }
@@ -78,25 +76,33 @@ impl<'a> Encoder<'a> {
             let mut rest = block.instructions;
             for (part, _) in lines.filter(|(part, _)| part.start != block.address) {
                 let instructions = instructions_in(part.clone()).min(rest);
-                self.sample(&[(module, part.start)], [0, block.count.times(instructions.into()).at_least()]);
+                self.sample(
+                    &[Place { module, address: part.start }],
+                    [0, block.count.times(instructions.into()).at_least()],
+                );
                 rest -= instructions;
             }
-            self.sample(&[(module, block.address)], [0, block.count.times(rest.into()).at_least()]);
+            self.sample(&[Place { module, address: block.address }], [0, block.count.times(rest.into()).at_least()]);
         }
     }
 
-    fn add_calls(&mut self, module: usize) {
-        let (profile, _) = self.modules[module];
-        for call in profile.calls() {
-            let is_callee = |&to: &u64| profile.function_at(to).is_some() || profile.function_holding(to).is_none();
+    fn add_calls(&mut self) {
+        let profiles = Vec::from_iter(self.modules.iter().map(|&(profile, _)| profile));
+        let is_callee = |&Place { module, address }: &Place| {
+            profiles[module].function_at(address).is_some() || profiles[module].function_holding(address).is_none()
+        };
+        for call in link_calls(&profiles) {
             if let Some(to) = call.to.filter(is_callee) {
-                let stack: Vec<Place> = [to].into_iter().chain(call.site).map(|address| (module, address)).collect();
-                self.sample(&stack, [call.count.at_least(), 0]);
+                self.sample(&Vec::from_iter([to].into_iter().chain(call.site)), [call.count.at_least(), 0]);
             }
         }
-        // A trace says how often each function was entered, but not from where.
+    }
+
+    /// A trace says how often each function was entered, but not from where.
+    fn add_traced_calls(&mut self, module: usize) {
+        let (profile, _) = self.modules[module];
         for function in profile.functions.iter().filter(|it| profile.edges.is_empty() && it.calls.at_least() > 0) {
-            self.sample(&[(module, function.address)], [function.calls.at_least(), 0]);
+            self.sample(&[Place { module, address: function.address }], [function.calls.at_least(), 0]);
         }
     }
 
@@ -118,7 +124,7 @@ impl<'a> Encoder<'a> {
         }
         let id = self.locations.len() as u64 + 1;
         self.locations.insert((place, outer_frame_only), id);
-        let (module, address) = place;
+        let Place { module, address } = place;
         let (profile, program) = self.modules[module];
         let mut frames = program.dwarf.as_ref().map(|dwarf| dwarf.frames(address)).unwrap_or_default();
         let start = profile.function_holding(address).map_or(address, |index| profile.functions[index].address);

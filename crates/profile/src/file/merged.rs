@@ -15,7 +15,9 @@
 //!          list of the digests of the profiles that have no identity, in order; this list or the last is empty
 //!          if a member is a period: list of the groups that had escaped before it
 //!          counters of the edges; counters of each site's unattributed transfers
-//!          list of pairs, in order: site less the last pair's, offset plus 1 or 0 for "outside", count
+//!          list of the identities of other modules, in order
+//!          list of pairs, in order: site less the last pair's, twice the module's number from 1 (or 0) plus 1 if the key
+//!          is late, offset plus 1 or 0 for "outside", count
 //! member   16 bytes of identity, runs, progress, digest, flags (1 incomplete, 2 running, 4 a period),
 //!          for a period the progress at its start, list of (run, mark)
 //! ```
@@ -26,11 +28,11 @@
 //! With kind 2 the file is a [`super::bundle`], with zeros for the identity and the name. The body is a profile of each
 //! module, after its size as a u64, in order of identity.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Read, Write};
 
 use bolt_web_format::Mode;
-use bolt_web_format::file::{Header, Key, Shape};
+use bolt_web_format::file::{Header, Shape};
 use flate2::Compression;
 use flate2::bufread::DeflateDecoder;
 use flate2::write::DeflateEncoder;
@@ -40,6 +42,7 @@ use super::packing::{Packer, Unpacker};
 use super::stored::Stored;
 use super::{Contents, Outline, name_of};
 use crate::once::Member;
+use crate::pair::{Destination, Pair};
 use crate::part::Part;
 use crate::{Error, Identity};
 
@@ -187,11 +190,19 @@ fn pack_part(out: &mut Packer, part: &Part) {
     }
     out.counters(&part.edges);
     out.counters(&part.unattributed);
+    let module_of = |pair: &Pair| if let Destination::Foreign(module, _) = pair.to { Some(module) } else { None };
+    let modules = Vec::from_iter(part.pairs.keys().filter_map(module_of).collect::<BTreeSet<_>>());
+    out.list(&modules, |out, module| out.0.extend(module));
     out.number(part.pairs.len() as u64);
     let mut last_site = 0;
-    for (key, &count) in &part.pairs {
-        let step = key.site - std::mem::replace(&mut last_site, key.site);
-        out.numbers([step.into(), key.offset.map_or(0, |offset| u64::from(offset) + 1), count]);
+    for (pair, &count) in &part.pairs {
+        let step = pair.site - std::mem::replace(&mut last_site, pair.site);
+        let (module, offset) = match pair.to {
+            Destination::Outside => (0, 0),
+            Destination::Own(offset) => (0, u64::from(offset) + 1),
+            Destination::Foreign(module, at) => (modules.partition_point(|&it| it <= module), u64::from(at) + 1),
+        };
+        out.numbers([step.into(), 2 * module as u64 + u64::from(pair.is_late), offset, count]);
     }
 }
 
@@ -216,11 +227,16 @@ fn unpack_part(from: &mut Unpacker<'_>, head: &Head) -> Option<Part> {
     let is_period = members.iter().any(Member::is_period);
     let escaped_before = if is_period { from.list(Unpacker::number)? } else { Vec::new() };
     let (edges, unattributed) = (from.counters(shape.edges as usize)?, from.counters(shape.sites as usize)?);
+    let modules: Vec<Identity> = from.list(|from| from.bytes(16)?.try_into().ok())?;
     let mut site = 0u32;
     let pairs = from.list(|from| {
         site = site.checked_add(from.number()?).filter(|&site| site < shape.sites)?;
-        let offset = from.number::<u32>()?.checked_sub(1);
-        Some((Key { site, offset }, from.number().filter(|&count: &u64| count > 0)?))
+        let (flags, offset) = (from.number::<usize>()?, from.number::<u32>()?.checked_sub(1));
+        let to = match (flags / 2).checked_sub(1) {
+            None => offset.map_or(Destination::Outside, Destination::Own),
+            Some(index) => Destination::Foreign(*modules.get(index)?, offset?),
+        };
+        Some((Pair { site, to, is_late: flags % 2 != 0 }, from.number().filter(|&count: &u64| count > 0)?))
     })?;
     (members.is_empty() != anonymous.is_empty()).then(|| Part {
         header,

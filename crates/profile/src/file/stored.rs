@@ -8,8 +8,8 @@ use bolt_web_format::file::{HEADER_SIZE, Header, HeaderError, MAGIC};
 use bolt_web_format::trace::CHUNK_SIZE;
 
 use super::version1;
-use crate::Error;
 use crate::damage::is_blank;
+use crate::{Error, Identity};
 
 const WRONG_CHECKSUM: Error = Error::Damaged("its header or its description of the program fails the checksum");
 
@@ -28,6 +28,7 @@ pub(crate) struct Layout {
     pub description: Range<u64>,
     pub functions: Range<u64>,
     pub keys: Range<u64>,
+    pub modules: Range<u64>,
     pub first_slab: Range<u64>,
     pub slab_size: u64,
     pub log: Range<u64>,
@@ -41,6 +42,7 @@ impl Layout {
             description: header.description(),
             functions: header.functions(),
             keys: header.keys(),
+            modules: header.modules(),
             first_slab: header.slab(0),
             slab_size: header.slab_size(),
             log: header.log(),
@@ -150,6 +152,12 @@ impl<'a> Stored<'a> {
         let counters = self.counters();
         fence(Ordering::Acquire);
         (counters, self.words(self.layout.keys.clone()).collect())
+    }
+
+    /// The other modules that keys name. Likewise, they are read after the keys.
+    pub fn modules(&self) -> Vec<Identity> {
+        fence(Ordering::Acquire);
+        self.part(self.layout.modules.clone()).as_chunks().0.to_vec()
     }
 }
 

@@ -3,7 +3,7 @@
 //! It differs from [`bolt_web_format::file`] in these ways:
 //!
 //! - The header has 256 bytes: today's first 192, then the tally. So a recording has no identity.
-//! - There are no claims, and each slab ends in 32 bytes that are not counters.
+//! - There are no claims, modules, late keys or sites with a stub, and each slab ends in 32 bytes that are not counters.
 //! - The ID is the xxh3 of the header, description and function table as `instrument` wrote them, with no ID and no name.
 //! - The pair table's hash and sizes were fixed, so a key's place is checked.
 //! - `merge` wrote the same layout, with an alignment of 8, one slab and no free pair slot, and kept the ID. A merge of
@@ -84,7 +84,7 @@ fn layout(header: &Header) -> Layout {
     let first_slab = span(align(keys.end), 8 * header.shape.counters());
     let slab_size = align(8 * header.shape.counters() + SLAB_TRAILER_SIZE);
     let log = span(first_slab.start + header.tally.slabs * slab_size, header.tally.chunks * CHUNK_SIZE as u64);
-    Layout { description, functions, keys, first_slab, slab_size, log, horizon: u64::MAX }
+    Layout { description, functions, keys, modules: 0..0, first_slab, slab_size, log, horizon: u64::MAX }
 }
 
 /// `file` reaches at least to the end of its function table.
@@ -141,7 +141,8 @@ pub fn check(stored: &Stored<'_>, counters: &[u64], keys: &[u64]) -> Result<(), 
         let first_slot = |word: u64| (word.wrapping_mul(HASH_FACTOR) >> HASH_SHIFT) as u32 & mask;
         pair_keys.iter().zip(0u32..).all(|(&word, slot)| word == 0 || slot.wrapping_sub(first_slot(word)) < PAIR_PROBES)
     };
-    if is_sound { Ok(()) } else { Err(IMPOSSIBLE) }
+    let has_late_key = keys.iter().filter_map(|&word| Key::decode(word)).any(|key| key.is_late);
+    if is_sound && !has_late_key { Ok(()) } else { Err(IMPOSSIBLE) }
 }
 
 pub fn parts_of_set(file: &[u8]) -> Result<Vec<Stored<'_>>, Error> {

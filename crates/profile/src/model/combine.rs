@@ -8,6 +8,7 @@ use crate::Count;
 impl Profile {
     pub(crate) fn combine(self, other: Self) -> Self {
         let mut sum = Self {
+            program: self.program,
             runs: self.runs.saturating_add(other.runs),
             finished: self.finished.saturating_add(other.finished),
             lost: self.lost.saturating_add(other.lost),
@@ -28,6 +29,7 @@ impl Profile {
                 },
             ),
             targets: [self.targets, other.targets].concat(),
+            bindings: [self.bindings, other.bindings].concat(),
         };
         sum.sort_targets();
         sum

@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use bolt_web_format::Mode;
-use bolt_web_format::description::Group;
+use bolt_web_format::description::{self, Group};
 use rustc_hash::FxHashSet;
 
-use super::{Block, Edge, EdgeKind, Function, Profile, Site, Target, consolidate};
+use super::{Binding, Block, Edge, EdgeKind, Function, Profile, Site, Target, consolidate};
 use crate::Count;
+use crate::pair::{Destination, Pair};
 use crate::part::Part;
 
 /// Where a group's items stand in the profile's lists, before those are sorted.
@@ -22,10 +23,10 @@ struct Span {
 
 impl Profile {
     pub(crate) fn derive(part: &Part) -> Self {
-        let tally = part.header.tally;
-        let mut profile = Self { runs: tally.runs, finished: tally.finished, lost: tally.lost, ..Self::default() };
+        let (program, tally) = (part.header.program, part.header.tally);
+        let mut profile =
+            Self { program, runs: tally.runs, finished: tally.finished, lost: tally.lost, ..Self::default() };
         let mut spans = profile.read_groups(part);
-        profile.read_targets(part);
         profile.find_escapes(part, &mut spans);
 
         // A group's escape spoils its own edges, but not what they add to another group's counts.
@@ -54,14 +55,13 @@ impl Profile {
     pub(crate) fn escaped_groups(part: &Part) -> impl Iterator<Item = u64> {
         let mut profile = Self::default();
         let mut spans = profile.read_groups(part);
-        profile.read_targets(part);
         profile.find_escapes(part, &mut spans);
         (0..).zip(spans).filter_map(|(group, span)| span.escaped.then_some(group))
     }
 
     fn read_groups(&mut self, part: &Part) -> Vec<Span> {
         let (mut group, mut rest) = (Group::default(), &part.description[..]);
-        let (mut counters, mut unattributed) = (part.edges.iter(), part.unattributed.iter());
+        let (mut counters, mut site_numbers) = (part.edges.iter(), 0..);
         let next =
             |counters: &mut std::slice::Iter<'_, u64>| counters.next().map_or(Count::UNKNOWN, |&n| Count::new(n));
         let mut spans = Vec::new();
@@ -87,12 +87,9 @@ impl Profile {
                 kind: edge.kind,
                 count: if edge.counted { next(&mut counters) } else { Count::UNKNOWN },
             });
-            let sites = group.sites.iter().map(|site| Site {
-                address: site.address,
-                is_jump: site.is_jump,
-                unattributed: next(&mut unattributed),
-            });
-            let (edges, sites) = (append(&mut self.edges, edges), append(&mut self.sites, sites));
+            let (first_edge, first_site) = (append(&mut self.edges, edges).start, self.sites.len());
+            group.sites.iter().zip(&mut site_numbers).for_each(|(site, number)| self.read_site(part, site, number));
+            let (edges, sites) = (first_edge..self.edges.len(), first_site..self.sites.len());
             let escaped =
                 self.edges[edges.clone()].iter().any(|e| e.kind == EdgeKind::Escape && e.count != Count::ZERO)
                     || self.sites[sites.clone()].iter().any(|site| site.is_jump && site.unattributed != Count::ZERO);
@@ -104,13 +101,37 @@ impl Profile {
         spans
     }
 
-    fn read_targets(&mut self, part: &Part) {
-        let targets = part.pairs.iter().map(|(key, &count)| Target {
-            site: self.sites[key.site as usize].address,
-            to: key.offset.map(|offset| part.header.code_start.wrapping_add(offset.into())),
-            count,
-        });
-        self.targets = targets.collect();
+    /// A site with a stub becomes an edge to that.
+    fn read_site(&mut self, part: &Part, site: &description::Site, number: u32) {
+        let &description::Site { address, is_jump, stub } = site;
+        let unattributed = part.unattributed[number as usize];
+        let (mut total, mut unsettled) = (Count::new(unattributed), unattributed);
+        for (pair, &(mut count)) in part.pairs.range(Pair::of_sites(number..number + 1)) {
+            if pair.is_late {
+                // The call itself may have been counted before a baseline, or after its counter was read.
+                count = if stub.is_some() { count.min(unsettled) } else { 0 };
+                unsettled -= count;
+            } else {
+                total += Count::new(count);
+            }
+            let (module, to) = match pair.to {
+                _ if count == 0 => continue,
+                Destination::Outside => (None, None),
+                Destination::Own(offset) => (None, Some(part.header.code_start.wrapping_add(offset.into()))),
+                Destination::Foreign(module, address) => (Some(module), Some(address.into())),
+            };
+            if stub.is_none() {
+                self.targets.push(Target { site: address, to: to.filter(|_| module.is_none()), count });
+            }
+            if let Some(to) = to.filter(|_| stub.is_some() || module.is_some()) {
+                self.bindings.push(Binding { site: address, stub, module, to, count });
+            }
+        }
+        let kind = if is_jump { EdgeKind::TailCall } else { EdgeKind::Call };
+        match stub {
+            Some(to) => self.edges.push(Edge { from: address, to, kind, count: total }),
+            None => self.sites.push(Site { address, is_jump, unattributed: Count::new(unattributed) }),
+        }
     }
 
     /// Marks the groups that an indirect site entered where no probe waits, and those that escaped before a period.
@@ -146,6 +167,8 @@ impl Profile {
     pub(super) fn sort_targets(&mut self) {
         let add = |first: &mut Target, other: &Target| first.count = first.count.saturating_add(other.count);
         consolidate(&mut self.targets, |target| (target.site, target.to), add);
+        let add = |first: &mut Binding, other: &Binding| first.count = first.count.saturating_add(other.count);
+        consolidate(&mut self.bindings, |it| (it.site, it.stub, it.module, it.to), add);
     }
 
     fn arrive(&mut self, edge: &Edge) {

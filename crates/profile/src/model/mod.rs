@@ -7,12 +7,13 @@ mod derive;
 use std::ops::Range;
 
 pub use bolt_web_format::description::EdgeKind;
-pub use calls::{Call, CallKind};
+pub use calls::{Call, CallKind, Place, link_calls};
 
-use crate::Count;
+use crate::{Count, Identity};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Profile {
+    pub program: Identity,
     /// Start-ups.
     pub runs: u64,
     /// Runs that reached the fini hook.
@@ -29,6 +30,8 @@ pub struct Profile {
     pub sites: Vec<Site>,
     /// In order of site.
     pub targets: Vec<Target>,
+    /// In order of site.
+    pub bindings: Vec<Binding>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +78,18 @@ pub struct Target {
     /// `None` stands for all other modules.
     pub to: Option<u64>,
     /// A lower bound, unless the site has nothing unattributed.
+    pub count: u64,
+}
+
+/// Where some of the transfers went that an edge gives as to a PLT stub, or a [`Target`] as to other modules.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Binding {
+    pub site: u64,
+    pub stub: Option<u64>,
+    /// `None` for this one, as when a stub leads to what an IFUNC chose.
+    pub module: Option<Identity>,
+    /// A link-time address of that module.
+    pub to: u64,
     pub count: u64,
 }
 

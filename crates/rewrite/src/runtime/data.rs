@@ -2,12 +2,13 @@
 //! with a library that is closed.
 //!
 //! ```text
-//! state, site targets, patched bytes | spare page | shared by forks | wiped by fork | slots | header | claims, keys | slabs
+//! state, page cache, site targets, patched bytes | spare page | shared by forks | wiped by fork | slots | header |
+//! claims, keys, modules | slabs
 //! ```
 //!
 //! Each part between two bars has pages of its own.
 
-use bolt_web_format::config::{MOST_LANES, SLOT_TABLE_SIZE, STATE_SIZE, THREAD_TABLE_SIZE, WIPED_SIZE};
+use bolt_web_format::config::{CACHED_PAGES, MOST_LANES, SLOT_TABLE_SIZE, STATE_SIZE, THREAD_TABLE_SIZE, WIPED_SIZE};
 use bolt_web_format::file::Header;
 use bolt_web_isa::CounterScheme;
 
@@ -16,6 +17,7 @@ const LANES_BUDGET: u64 = 32 << 20;
 
 /// Offsets from the segment's start.
 pub(super) struct Data {
+    pub page_cache: u64,
     pub site_targets: u64,
     pub patched: u64,
     pub spare_page: u64,
@@ -26,6 +28,7 @@ pub(super) struct Data {
     pub header: u64,
     pub claims: u64,
     pub keys: u64,
+    pub modules: u64,
     pub counters: u64,
     pub lanes: u64,
     pub size: u64,
@@ -40,14 +43,16 @@ impl Data {
             CounterScheme::Segment => ((1 + lanes) * slab + page, 0),
             CounterScheme::Table => (SLOT_TABLE_SIZE, SLOT_TABLE_SIZE),
         };
-        let patched = STATE_SIZE + 8 * u64::from(shape.sites);
+        let site_targets = STATE_SIZE + 8 * CACHED_PAGES as u64;
+        let patched = site_targets + 8 * u64::from(shape.sites);
         let spare_page = (patched + u64::from(shape.functions) + 1).next_multiple_of(page);
         let (shared, wiped) = (spare_page + page, spare_page + 2 * page);
         let wiped_size = (WIPED_SIZE + owners).next_multiple_of(page);
         let header = wiped + wiped_size + slots;
         let mapped = |offset: u64| header + page + offset - profile.claims().start;
         Self {
-            site_targets: STATE_SIZE,
+            page_cache: STATE_SIZE,
+            site_targets,
             patched,
             spare_page,
             shared,
@@ -57,6 +62,7 @@ impl Data {
             header,
             claims: mapped(profile.claims().start),
             keys: mapped(profile.keys().start),
+            modules: mapped(profile.modules().start),
             counters: mapped(profile.slab(0).start),
             lanes,
             size: mapped(profile.slab(1 + lanes).start),

@@ -13,13 +13,15 @@ pub(crate) struct Describer<'a> {
     mode: Mode,
     group: Group,
     counters: u32,
+    slots: Vec<Option<u64>>,
 }
 
 #[derive(Default)]
 pub(crate) struct Described {
     pub bytes: Vec<u8>,
     pub counters: u32,
-    pub sites: u32,
+    /// For each site, the PLT slot that it goes through.
+    pub slots: Vec<Option<u64>>,
 }
 
 impl<'a> Describer<'a> {
@@ -34,7 +36,7 @@ impl<'a> Describer<'a> {
             blocks.map(|&Block { address, size, instructions, .. }| format::Block { address, size, instructions });
         let group =
             Group { moved: unit.moves(), functions: functions.collect(), blocks: blocks.collect(), ..Group::default() };
-        Self { unit, mode, group, counters: 0 }
+        Self { unit, mode, group, counters: 0, slots: Vec::new() }
     }
 
     pub fn counts(&self, kind: EdgeKind) -> bool {
@@ -65,11 +67,20 @@ impl<'a> Describer<'a> {
 
     /// For the indirect call or jump that ends `block`.
     pub fn new_site(&mut self, block: &Block) -> SiteSymbols {
+        self.add_site(block, None, None)
+    }
+
+    /// For the direct call or jump to a PLT stub that ends `block`.
+    pub fn new_stub_site(&mut self, block: &Block, stub: u64, slot: u64) -> SiteSymbols {
+        self.add_site(block, Some(stub), Some(slot))
+    }
+
+    fn add_site(&mut self, block: &Block, stub: Option<u64>, slot: Option<u64>) -> SiteSymbols {
         let [key, counter, number] =
             [SITE_KEY, SITE_COUNTER, SITE_NUMBER].map(|kind| Target::symbol(kind, self.group.sites.len() as u32));
-        self.group
-            .sites
-            .push(format::Site { address: block.last_instruction(), is_jump: block.flow == Flow::IndirectJump });
+        let is_jump = !matches!(block.flow, Flow::Call(_) | Flow::IndirectCall);
+        self.group.sites.push(format::Site { address: block.last_instruction(), is_jump, stub });
+        self.slots.push(slot);
         SiteSymbols { key, counter, number }
     }
 
@@ -82,7 +93,7 @@ impl<'a> Describer<'a> {
         let (group, mut bytes) = (Group { reenters, ..self.group }, Vec::new());
         group.encode(&mut bytes);
         bytes.shrink_to_fit();
-        Described { bytes, counters: self.counters, sites: group.sites.len() as u32 }
+        Described { bytes, counters: self.counters, slots: self.slots }
     }
 }
 

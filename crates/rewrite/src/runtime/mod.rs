@@ -2,7 +2,8 @@
 //!
 //! - the *code*, which goes in the same executable segment as the probes;
 //! - the *data*, a zero-filled segment;
-//! - the *tables*, read-only: the start of the profile, the removable entry jumps, and where the probes' prefixes are.
+//! - the *tables*, read-only: the start of the profile, the PLT's stubs, the sites' slots, the removable entry jumps, and
+//!   where the probes' prefixes are.
 
 mod blob;
 mod data;
@@ -16,8 +17,10 @@ use std::ops::Range;
 use bolt_web_elf::extend::Extension;
 use bolt_web_elf::{Address, Elf, Error, FileKind, RelocationMap};
 use bolt_web_format::Mode;
-use bolt_web_format::config::{self, Config, PAIR_BITS, PAIR_PROBES, RemovableJump, Scheme};
-use bolt_web_format::file::{HEADER_SIZE, Header, Shape};
+use bolt_web_format::config::{
+    self, Config, MARK_ADDRESS_DIGITS, MARK_SIZE, PAIR_BITS, PAIR_PROBES, RemovableJump, Scheme,
+};
+use bolt_web_format::file::{HEADER_SIZE, Header, MOST_SITES, Shape};
 use bolt_web_format::trace::MAX_FUNCTION_ID;
 use bolt_web_isa::{CounterScheme, RuntimeSymbol};
 
@@ -38,17 +41,25 @@ const LEAST_PAIRS: u64 = 1 << *PAIR_BITS.start();
 const MOST_PAIRS: u64 = 1 << *PAIR_BITS.end();
 
 /// What the probes need room for.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Needs {
     pub scheme: CounterScheme,
     pub mode: Mode,
     pub edges: u32,
     pub sites: u32,
+    /// Those of them that go through a PLT stub.
+    pub stub_sites: u32,
     /// All functions of the file, each of which may be an indirect call's target.
     pub functions: u32,
     /// The highest function id, or 0 outside trace mode.
     pub traced: u32,
     pub installs_filter: bool,
+    /// Calls to and from other instrumented modules are to be attributed.
+    pub meets_peers: bool,
+    /// What PLT slots hold until they are bound.
+    pub unbound: Range<u64>,
+    /// The stubs that a pointer may lead to, in order, each with its slot.
+    pub stubs: Vec<(u64, u64)>,
 }
 
 /// What the profile says of the program.
@@ -64,6 +75,10 @@ pub struct Contents<'a> {
 pub struct Tables {
     pub bytes: Vec<u8>,
     preamble_size: u64,
+    /// Where the stubs end.
+    slots_offset: u64,
+    /// Where the sites' slots end.
+    jumps_offset: u64,
     /// Where the removable jumps end.
     prefixes_offset: u64,
     prefixes: Range<u64>,
@@ -78,6 +93,9 @@ pub struct Runtime {
     /// The offsets of `attach`, `indirect`, `event` and `check`, which probes ask for.
     entries: [u64; 4],
     installs_filter: bool,
+    meets_peers: bool,
+    unbound: Range<u64>,
+    stubs: Vec<(u64, u64)>,
     scheme: CounterScheme,
     header: Header,
     old_code_size: u64,
@@ -96,8 +114,12 @@ impl Runtime {
         if needs.traced > MAX_FUNCTION_ID {
             return Err(Error::Refused(format!("at most {MAX_FUNCTION_ID} functions can be traced")));
         }
+        if needs.sites > MOST_SITES {
+            return Err(Error::Refused(format!("at most {MOST_SITES} indirect calls and PLT calls can be counted")));
+        }
         let blob = Blob::for_machine(elf.header.machine)?;
-        let shape = Shape { edges: needs.edges, sites: needs.sites, pairs: pair_slots(needs), functions: needs.traced };
+        let shape =
+            Shape { edges: needs.edges, sites: needs.sites, pairs: pair_slots(&needs), functions: needs.traced };
         let header = Header {
             program: elf.identity(),
             machine: elf.header.machine.0,
@@ -119,6 +141,9 @@ impl Runtime {
             blob,
             entries,
             installs_filter: needs.installs_filter,
+            meets_peers: needs.meets_peers,
+            unbound: needs.unbound,
+            stubs: needs.stubs,
             scheme: needs.scheme,
             header,
             old_code_size: code_size,
@@ -172,11 +197,12 @@ impl Runtime {
         self.in_data(self.data.patched + u64::from(id))
     }
 
-    /// `describe` appends the description. `lock_prefixes` are the addresses of the prefixes that `lock` may replace, in
-    /// order and below the runtime's code.
+    /// `slots` has an item for each site. `describe` appends the description. `lock_prefixes` are the addresses of the
+    /// prefixes that `lock` may replace, in order and below the runtime's code.
     pub fn tables(
         &self,
         contents: &Contents<'_>,
+        slots: &[Option<u64>],
         describe: impl FnOnce(&mut Vec<u8>),
         lock_prefixes: impl Iterator<Item = u64>,
     ) -> Tables {
@@ -193,6 +219,16 @@ impl Runtime {
         bytes[..HEADER_SIZE].copy_from_slice(&header.to_bytes());
 
         let preamble_size = bytes.len() as u64;
+        let origin = self.in_code("bolt_web_config").0;
+        let place = |address: u64| i32::try_from(address.wrapping_sub(origin).cast_signed()).ok();
+        let stubs = self.stubs.iter().filter_map(|&(stub, slot)| Some([place(stub)?, place(slot)?]));
+        bytes.extend(stubs.flatten().flat_map(i32::to_le_bytes));
+        let slots_offset = bytes.len() as u64;
+        if !self.unbound.is_empty() {
+            bytes.extend(slots.iter().flat_map(|slot| slot.and_then(place).unwrap_or(0).to_le_bytes()));
+            bytes.resize(bytes.len().next_multiple_of(TABLES_ALIGNMENT as usize), 0);
+        }
+        let jumps_offset = bytes.len() as u64;
         bytes.extend(contents.removable_jumps.iter().flat_map(RemovableJump::to_bytes));
         let prefixes_offset = bytes.len() as u64;
         let mut prefixes = 0..0;
@@ -210,7 +246,7 @@ impl Runtime {
                 bytes.push(step as u8);
             });
         }
-        Tables { bytes, preamble_size, prefixes_offset, prefixes }
+        Tables { bytes, preamble_size, slots_offset, jumps_offset, prefixes_offset, prefixes }
     }
 
     /// The code with its config filled in. `tables_address` is a multiple of [`TABLES_ALIGNMENT`].
@@ -232,9 +268,14 @@ impl Runtime {
             code: place(self.header.code_start),
             code_size: self.old_code_size,
             preamble: place(tables_address.0),
+            unbound: place(self.unbound.start),
+            unbound_size: self.unbound.end - self.unbound.start,
+            site_slots: place(tables_address.0 + tables.slots_offset),
+            stubs: place(tables_address.0 + tables.preamble_size),
+            stub_count: (tables.slots_offset - tables.preamble_size) / 8,
             removable_jumps: optional(
-                (tables.preamble_size != tables.prefixes_offset)
-                    .then(|| Address(tables_address.0 + tables.preamble_size)),
+                (tables.jumps_offset != tables.prefixes_offset)
+                    .then(|| Address(tables_address.0 + tables.jumps_offset)),
             ),
             spare_page: in_data(data.spare_page),
             sleeping_segment: place(self.sleeping_segment.start),
@@ -248,6 +289,7 @@ impl Runtime {
             displaced_fini: optional(hooks.displaced_fini),
             state: in_data(0),
             site_targets: in_data(data.site_targets),
+            page_cache: in_data(data.page_cache),
             patched: in_data(data.patched),
             wiped: in_data(data.wiped),
             wiped_size: data.wiped_size,
@@ -255,12 +297,14 @@ impl Runtime {
             claims: in_data(data.claims),
             header: in_data(data.header),
             keys: in_data(data.keys),
+            modules: in_data(data.modules),
             counters: in_data(data.counters),
             lanes: data.lanes,
             slots: in_data(data.slots),
             pair_keys,
             pair_mask: shape.pairs.saturating_sub(PAIR_PROBES + 1).into(),
             pair_key_to_counter: in_data(data.counters + 8 * shape.pair_counter(0)) - pair_keys,
+            mark: mark(),
             scheme: match self.scheme {
                 CounterScheme::Atomic => Scheme::Atomic,
                 CounterScheme::Segment => Scheme::Segment,
@@ -287,10 +331,18 @@ impl Runtime {
         let elf = out.elf();
         let is_dynamic = !matches!(elf.kind(), FileKind::Static | FileKind::StaticPie);
         if self.scheme != CounterScheme::Atomic && is_dynamic && hooks.glibc {
-            imports::weak_function(out, relocations, "__register_atfork", self.in_data(config::REGISTER_ATFORK_SLOT))?;
+            imports::weak_symbol(out, relocations, "__register_atfork", self.in_data(config::REGISTER_ATFORK_SLOT))?;
             if self.scheme == CounterScheme::Table {
-                imports::weak_function(out, relocations, "__cxa_finalize", self.in_data(config::CXA_FINALIZE_SLOT))?;
+                imports::weak_symbol(out, relocations, "__cxa_finalize", self.in_data(config::CXA_FINALIZE_SLOT))?;
             }
+        }
+        if self.meets_peers {
+            // An executable is first in the loader's list, so the others introduce themselves to it.
+            if hooks.start.is_none() {
+                imports::weak_symbol(out, relocations, "_r_debug", self.in_data(config::RENDEZVOUS_SLOT))?;
+            }
+            let address = format!("{:0MARK_ADDRESS_DIGITS$x}", self.in_code("bolt_web_config").0);
+            out.set_last_string([&mark(), address.as_bytes()].concat());
         }
         let exports_xray = self.header.mode() == Mode::Trace && is_dynamic && !has_own_xray(elf);
         for function in self.blob.functions() {
@@ -322,9 +374,15 @@ fn scheme_name(scheme: CounterScheme) -> &'static str {
     }
 }
 
-/// Most sites have one target, which needs no slot. But one site can call every function.
-fn pair_slots(needs: Needs) -> u32 {
-    let wanted = 2 * (u64::from(needs.sites) + u64::from(needs.functions));
+/// Names this build of the runtime, by the hash of its sources.
+fn mark() -> [u8; MARK_SIZE] {
+    let text = format!("bolt-web:{:.14}:", include_str!("blobs/sources.sha256"));
+    text.as_bytes().try_into().expect("the mark has a fixed length")
+}
+
+/// Most sites have one target, which needs no slot, and a PLT stub seldom has more. But one site can call every function.
+fn pair_slots(needs: &Needs) -> u32 {
+    let wanted = 2 * (u64::from(needs.sites) + u64::from(needs.functions)) - u64::from(needs.stub_sites);
     if needs.sites == 0 { 0 } else { wanted.next_power_of_two().clamp(LEAST_PAIRS, MOST_PAIRS) as u32 + PAIR_PROBES }
 }
 

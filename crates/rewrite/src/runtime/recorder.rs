@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use bolt_web_analysis::unwind::Frames;
-use bolt_web_elf::extend::{Extension, NewSection};
-use bolt_web_elf::{Address, Elf, SMALLEST_PAGE, abi};
+use bolt_web_analysis::{Image, stub_slots};
+use bolt_web_elf::extend::{Extension, NewSection, is_dynamic_loader};
+use bolt_web_elf::{Address, Class, Elf, FileKind, SMALLEST_PAGE, abi};
 use bolt_web_format::Mode;
 use bolt_web_isa::{CounterScheme, NewAddress, RuntimeSymbol, Symbol, Target};
 use bolt_web_verify::Witness;
@@ -72,6 +73,13 @@ impl Recorder {
         can_help
     }
 
+    /// Whether the module can learn of the other instrumented ones in its process, and tell them before it is closed.
+    /// Only glibc's loader lets it, but a library that imports nothing does not say which it is for.
+    fn meets_peers(&self, elf: &Elf<'_>) -> bool {
+        let is_loaded = !matches!(elf.kind(), FileKind::Static | FileKind::StaticPie) && !is_dynamic_loader(elf);
+        self.mode != Mode::Trace && is_loaded && self.hooks.has_fini() && self.adds_tags
+    }
+
     /// Puts the runtime behind the copies. `notes` has an item for each of those.
     pub fn add(
         &self,
@@ -80,14 +88,28 @@ impl Recorder {
         notes: Vec<Described>,
         contents: &Contents<'_>,
     ) -> Result<Box<dyn Additions>, Error> {
-        let (mut firsts, mut edges, mut sites) = (Vec::with_capacity(notes.len()), 0, 0);
+        let (mut firsts, mut edges, mut slots) = (Vec::with_capacity(notes.len()), 0, Vec::new());
         for note in &notes {
-            firsts.push((edges, sites));
-            (edges, sites) = (edges + note.counters, sites + note.sites);
+            firsts.push((edges, slots.len() as u32));
+            edges += note.counters;
+            slots.extend_from_slice(&note.slots);
         }
+        let (sites, stub_sites) = (slots.len() as u32, slots.iter().flatten().count() as u32);
         let (functions, traced) = (plan.analysis.entries.len() as u32, contents.traced.len() as u32);
         let installs_filter = self.installs_filter;
-        let needs = Needs { scheme: self.scheme, mode: self.mode, edges, sites, functions, traced, installs_filter };
+        let needs = Needs {
+            scheme: self.scheme,
+            mode: self.mode,
+            edges,
+            sites,
+            stub_sites,
+            functions,
+            traced,
+            installs_filter,
+            meets_peers: self.meets_peers(plan.image.elf),
+            unbound: unbound_targets(plan.image),
+            stubs: if sites > 0 && self.hooks.start.is_some() { pointer_stubs(plan.image) } else { Vec::new() },
+        };
         let mut runtime = Runtime::new(plan.image.elf, needs, self.sleeping_segment.clone().unwrap_or_default())?;
         let code = layout.end.aligned(CODE_ALIGNMENT);
         runtime.code_address = Address(code.0);
@@ -111,10 +133,27 @@ impl Recorder {
                 out.extend(note.unwrap_or_else(|| Describer::new(unit, self.mode).finish(false)).bytes);
             }
         };
-        let tables = runtime.tables(contents, describe, prefixes);
+        let tables = runtime.tables(contents, &slots, describe, prefixes);
         let is_atomic = plan.moving().map(|unit| self.atomic_units.contains(&unit.index)).collect();
         Ok(Box::new(Added { runtime, tables, hooks: self.hooks, firsts, is_atomic, copies_end: layout.end }))
     }
+}
+
+/// The stubs that an executable may take for a function's address, each with its slot.
+fn pointer_stubs(image: &Image<'_>) -> Vec<(u64, u64)> {
+    let mut stubs = stub_slots(image.elf, image.relocations);
+    stubs.retain(|&(_, slot)| slot % 8 == 0 && image.elf.load_at(Address(slot)).is_some());
+    stubs
+}
+
+/// The part of the PLT that its slots lead back to until the loader binds them.
+fn unbound_targets(image: &Image<'_>) -> Range<u64> {
+    let slots = image.relocations.loaded().filter(|(_, entry)| image.relocations.class(entry) == Class::JumpSlot);
+    let stored = slots.filter_map(|(_, entry)| image.elf.bytes_at(Address(entry.offset))?.first_chunk().copied());
+    let targets = stored
+        .map(u64::from_le_bytes)
+        .filter(|&target| image.elf.load_at(Address(target)).is_some_and(|load| load.is_executable()));
+    targets.map(|it| it..it + 1).reduce(|all, it| all.start.min(it.start)..all.end.max(it.end)).unwrap_or_default()
 }
 
 /// The code whose jumps the runtime can change: the largest executable segment. It must be as the file has it.

@@ -104,9 +104,9 @@ function bolt_web_indirect_atomic
     sub x2, x4, x2
     sub x3, x2, x3
     bic x3, x3, x2                      /* negative if the target is inside */
-    orn x2, x2, x3, asr 63
-    add w3, w0, 1
-    bfi x2, x3, 32, 32                  /* the key */
+    tbz x3, 63, 5f
+6:  add w3, w0, 1
+    bfi x2, x3, 32, 24                  /* the key */
     ldr x3, .Lhash_factor
     ldr x4, [x16, {pair_mask}]
     ldr x5, [x16, {pair_keys}]
@@ -131,6 +131,17 @@ function bolt_web_indirect_atomic
     shrink_stack 32
     ret
     resume_frame 32
+5:  ldr x3, [x16, {page_cache}]         /* outside this module: ask the page cache of foreign.rs */
+    add x3, x3, x16
+    ubfx x4, x1, 12, 12
+    ldr x2, [x3, x4, lsl 3]
+    ubfx x3, x2, 32, 24
+    sub x3, x3, 1
+    eor x3, x3, x1, lsr 24
+    cbnz x3, 4f
+    and x3, x1, 0xfff
+    orr x2, x2, x3
+    b 6b
 3:  add x3, x3, 8
     sub x5, x5, 1
     cbnz x5, 1b

@@ -27,8 +27,5 @@ bolt_web_config:
     .zero {config_size}
 .Lhash_factor:
     .8byte {hash_factor}
-/* The low half of the key for a target outside this module. */
-.Loutside:
-    .8byte 0xffffffff
 
 .section .text.bolt_web_entries, "ax"

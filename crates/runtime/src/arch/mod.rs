@@ -36,6 +36,7 @@ core::arch::global_asm!(
     config_size = const size_of::<Config>(),
     code = const offset_of!(Config, code),
     code_size = const offset_of!(Config, code_size),
+    page_cache = const offset_of!(Config, page_cache),
     pair_keys = const offset_of!(Config, pair_keys),
     pair_mask = const offset_of!(Config, pair_mask),
     pair_key_to_counter = const offset_of!(Config, pair_key_to_counter),

@@ -87,8 +87,7 @@ function bolt_web_indirect_atomic
     ld a3, {code_size}(a5)
     sub a4, a1, a5
     sub a2, a4, a2
-    bltu a2, a3, 1f
-    ld a2, .Loutside
+    bgeu a2, a3, 5f
 1:  addi a3, a0, 1
     slli a3, a3, 32
     or a2, a2, a3                       # the key
@@ -113,6 +112,24 @@ function bolt_web_indirect_atomic
     grow_stack -48
     ret
     resume_frame 48
+5:  ld a3, {page_cache}(a5)             # outside this module: ask the page cache of foreign.rs
+    add a3, a3, a5
+    slli a4, a1, 40
+    srli a4, a4, 52
+    slli a4, a4, 3
+    add a3, a3, a4
+    ld a2, 0(a3)
+    slli a3, a2, 8
+    srli a3, a3, 40
+    srli a4, a1, 24
+    addi a4, a4, 1
+    bne a3, a4, 4f
+    slli a3, a3, 32
+    xor a2, a2, a3
+    slli a3, a1, 52
+    srli a3, a3, 52
+    or a2, a2, a3
+    j 1b
 3:  beqz a4, 4f
     addi a3, a3, 8
     bne a3, a6, 2b

@@ -174,8 +174,8 @@ function bolt_web_indirect_\scheme
     sub %rsi, %rcx
     sub {code}(%rsi), %rcx
     cmp {code_size}(%rsi), %rcx
-    cmovae .Loutside(%rip), %rcx
-    mov 40(%rsp), %edx
+    jae 5f
+6:  mov 40(%rsp), %edx
     inc %edx
     shl $32, %rdx
     or %rdx, %rcx                       /* the key */
@@ -221,6 +221,26 @@ bolt_web_prefix_table:
     jne 3b
     lea bolt_web_config(%rip), %rsi
     jmp 1b
+5:  mov 48(%rsp), %rcx                  /* outside this module: ask the page cache of foreign.rs */
+    mov %ecx, %edx
+    shr $9, %edx
+    and $0x7ff8, %edx
+    add {page_cache}(%rsi), %rdx
+    mov (%rsi,%rdx), %rdx
+    shr $24, %rcx
+    inc %rcx
+    cmp $0xffffff, %rcx
+    ja 4f
+    shl $32, %rcx
+    xor %rcx, %rdx
+    mov %rdx, %rcx
+    shr $32, %rcx
+    test $0xffffff, %ecx
+    jnz 4f
+    mov 48(%rsp), %ecx
+    and $0xfff, %ecx
+    or %rdx, %rcx
+    jmp 6b
 4:  leave_indirect
     jmp bolt_web_record
 end_function bolt_web_indirect_\scheme

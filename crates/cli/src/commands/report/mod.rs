@@ -180,8 +180,9 @@ impl Options {
         print: fn(Contents<'_>) -> Result<()>,
     ) -> Result<()> {
         let lines = self.disassemble.is_some() || matches!(self.format, Format::Export(format) if format.needs_lines());
+        let calls = self.function.is_some() || matches!(self.format, Format::Export(ExportFormat::Json));
         let ModuleChoice { modules, skipped_modules } = choice.clone();
-        let scope = ReportScope { modules, skipped_modules, prefers_main: self.is_for_one_module(), lines };
+        let scope = ReportScope { modules, skipped_modules, prefers_main: self.is_for_one_module(), lines, calls };
         self.debug.add_to(&mut inputs, &scope)?;
         if let Some(out) = &self.output {
             files::refuse_to_overwrite(out, &inputs.paths)?;

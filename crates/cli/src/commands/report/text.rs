@@ -97,7 +97,8 @@ fn write_calls(title: &str, rows: &[CallRow], out: &mut dyn Write) -> io::Result
             CallWay::Tail => "(tail call)",
             CallWay::Indirect => "(indirect)",
         };
-        table.row([&"", &number(row.count), &row.party.name, &way]);
+        let place = row.party.module.as_ref().map(|module| format!(" in {module}")).unwrap_or_default();
+        table.row([&"", &number(row.count), &(row.party.name.clone() + &place), &way]);
     }
     table.write(out)
 }

@@ -1,9 +1,10 @@
 //! The counting pass. Every edge that the mode counts has a counter of its own, so that no count is ever inferred from
-//! another, and every indirect call records its target.
+//! another, and every call through a pointer or the PLT records its target.
 
 mod libc;
 mod own_calls;
 mod slab;
+mod stub_calls;
 
 use bolt_web_analysis::{Block, IndirectJump, Onward};
 use bolt_web_isa::{Assembled, CounterScheme, Flow, Free, Isa, LookupRange, Original, Register, Traits};
@@ -129,7 +130,9 @@ impl UnitPass for Counting<'_> {
                 Free { slab_held: copier.pass.slab_from_check.take(), ..free }
             };
         }
-        copier.pass.describer.count::<I>(copier.code, edge, free);
+        if !copier.record_stub_call(edge, free) {
+            copier.pass.describer.count::<I>(copier.code, edge, free);
+        }
     }
 
     fn miss_edge(&mut self, edge: Edge) {
@@ -155,7 +158,7 @@ impl UnitPass for Counting<'_> {
     }
 
     fn replace_transfer<I: Isa>(copier: &mut Copier<'_, I, Self>, block: u32, following: Option<u32>) -> bool {
-        copier.transfer_to_own_export(block, following)
+        copier.transfer_to_own_export(block, following) || copier.call_past_stub(block, following)
     }
 
     fn finish(self, contents: &Contents, _: &Assembled) -> Described {

@@ -4,7 +4,7 @@
 //! function's copy. This spares the stub, the entry jump and two checks, and the profile learns who the caller was.
 
 use bolt_web_analysis::{Image, Onward};
-use bolt_web_elf::{Address, Class, abi};
+use bolt_web_elf::{Class, abi};
 use bolt_web_isa::{Flow, Isa, Label, Target, Traits};
 use rustc_hash::FxHashMap;
 
@@ -61,12 +61,11 @@ impl<I: Isa> Copier<'_, I, Counting<'_>> {
         let next = block.next().and_then(Onward::block).map(|next| self.unit.block(next));
         if own_slots.is_empty()
             || block.taken().is_some_and(|onward| onward != Onward::Outside(stub))
-            || plan.analysis.entry_at(stub).is_some()
             || next.is_some_and(|next| next.first_traits.has(Traits::BRANCH_MARK))
         {
             return None;
         }
-        let (slot, _) = I::stub_slot(plan.image.elf.bytes_at(Address(stub))?, stub)?;
+        let (_, slot) = self.stub_at(stub)?;
         let function = *own_slots.get(&slot).filter(|&&it| plan.target_of(it) == Target::Copy(it))?;
         let (elsewhere, free) = (self.code.label(), self.leaving(block, self.free(block.live_at_exit)));
         shortcuts.test_slot(self.code, slot, function, elsewhere, free).then_some((stub, function, elsewhere))
