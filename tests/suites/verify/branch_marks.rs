@@ -39,7 +39,8 @@ fn a_pad_lost_after_a_call() {
     for specimen in &*PROTECTED {
         let instructions = specimen.instructions("returns_twice");
         let pair = instructions.windows(2).find(|pair| {
-            matches!(pair[0].instruction.flow, Flow::Call(_)) && pair[1].instruction.traits.has(Traits::BRANCH_MARK)
+            matches!(pair[0].instruction.flow, Flow::Call(_) | Flow::IndirectCall)
+                && pair[1].instruction.traits.has(Traits::BRANCH_MARK)
         });
         let pad = &pair.unwrap_or_else(|| panic!("{:?}: no pad follows setjmp", specimen.cpu))[1];
         specimen.assert_refused(specimen.no_ops(pad.address, 4), "returns_twice", Problem::BranchMark);

@@ -89,12 +89,9 @@ fn an_exception_that_would_be_handled_otherwise() {
         // The call site of `thrower` comes first, and the one type lies behind the actions.
         let site = start + 5 + if specimen.bytes(start)[0] == 0xff { 0 } else { 4 };
         let mut field = site;
-        for _ in ["start", "length", "landing pad", "action"] {
-            assert!(
-                specimen.refusal(&[specimen.flipped(field, 4)], "catcher") == Problem::Exception,
-                "{:?}",
-                specimen.cpu
-            );
+        for name in ["start", "length", "landing pad", "action"] {
+            let problem = specimen.refusal(&[specimen.flipped(field, 4)], "catcher");
+            assert_eq!(problem, Problem::Exception, "{:?}: {name}", specimen.cpu);
             field += specimen.bytes(field).iter().position(|&byte| byte < 0x80).unwrap() as u64 + 1;
         }
         for address in [actions_start + actions.len() as u64, address_of(specimen, fde.instructions) - 4] {

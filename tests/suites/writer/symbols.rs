@@ -75,8 +75,8 @@ fn a_library_gets_weak_imports() {
         let mut slots = 0;
         extend_with(&sandbox, cpu, "old.so", "new.so", false, |extension, relocations, places| {
             slots = places.slot.0;
-            imports::weak_function(extension, relocations, "getppid", Address(slots)).unwrap();
-            imports::weak_function(extension, relocations, "nowhere", Address(slots + 8)).unwrap();
+            imports::weak_symbol(extension, relocations, "getppid", Address(slots)).unwrap();
+            imports::weak_symbol(extension, relocations, "nowhere", Address(slots + 8)).unwrap();
         });
         let command = format!("{} SLOTS={slots} ./user", if cpu == Cpu::X86_64 { "env" } else { "-E" });
         let expected = "init\nfound 1, missing 1\nfini\n";
