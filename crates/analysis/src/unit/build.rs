@@ -221,6 +221,12 @@ impl<I: Decode> Builder<'_, I> {
     fn cut(&mut self) {
         let unit = &mut self.unit;
         self.explorer.cut_blocks(unit);
+        // The loader may overwrite these, so what reads one after such a call does not want its old value.
+        for (block, effects) in unit.blocks.iter().zip(&mut unit.effects) {
+            if matches!(block.flow, Flow::Call(callee) if self.context.is_stub(callee)) {
+                effects[1].kills |= I::ABI.linker_scratch;
+            }
+        }
         // Shared prologues return through a temporary. A function that sets that register itself is jumping.
         for (block, effects) in unit.blocks.iter_mut().zip(&unit.effects).filter(|it| it.0.flow == Flow::Return) {
             let last = block.last_instruction();

@@ -226,6 +226,7 @@ fn describe_registers(instruction: &mut Instruction, parsed: &yax::Instruction, 
         }
         XOR | SUB if is_zeroing => (none, first | FLAGS, first | FLAGS),
         ADD | SUB | AND | OR | XOR | NEG => (all, first | FLAGS, FLAGS),
+        SBB if is_zeroing => (CARRY, first | FLAGS, first | FLAGS),
         ADC | SBB => (all | CARRY, first | FLAGS, FLAGS),
         CMP | TEST | COMISS | COMISD | UCOMISS | UCOMISD | VCOMISS | VCOMISD | VUCOMISS | VUCOMISD | PTEST | VPTEST
         | FCOMI | FCOMIP | FUCOMI | FUCOMIP | KORTESTB | KORTESTW | KORTESTD | KORTESTQ => (all, FLAGS, FLAGS),

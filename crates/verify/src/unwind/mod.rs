@@ -196,7 +196,11 @@ impl<'a> Comparer<'a> {
             Problem::Exception.unless(outline(old) == outline(new))?;
             let pads = new.and_then(|site| site.landing_pad).zip(old.and_then(|site| site.landing_pad));
             let landed = pads.map_or(Ok(()), |(new, old)| land(new, old));
-            landed.map_err(|problem| problem.or_if_astray(Problem::Exception))
+            // A pad in the wrong place may run into a call before it meets an anchor.
+            landed.map_err(|problem| match problem {
+                Problem::Transfer => Problem::Exception,
+                _ => problem.or_if_astray(Problem::Exception),
+            })
         };
         for node in nodes {
             let mut addresses = (node.origin, node.address);
