@@ -1,7 +1,8 @@
 //! The jumps that lead from each original entry to its copy.
 //!
 //! A jump may overwrite only bytes that nothing else can reach. In a sealed unit that is everything up to the next
-//! entry; in another, whose original code may still run, only the first block. Where that leaves too little room, the
+//! entry; in another, whose original code may still run, only the first block, or
+//! in mid-function also one that only it leads to. Where that leaves too little room, the
 //! entry gets a short jump to a *slot* nearby, in padding or in a sealed unit's dead body, and the slot holds the long
 //! one. A branch mark at the entry stays in front of the jump. A label gets a jump only if the long one fits there.
 
@@ -194,16 +195,24 @@ fn measure<I: Isa>(plan: &Plan<'_>, index: usize, distance: i64) -> EntryJump {
         }
     }
     let next_entry = analysis.entries.get(index + 1).map_or(u64::MAX, |next| next.address);
-    jump.room = end_of_room(analysis, unit, entry).min(next_entry).saturating_sub(jump.after_branch_mark());
+    let end = end_of_room(analysis, unit, entry, jump.after_branch_mark() + jump.size);
+    jump.room = end.min(next_entry).saturating_sub(jump.after_branch_mark());
     jump
 }
 
-fn end_of_room(analysis: &Analysis, unit: &Unit, entry: &Entry) -> u64 {
+fn end_of_room(analysis: &Analysis, unit: &Unit, entry: &Entry, wanted: u64) -> u64 {
     let (block, function) = (unit.block(entry.block), unit.functions[unit.function_of(entry.address)]);
     let mut end = function.end;
     if !unit.sealed {
         let next_block = unit.blocks.get(entry.block as usize + 1).map_or(u64::MAX, |next| next.address);
         end = block.end().min(next_block);
+        // A number that only seems to point into a function may hit a lone branch, far from any padding.
+        if end < wanted && entry.address != function.start && unit.label(entry.block).is_none() {
+            end = unit
+                .only_fallen_into(entry.block)
+                .filter(|it| !analysis.is_referred_to(it.clone()))
+                .map_or(end, |it| it.end);
+        }
     }
     let padding =
         unit.padding.iter().find(|padding| padding.start == end && !analysis.is_referred_to((*padding).clone()));

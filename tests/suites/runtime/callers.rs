@@ -189,3 +189,23 @@ fn sqlite_agrees_with_callgrind() {
     assert!(truth.len() > 100 && differences.is_empty(), "{differences:x?}");
     assert!(unknown * 1000 < all, "{unknown} of {all}");
 }
+
+/// As in Debian's Python, a number points to a two-byte branch, and no spare byte is within a short jump of that.
+#[test]
+fn a_caller_is_counted_though_a_number_points_into_it() {
+    let sandbox = sandbox!();
+    sandbox.write(
+        "program.s",
+        ".macro busy; .rept 50; add $1, %rdx; .endr; .endm
+        .macro begin name; .globl \\name; .type \\name, @function; \\name: .cfi_startproc; .endm
+        .macro end name; ret; .cfi_endproc; .size \\name, . - \\name; .endm
+        begin callee; xor %eax, %eax; busy; end callee
+        begin main; call callee; busy; cmp $1, %edi
+        chance: jne 1f; call callee
+        1: busy; end main
+        .data; .p2align 3; .quad chance
+        .section .note.GNU-stack",
+    );
+    sandbox.run("gcc -no-pie program.s -o old; bolt-web-cli instrument old -o new; ./new; ./new once");
+    assert_eq!(neighbours(&sandbox.report("old"), "callee", "callers"), ["old main 3"]);
+}

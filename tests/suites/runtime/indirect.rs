@@ -33,7 +33,10 @@ fn counts_to(sandbox: &Sandbox, module: &str, pairs: &BTreeMap<Key, u64>, addres
 #[test]
 fn targets_add_up_over_threads_and_runs() {
     let sandbox = stress("gcc", "");
-    let total = run_quietly(&sandbox, "export LD_BIND_NOW=1; ./stress threads & ./stress forks & ./stress no_descriptors; wait");
+    let total = run_quietly(
+        &sandbox,
+        "export LD_BIND_NOW=1; ./stress threads & ./stress forks & ./stress no_descriptors; wait",
+    );
     let (symbols, (pairs, unattributed)) = (sandbox.symbols("old/stress"), pairs(&sandbox, "stress"));
     for name in ["even", "odd"] {
         assert_eq!(counts_to(&sandbox, "stress", &pairs, symbols[name]), [total / 2]);
@@ -46,7 +49,9 @@ fn a_full_table_loses_no_call() {
     for cpu in Cpu::ALL {
         let sandbox = sandbox!();
         let (gcc, emulator) = (cpu.tool("gcc"), cpu.emulator());
-        sandbox.run(&format!("{gcc} {COMPILE} -Wl,-z,now {PROGRAMS}/targets.c -o old; bolt-web-cli instrument old -o new"));
+        sandbox.run(&format!(
+            "{gcc} {COMPILE} -Wl,-z,now {PROGRAMS}/targets.c -o old; bolt-web-cli instrument old -o new"
+        ));
         let symbols = sandbox.symbols("old");
 
         sandbox.run(&format!("{emulator} ./new 1"));

@@ -251,6 +251,19 @@ impl Unit {
         self.blocks.binary_search_by_key(&address, |block| block.address).ok().map(|index| index as u32)
     }
 
+    /// The bytes of the block after the branch that ends `block`, if no other code of the unit can lead there.
+    pub fn only_fallen_into(&self, block: u32) -> Option<Range<u64>> {
+        let Some(Onward::Block(next)) = self.block(block).next() else { return None };
+        let is_known = !self.has_unread_bytes && !self.hides_labels && self.jumps.iter().all(|jump| jump.1.is_closed());
+        let mut others = (0..self.blocks.len() as u32).filter(|&other| other != block);
+        let is_private = is_known
+            && matches!(self.block(block).flow, Flow::Branch(_))
+            && !self.landing_pads.contains(&next)
+            && others.all(|other| self.successors(other).all(|onward| onward != Onward::Block(next)));
+        let after = self.blocks.get(next as usize + 1).map_or(u64::MAX, |after| after.address);
+        (is_private && next == block + 1).then(|| self.block(next).address..self.block(next).end().min(after))
+    }
+
     pub fn label(&self, block: u32) -> Option<Label> {
         self.labels.binary_search_by_key(&block, |label| label.block).ok().map(|index| self.labels[index])
     }
