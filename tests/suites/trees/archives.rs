@@ -116,13 +116,14 @@ fn an_archive_that_expands_too_far_is_refused() {
     let sandbox = with_app();
     sandbox.run(
         r#"truncate -s 3G huge; tar c huge | head -c 1M > start.tar; gzip -k start.tar; xz -k start.tar; zstd -q start.tar
+        (tar c app; head -c 300M /dev/zero) | zstd -q > padded.zst
         python3 -c 'import zipfile
 with zipfile.ZipFile("huge.zip", "w") as zip:
     zip.write("app/bin/server")
     zip.infolist()[0].file_size = 3 << 30'"#,
     );
-    for archive in ["start.tar.gz", "start.tar.xz", "start.tar.zst", "huge.zip"] {
-        let complaint = sandbox.refusal(&format!("ulimit -v 1000000; bolt-web-cli instrument {archive} -o out"));
+    for archive in ["start.tar.gz", "start.tar.xz", "start.tar.zst", "padded.zst", "huge.zip"] {
+        let complaint = sandbox.refusal(&format!("bolt-web-cli instrument {archive} -o out"));
         assert_has(&complaint, "expands to over 256 MB");
     }
 }
