@@ -42,7 +42,7 @@ fn a_module_that_ran_only_before_the_period_is_set_aside() {
     answers(&sandbox, "counting");
     assert_has(&sandbox.run("bolt-web-cli report app profiles --baseline warm"), "\nDid not run: idle\n");
     let summary = sandbox.run("bolt-web-cli optimize app profiles --baseline warm -o fast");
-    assert_has(&summary, "(nothing ran that can be moved):\n  bin/idle");
+    assert_has(&summary, "(the profile promises no gain):\n  bin/idle");
 }
 
 #[test]

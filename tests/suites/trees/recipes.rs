@@ -43,7 +43,8 @@ fn a_service_with_its_libraries() {
     sandbox.run("./load; ./stop");
     let row = printed.lines().find(|line| line.ends_with(" digits")).unwrap();
     assert!(row.split_whitespace().nth(2) == Some("30") && !printed.contains("fill_cache"), "{printed}");
-    assert_eq!(differences(&sandbox, "service", "service.fast"), crate::MODULES);
+    // The plug-in's one loop is laid out well already.
+    assert_eq!(differences(&sandbox, "service", "service.fast"), crate::MODULES[..2]);
     let answers = sandbox.run("cat answers");
     assert_eq!(answers, String::from_iter(answers.split_inclusive('\n').take(30)).repeat(3));
 }

@@ -47,7 +47,7 @@ pub fn optimize_member(
     let mut input = workspace.optimizer_input(module, reading)?;
     input.skip = skip.to_vec();
     Ok(match optimize(bytes, workspace.debug_contents(module)?.files().main, &input, progress) {
-        Ok(done) if done.file.totals.moved_functions == 0 => Fate::Copied("nothing ran that can be moved".to_owned()),
+        Ok(done) if done.file.totals.moved_functions == 0 => Fate::Copied("the profile promises no gain".to_owned()),
         attempt => Fate::of(attempt),
     })
 }
