@@ -24,6 +24,12 @@ impl Default for Progress {
 }
 
 impl Progress {
+    /// For a job that follows others, which took `earlier` in all.
+    pub fn after(earlier: Duration) -> Self {
+        let bar = Self::default();
+        Self { start: bar.start.checked_sub(earlier).unwrap_or(bar.start), ..bar }
+    }
+
     /// Shows a step of a rewrite.
     pub fn follow(&self, step: bolt_web_core::Progress) {
         self.follow_as(&step.stage.to_string(), step);

@@ -55,8 +55,11 @@ unsafe extern "C" fn bolt_web_follower_start(_count: i32, arguments: *mut usize,
     if session::is_debugged() {
         unsafe { state() }.is_debugged = true;
         session::tell(Message::Debugged, program::EXECUTABLE);
-    } else {
+    } else if stack.get(stack::AT_BASE) != 0 {
         program::replace(stack);
+    } else if !stack.strings().any(|variable| variable.to_bytes().starts_with(b"LD_TRACE_LOADED_OBJECTS=")) {
+        // The loader was run as a command, other than by `ldd`, and has mapped the program that it was given.
+        session::note_original(unsafe { stack::string_at(*arguments) });
     }
 }
 

@@ -56,6 +56,12 @@ fn what_runs_as_it_is_is_named() {
 }
 
 #[test]
+fn a_program_that_is_given_to_the_loader_is_named() {
+    let report = follow(&with_child(), "", "/lib64/ld-linux-x86-64.so.2 ./child");
+    assert_eq!((reason(&report, "child"), calls(&report, "exit")), ("the loader did not take its copy", Some(1)));
+}
+
+#[test]
 fn the_child_of_a_go_program() {
     let sandbox = with_child();
     // It tries out the C compiler's options.

@@ -16,7 +16,8 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::sync::Mutex;
+use std::time::{Duration, Instant, SystemTime};
 use std::{env, mem};
 
 use anyhow::{Context, Result, ensure};
@@ -42,6 +43,8 @@ pub struct Cache {
     folder: PathBuf,
     /// The version, and what tells builds of one version apart.
     build: String,
+    /// The time spent on copies so far. Many small ones deserve a progress bar too.
+    busy: Mutex<Duration>,
     /// Stands in for a cache that cannot be used.
     temporary: Option<(TempDir, Deferred)>,
 }
@@ -62,14 +65,14 @@ impl Cache {
         let us = fs::metadata("/proc/self/exe").map(|us| (us.len(), us.mtime(), us.mtime_nsec()));
         let build = format!("{} {:?}", env!("CARGO_PKG_VERSION"), us.ok());
         let problem = match users_folder().and_then(|folder| prepare(&folder)) {
-            Ok(folder) => return Ok(Self { folder, build, temporary: None }),
+            Ok(folder) => return Ok(Self { folder, build, busy: Mutex::default(), temporary: None }),
             Err(problem) => problem,
         };
         terminal::note(format_args!("note: copies are not cached (XDG_CACHE_HOME chooses where): {problem:#}"));
         let deferred = signals::defer();
         let temporary = private_folder(&env::temp_dir()).context("cannot make a temporary folder")?;
         let folder = prepare(temporary.path()).context("TMPDIR must choose another folder")?;
-        Ok(Self { folder, build, temporary: Some((temporary, deferred)) })
+        Ok(Self { folder, build, busy: Mutex::default(), temporary: Some((temporary, deferred)) })
     }
 
     pub fn new_run_folder(&self) -> Result<TempDir> {
@@ -85,7 +88,8 @@ impl Cache {
         if let Some(known) = known.filter(|known| mark_used(&record) && (known.refusal.is_some() || mark_used(&copy))) {
             return Ok((known, copy));
         }
-        let (bar, caption) = (Progress::default(), |stage| format!("{}: {stage}", terminal::safe(&options.name)));
+        let (start, mut busy) = (Instant::now(), self.busy.lock().expect("no panic is caught"));
+        let (bar, caption) = (Progress::after(*busy), |stage| format!("{}: {stage}", terminal::safe(&options.name)));
         let mut outcome = Outcome::default();
         match bolt_web_core::instrument(original, options, &|step| bar.follow_as(&caption(step.stage), step)) {
             Ok(done) => {
@@ -100,6 +104,7 @@ impl Cache {
             }
         }
         self.store(&record, &serde_json::to_vec(&outcome)?)?;
+        *busy += start.elapsed();
         Ok((outcome, copy))
     }
 

@@ -223,8 +223,11 @@ fn write_outputs(
     // The program may have made links, or the file system may ignore case.
     refuse_one_output_for_both(kept, report)?;
     let print = |contents: report::Contents<'_>| Ok(contents(&mut io::BufWriter::new(io::stderr()))?);
+    // The choice has been made, and its mistakes reported. Any pattern keeps a format from taking the program alone.
+    let all_counted =
+        ModuleChoice { modules: Vec::from_iter(modules.modules.first().map(|_| "*".into())), ..Default::default() };
     written.and(match inputs.workspace.modules().is_empty() {
         true => report.report_uncounted(&inputs.workspace.not_counted(&ReportScope::default()), print),
-        false => report.report(inputs, modules, print),
+        false => report.report(inputs, &all_counted, print),
     })
 }

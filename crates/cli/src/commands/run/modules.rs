@@ -83,6 +83,8 @@ impl<'a> Modules<'a> {
 
     pub fn answer(&mut self, message: Message, path: PathBuf) {
         match message {
+            // That of a `run` within the command, which would take our hold on it for a process left behind.
+            _ if path.ends_with(protocol::LIBRARY) => {}
             Message::Prepare => drop(self.prepare(&path)),
             // The original runs if this fails, and is named as not counted.
             Message::Stage => drop(self.stage(&path)),
@@ -275,6 +277,6 @@ fn with_suffix(entry: &Path, suffix: &str) -> PathBuf {
 /// The loader of a counted program, and the reason, if the follower could not see what that loaded.
 fn unfollowed_loader(program: &Input) -> Option<(PathBuf, String)> {
     let loader = follower::loader(program).filter(|_| follower::obstacle(program).is_some())?;
-    let reason = if follower::IS_AVAILABLE { "it is not glibc's" } else { "commands are followed only on x86-64" };
-    Some((loader.to_owned(), format!("this loader and the libraries that it loads, as {reason}")))
+    let reason = "only glibc's loader for x86-64 can be followed, so the libraries that this one loads are missing too";
+    Some((loader.to_owned(), reason.into()))
 }

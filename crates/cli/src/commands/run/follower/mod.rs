@@ -22,7 +22,7 @@ use object::{Endianness, Object};
 use protocol::{COMPANION, EXEC_CALLS, GLIBC_LOADER, LIBRARY, LOG, Message, Restraints, Settings};
 
 const BLOB: &[u8] = include_bytes!("x86_64.elf");
-pub const IS_AVAILABLE: bool = cfg!(target_arch = "x86_64");
+const IS_AVAILABLE: bool = cfg!(target_arch = "x86_64");
 /// A follower sends its message as soon as it has connected.
 const PATIENCE: Duration = Duration::from_secs(60);
 const LONGEST_MESSAGE: u64 = 8192;
