@@ -192,7 +192,8 @@ impl Specimen {
             bytes[offset..][..patch.len()].copy_from_slice(patch);
         }
         let (functions, witness) = (self.outcome.functions.clone(), self.outcome.witness.clone());
-        Outcome { bytes, functions, warnings: Vec::new(), witness }.verify(&Elf::parse(&self.original).unwrap())
+        Outcome { bytes, debug_file: None, functions, warnings: Vec::new(), witness }
+            .verify(&Elf::parse(&self.original).unwrap())
     }
 
     /// The refusal must name `function`, or none if that is empty. Gives its problem.
