@@ -60,7 +60,7 @@ test("names made of markup and terminal escapes stay text", async ({ page }) => 
   );
   await open(page, compile("<b>$(bold)", "gcc", "-pie", object));
   await instrument(page);
-  await expect(page.locator(".commands pre")).toHaveText(/^[\w.+/\s]+$/);
+  await expect(page.locator(".commands pre")).toHaveText(/^([\w.+/\s-]| && )+$/);
 
   const showingName: string[] = [];
   await inEveryView(page, async (view) => {

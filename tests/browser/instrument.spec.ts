@@ -103,7 +103,7 @@ test("long work shows progress, leaves the other views live, and can be cancelle
   await page.getByRole("main").getByRole("button", { name: "Cancel" }).click();
   await expect(page.getByRole("button", { name: "Instrument" })).toBeEnabled();
   await expect(page.getByRole("button", { name: "Download" })).toHaveCount(0);
-  await expect.poll(() => page.workers().length).toBe(1);
+  await expect.poll(() => page.workers().length, "those of the workspace and the file").toBe(2);
 });
 
 test("too much code for wasm is refused, naming the limit and the CLI", async ({ page }) => {

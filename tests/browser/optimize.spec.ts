@@ -1,8 +1,7 @@
 // From a profile to a faster program.
 
 import { chmodSync, readFileSync, writeFileSync } from "node:fs";
-import type { Page } from "@playwright/test";
-import { download, drop, expect, expectAccessible, open, run, showView, test } from "./support/page";
+import { download, drop, expect, expectAccessible, open, optimize, run, showView, test } from "./support/page";
 import { CLI, samplePath } from "./support/paths";
 
 function optimizedByCli(program: string, profile: string, ...options: string[]) {
@@ -12,11 +11,6 @@ function optimizedByCli(program: string, profile: string, ...options: string[]) 
     { taken_branches: number }
   >;
   return { figures, bytes: readFileSync(output) };
-}
-
-async function optimize(page: Page): Promise<void> {
-  await page.getByRole("button", { name: "Optimize" }).click();
-  await expect(page.getByRole("button", { name: "Download" })).toBeVisible({ timeout: 100_000 });
 }
 
 test("a stock program is optimised to the CLI's bytes, with its figures and heat map", async ({ page }) => {
@@ -81,7 +75,6 @@ test("a bad line of an .fdata file is named, and a profile that promises nothing
   writeFileSync(thin, "no_lbr\n1 main 0 1\n");
   await open(page, samplePath("x86_64"));
   await drop(page, bad, thin);
-  await page.getByRole("button", { name: "Optimize" }).click();
   await expect(page.getByRole("alert")).toContainText(/bad\.fdata: .*line 3/);
   await page.getByRole("button", { name: "Remove bad.fdata" }).click();
   await optimize(page);

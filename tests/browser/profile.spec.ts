@@ -1,50 +1,14 @@
 // The views of a profile, on a program whose counts are known.
 
-import { execFileSync } from "node:child_process";
-import { copyFileSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import type { Page } from "@playwright/test";
 import { download, drop, expect, expectAccessible, open, rowsOf, showView, test } from "./support/page";
-import { CLI, ROOT } from "./support/paths";
-
-const ORCHARD = resolve(ROOT, "tests/suites/profile/fixtures/orchard.c");
-const LEDGER = resolve(ROOT, "tests/suites/profile/fixtures/ledger.cpp");
-
-function path(name: string): string {
-  return test.info().outputPath(name);
-}
-
-function shell(script: string): Buffer {
-  mkdirSync(path(""), { recursive: true });
-  return execFileSync("sh", ["-ec", script], { cwd: path(""), env: { ...process.env, CLI, ORCHARD, LEDGER } });
-}
-
-/** Instruments `prog`, runs it once more into `folder`, and gives the profile. */
-function profile(folder = "profiles", options = ""): string {
-  shell(
-    `"$CLI" instrument prog -o prog.instrumented ${options} 2>&1; BOLT_WEB_PROFILE_DIR=${folder} ./prog.instrumented`,
-  );
-  return join(path(folder), readdirSync(path(folder))[0] ?? "");
-}
+import { cells, choose, FUNCTIONS, ORCHARD, path, profile, row, shell } from "./support/profiles";
 
 async function openOrchard(page: Page, options = ""): Promise<void> {
   shell('gcc -O0 -g "$ORCHARD" -o prog');
   await drop(page, path("prog"), profile("profiles", options));
 }
-
-function choose(page: Page, name: string): Promise<void> {
-  return page.getByRole("radio", { name, exact: true }).click();
-}
-
-function row(page: Page, table: string, name: string) {
-  return rowsOf(page, table).filter({ has: page.getByText(name, { exact: true }) });
-}
-
-function cells(page: Page, table: string, name: string) {
-  return row(page, table, name).getByRole("gridcell");
-}
-
-const FUNCTIONS = "Hottest functions";
 
 test("lists the hottest functions, by instructions or by calls", async ({ page }) => {
   await openOrchard(page);

@@ -2,7 +2,7 @@
 
 import { chmodSync, readFileSync, writeFileSync } from "node:fs";
 import type { Page } from "@playwright/test";
-import { compile, download, drop, expect, open, rowsOf, run, showView, symbolAddress, test } from "./support/page";
+import { compile, download, expect, open, rowsOf, run, showView, symbolAddress, test } from "./support/page";
 import { CLI, ROOT, samplePath } from "./support/paths";
 
 const SAMPLE = samplePath("x86_64");
@@ -106,15 +106,19 @@ test("an import is redirected to one that the file did not have", async ({ page 
   expect(await runEdited(page, "abs(64)")).toContain("abs(64) = 7");
 });
 
-test("opening another file asks before it discards edits", async ({ page }) => {
+test("edits stay while another file is shown, and removing their file asks first", async ({ page }) => {
   await showRelocations(page, SAMPLE);
   await selectEntry(page, "fibonacci");
   await edit(page, "Remove", {});
   await expect(page.getByRole("list", { name: "Changes" })).toContainText("remove");
-  const question = page.waitForEvent("dialog").then((dialog) => dialog.dismiss());
-  await Promise.all([question, drop(page, samplePath("aarch64"))]);
-  await download(page, "Edit list");
   await open(page, samplePath("aarch64"));
+  await showView(page, "Files");
+  const question = page.waitForEvent("dialog").then((dialog) => dialog.dismiss());
+  await Promise.all([question, page.getByRole("button", { name: "Remove calculator-x86_64" }).click()]);
+  await page.getByLabel("Chosen file").selectOption("calculator-x86_64");
+  await expect(page).toHaveTitle(/x86_64/);
+  await showView(page, "Relocations");
+  expect((await download(page, "Edit list")).bytes.toString()).toContain('"remove"');
 });
 
 test("a bad edit is explained and changes nothing, typed or imported", async ({ page }) => {

@@ -15,8 +15,8 @@ interface Edits {
 }
 
 const NO_EDITS: Edits = { list: [], undoable: [], redoable: [] };
-const useAllEdits = create<Record<number, Edits>>(() => ({}));
-const editsOf = (file: OpenFile) => useAllEdits.getState()[file.id] ?? NO_EDITS;
+export const useAllEdits = create<Record<number, Edits>>(() => ({}));
+export const editsOf = (file: OpenFile) => useAllEdits.getState()[file.id] ?? NO_EDITS;
 
 export function useEdits(file: OpenFile): Edits {
   return useAllEdits((all) => all[file.id] ?? NO_EDITS);

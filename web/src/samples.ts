@@ -1,5 +1,5 @@
+import { take } from "./drops";
 import { unpack } from "./engine/unpack";
-import { takeFiles } from "./session";
 
 /** The samples' source, and each program with its profile, by path. `scripts/build-samples` makes them. */
 const PACKED = import.meta.glob<string>("../samples/calculator*", { query: "?packed", import: "default", eager: true });
@@ -14,5 +14,8 @@ export async function openSample({ program }: { program: string }): Promise<void
   const files = Object.entries(PACKED)
     .filter(([path]) => path.includes(program) || path.endsWith(".c"))
     .map(([path, packed]) => new File([unpack(packed)], path.replace("../samples/", "")));
-  await takeFiles(files, "overview");
+  await take(
+    files.map((file) => ({ file, path: file.name, provenance: "example" })),
+    "overview",
+  );
 }

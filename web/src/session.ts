@@ -1,44 +1,57 @@
 // What the user has brought or made. Everything else is either an answer from a worker or a part of the route.
 
 import { create } from "zustand";
-import type { Progress } from "#core";
-import { hasUnsavedEdits } from "./edits";
-import { cancellation, isCancellation, runJob } from "./engine/CoreWorker";
-import { checkSize } from "./engine/limits";
+import type { FileRow, Inventory, ModuleNeeds, ProfileUse, Progress } from "#core";
+import { editsOf, hasUnsavedEdits } from "./edits";
+import { isCancellation } from "./engine/CoreWorker";
 import { OpenFile } from "./engine/OpenFile";
-import { type DroppedProfile, withProfiles } from "./views/profile/dropped";
-import { currentView, linkTo, navigate, useRoute } from "./router";
-import { sortOut } from "./sortOut";
+import { queryClient } from "./engine/queryClient";
+import { Report, Workspace } from "./engine/Workspace";
+import { currentView, navigate, useRoute } from "./router";
 
-const ARCHIVE_MAGIC = "!<arch>\n";
+export type Rewrite = "instrumented" | "optimized";
 
 interface Session {
+  workspace: Workspace;
+  /** What the core makes of every file that was brought. */
+  inventory: Inventory;
+  /** Its files, by id. */
+  rows: Map<string, FileRow>;
+  /** The id of the ELF file that the views are about, and that file. */
+  chosen?: string;
   original?: OpenFile;
-  /** The static library that `original` is a member of, with all its ELF members. */
-  archive?: { name: string; members: File[] };
-  /** The latest rewrite's output. */
+  /** The latest outputs, by their original's id. */
+  outputs: Record<Rewrite, Map<string, OpenFile>>;
+  /** The chosen file's output that the views compare it with. */
   rewritten?: OpenFile;
-  /** The profiles dropped for `original`, or before any program. */
-  profiles: DroppedProfile[];
-  /** What gives those profiles names, lines and source text. */
-  debugFiles: File[];
-  sources: File[];
-  /** llvm-bolt's profiles, which only the optimiser reads. */
-  fdataFiles: File[];
-  opening?: { file: OpenFile; progress?: Progress };
-  /** Why the last file did not open. */
+  /** The ids of the files of the last drop, while there is something to say about them. */
+  receipt?: string[];
+  opening?: { label: string; progress?: Progress; cancel: () => void };
+  /** Why the last action failed. */
   problem?: Error;
 }
 
-export const useSession = create<Session>(() => ({ profiles: [], debugFiles: [], sources: [], fdataFiles: [] }));
+function emptySession(): Session {
+  const inventory = { files: [], modules: [], revision: "" };
+  const outputs = { instrumented: new Map(), optimized: new Map() };
+  return { workspace: new Workspace(), inventory, rows: new Map(), outputs };
+}
 
-function holdsUnsavedEdits(): boolean {
-  const { original, rewritten } = useSession.getState();
-  return hasUnsavedEdits(original) || hasUnsavedEdits(rewritten);
+export const useSession = create<Session>(emptySession);
+
+/** The chosen file, and those that have been edited, by id. */
+const openFiles = new Map<string, OpenFile>();
+/** By module, or "" for all. They last until the recordings change. */
+const reports = new Map<string, Report>();
+
+/** All that is open of these files, or of all: the originals and their outputs. */
+function openFilesOf(ids?: Set<string>): OpenFile[] {
+  const all = [openFiles, ...Object.values(useSession.getState().outputs)].flatMap((files) => [...files]);
+  return all.flatMap(([id, file]) => (ids?.has(id) === false ? [] : file));
 }
 
 addEventListener("beforeunload", (event) => {
-  if (holdsUnsavedEdits()) event.preventDefault();
+  if (openFilesOf().some(hasUnsavedEdits)) event.preventDefault();
 });
 
 /** The file that the views show: the original, unless the route asks for the rewritten one. */
@@ -47,87 +60,144 @@ export function useShownFile(): OpenFile | undefined {
   return useRoute().params.file === "rewritten" ? (rewritten ?? original) : original;
 }
 
-/** Takes a program, profiles or both, in any order, and tells them apart by their contents. */
-export async function takeFiles(files: File[], firstView?: string): Promise<void> {
-  useSession.setState({ problem: undefined });
-  try {
-    const { original, profiles: earlier, fdataFiles: earlierFdata } = useSession.getState();
-    const hasProfiles = earlier.length + earlierFdata.length > 0;
-    const { program, profiles, debugFiles, sources, fdata } = await sortOut(files, original?.name, hasProfiles);
-    if (program) await openProgramOrArchive(program);
-    if (profiles.length > 0)
-      useSession.setState({ profiles: await withProfiles(useSession.getState().profiles, profiles) });
-    if (debugFiles.length > 0) addDebugFiles(debugFiles);
-    addSources(sources);
-    useSession.setState(({ fdataFiles }) => ({ fdataFiles: [...fdataFiles, ...fdata] }));
-    const isOptimizing = fdata.length > 0 || (!program && currentView() === "optimize");
-    const view =
-      firstView ?? (isOptimizing ? "optimize" : useSession.getState().profiles.length > 0 ? "profile" : "overview");
-    if (program) navigate(`#/${view}`);
-    else if (profiles.length + fdata.length > 0) navigate(linkTo(view));
-  } catch (error) {
-    report(error);
+/** The chosen file, and what the core knows of the module that it is. */
+export function useChosen(): { row?: FileRow; module?: ModuleNeeds } {
+  const { chosen = "", rows, inventory } = useSession();
+  const row = rows.get(chosen);
+  return { row, module: moduleOf(row, inventory) };
+}
+
+export function moduleOf(row: FileRow | undefined, { modules }: Inventory): ModuleNeeds | undefined {
+  return modules.find(({ identity }) => identity === row?.module);
+}
+
+export function rowsWith(ids: string[]): FileRow[] {
+  return ids.flatMap((id) => useSession.getState().rows.get(id) ?? []);
+}
+
+/** The file with this id, if the user has edited it. */
+export function editedFile(id: string): OpenFile | undefined {
+  const file = openFiles.get(id);
+  return file && editsOf(file).list.length > 0 ? file : undefined;
+}
+
+export function reportOn(module?: string): Report {
+  const report = reports.get(module ?? "") ?? new Report(useSession.getState().workspace, module);
+  reports.set(module ?? "", report);
+  return report;
+}
+
+/** Whether `id` is that of a report, as in the key of a cached answer. */
+export function isReport(id: unknown): boolean {
+  return [...reports.values()].some((report) => report.id === id);
+}
+
+let queue: Promise<unknown> = Promise.resolve();
+
+/** Runs one action on the session at a time, and shows why it failed if it does. */
+export function act(action: () => Promise<void>): Promise<void> {
+  const done = queue
+    .then(() => {
+      useSession.setState({ problem: undefined });
+      return action();
+    })
+    .catch((error: unknown) => {
+      if (!isCancellation(error)) useSession.setState({ problem: error as Error });
+    })
+    .finally(() => useSession.setState({ opening: undefined }));
+  queue = done;
+  return done;
+}
+
+/** Follows every change to the workspace. */
+export async function refreshInventory(): Promise<void> {
+  const { workspace, inventory: before } = useSession.getState();
+  const inventory = await workspace.ask("inventory");
+  if (inventory.revision !== before.revision) reports.clear();
+  useSession.setState({ inventory, rows: new Map(inventory.files.map((row) => [row.id, row])) });
+  void queryClient.invalidateQueries({ queryKey: [workspace.id] });
+}
+
+/** Makes an ELF file the one that the views are about, and goes to `link`. The one before keeps its edits and outputs. */
+export async function openRow(row: FileRow, link: string): Promise<void> {
+  const { workspace, chosen = "", original } = useSession.getState();
+  if (row.id !== chosen) {
+    const file = openFiles.get(row.id) ?? new OpenFile(await workspace.snapshot(row));
+    const opening = { label: `Opening ${row.name}`, cancel: () => file.interrupt() };
+    useSession.setState({ opening });
+    await file
+      .open((progress) => useSession.setState((now) => ({ opening: now.opening && { ...opening, progress } })))
+      .catch((error: unknown) => {
+        file.interrupt();
+        throw isCancellation(error) ? error : new Error(`${row.label}: ${(error as Error).message}`);
+      });
+    for (const left of openFilesOf(new Set([chosen]))) left.interrupt();
+    if (original && editsOf(original).list.length + editsOf(original).redoable.length === 0) openFiles.delete(chosen);
+    openFiles.set(row.id, file);
+    useSession.setState(({ outputs }) => ({ chosen: row.id, original: file, rewritten: outputOf(row.id, outputs) }));
   }
+  navigate(link);
 }
 
-export function addDebugFiles(files: File[]): void {
-  useSession.setState(({ debugFiles }) => ({ debugFiles: [...debugFiles, ...files] }));
+export function choose(id: string, link = `#/${currentView()}`): Promise<void> {
+  return act(async () => {
+    for (const row of rowsWith([id])) await openRow(row, link);
+  });
 }
 
-export function addSources(files: File[]): void {
-  useSession.setState(({ sources }) => ({ sources: [...sources, ...files] }));
+function outputOf(id: string, { instrumented, optimized }: Session["outputs"]): OpenFile | undefined {
+  return optimized.get(id) ?? instrumented.get(id);
 }
 
-export function setRewritten(output: File): void {
-  useSession.getState().rewritten?.close();
-  useSession.setState({ rewritten: new OpenFile(output) });
+/** Asks first, if there are edits that would be lost. */
+export function mayDiscard(files: OpenFile[]): boolean {
+  const names = files.filter(hasUnsavedEdits).map(({ name }) => name);
+  return names.length === 0 || confirm(`Your edits of ${names.join(", ")} have not been downloaded. Discard them?`);
 }
 
-async function openProgramOrArchive(source: File): Promise<void> {
-  checkSize(source, "open");
-  try {
-    const isArchive = (await source.slice(0, ARCHIVE_MAGIC.length).text()) === ARCHIVE_MAGIC;
-    const listed = isArchive ? await runJob((api) => api.archiveMembers(source)) : undefined;
-    const members = listed
-      ?.filter((member) => member.is_elf)
-      .map(({ name, start, size }) => new File([source.slice(start, start + size)], name));
-    if (members?.length === 0) throw new Error("the archive has no ELF members");
-    await openProgram(members?.[0] ?? source, members && { name: source.name, members });
-  } catch (error) {
-    throw isCancellation(error) ? error : new Error(`${source.name}: ${(error as Error).message}`);
-  }
+/** Puts `made` in the place of the outputs of that kind for the files `replaced`. */
+export function setOutputs(kind: Rewrite, made: Map<string, OpenFile>, replaced: string[]): void {
+  const { outputs: before, chosen = "" } = useSession.getState();
+  for (const id of replaced) before[kind].get(id)?.close();
+  const outputs = {
+    ...before,
+    [kind]: new Map([...[...before[kind]].filter(([id]) => !replaced.includes(id)), ...made]),
+  };
+  useSession.setState({ outputs, rewritten: outputs[kind].get(chosen) ?? outputOf(chosen, outputs) });
 }
 
-/** Shows another member of the open archive. */
-export function openMember(member: File): void {
-  openProgram(member, useSession.getState().archive).then(() => navigate(`#/${currentView()}`), report);
+export function compareWith(kind: Rewrite): void {
+  useSession.setState(({ outputs, chosen = "", rewritten }) => ({ rewritten: outputs[kind].get(chosen) ?? rewritten }));
 }
 
-function report(error: unknown): void {
-  if (!isCancellation(error)) useSession.setState({ problem: error as Error });
+export function setUse({ id }: FileRow, usage: ProfileUse): Promise<void> {
+  return act(async () => {
+    await useSession.getState().workspace.change("setUse", id, usage);
+    await refreshInventory();
+  });
 }
 
-async function openProgram(source: File, archive: Session["archive"]): Promise<void> {
-  if (holdsUnsavedEdits() && !confirm("Your edits have not been downloaded. Discard them?")) throw cancellation();
-  const file = new OpenFile(source);
-  const stillWanted = () => useSession.getState().opening?.file === file;
-  useSession.getState().opening?.file.close();
-  useSession.setState({ opening: { file } });
-  try {
-    await file.open((progress) => {
-      if (stillWanted()) useSession.setState({ opening: { file, progress } });
-    });
-  } catch (error) {
-    file.close();
-    throw error;
-  } finally {
-    if (stillWanted()) useSession.setState({ opening: undefined });
-  }
-  const { original, rewritten, profiles } = useSession.getState();
-  // A profile may have come just before its program, while another was open.
-  const kept = original ? profiles.filter(({ program }) => program === file.name) : profiles;
-  if (original) useSession.setState({ fdataFiles: [] });
-  original?.close();
-  rewritten?.close();
-  useSession.setState({ original: file, archive, rewritten: undefined, profiles: kept, debugFiles: [], sources: [] });
+export function removeFiles(removed: FileRow[]): Promise<void> {
+  return act(async () => {
+    const { workspace, inventory, chosen = "" } = useSession.getState();
+    const asked = new Set(removed.map(({ id }) => id));
+    const ids = new Set(
+      inventory.files.flatMap(({ id, archive = "" }) => (asked.has(id) || asked.has(archive) ? id : [])),
+    );
+    const open = openFilesOf(ids);
+    if (!mayDiscard(open)) return;
+    for (const file of open) file.close();
+    for (const files of [openFiles, ...Object.values(useSession.getState().outputs)])
+      ids.forEach((id) => files.delete(id));
+    if (ids.has(chosen)) useSession.setState({ chosen: undefined, original: undefined, rewritten: undefined });
+    if (ids.size === inventory.files.length) {
+      workspace.close();
+      useSession.setState(emptySession(), true);
+      return;
+    }
+    await workspace.change("remove", [...ids]);
+    await refreshInventory();
+    const next = useSession.getState().inventory.files.find(({ is_elf }) => is_elf);
+    if (next && ids.has(chosen)) await openRow(next, `#/${currentView()}`);
+  });
 }

@@ -58,7 +58,7 @@ pub(crate) struct Discovered {
 
 pub(crate) fn discover<I: Isa>(image: &Image<'_>, progress: &dyn Fn(u64, u64)) -> Result<Discovered, Error> {
     let survey = || {
-        runtimes::refuse_immovable(image)?;
+        runtimes::refuse_immovable(image.elf)?;
         let pointers = image.stored_pointers();
         Ok::<_, Error>((hazards::fixed_code::<I>(image, &pointers), v8::builtins(image), pointers))
     };

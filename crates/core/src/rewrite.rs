@@ -181,6 +181,11 @@ impl Rewritten {
         CopyMap::encode(&self.witness)
     }
 
+    /// How many `.cold` parts were moved, and how many stayed. The totals count them as functions, and reports do not.
+    pub fn cold_parts(&self) -> [usize; 2] {
+        [true, false].map(|moved| self.functions.iter().filter(|it| it.fragment && it.stay.is_none() == moved).count())
+    }
+
     /// Every function, by address. `original` is the file that was rewritten, and `debug_file` may have its names.
     pub fn functions(&self, original: &[u8], debug_file: Option<&[u8]>) -> Result<Vec<RewrittenFunction>> {
         let (elf, debug) = (Elf::parse(original)?, debug_file.map(Elf::parse).transpose()?);

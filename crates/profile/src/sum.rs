@@ -119,8 +119,17 @@ impl Sum {
 
     /// Works out the counts of functions, blocks and edges.
     pub fn profile(&self) -> Profile {
+        self.profile_of(|_| true)
+    }
+
+    /// The same for the traced runs alone.
+    pub fn traced_profile(&self) -> Profile {
+        self.profile_of(Part::is_trace)
+    }
+
+    fn profile_of(&self, is_wanted: fn(&Part) -> bool) -> Profile {
         let mut parts: Vec<Cow<'_, Part>> = Vec::new();
-        for part in self.parts.values() {
+        for part in self.parts.values().filter(|part| is_wanted(part)) {
             match parts.last_mut().filter(|last| last.header.id == part.header.id) {
                 Some(last) => last.to_mut().add(part.clone()),
                 None => parts.push(Cow::Borrowed(part)),

@@ -1,6 +1,5 @@
 //! An open file. Each exported method, here or in another module's `impl Binary`, is a request that the page can make.
 
-use bolt_web_core::profile::ProfileSession;
 use bolt_web_core::workbench::Workbench;
 use wasm_bindgen::prelude::*;
 
@@ -10,20 +9,17 @@ use crate::Bytes;
 #[wasm_bindgen]
 pub struct Binary {
     pub(crate) workbench: Workbench<'static>,
-    profiles: ProfileSession,
 }
 
 #[wasm_bindgen]
 impl Binary {
     #[wasm_bindgen(constructor)]
     pub fn open(file: Bytes) -> Result<Binary, JsError> {
-        Ok(Binary { workbench: Workbench::open(file.0)?, profiles: ProfileSession::default() })
+        Ok(Binary { workbench: Workbench::open(file.0)? })
     }
-}
 
-impl Binary {
-    /// The profiles, with the bytes that they are of.
-    pub(crate) fn profiles(&mut self) -> (&mut ProfileSession, &[u8]) {
-        (&mut self.profiles, self.workbench.bytes())
+    /// Why it cannot be instrumented or optimised, as far as that shows without trying.
+    pub fn unfit(&self) -> Option<String> {
+        bolt_web_core::refuse_unfit(self.workbench.bytes()).err().map(|refusal| refusal.to_string())
     }
 }

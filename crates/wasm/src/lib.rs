@@ -10,17 +10,21 @@ mod optimize;
 mod profile;
 mod rewrite;
 mod trace;
+mod tree;
 mod workbench;
+mod workspace;
 
 pub use binary::Binary;
 pub use bytes::Bytes;
-pub use optimize::{Optimized, Optimizer};
-pub use profile::{profile_outline, profile_outline_size};
+pub use optimize::Optimized;
+pub use profile::Report;
 pub use rewrite::{Instrumented, instrument};
 use serde::Serialize;
+pub use tree::Packer;
 use tsify::{Ts, Tsify};
 use wasm_bindgen::prelude::*;
 pub use workbench::archive_members;
+pub use workspace::Workspace;
 
 type Reply<T> = Result<Ts<T>, JsError>;
 type Replies<T> = Result<Vec<Ts<T>>, JsError>;

@@ -1,7 +1,5 @@
 //! Optimising a file. Like instrumenting, it is one long call.
 
-use bolt_web_core::profile::{Identity, ProfileSide};
-use bolt_web_core::workspace::{Contents, File, Origin, Workspace};
 use bolt_web_core::{HeatMap, OptimizeSummary, RewriteTotals};
 use js_sys::Function;
 use serde::Serialize;
@@ -9,21 +7,13 @@ use tsify::Tsify;
 use wasm_bindgen::prelude::*;
 
 use crate::rewrite::{refuse_too_much_code, relay};
-use crate::{Bytes, Reply};
+use crate::{Bytes, Reply, Workspace};
 
 #[derive(Serialize, Tsify)]
 pub struct OptimizeReport {
     totals: RewriteTotals,
     summary: OptimizeSummary,
     heat_map: HeatMap,
-}
-
-/// A program and the profiles to optimise it by.
-#[wasm_bindgen]
-pub struct Optimizer {
-    workspace: Workspace,
-    program: Identity,
-    profiles: usize,
 }
 
 /// An optimised file, and what it gains.
@@ -35,47 +25,19 @@ pub struct Optimized {
 }
 
 #[wasm_bindgen]
-impl Optimizer {
-    #[wasm_bindgen(constructor)]
-    pub fn new(program: Bytes) -> Result<Optimizer, JsError> {
-        let program = program.0;
-        bolt_web_core::refuse_unfit(&program)?;
-        refuse_too_much_code(&program)?;
-        let mut workspace = Workspace::default();
-        let program = workspace.add_main(File::held("the program".into(), Contents::new(program)))?;
-        Ok(Optimizer { workspace, program, profiles: 0 })
-    }
-
-    /// Gives names to functions, in warnings and for the `.fdata` files that are added later.
-    #[wasm_bindgen(js_name = addDebugFile)]
-    pub fn add_debug_file(&mut self, file: Bytes) -> Result<(), JsError> {
-        // One that is not the program's is passed over.
-        let _ =
-            self.workspace.add_debug_file(File::held("the debug file".into(), Contents::new(file.0)), Origin::Named);
-        Ok(())
-    }
-
-    /// Takes one of our profiles, or an `.fdata` file. `name` is for messages about several files.
-    #[wasm_bindgen(js_name = addProfile)]
-    pub fn add_profile(&mut self, file: Bytes, name: Option<String>) -> Result<(), JsError> {
-        let file = File::compacted(name.unwrap_or_else(|| format!("profile {}", self.profiles + 1)), file.0)?;
-        self.workspace.vet_profile(&file)?;
-        self.workspace.add_profile(file, ProfileSide::Current, Origin::Named)?;
-        self.profiles += 1;
-        Ok(())
-    }
-
-    /// Gives the same bytes as `bolt-web-cli optimize`, and uses this object up.
+impl Workspace {
+    /// Gives the same bytes as `bolt-web-cli optimize`: of this file alone, or with `is_member` of a tree that holds it.
+    /// `edited` is the file with edits made, which is then optimised in its place.
     pub fn optimize(
-        self,
+        &self,
+        id: &str,
+        edited: Option<Bytes>,
+        is_member: Option<bool>,
         #[wasm_bindgen(unchecked_optional_param_type = "(progress: Progress) => void")] on_progress: Option<Function>,
     ) -> Result<Optimized, JsError> {
-        let Optimizer { workspace, program, .. } = self;
-        let module = workspace.module(program).expect_throw("the program was added first");
-        let input = workspace.optimizer_input(module, &|_, _| ())?;
-        let (program, debug) = (module.file().open()?, workspace.debug_contents(module)?);
-        drop(workspace);
-        let done = bolt_web_core::optimize(&program, debug.files().main, &input, &relay(on_progress))?;
+        refuse_too_much_code(self.0.contents(id)?)?;
+        let edited = edited.as_ref().map(|edited| &edited.0[..]);
+        let done = self.0.optimize(id, edited, is_member == Some(true), &relay(on_progress))?;
         let copy_map = done.file.copy_map();
         let report = OptimizeReport { totals: done.file.totals, summary: done.summary, heat_map: done.heat_map };
         Ok(Optimized { report, copy_map, output: done.file.bytes })

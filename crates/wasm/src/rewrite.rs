@@ -1,5 +1,6 @@
 //! Rewriting a file. It is one long call, so a page makes it in a worker that it can afford to stop.
 
+use bolt_web_core::tree::{self, Fate};
 use bolt_web_core::{InstrumentOptions, Progress, RewriteTotals, RewrittenFunction};
 use js_sys::Function;
 use serde::Serialize;
@@ -13,6 +14,8 @@ pub struct InstrumentSummary {
     totals: RewriteTotals,
     /// The functions that were left where they were, and why.
     skipped: Vec<RewrittenFunction>,
+    /// How many of the moved and of the skipped functions are `.cold` parts of others.
+    cold_parts: [usize; 2],
     fini_hook: &'static str,
     counters: &'static str,
 }
@@ -53,12 +56,33 @@ pub fn instrument(
 ) -> Result<Instrumented, JsError> {
     refuse_too_much_code(&file.0)?;
     let done = bolt_web_core::instrument(&file.0, &options.to_rust()?, &relay(on_progress))?;
-    let mut skipped = done.file.functions(&file.0, None)?;
-    skipped.retain(|function| function.skipped.is_some());
-    let copy_map = done.file.copy_map();
-    let summary =
-        InstrumentSummary { totals: done.file.totals, skipped, fini_hook: done.fini_hook, counters: done.counters };
-    Ok(Instrumented { summary, copy_map, output: done.file.bytes })
+    Instrumented::new(done, &file.0)
+}
+
+/// The same for a file of a folder or an archive. It throws where the command line would copy the file.
+#[wasm_bindgen(js_name = instrumentMember)]
+pub fn instrument_member(
+    file: Bytes,
+    options: Ts<InstrumentOptions>,
+    #[wasm_bindgen(unchecked_optional_param_type = "(progress: Progress) => void")] on_progress: Option<Function>,
+) -> Result<Instrumented, JsError> {
+    refuse_too_much_code(&file.0)?;
+    let options = options.to_rust()?;
+    match tree::instrument_member(&options.name, &file.0, &options, &relay(on_progress)) {
+        Fate::Rewritten(done) => Instrumented::new(done, &file.0),
+        Fate::Copied(reason) => Err(JsError::new(&reason)),
+    }
+}
+
+impl Instrumented {
+    fn new(done: bolt_web_core::Instrumented, original: &[u8]) -> Result<Self, JsError> {
+        let bolt_web_core::Instrumented { file, fini_hook, counters, .. } = done;
+        let (mut skipped, cold_parts) = (file.functions(original, None)?, file.cold_parts());
+        skipped.retain(|function| function.skipped.is_some());
+        let copy_map = file.copy_map();
+        let summary = InstrumentSummary { totals: file.totals, skipped, cold_parts, fini_hook, counters };
+        Ok(Self { summary, copy_map, output: file.bytes })
+    }
 }
 
 /// Refuses a file that would only run out of memory after a long wait.

@@ -75,9 +75,17 @@ export async function expectAccessible(page: Page): Promise<void> {
 }
 
 /** Instruments the open file with the options as they stand. */
-export async function instrument(page: Page): Promise<void> {
-  await showView(page, "Instrument");
-  await page.getByRole("button", { name: "Instrument" }).click();
+export function instrument(page: Page): Promise<void> {
+  return rewrite(page, "Instrument");
+}
+
+export function optimize(page: Page): Promise<void> {
+  return rewrite(page, "Optimize");
+}
+
+async function rewrite(page: Page, view: string): Promise<void> {
+  await showView(page, view);
+  await page.getByRole("button", { name: view, exact: true }).click();
   await expect(page.getByRole("button", { name: "Download" })).toBeVisible({ timeout: 100_000 });
 }
 

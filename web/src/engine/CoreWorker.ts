@@ -1,5 +1,6 @@
-import { type Remote, wrap } from "comlink";
+import { proxy, type Remote, wrap } from "comlink";
 import packedCore from "../../wasm/core_bg.wasm?packed";
+import { readPiece } from "./disk";
 import { unpack } from "./unpack";
 import type { WorkerApi } from "./worker";
 import InlineWorker from "./worker?worker&inline";
@@ -7,6 +8,8 @@ import InlineWorker from "./worker?worker&inline";
 const OUT_OF_MEMORY = "The browser ran out of memory for this file. bolt-web-cli does the same job without that limit.";
 /** Firefox calls an exhausted stack an InternalError. */
 const TRAPS = ["RuntimeError", "RangeError", "InternalError"];
+/** The bindings put this before the core's reason for refusing an argument, such as an address that the user typed. */
+const BINDING_PREAMBLE = /^Failed to deserialize JsValue into type `.*?`: (Error: )?/;
 
 // Compiled once and shared, so that every worker starts at once and gains from the others' optimised code.
 const compiledCore = WebAssembly.compile(unpack(packedCore));
@@ -18,7 +21,7 @@ const compiledCore = WebAssembly.compile(unpack(packedCore));
 export class CoreWorker {
   readonly #worker = new InlineWorker();
   readonly #api = wrap<WorkerApi>(this.#worker);
-  readonly #started = compiledCore.then((core) => this.#api.start(core));
+  readonly #started = compiledCore.then((core) => this.#api.start(core, proxy(readPiece)));
   readonly #stopping = new AbortController();
 
   constructor() {
@@ -40,6 +43,7 @@ export class CoreWorker {
         .then(() => work(this.#api))
         .then(resolve, (thrown: unknown) => {
           const error = thrown instanceof Error ? thrown : new Error(String(thrown));
+          if (BINDING_PREAMBLE.test(error.message)) error.message = error.message.replace(BINDING_PREAMBLE, "");
           this.#stopIfCrashed(error);
           reject(error);
         })
@@ -67,6 +71,7 @@ function explainTrap({ name, message }: Error): string {
 
 /** Runs one long job in a worker of its own, so that the views stay live and `signal` can cancel it at any point. */
 export async function runJob<T>(job: (api: Remote<WorkerApi>) => Promise<T>, signal?: AbortSignal): Promise<T> {
+  signal?.throwIfAborted();
   const worker = new CoreWorker();
   signal?.addEventListener("abort", () => worker.stop());
   try {

@@ -1,100 +1,129 @@
-// The worker's side. Files cross as Blobs, which the browser shares between threads without copying them.
+// The worker's side. Files cross as Blobs, which are only references; their bytes come from the page, a piece at a time.
 
 import { expose } from "comlink";
 import init, {
-  archiveMembers,
+  type Arrival,
   Binary,
   Bytes,
   instrument,
+  instrumentMember,
   type InstrumentOptions,
-  Optimizer,
-  profileOutline,
-  profileOutlineSize,
+  Packer,
   type Progress,
+  Workspace,
 } from "#core";
+import { changedError, type readPiece } from "./disk";
+import { checkSize } from "./limits";
 
 const PIECE_BYTES = 4 << 20;
 const PROGRESS_INTERVAL_MS = 50;
 
 export type OnProgress = (progress: Progress) => void;
 
-let binary: Binary | undefined;
+/** With a digest, the file is refused unless it still has the contents that it had when it was dropped. */
+export interface Input {
+  file: Blob;
+  digest?: string;
+}
+
+let readOnPage: typeof readPiece;
+let resident: Binary | Workspace | undefined;
 
 const api = {
-  async start(core: WebAssembly.Module) {
+  async start(core: WebAssembly.Module, reader: typeof readPiece) {
+    readOnPage = reader;
     await init({ module_or_path: core });
   },
 
   async open(file: Blob, onProgress: OnProgress) {
-    binary = new Binary(await read(file, throttled(onProgress)));
+    resident = new Binary(await read({ file }, throttled(onProgress)));
   },
 
-  async archiveMembers(file: Blob) {
-    return archiveMembers(await read(file));
+  openWorkspace() {
+    resident = new Workspace();
   },
 
-  /** For each file that is a profile, what its start says. */
-  async profileOutlines(files: Blob[]) {
-    const starts = files.map(async (file) =>
-      profileOutline(await read(file.slice(0, profileOutlineSize())), file.size),
-    );
-    return Promise.all(starts);
-  },
-
-  /** Calls any method of the open `Binary`. `OpenFile` gives this its types. */
-  async call(method: keyof Binary, args: unknown[]) {
-    if (!binary) throw new Error("No file is open.");
+  /** Calls any method of the open file or workspace. `Answerer` gives this its types. */
+  async call(method: string, args: unknown[]) {
     const converted: unknown[] = [];
-    for (const argument of args) converted.push(argument instanceof Blob ? await read(argument) : argument);
-    const reply: unknown = Reflect.apply(Reflect.get(binary, method) as () => unknown, binary, converted);
-    return reply instanceof Bytes ? intoBlob(reply) : reply;
+    for (const argument of args) converted.push(argument instanceof Blob ? await read({ file: argument }) : argument);
+    return invoke(resident as object, method, converted);
   },
 
-  async instrument(file: Blob, options: InstrumentOptions, onProgress: OnProgress) {
-    const report = throttled(onProgress);
-    const done = instrument(await read(file, report), options, report);
-    return { summary: done.summary(), output: intoBlob(done.intoOutput()) };
+  callReport(module: string | undefined, method: string, args: unknown[]) {
+    const report = (resident as Workspace).report(module);
+    const reply = invoke(report, method, args);
+    report.free();
+    return reply;
   },
 
-  async optimize(file: Blob, profiles: File[], debugFiles: File[], onProgress: OnProgress) {
+  async take(arrival: Arrival, file: Blob, onProgress?: OnProgress) {
+    const workspace = resident as Workspace;
+    const size = workspace.wanted(arrival, await read({ file }, undefined, workspace.startSize()));
+    checkSize("this file", size, "open");
+    const { id, is_snapshot } = workspace.add(arrival, await read({ file }, onProgress && throttled(onProgress), size));
+    return { id, snapshot: is_snapshot ? workspace.contents(id) : undefined };
+  },
+
+  async instrument(input: Input, options: InstrumentOptions, isMember: boolean, onProgress: OnProgress) {
     const report = throttled(onProgress);
-    const optimizer = new Optimizer(await read(file, report));
-    for (const debugFile of debugFiles) optimizer.addDebugFile(await read(debugFile));
-    for (const profile of profiles) {
-      try {
-        optimizer.addProfile(await read(profile), profile.name);
-      } catch (error) {
-        (error as Error).message = `${profile.name}: ${(error as Error).message}`;
-        throw error;
-      }
+    const done = (isMember ? instrumentMember : instrument)(await read(input, report), options, report);
+    return { summary: done.summary(), output: done.intoOutput().intoBlob() };
+  },
+
+  /** The first of `inputs` is the module, and the others are its recordings and debug files. */
+  async optimize(inputs: [Arrival, Input][], edited: Blob | undefined, isMember: boolean, onProgress: OnProgress) {
+    const [workspace, report] = [new Workspace(), throttled(onProgress)];
+    let module: string | undefined;
+    for (const [arrival, input] of inputs) {
+      const { id } = workspace.add(arrival, await read(input, report));
+      module ??= id;
     }
-    const done = optimizer.optimize(report);
-    return { report: done.report(), output: intoBlob(done.intoOutput()) };
+    const done = workspace.optimize(module ?? "", edited && (await read({ file: edited })), isMember, report);
+    return { summary: done.report(), output: done.intoOutput().intoBlob() };
+  },
+
+  async replace(archive: Input, members: [number, Blob][]) {
+    const packer = new Packer();
+    for (const [number, file] of members) packer.addMember(number, await read({ file }));
+    return { output: packer.replace(await read(archive)).intoBlob(), warnings: packer.warnings() };
+  },
+
+  async pack(files: [string, File][]) {
+    const packer = new Packer();
+    for (const [path, file] of files) packer.addFile(path, file.lastModified, await read({ file }));
+    return packer.pack().intoBlob();
   },
 };
 
 export type WorkerApi = typeof api;
 expose(api);
 
-/** Reads a file into wasm memory a piece at a time, so that it is never held twice. */
-async function read(file: Blob, onProgress?: OnProgress): Promise<Bytes> {
-  const bytes = Bytes.reserve(file.size);
-  const piece = (start: number) => file.slice(start, start + PIECE_BYTES).arrayBuffer();
-  let next = piece(0);
-  for (let done = 0; done < file.size; done += PIECE_BYTES) {
-    onProgress?.({ stage: "Reading the file", done, total: file.size });
-    const current = next;
-    next = piece(done + PIECE_BYTES);
-    bytes.append(new Uint8Array(await current));
+function invoke(target: object, method: string, args: unknown[]): unknown {
+  const reply: unknown = Reflect.apply(Reflect.get(target, method) as () => unknown, target, args);
+  return reply instanceof Bytes ? reply.intoBlob() : reply;
+}
+
+/** Reads a file, or its first `most` bytes, into wasm memory a piece at a time, so that it is never held twice. */
+async function read({ file, digest }: Input, onProgress?: OnProgress, most = Infinity): Promise<Bytes> {
+  const total = Math.min(file.size, most);
+  const bytes = Bytes.reserve(total);
+  const piece = (start: number) => start < total && readOnPage(file, start, Math.min(start + PIECE_BYTES, total));
+  try {
+    for (let done = 0, next = piece(0); next; done += PIECE_BYTES) {
+      onProgress?.({ stage: "Reading the file", done, total });
+      const current = await next;
+      next = piece(done + PIECE_BYTES);
+      bytes.append(new Uint8Array(current));
+    }
+    // Firefox reads a changed file without complaint.
+    if (digest !== undefined && bytes.digest() !== digest) throw changedError(file);
+  } catch (error) {
+    bytes.free();
+    throw error;
   }
   onProgress?.({ stage: "Parsing the file", done: 0, total: 0 });
   return bytes;
-}
-
-function intoBlob(bytes: Bytes): Blob {
-  const blob = new Blob([bytes.view()]);
-  bytes.free();
-  return blob;
 }
 
 function throttled(onProgress: OnProgress): OnProgress {

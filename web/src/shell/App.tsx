@@ -7,11 +7,13 @@ import { ProgressBar } from "../components/ProgressBar";
 import type { OpenFile } from "../engine/OpenFile";
 import { printable } from "../format";
 import { useRoute } from "../router";
-import { useSession, useShownFile } from "../session";
+import { isReport, useSession, useShownFile } from "../session";
 import { viewNamed } from "../views";
+import { FilesView } from "../views/files/FilesView";
 import { DropTarget } from "./DropTarget";
 import { Header } from "./Header";
 import { HexDock } from "./HexDock";
+import { Receipt } from "./Receipt";
 import { Tabs } from "./Tabs";
 import { Welcome } from "./Welcome";
 import "./shell.css";
@@ -24,14 +26,25 @@ export function App() {
   return (
     <div className="app">
       <Header file={file} />
-      {file ? <Workspace file={file} /> : <Welcome />}
+      {file ? <Views file={file} /> : <Start />}
       <Notices file={file} />
       <DropTarget />
     </div>
   );
 }
 
-function Workspace({ file }: { file: OpenFile }) {
+/** Before there is an ELF file to show. */
+function Start() {
+  const hasFiles = useSession(({ rows }) => rows.size > 0);
+  if (useRoute().view !== "files" || !hasFiles) return <Welcome />;
+  return (
+    <main className="stack grow">
+      <FilesView />
+    </main>
+  );
+}
+
+function Views({ file }: { file: OpenFile }) {
   const view = viewNamed(useRoute().view);
   const original = useSession((session) => session.original) ?? file;
   const viewed = view.showsBytes ? file : original;
@@ -49,8 +62,9 @@ function Workspace({ file }: { file: OpenFile }) {
 }
 
 function Notices({ file }: { file?: OpenFile }) {
-  const { opening, problem } = useSession();
+  const { opening, problem, receipt, workspace } = useSession();
   const busy = useIsFetching({ queryKey: [file?.id] }) > 0;
+  const reporting = useIsFetching({ predicate: ({ queryKey }) => isReport(queryKey[0]) }) > 0;
   return (
     <aside className="notices" aria-label="Notices">
       {problem && (
@@ -61,18 +75,20 @@ function Notices({ file }: { file?: OpenFile }) {
           </button>
         </div>
       )}
+      {receipt && <Receipt ids={receipt} />}
       {opening && (
         <div className="notice late">
-          <ProgressBar
-            label={`Opening ${printable(opening.file.name)}`}
-            progress={opening.progress}
-            onCancel={() => opening.file.close()}
-          />
+          <ProgressBar label={printable(opening.label)} progress={opening.progress} onCancel={opening.cancel} />
         </div>
       )}
       {file && busy && (
         <div className="notice late">
           <ProgressBar label={`Working on ${printable(file.name)}`} onCancel={() => file.interrupt()} />
+        </div>
+      )}
+      {reporting && !opening && (
+        <div className="notice late">
+          <ProgressBar label="Working on the report" onCancel={() => workspace.interrupt()} />
         </div>
       )}
     </aside>

@@ -3,17 +3,18 @@ import { useEffect } from "react";
 import { Choice } from "../components/Choice";
 import { FilePicker } from "../components/FilePicker";
 import { Name } from "../components/Name";
+import { takeFiles } from "../drops";
 import type { OpenFile } from "../engine/OpenFile";
 import { formatSize, printable } from "../format";
 import { linkWith, navigate, useRoute } from "../router";
-import { openMember, takeFiles, useSession } from "../session";
+import { choose, compareWith, type Rewrite, useSession } from "../session";
 import { viewNamed } from "../views";
 import { GoTo } from "./GoTo";
 import { usePreferences } from "./preferences";
 import { Shortcuts } from "./Shortcuts";
 
 export function Header({ file }: { file?: OpenFile }) {
-  const { original, rewritten, archive } = useSession();
+  const { original, rewritten } = useSession();
   const view = viewNamed(useRoute().view);
   return (
     <header className="header row">
@@ -24,21 +25,11 @@ export function Header({ file }: { file?: OpenFile }) {
       <div className="row grow">
         {original && (
           <>
-            <strong className="clipped">
-              <Name>{archive?.name ?? original.name}</Name>
-            </strong>
-            {archive && <MemberMenu members={archive.members} current={original.source} />}
+            <FileMenu name={original.name} />
             <span className="tag">{formatSize(original.source.size)}</span>
           </>
         )}
-        {rewritten && view.showsBytes && (
-          <Choice
-            label="File to show"
-            value={file === rewritten ? "rewritten" : "original"}
-            options={{ original: "Original", rewritten: "Rewritten" }}
-            onChange={(shown) => navigate(linkWith({ file: shown === "rewritten" ? shown : null }))}
-          />
-        )}
+        {rewritten && view.showsBytes && <OutputChoice isOriginal={file !== rewritten} />}
       </div>
       {file && <GoTo file={file} />}
       <FilePicker onPick={takeFiles} hotkey="o">
@@ -51,19 +42,49 @@ export function Header({ file }: { file?: OpenFile }) {
   );
 }
 
-function MemberMenu({ members, current }: { members: File[]; current: File }) {
+function FileMenu({ name }: { name: string }) {
+  const { inventory, chosen } = useSession();
+  const elves = inventory.files.filter(({ is_elf }) => is_elf);
+  if (elves.length < 2) {
+    return (
+      <strong className="clipped">
+        <Name>{name}</Name>
+      </strong>
+    );
+  }
   return (
     <select
-      aria-label="Member of the archive"
-      value={members.indexOf(current)}
-      onChange={({ target }) => openMember(members[target.selectedIndex] ?? current)}
+      className="file-menu"
+      aria-label="Chosen file"
+      value={chosen}
+      onChange={({ target }) => void choose(target.value)}
     >
-      {members.map(({ name }, index) => (
-        <option key={index} value={index}>
-          {printable(name)}
+      {elves.map(({ id, label }) => (
+        <option key={id} value={id}>
+          {printable(label)}
         </option>
       ))}
     </select>
+  );
+}
+
+function OutputChoice({ isOriginal }: { isOriginal: boolean }) {
+  const { outputs, chosen = "", rewritten } = useSession();
+  const kind: Rewrite = outputs.instrumented.get(chosen) === rewritten ? "instrumented" : "optimized";
+  const hasBoth = outputs.instrumented.has(chosen) && outputs.optimized.has(chosen);
+  const kinds = hasBoth ? { instrumented: "Instrumented", optimized: "Optimized" } : { [kind]: "Rewritten" };
+  function show(shown: Rewrite | "original"): void {
+    if (shown !== "original") compareWith(shown);
+    // A relocation's number means another entry in another file.
+    navigate(linkWith({ file: shown === "original" ? null : "rewritten", entry: null }));
+  }
+  return (
+    <Choice
+      label="File to show"
+      value={isOriginal ? "original" : kind}
+      options={{ original: "Original", ...kinds } as Record<Rewrite | "original", string>}
+      onChange={show}
+    />
   );
 }
 

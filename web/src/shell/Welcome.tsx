@@ -1,8 +1,9 @@
 import { Flame, Gauge, Microscope, Upload } from "lucide-react";
 import { FilePicker } from "../components/FilePicker";
+import { takeFiles } from "../drops";
 import { plural } from "../format";
 import { openSample, SAMPLES } from "../samples";
-import { takeFiles, useSession } from "../session";
+import { useSession } from "../session";
 
 const FEATURES = [
   {
@@ -23,7 +24,7 @@ const FEATURES = [
 ];
 
 export function Welcome() {
-  const waitingProfiles = useSession((session) => session.profiles.length);
+  const waitingProfiles = useSession(({ inventory }) => inventory.files.filter(({ usage }) => usage).length);
   return (
     <main className="welcome grow scrolls">
       <div className="welcome-title">
@@ -37,11 +38,16 @@ export function Welcome() {
         <p>
           {waitingProfiles > 0
             ? `${plural(waitingProfiles, "profile")} received. Now drop the original program.`
-            : "Drop an executable, library, object file or archive anywhere"}
+            : "Drop a program, library, object file, folder or archive anywhere"}
         </p>
-        <FilePicker className="primary" onPick={takeFiles}>
-          Choose a file
-        </FilePicker>
+        <div className="row">
+          <FilePicker className="primary" onPick={takeFiles}>
+            Choose a file
+          </FilePicker>
+          <FilePicker className="quiet" onPick={takeFiles} folder>
+            or a folder
+          </FilePicker>
+        </div>
         <div className="row muted">
           or try a sample for
           {SAMPLES.map((sample) => (

@@ -1,5 +1,6 @@
 import {
   Braces,
+  Files,
   Flame,
   Gauge,
   Info,
@@ -15,6 +16,7 @@ import type { ComponentType } from "react";
 import type { OpenFile } from "../engine/OpenFile";
 import { OptimizeView } from "./optimize/OptimizeView";
 import { ProfileView } from "./profile/ProfileView";
+import { FilesView } from "./files/FilesView";
 import { FunctionsView } from "./functions/FunctionsView";
 import { InstrumentView } from "./instrument/InstrumentView";
 import { LayoutView } from "./layout/LayoutView";
@@ -48,6 +50,7 @@ export const VIEWS: View[] = [
   { name: "instrument", title: "Instrument", Icon: Gauge, Component: InstrumentView },
   { name: "profile", title: "Profile", Icon: Flame, Component: ProfileView },
   { name: "optimize", title: "Optimize", Icon: Rocket, Component: OptimizeView },
+  { name: "files", title: "Files", Icon: Files, Component: FilesView },
 ];
 
 export function viewNamed(name: string): View {

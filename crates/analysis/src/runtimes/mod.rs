@@ -19,7 +19,7 @@ use memchr::memmem;
 
 use crate::{Error, Image, Stay};
 
-type Recogniser = fn(&Image<'_>) -> bool;
+type Recogniser = fn(&Elf<'_>) -> bool;
 
 /// These look up every return address, so none of their code can move.
 const REFUSED: [(&str, Recogniser); 4] =
@@ -29,15 +29,15 @@ const REFUSED: [(&str, Recogniser); 4] =
 type FixedSymbols = (&'static str, &'static [&'static [u8]]);
 const FIXED: [FixedSymbols; 4] = [v8::FIXED, hotspot::FIXED, ocaml::FIXED, rust::FIXED];
 
-pub(crate) fn refuse_immovable(image: &Image<'_>) -> Result<(), Error> {
-    REFUSED.iter().find(|(_, is_in)| is_in(image)).map_or(Ok(()), |&(name, _)| Err(Error::Runtime(name)))
+pub(crate) fn refuse_immovable(elf: &Elf<'_>) -> Result<(), Error> {
+    REFUSED.iter().find(|(_, is_in)| is_in(elf)).map_or(Ok(()), |&(name, _)| Err(Error::Runtime(name)))
 }
 
 /// Refuses the files that could be rewritten, but are known not to work afterwards.
 pub fn refuse_fragile(elf: &Elf<'_>) -> Result<(), Error> {
     let refusal =
         checksums::module_in(elf).map(Error::Checksum).or_else(|| valgrind::is_tool(elf).then_some(Error::Valgrind));
-    refusal.or_else(|| gprof::is_in(elf).then_some(Error::Gprof)).map_or(Ok(()), Err)
+    refusal.or_else(|| gprof::is_in(elf).then_some(Error::Gprof)).map_or_else(|| refuse_immovable(elf), Err)
 }
 
 /// Why the function with this symbol must stay, if it must.

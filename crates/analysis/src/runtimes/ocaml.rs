@@ -5,7 +5,7 @@ pub(super) const NAME: &str = "OCaml";
 pub(super) const FIXED: super::FixedSymbols = (NAME, &[b"caml_system"]);
 
 /// A library holds no runtime, but exports its tables.
-pub(super) fn is_in(image: &crate::Image<'_>) -> bool {
-    image.elf.dynamic_symbols.iter().any(|it| it.name.starts_with(b"caml") && it.name.ends_with(b"frametable"))
-        || super::holds!(image.elf, b"\0OCAMLRUNPARAM\0")
+pub(super) fn is_in(elf: &bolt_web_elf::Elf<'_>) -> bool {
+    elf.dynamic_symbols.iter().any(|it| it.name.starts_with(b"caml") && it.name.ends_with(b"frametable"))
+        || super::holds!(elf, b"\0OCAMLRUNPARAM\0")
 }

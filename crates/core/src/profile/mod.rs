@@ -9,7 +9,6 @@ mod functions;
 mod json;
 mod listing;
 mod modules;
-mod session;
 mod treemap;
 
 use std::cell::OnceCell;
@@ -30,7 +29,6 @@ pub use functions::{FunctionOrder, FunctionQuery, FunctionRow, FunctionRows, Fun
 pub use listing::{CountedInstruction, CountedListing};
 pub use modules::{Measure, ModuleShare, Uncounted, WorkspaceReport};
 use serde::Serialize;
-pub use session::{ProfileSession, ProfileSide};
 pub use treemap::{CodeTile, TileArea, TreemapQuery};
 
 use crate::{Error, Result};
@@ -48,21 +46,12 @@ pub fn identity(program: &[u8]) -> Result<Identity> {
     Ok(elf.identity())
 }
 
-/// What a front end needs to know of a profile before it reads all of it.
-#[derive(Clone, Debug, Serialize)]
-#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
-pub struct ProfileOutline {
-    /// The file name that its program had, unless the header is damaged.
-    pub program: Option<String>,
-    /// How many of its bytes matter. The rest is room for the program to count in.
-    pub useful_size: u64,
-}
-
-/// `start` is the first [`OUTLINE_SIZE`] bytes of a file of `size`. Gives nothing if that is no profile.
-pub fn outline(start: &[u8], size: u64) -> Option<ProfileOutline> {
-    let outline = bolt_web_profile::outline(start);
-    let useful_size = outline.as_ref().map_or(size, |outline| outline.useful_size.min(size));
-    is_profile(start).then(|| ProfileOutline { program: outline.map(|outline| outline.name), useful_size })
+/// Which sum a profile goes into.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProfileSide {
+    Current,
+    /// An earlier state, which is taken off the current one.
+    Baseline,
 }
 
 /// Where the counts end, by the header at `start`.
@@ -129,6 +118,8 @@ pub struct Report {
     scopes: OnceCell<Vec<Vec<String>>>,
     baseline: Option<difference::Baseline>,
     has_counts: bool,
+    /// The traced runs alone, if there are others too. Times stand beside the calls that they are of.
+    pub(crate) traced: Option<Profile>,
     pub(crate) timed: Option<crate::trace::Timed>,
 }
 
@@ -170,6 +161,7 @@ impl Report {
             scopes,
             baseline,
             has_counts: sum.has_counts(),
+            traced: (sum.has_counts() && sum.has_traces()).then(|| sum.traced_profile()),
             timed: None,
         })
     }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use bolt_web_profile::Count;
 use serde::{Deserialize, Serialize};
 
-use super::{Counted, Report};
+use super::{Counted, Report, WorkspaceReport};
 use crate::Hex;
 
 /// A tile is drawn if it has this share of the picture, and a group is opened if it has that.
@@ -47,6 +47,8 @@ pub struct CodeTile {
     pub address: Option<Hex>,
     /// Set for the rest of a group: the query's `skip` that opens it.
     pub skip: Option<usize>,
+    /// Set for a whole module: its place among the reports.
+    pub module: Option<usize>,
     pub area: u64,
     pub functions: usize,
     pub size: u64,
@@ -57,10 +59,51 @@ pub struct CodeTile {
     pub children: Vec<CodeTile>,
 }
 
+impl WorkspaceReport {
+    /// A tile for each module, the largest first, with its groups and functions inside.
+    pub fn treemap(&self, area: TileArea) -> CodeTile {
+        let trees = Vec::from_iter(self.reports.iter().map(|report| report.tree(area)));
+        let shown = |tree: &Tree<'_>| Vec::from_iter((0..tree.scopes.len()).filter(|&it| tree.area_of(&[it]) > 0));
+        let whole = trees.iter().map(|tree| tree.area_of(&shown(tree))).fold(0, u64::saturating_add);
+        let tile = |(module, tree): (usize, Tree<'_>)| {
+            let members = shown(&tree);
+            let mut tile = tree.tile(tree.report.module_name(), &members);
+            if tile.area >= whole / SMALLEST_OPEN_GROUP {
+                let tree = Tree { whole, ..tree };
+                tile.children = tree.children(&tree.split(members, 0), 0, 0, 2);
+            }
+            CodeTile { module: Some(module), ..tile }
+        };
+        let mut children = Vec::from_iter(trees.into_iter().enumerate().map(tile).filter(|tile| tile.area > 0));
+        children.sort_by_key(|tile| Reverse(tile.area));
+
+        let total = |of: fn(&CodeTile) -> u64| children.iter().map(of).fold(0, u64::saturating_add);
+        let counted = |of: fn(&CodeTile) -> Counted| {
+            children.iter().map(of).map(|it| Count::new(it.value).exact_if(it.exact)).sum::<Count>().into()
+        };
+        CodeTile {
+            area: whole,
+            functions: children.iter().map(|tile| tile.functions).sum(),
+            size: total(|tile| tile.size),
+            calls: counted(|tile| tile.calls),
+            instructions: counted(|tile| tile.instructions),
+            bytes_run: total(|tile| tile.bytes_run),
+            bytes_not_run: total(|tile| tile.bytes_not_run),
+            children,
+            ..self.reports[0].tree(area).tile("", &[])
+        }
+    }
+}
+
 impl Report {
-    pub fn treemap(&self, query: &TreemapQuery) -> CodeTile {
+    fn tree(&self, area: TileArea) -> Tree<'_> {
         let scopes = self.scopes.get_or_init(|| (0..self.totals.len()).map(|index| self.scopes_of(index)).collect());
-        let mut tree = Tree { report: self, scopes, area: query.area, whole: 0 };
+        Tree { report: self, scopes, area, whole: 0 }
+    }
+
+    pub fn treemap(&self, query: &TreemapQuery) -> CodeTile {
+        let mut tree = self.tree(query.area);
+        let scopes = tree.scopes;
         let inside = |&index: &usize| scopes[index].starts_with(&query.path) && tree.area_of(&[index]) > 0;
         let groups = tree.split((0..scopes.len()).filter(inside).collect(), query.path.len());
         let shown = groups.get(query.skip..).unwrap_or_default();
@@ -179,6 +222,7 @@ impl<'a> Tree<'a> {
             label: name.to_owned(),
             address: None,
             skip: None,
+            module: None,
             area: self.area_of(members),
             functions: functions().filter(|function| function.parent.is_none()).count(),
             size: functions().map(|function| function.size).fold(0, u64::saturating_add),

@@ -63,6 +63,8 @@ pub struct BarDetail {
     pub id: usize,
     pub name: String,
     pub address: Hex,
+    /// Its place among the reports, in a chart of several modules.
+    pub module: usize,
     pub start: u64,
     pub end: u64,
     pub self_ns: u64,
@@ -156,6 +158,7 @@ impl TraceReport<'_> {
                 id: span.function() + 1,
                 name: self.name(span.function()).to_owned(),
                 address: Hex(self.timed.trace.functions[span.function()].address),
+                module: self.timed.trace.functions[span.function()].module,
                 start: span.start - origin,
                 end: span.end - origin,
                 self_ns: callees

@@ -33,6 +33,8 @@ pub(crate) struct Timed {
 #[derive(Clone, Copy)]
 pub struct TraceReport<'a> {
     report: &'a Report,
+    /// Those that the trace's functions are in.
+    modules: &'a [Report],
     timed: &'a Timed,
 }
 
@@ -55,17 +57,27 @@ pub struct TraceSummary {
     pub traced_ns: u64,
 }
 
+impl Timed {
+    fn new(trace: Trace) -> Self {
+        let tiers = trace.threads.iter().map(|_| OnceCell::new()).collect();
+        Self { timings: timings(&trace), trace, tiers, flame: RefCell::default() }
+    }
+}
+
 impl Report {
     /// `trace` holds the logs of the files that were summed for this report.
     pub fn set_trace(&mut self, trace: Trace) {
-        let tiers = trace.threads.iter().map(|_| OnceCell::new()).collect();
-        self.timed = Some(Timed { timings: timings(&trace), trace, tiers, flame: RefCell::default() });
+        self.timed = Some(Timed::new(trace));
     }
 
     pub fn trace(&self) -> Result<TraceReport<'_>> {
         let refusal =
             || Error::new("this needs a trace, and the profile has only counts: instrument the program in trace mode");
-        Ok(TraceReport { report: self, timed: self.timed.as_ref().ok_or_else(refusal)? })
+        Ok(TraceReport {
+            report: self,
+            modules: std::slice::from_ref(self),
+            timed: self.timed.as_ref().ok_or_else(refusal)?,
+        })
     }
 }
 
@@ -124,19 +136,17 @@ impl<'a> TraceReport<'a> {
             .collect()
     }
 
-    /// The place of one of the trace's functions among the profile's.
-    fn profiled(&self, function: usize) -> Option<usize> {
-        self.report.profile.function_at(self.timed.trace.functions[function].address)
-    }
-
     fn calls(&self, function: usize) -> Count {
-        let profiled = self.profiled(function).map(|index| self.report.profile.functions[index].calls);
-        profiled.unwrap_or(Count::UNKNOWN)
+        let profile = self.report.traced.as_ref().unwrap_or(&self.report.profile);
+        let profiled = profile.function_at(self.timed.trace.functions[function].address);
+        profiled.map_or(Count::UNKNOWN, |index| profile.functions[index].calls)
     }
 
     /// Only a damaged file traces a function that it does not describe.
     fn name(&self, function: usize) -> &'a str {
-        self.profiled(function).map_or("?", |index| self.report.name(index))
+        let traced = self.timed.trace.functions[function];
+        let report = &self.modules[traced.module];
+        report.profile.function_at(traced.address).map_or("?", |index| report.name(index))
     }
 }
 

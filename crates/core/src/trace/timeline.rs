@@ -4,28 +4,29 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use bolt_web_profile::Count;
-use bolt_web_profile::trace::{Thread, Timing, Trace, export, timings};
+use bolt_web_profile::trace::{Thread, Timing, Trace, export};
 
-use super::{TimeOrder, TimeQuery, TimedRow, TraceFormat, TraceReport, TraceSummary, sum};
+use super::{TimeOrder, TimeQuery, Timed, TimedRow, TraceFormat, TraceReport, TraceSummary, sum};
 use crate::Result;
 use crate::profile::{Report, WorkspaceReport};
 
 /// Its functions' modules are places among the reports.
-pub(crate) struct Timeline(Trace);
+pub(crate) struct Timeline(Timed);
 
 pub type Exporter<'a> = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + 'a>;
 
 impl Timeline {
     /// Takes the time in other modules' functions off each function's own, and puts all times on one clock.
     pub fn new(trace: Trace, reports: &mut [Report]) -> Self {
-        for (function, timing) in trace.functions.iter().zip(timings(&trace)) {
+        let whole = Timed::new(trace);
+        for (function, timing) in whole.trace.functions.iter().zip(&whole.timings) {
             if let Some(timed) = &mut reports[function.module].timed
                 && let Some(index) = timed.trace.index_of(function.address)
             {
-                timed.timings[index] = Timing { longest: timed.timings[index].longest, ..timing };
+                timed.timings[index] = Timing { longest: timed.timings[index].longest, ..*timing };
             }
         }
-        Self(trace)
+        Self(whole)
     }
 }
 
@@ -40,9 +41,15 @@ impl WorkspaceReport {
         }
     }
 
+    /// All modules' calls together, if several were traced. It answers only questions about charts.
+    pub fn charts(&self) -> Option<TraceReport<'_>> {
+        let Timeline(timed) = self.timeline.as_ref()?;
+        Some(TraceReport { report: &self.reports[0], modules: &self.reports, timed })
+    }
+
     pub fn trace_summary(&self) -> Result<TraceSummary> {
         let parts: Vec<TraceSummary> = self.traces()?.iter().map(TraceReport::summary).collect();
-        let Some(Timeline(trace)) = &self.timeline else { return Ok(parts[0].clone()) };
+        let Some(Timeline(Timed { trace, .. })) = &self.timeline else { return Ok(parts[0].clone()) };
         let end = trace.threads.iter().map(Thread::end).max().unwrap_or(0);
         Ok(TraceSummary {
             processes: trace.threads.chunk_by(|one, other| one.pid == other.pid).count(),
@@ -84,7 +91,8 @@ impl WorkspaceReport {
         if format.describes_one_file() && traces.len() > 1 {
             self.only()?;
         }
-        let Some(Timeline(trace)) = self.timeline.as_ref().filter(|Timeline(trace)| !trace.threads.is_empty()) else {
+        let Some(trace) = self.timeline.as_ref().map(|Timeline(it)| &it.trace).filter(|it| !it.threads.is_empty())
+        else {
             return Ok(Box::new(traces[0].exporter(format).map_err(|error| self.blame(error))?));
         };
         Ok(Box::new(move |out| {

@@ -3,8 +3,6 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use bolt_web_profile::{compact, is_profile};
-
 use crate::{Error, Result};
 
 /// A file's bytes, for as long as this is held.
@@ -42,11 +40,6 @@ impl File {
 
     pub fn held(name: String, contents: Contents) -> Self {
         Self::lent(name, move || Ok(contents.clone()))
-    }
-
-    /// For a front end that must keep files in memory: a profile is checked, and kept without its zeros.
-    pub fn compacted(name: String, bytes: Vec<u8>) -> Result<Self> {
-        Ok(Self::held(name, Contents::new(if is_profile(&bytes) { compact(&bytes)? } else { bytes })))
     }
 
     pub fn open(&self) -> Result<Contents> {

@@ -4,6 +4,7 @@
 //! matched when something is asked. So they may come in any order, twice, or under any name.
 
 mod classify;
+pub mod collection;
 mod debug;
 mod file;
 mod listing;

@@ -146,22 +146,6 @@ impl Workspace {
         Ok(!is_foreign)
     }
 
-    /// Says at once why the optimiser would refuse `file`, for a front end that takes one file at a time.
-    pub fn vet_profile(&self, file: &File) -> Result<()> {
-        let bytes = file.open()?;
-        let subject = Subject::of(&bytes);
-        let recording = Recording { file: file.clone(), side: ProfileSide::Current, origin: Origin::Named, subject };
-        match (self.problem_of(&recording, true), &recording.subject, self.main.and_then(|main| self.module(main))) {
-            (Some(problem), ..) => Err(problem),
-            (_, Subject::Fdata, Some(main)) => OptimizerInput::default().add_fdata(
-                &bytes,
-                &main.file().open()?,
-                self.debug_contents(main)?.files().main,
-            ),
-            _ => Ok(()),
-        }
-    }
-
     fn is_foreign(&self, recording: &Recording) -> bool {
         let modules = recording.modules();
         !modules.is_empty() && !modules.iter().any(|(identity, _)| self.modules.contains_key(identity))
@@ -223,9 +207,10 @@ impl Workspace {
     /// What the recordings say of `module`.
     pub fn optimizer_input(&self, module: &Module, reading: Reading<'_>) -> Result<OptimizerInput> {
         self.check_recordings(true)?;
-        let mut input = OptimizerInput::default();
+        let (mut input, mut seen) = (OptimizerInput::default(), BTreeSet::new());
         for Recording { file, .. } in self.recordings.iter().filter(|it| matches!(it.subject, Subject::Fdata)) {
-            if self.main == Some(module.identity) {
+            // Nothing but its contents tells a copy from another recording.
+            if self.main == Some(module.identity) && seen.insert(super::collection::digest(&file.open()?)) {
                 let (program, debug) = (module.file().open()?, self.debug_contents(module)?);
                 input.add_fdata(&file.open()?, &program, debug.files().main).map_err(|error| file.blame(error))?;
             }

@@ -5,15 +5,22 @@ import { Name } from "../../components/Name";
 import { Panel } from "../../components/Panel";
 import { type Column, VirtualTable } from "../../components/VirtualTable";
 import { Warnings } from "../../components/Warnings";
-import type { OpenFile } from "../../engine/OpenFile";
+import { takeFiles } from "../../drops";
 import { formatCount, formatPercent, formatSize } from "../../format";
 import { linkTo, selection } from "../../router";
-import { takeFiles } from "../../session";
-import { HowToRun, OutputDownload } from "../rewrite/output";
+import { HowToRun } from "../rewrite/HowToRun";
+import {
+  BeforeAndAfter,
+  MadeWith,
+  Outcomes,
+  OutputDownload,
+  type ResultProps,
+  useChosenOutcome,
+} from "../rewrite/output";
 
 const SKIPPED_COLUMNS: Column<RewrittenFunction>[] = [
   {
-    title: "Function",
+    title: "Skipped function",
     width: "1fr",
     cell: ({ name, address }) => (
       <a href={linkTo("functions", { file: null, ...selection({ address }) })}>
@@ -25,64 +32,77 @@ const SKIPPED_COLUMNS: Column<RewrittenFunction>[] = [
   { title: "Why", width: "2fr", cell: ({ skipped }) => <Name>{skipped}</Name> },
 ];
 
-interface Props {
-  original: OpenFile;
-  output: File;
-  summary: InstrumentSummary;
-}
-
-export function InstrumentResult({ original, output, summary }: Props) {
-  const { moved_functions, moved_bytes, skipped_functions, skipped_bytes, warnings } = summary.totals;
-  const comparisons = (
-    <>
-      <span className="muted">Before and after:</span>
-      <a href={linkTo("layout", { list: "compare" })}>layout</a>
-      <a href={linkTo("startup")}>start-up</a>
-      <a href={linkTo("functions")} className="spaced">
-        code
-      </a>
-    </>
-  );
+export function InstrumentResult({ result, recipe }: ResultProps<InstrumentSummary>) {
+  const chosen = useChosenOutcome(result);
+  const isTree = result.download.unpacked !== undefined;
+  const describe = (summary: InstrumentSummary) => ({
+    text: `${functionsText(summary)} functions`,
+    warnings: summary.totals.warnings,
+  });
   return (
-    <div className="stack grow">
-      <Panel title="Result" tools={comparisons}>
+    <>
+      <Panel title="Result">
         <div className="stack padded instrument-result">
-          <Figures
-            figures={{
-              Functions: `${formatCount(moved_functions)} of ${formatCount(moved_functions + skipped_functions)}`,
-              "Of their bytes": formatPercent(moved_bytes / Math.max(moved_bytes + skipped_bytes, 1)),
-              Counters: summary.counters,
-              "Fini hook": summary.fini_hook,
-            }}
-          />
-          <Warnings warnings={warnings} />
+          <MadeWith result={result} recipe={recipe} />
+          <Warnings warnings={result.download.warnings} />
           <ol className="steps">
             <li>
-              <OutputDownload output={output} />
+              <OutputDownload kind="instrumented" result={result} recipe={recipe} />
             </li>
             <li>
-              <HowToRun original={original} output={output} />
+              <HowToRun kind="instrumented" result={result} />
             </li>
             <li>
-              <div className="row">
-                <FilePicker onPick={takeFiles}>Choose the profile</FilePicker>
+              <div className="row download">
+                <FilePicker onPick={takeFiles} folder={isTree}>
+                  {isTree ? "Choose the profiles" : "Choose the profile"}
+                </FilePicker>
                 <span className="muted">
-                  or drop it here: the .bwprof file beside the copy, or in ~/.local/state/bolt-web if that folder cannot
-                  be written.
+                  {isTree
+                    ? "or drop their folder here."
+                    : "or drop it here: the .bwprof file beside the copy, or in ~/.local/state/bolt-web if that folder cannot be written."}
                 </span>
               </div>
             </li>
           </ol>
         </div>
       </Panel>
-      <Panel title="Skipped functions" className="grow">
-        <VirtualTable
-          label="Skipped functions"
-          rows={summary.skipped}
-          columns={SKIPPED_COLUMNS}
-          empty="None: every function is counted."
+      <Outcomes result={result} view="instrument" describe={describe} />
+      {chosen?.summary && <Details name={chosen.row.name} summary={chosen.summary} />}
+    </>
+  );
+}
+
+/** As in a report, a `.cold` part is not counted as a function. */
+function functionsText({ totals, cold_parts: [movedParts, skippedParts] }: InstrumentSummary): string {
+  const moved = totals.moved_functions - movedParts;
+  return `${formatCount(moved)} of ${formatCount(moved + totals.skipped_functions - skippedParts)}`;
+}
+
+function Details({ name, summary }: { name: string; summary: InstrumentSummary }) {
+  const { moved_bytes, skipped_bytes, warnings } = summary.totals;
+  const [movedParts, skippedParts] = summary.cold_parts;
+  const parts = movedParts + skippedParts;
+  return (
+    <Panel title={<Name>{name}</Name>} tools={<BeforeAndAfter kind="instrumented" />} className="grow">
+      <div className="stack padded">
+        <Figures
+          figures={{
+            Functions: functionsText(summary),
+            ...(parts > 0 && { "Their .cold parts": `${formatCount(movedParts)} of ${formatCount(parts)}` }),
+            "Of their bytes": formatPercent(moved_bytes / Math.max(moved_bytes + skipped_bytes, 1)),
+            Counters: summary.counters,
+            "Fini hook": summary.fini_hook,
+          }}
         />
-      </Panel>
-    </div>
+        <Warnings warnings={warnings} />
+      </div>
+      <VirtualTable
+        label="Skipped functions"
+        rows={summary.skipped}
+        columns={SKIPPED_COLUMNS}
+        empty="None was skipped: every function is counted."
+      />
+    </Panel>
   );
 }

@@ -1,10 +1,12 @@
 import { Gauge } from "lucide-react";
 import { create } from "zustand";
-import type { InstrumentMode, InstrumentOptions, InstrumentSummary } from "#core";
+import type { FileRow, InstrumentMode, InstrumentOptions, InstrumentSummary } from "#core";
 import { Choice } from "../../components/Choice";
-import type { OpenFile } from "../../engine/OpenFile";
+import { act, refreshInventory, useSession } from "../../session";
 import { createJob } from "../rewrite/job";
-import { EditsLeftOut, RewriteView } from "../rewrite/RewriteView";
+import { type Recipe, useRecipe } from "../rewrite/recipe";
+import { RewriteView } from "../rewrite/RewriteView";
+import { type Selection, SelectionField, useSelection } from "../rewrite/Selection";
 import { InstrumentResult } from "./InstrumentResult";
 import "./instrument.css";
 
@@ -24,40 +26,76 @@ interface Form {
 }
 
 const useForm = create<Form>(() => ({ mode: "edges", only: "", skip: "", minSize: "", atomic: false }));
-const { useJob, start } = createJob<{ summary: InstrumentSummary }>("instrumented");
+const { useJob, start } = createJob<InstrumentSummary>("instrumented");
 
-function instrument({ source }: OpenFile): Promise<void> {
-  const { mode, only, skip, minSize, atomic } = useForm.getState();
+type Options = Required<Omit<InstrumentOptions, "name">>;
+
+function optionsOf({ mode, only, skip, minSize, atomic }: Form): Options {
   const patterns = (text: string) => text.split("\n").flatMap((line) => line.trim() || []);
-  const options: InstrumentOptions = {
-    name: source.name,
-    min_size: Number(minSize),
-    mode,
-    only: patterns(only),
-    skip: patterns(skip),
-    counters: atomic ? "atomic" : "auto",
-  };
-  return start(source, (api, onProgress) => api.instrument(source, options, onProgress));
+  const counters = atomic ? "atomic" : "auto";
+  return { mode, only: patterns(only), skip: patterns(skip), min_size: Number(minSize), counters };
 }
 
-export function InstrumentView({ file }: { file: OpenFile }) {
+function describe({ mode, only, skip, min_size, counters }: Options): string {
+  const parts = [
+    `${mode} mode`,
+    only.length > 0 && `only ${only.join(", ")}`,
+    skip.length > 0 && `not ${skip.join(", ")}`,
+    min_size > 0 && `functions of ${min_size} bytes or more`,
+    counters === "atomic" && "atomic counters",
+  ];
+  return parts.filter(Boolean).join("; ");
+}
+
+function instrument(rows: FileRow[], options: Options, recipe: Recipe): Promise<void> {
+  return start(rows, recipe, async (api, { row, input, edited, isMember, onProgress }) => {
+    const done = await api.instrument(
+      edited ? { file: edited } : input,
+      { ...options, name: row.name },
+      isMember,
+      onProgress,
+    );
+    if (edited) await act(() => keepEdited(row, edited));
+    return done;
+  });
+}
+
+/** An edited file is a module of its own, and its profiles will look for it. */
+async function keepEdited({ name, path }: FileRow, edited: Blob): Promise<void> {
+  await useSession
+    .getState()
+    .workspace.take({ path: `edited/${path}`, file: new File([edited], name), provenance: "edited" });
+  await refreshInventory();
+}
+
+export function InstrumentView() {
   const job = useJob();
+  const options = optionsOf(useForm());
+  const selection = useSelection("instrumented");
+  const { selected } = selection;
+  const recipe = useRecipe(selected, { Options: { text: describe(options), key: options } });
   const introduction = (
     <>
-      Instrumenting makes a copy of this file that counts what it runs.
+      Instrumenting makes a copy of {selected.length > 1 ? "these files" : "this file"} that counts what it runs.
       <br />
       The copy behaves like the original, and writes a profile that you can drop here.
     </>
   );
-  const form = <Options file={file} busy={job.running !== undefined} />;
+  const form = (
+    <OptionsForm
+      selection={selection}
+      busy={job.running !== undefined}
+      onSubmit={() => void instrument(selected, options, recipe)}
+    />
+  );
   return (
-    <RewriteView job={job} formTitle="Options" form={form} introduction={introduction}>
-      {(result) => <InstrumentResult original={file} {...result} />}
+    <RewriteView job={job} formTitle="Options" form={form} introduction={introduction} obstacle={selected[0]?.unfit}>
+      {(result) => <InstrumentResult result={result} recipe={recipe} />}
     </RewriteView>
   );
 }
 
-function Options({ file, busy }: { file: OpenFile; busy: boolean }) {
+function OptionsForm({ selection, busy, onSubmit }: { selection: Selection; busy: boolean; onSubmit: () => void }) {
   const form = useForm();
   const patternsField = (name: "only" | "skip", label: string, placeholder: string) => (
     <label className="field">
@@ -76,9 +114,10 @@ function Options({ file, busy }: { file: OpenFile; busy: boolean }) {
       className="stack padded scrolls"
       onSubmit={(event) => {
         event.preventDefault();
-        void instrument(file);
+        onSubmit();
       }}
     >
+      <SelectionField selection={selection} />
       <div className="field">
         Mode
         <Choice label="Mode" value={form.mode} options={MODES} onChange={(mode) => useForm.setState({ mode })} />
@@ -105,8 +144,7 @@ function Options({ file, busy }: { file: OpenFile; busy: boolean }) {
         />
         Always use atomic counters
       </label>
-      <EditsLeftOut file={file} />
-      <button className="primary" disabled={busy}>
+      <button className="primary" disabled={busy || selection.selected.length === 0}>
         <Gauge size={15} />
         Instrument
       </button>

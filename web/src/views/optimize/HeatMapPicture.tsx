@@ -27,7 +27,7 @@ export function HeatMapPicture({ map: { cell_size, before, after } }: { map: Hea
     </span>
   );
   return (
-    <Panel title="Where the code runs" tools={legend}>
+    <Panel title="Where the code runs" tools={legend} className="heat-map">
       <div className="halves padded">
         <Strip title="Before" strip={before} scale={scale} />
         <div className="stack">

@@ -1,9 +1,17 @@
 import type { Footprint, OptimizeReport } from "#core";
+import { Name } from "../../components/Name";
 import { Panel } from "../../components/Panel";
 import { Warnings } from "../../components/Warnings";
-import type { OpenFile } from "../../engine/OpenFile";
 import { formatCount, formatPercent, plural } from "../../format";
-import { HowToRun, OutputDownload } from "../rewrite/output";
+import { HowToRun } from "../rewrite/HowToRun";
+import {
+  BeforeAndAfter,
+  MadeWith,
+  Outcomes,
+  OutputDownload,
+  type ResultProps,
+  useChosenOutcome,
+} from "../rewrite/output";
 import { HeatMapPicture } from "./HeatMapPicture";
 
 const FIGURES: [keyof Footprint, string][] = [
@@ -12,36 +20,49 @@ const FIGURES: [keyof Footprint, string][] = [
   ["pages", "Pages that ran"],
 ];
 
-interface Props {
-  original: OpenFile;
-  output: File;
-  report: OptimizeReport;
-}
-
-export function OptimizeResult({ original, output, report: { totals, summary, heat_map } }: Props) {
-  const left = summary.left_hot_functions;
+export function OptimizeResult({ result, recipe }: ResultProps<OptimizeReport>) {
+  const chosen = useChosenOutcome(result);
+  const describe = (report: OptimizeReport) => ({
+    text: `${plural(report.totals.moved_functions, "function")} moved`,
+    warnings: warningsOf(report),
+  });
   return (
-    <div className="stack grow scrolls optimize-result">
+    <>
       <Panel title="Result">
         <div className="stack padded">
-          <Warnings warnings={[summary.no_gain ?? [], totals.warnings].flat()} />
-          <div className="halves">
-            <div className="stack">
-              <Comparison before={summary.before} after={summary.after} />
-              <p className="muted">
-                {plural(totals.moved_functions, "function")} moved, and {plural(summary.retargeted_calls, "call")} to
-                them retargeted. {left > 0 && `${formatCount(left)} more ran, but must stay.`}
-              </p>
-            </div>
-            <div className="stack">
-              <OutputDownload output={output} />
-              <HowToRun original={original} output={output} />
-            </div>
-          </div>
+          <MadeWith result={result} recipe={recipe} />
+          <Warnings warnings={result.download.warnings} />
+          <OutputDownload kind="optimized" result={result} recipe={recipe} />
+          <HowToRun kind="optimized" result={result} />
+        </div>
+      </Panel>
+      <Outcomes result={result} view="optimize" describe={describe} />
+      {chosen?.summary && <Details name={chosen.row.name} report={chosen.summary} />}
+    </>
+  );
+}
+
+function warningsOf({ summary, totals }: OptimizeReport): string[] {
+  return [summary.no_gain ?? [], totals.warnings].flat();
+}
+
+function Details({ name, report }: { name: string; report: OptimizeReport }) {
+  const { totals, summary, heat_map } = report;
+  const left = summary.left_hot_functions;
+  return (
+    <>
+      <Panel title={<Name>{name}</Name>} tools={<BeforeAndAfter kind="optimized" />}>
+        <div className="stack padded">
+          <Warnings warnings={warningsOf(report)} />
+          <Comparison before={summary.before} after={summary.after} />
+          <p className="muted">
+            {plural(totals.moved_functions, "function")} moved, and {plural(summary.retargeted_calls, "call")} to them
+            retargeted. {left > 0 && `${formatCount(left)} more ran, but must stay.`}
+          </p>
         </div>
       </Panel>
       <HeatMapPicture map={heat_map} />
-    </div>
+    </>
   );
 }
 

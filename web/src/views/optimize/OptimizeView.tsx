@@ -1,26 +1,48 @@
-import { Rocket, X } from "lucide-react";
-import type { OptimizeReport } from "#core";
+import { Rocket } from "lucide-react";
+import type { Arrival, FileRow, OptimizeReport } from "#core";
 import { FilePicker } from "../../components/FilePicker";
 import { Name } from "../../components/Name";
-import type { OpenFile } from "../../engine/OpenFile";
-import { plural, printable } from "../../format";
-import { createJob } from "../rewrite/job";
-import { summed, useLoadedProfiles } from "../profile/loading";
+import { takeFiles } from "../../drops";
+import type { Input } from "../../engine/worker";
+import { plural } from "../../format";
 import { linkTo } from "../../router";
-import { takeFiles, useSession } from "../../session";
-import { EditsLeftOut, RewriteView } from "../rewrite/RewriteView";
+import { moduleOf, rowsWith, useChosen, useSession } from "../../session";
+import { Remove, UnusedRecordings } from "../files/FileList";
+import { createJob } from "../rewrite/job";
+import { filesIngredient, type Recipe, useRecipe } from "../rewrite/recipe";
+import { RewriteView } from "../rewrite/RewriteView";
+import { SelectionField, useSelection } from "../rewrite/Selection";
 import { OptimizeResult } from "./OptimizeResult";
 import "./optimize.css";
 
-const { useJob, start } = createJob<{ report: OptimizeReport }>("optimized");
+const { useJob, start } = createJob<OptimizeReport>("optimized");
 
-function optimize({ source }: OpenFile, profiles: File[]): Promise<void> {
-  const { fdataFiles, debugFiles } = useSession.getState();
-  return start(source, (api, onProgress) => api.optimize(source, [...profiles, ...fdataFiles], debugFiles, onProgress));
+function optimize(rows: FileRow[], recipe: Recipe): Promise<void> {
+  // The job goes by the files as they are now, whatever is dropped or switched off while it runs.
+  const { workspace, inventory, rows: known } = useSession.getState();
+  const arrival = ({ label, size, usage }: FileRow): Arrival => ({ path: label, size, usage });
+  return start(rows, recipe, async (api, { row, input, edited, isMember, onProgress }) => {
+    const { file, debug_files = [], recordings = [] } = moduleOf(row, inventory) ?? {};
+    const inputs: [Arrival, Input][] = [[arrival(row), input]];
+    for (const id of [file ?? row.id, ...debug_files, ...recordings]) {
+      const other = known.get(id);
+      if (other && id !== row.id) inputs.push([arrival(other), { file: await workspace.snapshot(other) }]);
+    }
+    return api.optimize(inputs, edited, isMember, onProgress);
+  });
 }
 
-export function OptimizeView({ file }: { file: OpenFile }) {
+export function OptimizeView() {
   const job = useJob();
+  const { inventory } = useSession();
+  const selection = useSelection("optimized", (row) => Boolean(moduleOf(row, inventory)?.recordings.length));
+  const modules = selection.selected.flatMap((row) => moduleOf(row, inventory) ?? []);
+  const recordings = rowsWith([...new Set(modules.flatMap((module) => module.recordings))]);
+  const debugFiles = rowsWith([...new Set(modules.flatMap((module) => module.debug_files))]);
+  const recipe = useRecipe(selection.selected, { Profiles: filesIngredient(recordings) });
+  const conflict = modules.find((module) => module.conflict)?.conflict;
+  const unfit = useChosen().row?.unfit;
+  const profiles = recordings.filter((row) => row.class === "profile");
   const introduction = (
     <>
       Optimizing makes a copy of this file in which the code that ran lies close together.
@@ -28,30 +50,10 @@ export function OptimizeView({ file }: { file: OpenFile }) {
       The copy behaves like the original, whatever the profile says, and counts nothing.
     </>
   );
-  const form = <Profiles file={file} busy={job.running !== undefined} />;
-  return (
-    <RewriteView job={job} formTitle="Profiles" form={form} introduction={introduction}>
-      {(result) => <OptimizeResult original={file} {...result} />}
-    </RewriteView>
-  );
-}
-
-function Profiles({ file, busy }: { file: OpenFile; busy: boolean }) {
-  const loaded = useLoadedProfiles(file);
-  const { fdataFiles, debugFiles } = useSession();
-  const profiles = (loaded ? summed(loaded, "current") : []).map(
-    ({ contents, origin }) => new File([contents], origin.name),
-  );
-  const isEmpty = profiles.length + fdataFiles.length === 0;
-  function remove(removed: File): void {
-    const without = (files: File[]) => files.filter((it) => it !== removed);
-    useSession.setState(
-      fdataFiles.includes(removed) ? { fdataFiles: without(fdataFiles) } : { debugFiles: without(debugFiles) },
-    );
-  }
-  return (
-    <div className="stack padded scrolls" aria-busy={!loaded}>
-      {isEmpty && loaded && (
+  const form = (
+    <div className="stack padded scrolls">
+      <SelectionField selection={selection} />
+      {recordings.length === 0 && (
         <p>
           <a href={linkTo("instrument")}>Instrument</a> this program, run it on typical work and drop its profile here.
           An <code>.fdata</code> file from perf2bolt will do too.
@@ -59,26 +61,41 @@ function Profiles({ file, busy }: { file: OpenFile; busy: boolean }) {
       )}
       {profiles.length > 0 && (
         <p>
-          <a href={linkTo("profile", { part: "files" })}>{plural(profiles.length, "current profile")}</a> of this
-          program
+          <a href={linkTo("profile", { part: "files" })}>{plural(profiles.length, "current profile")}</a> of{" "}
+          {modules.length > 1 ? "these modules" : "this program"}
         </p>
       )}
-      {[...fdataFiles, ...debugFiles].map((added, index) => (
-        <div key={index} className="row">
+      {[...recordings.filter((row) => row.class !== "profile"), ...debugFiles].map((row) => (
+        <div key={row.id} className="row">
           <span className="grow clipped">
-            <Name>{added.name}</Name>
+            <Name>{row.label}</Name>
           </span>
-          <button className="quiet" aria-label={`Remove ${printable(added.name)}`} onClick={() => remove(added)}>
-            <X size={16} />
-          </button>
+          <Remove row={row} />
         </div>
       ))}
       <FilePicker onPick={takeFiles}>Add profiles</FilePicker>
-      <EditsLeftOut file={file} />
-      <button className="primary" disabled={busy || isEmpty || !loaded} onClick={() => void optimize(file, profiles)}>
+      <button
+        className="primary"
+        disabled={job.running !== undefined || recordings.length === 0 || conflict !== undefined}
+        onClick={() => void optimize(selection.selected, recipe)}
+      >
         <Rocket size={15} />
         Optimize
       </button>
     </div>
+  );
+  return (
+    <>
+      <UnusedRecordings />
+      <RewriteView
+        job={job}
+        formTitle="Profiles"
+        form={form}
+        introduction={introduction}
+        obstacle={conflict ?? (recordings.length === 0 ? unfit : undefined)}
+      >
+        {(result) => <OptimizeResult result={result} recipe={recipe} />}
+      </RewriteView>
+    </>
   );
 }

@@ -6,6 +6,7 @@ import { Loaded } from "../../components/Loaded";
 import { Name } from "../../components/Name";
 import { Panel } from "../../components/Panel";
 import { type Column, VirtualTable } from "../../components/VirtualTable";
+import { Warnings } from "../../components/Warnings";
 import type { OpenFile } from "../../engine/OpenFile";
 import { useAnswer } from "../../engine/useAnswer";
 import { formatCount, formatSize, plural, printable } from "../../format";
@@ -24,6 +25,7 @@ const DYNAMIC_COLUMNS: Column<DynamicRow>[] = [
 ];
 
 export function OverviewView({ file }: { file: OpenFile }) {
+  const unfit = useAnswer(file, "unfit", []).data;
   return (
     <Loaded answer={useAnswer(file, "summary", [])}>
       {(summary) => (
@@ -32,13 +34,16 @@ export function OverviewView({ file }: { file: OpenFile }) {
             title="File"
             className="grow"
             tools={
-              canInstrument(summary) && (
+              unfit === null && (
                 <a className="button primary" href={linkTo("instrument")}>
                   Instrument it…
                 </a>
               )
             }
           >
+            {unfit && isOriginalModule(summary) && (
+              <Warnings warnings={[`This file cannot be instrumented: ${unfit}`]} />
+            )}
             <Identity summary={summary} />
           </Panel>
           <div className="stack grow">
@@ -60,7 +65,7 @@ export function OverviewView({ file }: { file: OpenFile }) {
   );
 }
 
-function canInstrument({ kind, rewritten }: Summary): boolean {
+function isOriginalModule({ kind, rewritten }: Summary): boolean {
   return !rewritten && !["object", "core", "unknown"].includes(kind);
 }
 

@@ -1,7 +1,7 @@
 import type { CallRow, CallWay } from "#core";
 import { Loaded } from "../../components/Loaded";
 import { type Column, VirtualTable } from "../../components/VirtualTable";
-import type { OpenFile } from "../../engine/OpenFile";
+import type { Report } from "../../engine/Workspace";
 import { useAnswer } from "../../engine/useAnswer";
 import { navigate } from "../../router";
 import { CountBar } from "./counts";
@@ -9,9 +9,9 @@ import { functionLink, FunctionName } from "./links";
 
 const WAYS: Record<CallWay, string> = { direct: "", tail: "tail call", indirect: "indirect", outside: "" };
 
-export function Calls({ file, address }: { file: OpenFile; address: string }) {
+export function Calls({ report, address }: { report: Report; address: string }) {
   return (
-    <Loaded answer={useAnswer(file, "profiledCalls", [address])}>
+    <Loaded answer={useAnswer(report, "profiledCalls", [address])}>
       {({ callers, callees }) => (
         <>
           <CallTable key={`callers of ${address}`} title="Callers" rows={callers} />

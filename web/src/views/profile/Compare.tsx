@@ -3,25 +3,16 @@ import { Choice } from "../../components/Choice";
 import { Panel } from "../../components/Panel";
 import { SearchBox } from "../../components/SearchBox";
 import { type Column, VirtualTable } from "../../components/VirtualTable";
-import type { OpenFile } from "../../engine/OpenFile";
+import type { Report } from "../../engine/Workspace";
 import { formatCount, formatPercent, plural } from "../../format";
 import { linkWith, navigate, useOption, useRoute } from "../../router";
 import { Count } from "./counts";
 import { functionLink, FunctionName } from "./links";
-import type { LoadedProfiles } from "./loading";
 import { ProfileFiles } from "./ProfileFiles";
 
 const MEASURES = { instructions: "Instructions", calls: "Calls" };
 
-export function Compare({
-  file,
-  summary,
-  loaded,
-}: {
-  file: OpenFile;
-  summary: ProfileSummary;
-  loaded: LoadedProfiles;
-}) {
+export function Compare({ report, summary }: { report: Report; summary: ProfileSummary }) {
   const chosen = useOption("measure", MEASURES);
   const measure = summary.has_blocks ? chosen : "calls";
   const query = { text: useRoute().params.find ?? "", by_calls: measure === "calls" };
@@ -29,7 +20,7 @@ export function Compare({
     return (
       <>
         <p className="callout">To see what changed between two profiles of this program, mark one as the baseline.</p>
-        <ProfileFiles loaded={loaded} />
+        <ProfileFiles module={report.module} />
       </>
     );
   }
@@ -67,8 +58,8 @@ export function Compare({
       <VirtualTable
         label="Changes"
         rows={{
-          key: [file.id, "profiledDifferences", query],
-          fetch: (start, count) => file.ask("profiledDifferences", query, start, count),
+          key: [report.id, "profiledDifferences", query],
+          fetch: (start, count) => report.ask("profiledDifferences", query, start, count),
         }}
         columns={columns}
         onActivate={({ address }) => navigate(functionLink(address, "compare"))}

@@ -3,7 +3,7 @@ import type { BlockInstruction, CountedBlock, CountedCode } from "#core";
 import { Instruction } from "../../components/Instruction";
 import { Name } from "../../components/Name";
 import { type Column, VirtualTable } from "../../components/VirtualTable";
-import { HeatCell, highest } from "./counts";
+import { countWidth, HeatCell, highest } from "./counts";
 import { functionLink } from "./links";
 
 interface Row extends BlockInstruction {
@@ -26,7 +26,7 @@ export function Disassembly({ code: { blocks } }: { code: CountedCode }) {
   const columns: Column<Row>[] = [
     {
       title: "Count",
-      width: `${Math.max(most.toLocaleString("en").length + 3, 7)}ch`,
+      width: countWidth(most, 7),
       align: "right",
       cell: ({ block }) => <HeatCell count={block.count} most={most} />,
     },

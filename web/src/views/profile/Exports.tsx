@@ -1,8 +1,9 @@
 import type { ExportFormat, ProfileSummary, TraceFormat } from "#core";
 import { DownloadButton } from "../../components/DownloadButton";
 import { Panel } from "../../components/Panel";
-import type { OpenFile } from "../../engine/OpenFile";
+import type { Report } from "../../engine/Workspace";
 import { safeFileName } from "../../format";
+import { useSession } from "../../session";
 
 interface Export {
   title: string;
@@ -99,19 +100,24 @@ const LACKS = {
   has_names: "Needs symbols or a debug file",
 };
 
-export function Exports({ file, summary }: { file: OpenFile; summary: ProfileSummary }) {
-  const program = safeFileName(file.name);
-  const formats = summary.has_trace ? { ...TRACE_EXPORTS, ...EXPORTS } : EXPORTS;
+/** The formats that can hold several modules. */
+const OF_MANY = ["perfetto", "folded", "lcov", "drcov", "pprof", "json"];
+
+/** `summaries` are those of the modules in the report. */
+export function Exports({ report, summaries }: { report: Report; summaries: ProfileSummary[] }) {
+  const program = useSession(({ original }) => (report.module && original ? safeFileName(original.name) : "modules"));
+  const all = summaries.some(({ has_trace }) => has_trace) ? { ...TRACE_EXPORTS, ...EXPORTS } : EXPORTS;
+  const formats = Object.entries(all).filter(([format]) => report.module !== undefined || OF_MANY.includes(format));
   const contents = (format: string) =>
     format in TRACE_EXPORTS
-      ? file.ask("exportTrace", format as TraceFormat)
-      : file.ask("exportProfile", format as ExportFormat);
+      ? report.ask("exportTrace", format as TraceFormat)
+      : report.ask("exportProfile", format as ExportFormat);
   return (
     <Panel title="Export" className="grow">
-      <ul className="profile-list scrolls">
-        {Object.entries(formats).map(([format, { title, suffix, purpose, use, needs }]) => {
+      <ul className="file-list exports scrolls">
+        {formats.map(([format, { title, suffix, purpose, use, needs }]) => {
           const name = `${program}.${suffix}`;
-          const lack = needs?.find((need) => !summary[need]);
+          const lack = needs?.find((need) => !summaries.some((summary) => summary[need]));
           return (
             <li key={format}>
               <div className="grow">

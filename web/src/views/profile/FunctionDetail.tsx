@@ -4,7 +4,7 @@ import { Choice } from "../../components/Choice";
 import { Loaded } from "../../components/Loaded";
 import { Name } from "../../components/Name";
 import { Panel } from "../../components/Panel";
-import type { OpenFile } from "../../engine/OpenFile";
+import type { Report } from "../../engine/Workspace";
 import { useAnswer } from "../../engine/useAnswer";
 import { linkWith, navigate, selection, useOption } from "../../router";
 import { Calls } from "./Calls";
@@ -14,10 +14,18 @@ import { Source } from "./Source";
 
 const DETAILS = { calls: "Calls", graph: "Graph", code: "Disassembly", source: "Source" };
 
-export function FunctionDetail({ file, row, summary }: { file: OpenFile; row: FunctionRow; summary: ProfileSummary }) {
+export function FunctionDetail({
+  report,
+  row,
+  summary,
+}: {
+  report: Report;
+  row: FunctionRow;
+  summary: ProfileSummary;
+}) {
   const detail = useOption("detail", DETAILS);
   const { address } = row;
-  const code = useAnswer(file, "profiledCode", detail === "graph" || detail === "code" ? [address] : undefined);
+  const code = useAnswer(report, "profiledCode", detail === "graph" || detail === "code" ? [address] : undefined);
   const tools = (
     <>
       <Choice label="Detail" value={detail} options={DETAILS} onChange={(to) => navigate(linkWith({ detail: to }))} />
@@ -28,14 +36,14 @@ export function FunctionDetail({ file, row, summary }: { file: OpenFile; row: Fu
   );
   return (
     <Panel title={<Name>{row.name}</Name>} tools={tools} className="grow function-detail">
-      {detail === "calls" && <Calls file={file} address={address} />}
+      {detail === "calls" && <Calls report={report} address={address} />}
       {detail === "graph" && (
         <Loaded answer={code}>{(data) => <FlowGraph key={data.blocks[0]?.address} code={data} />}</Loaded>
       )}
       {detail === "code" && (
         <Loaded answer={code}>{(data) => <Disassembly key={data.blocks[0]?.address} code={data} />}</Loaded>
       )}
-      {detail === "source" && <Source file={file} address={address} hasLines={summary.has_lines} />}
+      {detail === "source" && <Source report={report} address={address} hasLines={summary.has_lines} />}
     </Panel>
   );
 }

@@ -3,31 +3,30 @@ import { Name } from "../../components/Name";
 import { Panel } from "../../components/Panel";
 import { SearchBox } from "../../components/SearchBox";
 import { type Column, VirtualTable } from "../../components/VirtualTable";
-import type { OpenFile } from "../../engine/OpenFile";
+import type { Report } from "../../engine/Workspace";
 import { useAnswer } from "../../engine/useAnswer";
 import { formatSize } from "../../format";
 import { linkWith, navigate, selection, useOption, useRoute } from "../../router";
-import { CountBar, coverageText } from "./counts";
+import { CountBar, countWidth, coverageText } from "./counts";
 import { FunctionDetail } from "./FunctionDetail";
 
 const SETS: Record<FunctionSet, string> = { all: "All", run: "Ran", "not-run": "Never ran", unknown: "Not counted" };
 const ASCENDING: FunctionOrder[] = ["name", "address"];
 
 function columnsFor(summary: ProfileSummary): (Column<FunctionRow, FunctionOrder> & { sortKey: FunctionOrder })[] {
-  const fit = (count: number, least: number) => `${Math.max(count.toLocaleString("en").length + 3, least)}ch`;
   return [
     { title: "Function", sortKey: "name", width: "1fr", cell: ({ name }) => <Name>{name}</Name> },
     {
       title: "Instructions",
       sortKey: "instructions",
-      width: fit(summary.instructions.value, 14),
+      width: countWidth(summary.instructions.value, 14),
       align: "right",
       cell: (row) => <CountBar count={row.instructions} whole={summary.instructions.value} />,
     },
     {
       title: "Calls",
       sortKey: "calls",
-      width: fit(summary.calls.value, 8),
+      width: countWidth(summary.calls.value, 8),
       align: "right",
       cell: (row) => <CountBar count={row.calls} whole={summary.calls.value} />,
     },
@@ -43,15 +42,15 @@ function columnsFor(summary: ProfileSummary): (Column<FunctionRow, FunctionOrder
   ];
 }
 
-export function Functions({ file, summary }: { file: OpenFile; summary: ProfileSummary }) {
+export function Functions({ report, summary }: { report: Report; summary: ProfileSummary }) {
   const { at, find = "", order, reversed } = useRoute().params;
   const set = useOption("set", SETS);
   const needsBlocks: FunctionOrder[] = ["instructions", "coverage"];
   const columns = columnsFor(summary).filter(({ sortKey }) => summary.has_blocks || !needsBlocks.includes(sortKey));
   const column = columns.find(({ sortKey }) => sortKey === order)?.sortKey ?? columns[1]?.sortKey ?? "calls";
   const query: FunctionQuery = { text: find, set, order: column, reversed: reversed !== undefined };
-  const selected = useAnswer(file, "profiledFunction", at ? [at] : undefined).data;
-  const position = useAnswer(file, "profiledPosition", selected ? [query, selected.address] : undefined).data;
+  const selected = useAnswer(report, "profiledFunction", at ? [at] : undefined).data;
+  const position = useAnswer(report, "profiledPosition", selected ? [query, selected.address] : undefined).data;
 
   const tools = (
     <>
@@ -75,8 +74,8 @@ export function Functions({ file, summary }: { file: OpenFile; summary: ProfileS
         <VirtualTable
           label="Hottest functions"
           rows={{
-            key: [file.id, "profiledFunctions", query],
-            fetch: (start, count) => file.ask("profiledFunctions", query, start, count),
+            key: [report.id, "profiledFunctions", query],
+            fetch: (start, count) => report.ask("profiledFunctions", query, start, count),
           }}
           columns={selected ? columns.slice(0, summary.has_blocks ? 3 : 2) : columns}
           selectedIndex={position}
@@ -88,7 +87,7 @@ export function Functions({ file, summary }: { file: OpenFile; summary: ProfileS
           }}
         />
       </Panel>
-      {selected && <FunctionDetail file={file} row={selected} summary={summary} />}
+      {selected && <FunctionDetail report={report} row={selected} summary={summary} />}
     </div>
   );
 }

@@ -1,4 +1,5 @@
-import type { ProfileSummary } from "#core";
+import type { ReactNode } from "react";
+import type { ModulesSummary, ProfileSummary } from "#core";
 import { Choice } from "../../components/Choice";
 import { Figures } from "../../components/Facts";
 import { FilePicker } from "../../components/FilePicker";
@@ -6,54 +7,52 @@ import { Loaded } from "../../components/Loaded";
 import { Panel } from "../../components/Panel";
 import { Problem } from "../../components/Problem";
 import { Warnings } from "../../components/Warnings";
-import type { OpenFile } from "../../engine/OpenFile";
+import { takeFiles } from "../../drops";
 import { useAnswer } from "../../engine/useAnswer";
-import { formatCount } from "../../format";
-import { linkTo, navigate, useOption } from "../../router";
-import { takeFiles } from "../../session";
+import type { Report } from "../../engine/Workspace";
+import { formatCount, plural } from "../../format";
+import { linkTo, navigate, useOption, useRoute } from "../../router";
+import { reportOn, useChosen, useSession } from "../../session";
+import { UnusedRecordings } from "../files/FileList";
 import { FlameGraph, Timeline } from "../trace/ChartPanel";
 import { Times } from "../trace/Times";
 import { Compare } from "./Compare";
 import { Count, coverageText } from "./counts";
 import { Exports } from "./Exports";
 import { Functions } from "./Functions";
-import { type LoadedProfiles, summed, useLoadedProfiles } from "./loading";
+import { Modules, totalOf } from "./Modules";
 import { ProfileFiles } from "./ProfileFiles";
 import { Treemap } from "./Treemap";
 import "./profile.css";
 
-const TRACE_PARTS = { timeline: "Timeline", flame: "Flame graph", times: "Times" };
+const CHARTS = { timeline: "Timeline", flame: "Flame graph" };
 const PARTS = { functions: "Functions", treemap: "Treemap", compare: "Compare", export: "Export", files: "Files" };
+const PARTS_OF_ALL = { functions: "Functions", treemap: "Treemap", export: "Export", files: "Files" };
 
-export function ProfileView({ file }: { file: OpenFile }) {
-  const loaded = useLoadedProfiles(file);
-  if (!loaded) {
-    return (
-      <p className="placeholder" aria-busy>
-        Reading profiles…
-      </p>
-    );
+export function ProfileView() {
+  const { modules, files } = useSession().inventory;
+  const { row, module } = useChosen();
+  const counted = modules.filter(({ is_counted }) => is_counted);
+  const isOfAll = useRoute().params.scope === "all" && counted.length > 0;
+  const conflict = modules.find((it) => it.conflict)?.conflict;
+  const hasFiles = files.some(({ usage, belongs_to }) => usage && belongs_to.includes(row?.module ?? ""));
+
+  function content(): ReactNode {
+    if (conflict) return <ProfileFiles />;
+    if (isOfAll) return <AllModules report={reportOn()} />;
+    if (module?.is_counted) return <OneModule report={reportOn(module.identity)} hasPeers={counted.length > 1} />;
+    return hasFiles ? <ProfileFiles module={module?.identity} /> : <Invitation others={counted.length} />;
   }
-  if (loaded.profiles.length === 0) return <Invitation />;
-  const hasOurs = summed(loaded, "current").length > 0;
-  const usable = hasOurs && !loaded.conflict;
-  const foreign = hasOurs ? [] : [...loaded.foreign];
-  const problems = [
-    ...(loaded.conflict ? [loaded.conflict] : []),
-    ...loaded.refusals.values(),
-    ...foreign.map(({ origin }) => `${origin.name}: this is a profile of another program or build`),
-  ];
   return (
     <div className="stack grow">
-      {problems.slice(0, 3).map((problem, index) => (
-        <Problem key={index} error={problem} />
-      ))}
-      {usable ? <Report file={file} loaded={loaded} /> : <ProfileFiles loaded={loaded} />}
+      {conflict && <Problem error={conflict} />}
+      <UnusedRecordings />
+      {content()}
     </div>
   );
 }
 
-function Invitation() {
+function Invitation({ others }: { others: number }) {
   return (
     <Panel title="Profile" className="grow">
       <div className="placeholder stack invitation">
@@ -64,61 +63,134 @@ function Invitation() {
         <FilePicker className="primary" onPick={takeFiles}>
           Choose profiles
         </FilePicker>
+        {others > 0 && (
+          <a href={linkTo("profile", { scope: "all" })}>See the report on {plural(others, "other module")}</a>
+        )}
       </div>
     </Panel>
   );
 }
 
-function Report({ file, loaded }: { file: OpenFile; loaded: LoadedProfiles }) {
+function OneModule({ report, hasPeers }: { report: Report; hasPeers: boolean }) {
   return (
-    <Loaded answer={useAnswer(file, "profileSummary", [])}>
-      {(summary) => <Parts file={file} loaded={loaded} summary={summary} />}
+    <Loaded answer={useAnswer(report, "profileSummary", [])}>
+      {(summary) => (
+        <Parts
+          parts={summary.has_trace ? { ...CHARTS, times: "Times", ...PARTS } : PARTS}
+          figures={figuresOf(summary)}
+          warnings={summary.warnings}
+          scope={hasPeers ? "one" : undefined}
+        >
+          {{
+            timeline: <Timeline report={report} />,
+            flame: <FlameGraph report={report} />,
+            times: <Times report={report} />,
+            functions: <Functions report={report} summary={summary} />,
+            treemap: <Treemap report={report} hasBlocks={summary.has_blocks} />,
+            compare: <Compare report={report} summary={summary} />,
+            export: <Exports report={report} summaries={[summary]} />,
+            files: <ProfileFiles module={report.module} />,
+          }}
+        </Parts>
+      )}
     </Loaded>
   );
 }
 
-function Parts({ file, loaded, summary }: { file: OpenFile; loaded: LoadedProfiles; summary: ProfileSummary }) {
-  const parts: Record<string, string> = summary.has_trace ? { ...TRACE_PARTS, ...PARTS } : PARTS;
+function AllModules({ report }: { report: Report }) {
+  return (
+    <Loaded answer={useAnswer(report, "modulesSummary", [])}>
+      {(summary) => (
+        <Parts
+          parts={summary.has_timeline ? { ...CHARTS, ...PARTS_OF_ALL } : PARTS_OF_ALL}
+          figures={figuresOfAll(summary)}
+          warnings={summary.warnings}
+          scope="all"
+        >
+          {{
+            timeline: <Timeline report={report} />,
+            flame: <FlameGraph report={report} />,
+            functions: <Modules report={report} summary={summary} />,
+            treemap: <Treemap report={report} hasBlocks={summary.measure === "instructions"} />,
+            export: <Exports report={report} summaries={summary.shares.map((share) => share.summary)} />,
+            files: <ProfileFiles />,
+          }}
+        </Parts>
+      )}
+    </Loaded>
+  );
+}
+
+interface PartsProps {
+  parts: Record<string, string>;
+  figures: Record<string, ReactNode>;
+  warnings: string[];
+  /** Undefined if there is no other to choose. */
+  scope?: "one" | "all";
+  children: Record<string, ReactNode>;
+}
+
+function Parts({ parts, figures, warnings, scope, children }: PartsProps) {
   const part = useOption("part", parts);
-  const choose = (chosen: string) =>
-    navigate(linkTo("profile", { part: chosen === Object.keys(parts)[0] ? null : chosen }));
+  const show = (to: string, of = scope) =>
+    navigate(linkTo("profile", { part: to === Object.keys(parts)[0] ? null : to, scope: of === "all" ? of : null }));
   return (
     <>
       <div className="panel profile-summary">
-        <Totals summary={summary} />
-        <Choice label="Profile views" value={part} options={parts} onChange={choose} />
+        <Figures figures={figures} />
+        <div className="row profile-choices">
+          {scope && (
+            <Choice
+              label="Report on"
+              value={scope}
+              options={{ all: "All modules", one: "This module" }}
+              onChange={(of) => show(part, of)}
+            />
+          )}
+          <Choice label="Profile views" value={part} options={parts} onChange={(to) => show(to)} />
+        </div>
       </div>
-      <Warnings warnings={summary.warnings} />
-      {part === "timeline" && <Timeline file={file} />}
-      {part === "flame" && <FlameGraph file={file} />}
-      {part === "times" && <Times file={file} />}
-      {part === "functions" && <Functions file={file} summary={summary} />}
-      {part === "treemap" && <Treemap file={file} summary={summary} />}
-      {part === "compare" && <Compare file={file} summary={summary} loaded={loaded} />}
-      {part === "export" && <Exports file={file} summary={summary} />}
-      {part === "files" && <ProfileFiles loaded={loaded} />}
+      <Warnings warnings={warnings} />
+      {children[part]}
     </>
   );
 }
 
-function Totals({ summary }: { summary: ProfileSummary }) {
-  const { runs, finished, functions, functions_run, functions_unknown } = summary;
-  const aside = (text: string) => <small className="muted"> {text}</small>;
-  const figures = {
-    Runs: (
-      <>
-        {formatCount(runs)}
-        {finished < runs && aside(`${formatCount(runs - finished)} unfinished`)}
-      </>
-    ),
-    "Functions run": (
-      <>
-        {formatCount(functions_run)}
-        {aside(`of ${formatCount(functions)}${functions_unknown ? `, ${formatCount(functions_unknown)} unknown` : ""}`)}
-      </>
-    ),
+function withAside(count: number, aside: string | false): ReactNode {
+  return (
+    <>
+      {formatCount(count)}
+      {aside && <small className="muted"> {aside}</small>}
+    </>
+  );
+}
+
+function functionsRun(summaries: ProfileSummary[]): ReactNode {
+  const [run = 0, all = 0, unknown = 0] = (["functions_run", "functions", "functions_unknown"] as const).map((what) =>
+    summaries.reduce((sum, summary) => sum + summary[what], 0),
+  );
+  return withAside(run, `of ${formatCount(all)}${unknown ? `, ${formatCount(unknown)} unknown` : ""}`);
+}
+
+function figuresOf(summary: ProfileSummary): Record<string, ReactNode> {
+  const { runs, finished } = summary;
+  return {
+    Runs: withAside(runs, finished < runs && `${formatCount(runs - finished)} unfinished`),
+    "Functions run": functionsRun([summary]),
     Calls: <Count count={summary.calls} />,
+    ...(summary.has_blocks && {
+      Instructions: <Count count={summary.instructions} />,
+      "Code run": coverageText(summary),
+    }),
   };
-  const ofBlocks = { Instructions: <Count count={summary.instructions} />, "Code run": coverageText(summary) };
-  return <Figures figures={summary.has_blocks ? { ...figures, ...ofBlocks } : figures} />;
+}
+
+function figuresOfAll(summary: ModulesSummary): Record<string, ReactNode> {
+  const { shares, uncounted, measure } = summary;
+  return {
+    Modules: withAside(shares.length, uncounted.length > 0 && `${formatCount(uncounted.length)} not counted`),
+    "Functions run": functionsRun(shares.map((share) => share.summary)),
+    Calls: <Count count={totalOf(summary, "calls")} />,
+    ...(measure === "instructions" && { Instructions: <Count count={totalOf(summary, "instructions")} /> }),
+  };
 }

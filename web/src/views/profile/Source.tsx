@@ -1,18 +1,24 @@
 import { skipToken, useQuery } from "@tanstack/react-query";
 import { useState } from "react";
-import type { Counted, CountedFile } from "#core";
+import { create } from "zustand";
+import type { Counted, CountedFile, FileRow } from "#core";
 import { FilePicker } from "../../components/FilePicker";
 import { Loaded } from "../../components/Loaded";
 import { Problem } from "../../components/Problem";
 import { type Column, VirtualTable } from "../../components/VirtualTable";
-import type { OpenFile } from "../../engine/OpenFile";
+import { takeFiles } from "../../drops";
+import { changedError } from "../../engine/disk";
+import type { Report } from "../../engine/Workspace";
 import { useAnswer } from "../../engine/useAnswer";
-import { printable } from "../../format";
-import { addDebugFiles, addSources, useSession } from "../../session";
-import { HeatCell, highest } from "./counts";
+import { formatSize, printable } from "../../format";
+import { rowsWith, useSession } from "../../session";
+import { countWidth, HeatCell, highest } from "./counts";
 
 /** Lines without code are shown this far around those with it. */
 const CONTEXT_LINES = 3;
+
+/** The id of the file that the user says a path in the DWARF means. */
+const useAnswers = create<Record<string, string | undefined>>(() => ({}));
 
 interface Row {
   number: number;
@@ -20,8 +26,8 @@ interface Row {
   startsPassage: boolean;
 }
 
-export function Source({ file, address, hasLines }: { file: OpenFile; address: string; hasLines: boolean }) {
-  const answer = useAnswer(file, "profiledSource", [address]);
+export function Source({ report, address, hasLines }: { report: Report; address: string; hasLines: boolean }) {
+  const answer = useAnswer(report, "profiledSource", [address]);
   const [chosenPath, setPath] = useState<string>();
   return (
     <Loaded answer={answer}>
@@ -43,9 +49,9 @@ export function Source({ file, address, hasLines }: { file: OpenFile; address: s
                   </option>
                 ))}
               </select>
-              <FilePicker onPick={addSources}>Add source files</FilePicker>
+              <FilePicker onPick={takeFiles}>Add source files</FilePicker>
             </div>
-            <Lines key={`${address} ${shown.path}`} {...shown} />
+            <MatchedLines key={`${address} ${shown.path}`} {...shown} />
           </>
         );
       }}
@@ -57,31 +63,57 @@ function NoLines() {
   return (
     <div className="placeholder stack invitation">
       <p>This program has no DWARF. Its debug file or unstripped twin would give names and source lines.</p>
-      <FilePicker onPick={addDebugFiles}>Add a debug file</FilePicker>
+      <FilePicker onPick={takeFiles}>Add a debug file</FilePicker>
     </div>
   );
 }
 
-function Lines({ path, lines }: CountedFile) {
-  const source = bestMatch(
-    path,
-    useSession((session) => session.sources),
+/** The lines with the text of the file that they are in, if the core or the user can tell which that is. */
+function MatchedLines({ path, lines }: CountedFile) {
+  const { workspace } = useSession();
+  const match = useAnswer(workspace, "sourceFor", [path]).data;
+  const answer = useAnswers((answers) => answers[path]);
+  const candidates = rowsWith(match?.candidates ?? []);
+  const source = candidates.find(({ id }) => id === answer) ?? candidates.find(({ id }) => id === match?.sure);
+  return (
+    <>
+      {candidates.length > 0 && !match?.sure && (
+        <label className="callout warning source-question">
+          Which file is this? The names alone do not tell; dropping their folder would.
+          <select value={source?.id ?? ""} onChange={({ target }) => useAnswers.setState({ [path]: target.value })}>
+            <option value="">None of these</option>
+            {candidates.map(({ id, label, size }) => (
+              <option key={id} value={id}>
+                {printable(label)}, {formatSize(size)}
+              </option>
+            ))}
+          </select>
+        </label>
+      )}
+      <Lines lines={lines} source={source} />
+    </>
   );
+}
+
+function Lines({ lines, source }: { lines: CountedFile["lines"]; source?: FileRow }) {
+  const file = useSession(({ workspace }) => source && workspace.original(source));
   const { data: text, error } = useQuery({
-    queryKey: ["source", path, source?.size, source?.lastModified],
-    queryFn: source ? async () => (await source.text()).split(/\r?\n/) : skipToken,
+    queryKey: ["source", source?.id, file?.lastModified],
+    queryFn: file
+      ? async () => (await file.text().catch(() => Promise.reject(changedError(file)))).split(/\r?\n/)
+      : skipToken,
   });
   const most = highest(lines);
   const columns: Column<Row>[] = [
     {
       title: "Count",
-      width: `${Math.max(most.toLocaleString("en").length + 3, 7)}ch`,
+      width: countWidth(most, 7),
       align: "right",
       cell: ({ count }) => count && <HeatCell count={count} most={most} />,
     },
     { title: "Line", width: "5ch", align: "right", cell: ({ number }) => <span className="muted">{number}</span> },
     {
-      title: text ? "Source" : "Add this file to see its text",
+      title: source ? printable(source.label) : "Add this file to see its text",
       width: "1fr",
       cell: ({ number }) => printable(text?.[number - 1]?.replaceAll("\t", "    ") ?? ""),
     },
@@ -105,15 +137,4 @@ function withContext(lines: CountedFile["lines"], lastLine: number): Row[] {
   return [...numbers]
     .filter((number) => counts.has(number) || (number >= 1 && number <= lastLine))
     .map((number) => ({ number, count: counts.get(number), startsPassage: !numbers.has(number - 1) }));
-}
-
-/** The file of the same name whose folders agree furthest with `path`. Only a dropped folder tells them. */
-function bestMatch(path: string, sources: (File & { path?: string })[]): File | undefined {
-  const wanted = path.split("/").reverse();
-  const agreement = (source: File & { path?: string }) => {
-    const parts = (source.path ?? source.name).split("/").reverse();
-    return [...parts, undefined].findIndex((part, index) => part === undefined || part !== wanted[index]);
-  };
-  const named = sources.filter(({ name }) => name === wanted[0]);
-  return named.sort((one, other) => agreement(one) - agreement(other)).at(-1);
 }

@@ -1,16 +1,18 @@
 import { hierarchy, type HierarchyRectangularNode, treemap } from "d3-hierarchy";
 import { ChevronRight } from "lucide-react";
 import { type CSSProperties, useMemo, useState } from "react";
-import type { CodeTile, Counted, ProfileSummary, TileArea } from "#core";
+import type { CodeTile, Counted, TileArea } from "#core";
 import { Choice } from "../../components/Choice";
 import { Loaded } from "../../components/Loaded";
 import { Name } from "../../components/Name";
 import { Panel } from "../../components/Panel";
 import { useSize } from "../../components/useSize";
-import type { OpenFile } from "../../engine/OpenFile";
+import type { Report } from "../../engine/Workspace";
 import { useAnswer } from "../../engine/useAnswer";
 import { formatSize, plural, printable } from "../../format";
 import { linkWith, navigate, useOption, useRoute } from "../../router";
+import { choose } from "../../session";
+import { fileOfModule } from "../files/ModuleLink";
 import { countText, coverageOf, coverageText, heat } from "./counts";
 import { functionLink } from "./links";
 
@@ -21,16 +23,17 @@ const PATH_SEPARATOR = "::";
 
 type Node = HierarchyRectangularNode<CodeTile>;
 
-export function Treemap({ file, summary }: { file: OpenFile; summary: ProfileSummary }) {
+export function Treemap({ report, hasBlocks }: { report: Report; hasBlocks: boolean }) {
   const { group, skip } = useRoute().params;
-  const areas = (summary.has_blocks ? AREAS : { size: AREAS.size, calls: AREAS.calls }) as typeof AREAS;
+  const areas = (hasBlocks ? AREAS : { size: AREAS.size, calls: AREAS.calls }) as typeof AREAS;
   const area = useOption("area", areas);
   const colour = useOption("colour", COLOURS);
   const path = group?.split(PATH_SEPARATOR) ?? [];
-  const answer = useAnswer(file, "profiledTreemap", [{ area, path, skip: Number(skip) >>> 0 }]);
+  const answer = useAnswer(report, "profiledTreemap", [{ area, path, skip: Number(skip) >>> 0 }]);
+  const identities = useAnswer(report, "modulesSummary", report.module ? undefined : []).data?.identities;
   const title = (
     <span className="breadcrumbs">
-      <a href={groupLink([])}>All code</a>
+      <a href={groupLink([])}>{report.module ? "All code" : "All modules"}</a>
       {path.map((name, index) => (
         <a key={index} href={groupLink(path.slice(0, index + 1))}>
           <ChevronRight size={12} />
@@ -49,7 +52,7 @@ export function Treemap({ file, summary }: { file: OpenFile; summary: ProfileSum
         options={areas}
         onChange={(to) => navigate(linkWith({ area: to, skip: null }))}
       />
-      {summary.has_blocks && (
+      {hasBlocks && (
         <>
           <span className="muted">Colour</span>
           <Choice
@@ -62,21 +65,31 @@ export function Treemap({ file, summary }: { file: OpenFile; summary: ProfileSum
       )}
     </>
   );
-  const measure = summary.has_blocks ? (colour === "heat" ? "instructions" : "coverage") : "calls";
+  const measure = hasBlocks ? (colour === "heat" ? "instructions" : "coverage") : "calls";
   return (
     <Panel title={title} tools={tools} className="grow">
-      <Loaded answer={answer}>{(root) => <Picture root={root} path={path} measure={measure} />}</Loaded>
+      <Loaded answer={answer}>
+        {(root) => <Picture root={root} path={path} measure={measure} identities={identities} />}
+      </Loaded>
     </Panel>
   );
 }
 
-function groupLink(path: string[], skip?: number | null): string {
-  return linkWith({ group: path.join(PATH_SEPARATOR), skip });
+function groupLink(path: string[]): string {
+  return linkWith({ group: path.join(PATH_SEPARATOR), skip: null });
 }
 
 type Measure = "instructions" | "calls" | "coverage";
 
-function Picture({ root, path, measure }: { root: CodeTile; path: string[]; measure: Measure }) {
+interface PictureProps {
+  root: CodeTile;
+  path: string[];
+  measure: Measure;
+  /** Those of the modules, if the outermost tiles are modules. */
+  identities?: string[];
+}
+
+function Picture({ root, path, measure, identities }: PictureProps) {
   const [frame, { width, height }] = useSize();
   const [pointed, setPointed] = useState<CodeTile>();
   const nodes = useMemo(() => place(root, width, height), [root, width, height]);
@@ -88,13 +101,20 @@ function Picture({ root, path, measure }: { root: CodeTile; path: string[]; meas
       const { className, style } = node.children ? { className: "group", style: {} } : paint(node.data, measure, most);
       const box = { left: node.x0, top: node.y0, width: node.x1 - node.x0, height: node.y1 - node.y0 };
       const point = () => setPointed(node.data);
+      const link = linkOf(node, group);
+      const module = node.ancestors().at(-2)?.data.module;
       const labelled = box.width > 28 && box.height >= 15 && (!node.children || hasHeading(node));
       return (
         <a
           key={index}
           className={`tile ${className}`}
           style={{ ...style, ...box }}
-          href={linkOf(node, group)}
+          href={link}
+          onClick={(event) => {
+            if (module === undefined) return;
+            event.preventDefault();
+            void choose(fileOfModule(identities?.[module]), link);
+          }}
           aria-label={printable(node.data.name)}
           tabIndex={labelled ? undefined : -1}
           onPointerEnter={point}
@@ -104,7 +124,7 @@ function Picture({ root, path, measure }: { root: CodeTile; path: string[]; meas
         </a>
       );
     });
-  }, [nodes, measure, group]);
+  }, [nodes, measure, group, identities]);
   return (
     <>
       <div
@@ -162,8 +182,9 @@ function linkOf(node: Node, group: string): string {
   const names = node
     .ancestors()
     .reverse()
-    .slice(1, typeof skip === "number" ? -1 : undefined);
-  return groupLink([...(group ? [group] : []), ...names.map(({ data }) => data.name)], skip);
+    .slice(1, typeof skip === "number" ? -1 : undefined)
+    .flatMap(({ data }) => (data.module === undefined ? data.name : []));
+  return linkWith({ group: [...(group ? [group] : []), ...names].join(PATH_SEPARATOR), skip, scope: null });
 }
 
 function Description({ tile, hasBlocks }: { tile: CodeTile; hasBlocks: boolean }) {

@@ -59,3 +59,8 @@ export function highest(counted: readonly { count: Counted }[]): number {
 export function HeatCell({ count, most }: { count: Counted; most: number }) {
   return <div {...heat(count, most)}>{countText(count)}</div>;
 }
+
+/** The width of a column for counts of up to `most`, and of at least `least` characters. */
+export function countWidth(most: number, least: number): string {
+  return `${Math.max(formatCount(most).length + 3, least)}ch`;
+}

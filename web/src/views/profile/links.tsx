@@ -7,6 +7,11 @@ export function functionLink(address: string, part: string | undefined): string 
   return (part ?? "functions") === "functions" ? linkWith(params) : linkTo("profile", params);
 }
 
+/** The same for a function of a module that has yet to be chosen. */
+export function functionLinkIn(address: string): string {
+  return linkTo("profile", { part: "functions", file: null, ...selection({ address }) });
+}
+
 export function FunctionName({ name, address }: { name: string; address?: string | null }) {
   const { part } = useRoute().params;
   if (!address) return <Name>{name}</Name>;

@@ -4,36 +4,37 @@ import type { ReactNode } from "react";
 import { Panel } from "../../components/Panel";
 import { Problem } from "../../components/Problem";
 import { ProgressBar } from "../../components/ProgressBar";
-import { Warnings } from "../../components/Warnings";
-import { useEdits } from "../../edits";
-import type { OpenFile } from "../../engine/OpenFile";
-import type { JobState } from "./job";
+import type { JobState, Result } from "./job";
 import "./rewrite.css";
 
-interface Props<Result> {
-  job: JobState<Result>;
+interface Props<Summary> {
+  job: JobState<Summary>;
   formTitle: string;
   form: ReactNode;
   /** Stands in the result's place until the job starts. */
   introduction: ReactNode;
-  children: (result: Result) => ReactNode;
+  /** Why the job would fail, if that is known before. */
+  obstacle?: string;
+  children: (result: Result<Summary>) => ReactNode;
 }
 
 /** A form, and beside it the job's progress, its failure or its result. */
-export function RewriteView<Result>({ job, formTitle, form, introduction, children }: Props<Result>) {
-  const { running, result, error } = job;
+export function RewriteView<Summary>({ job, formTitle, form, introduction, obstacle, children }: Props<Summary>) {
+  const { running, result } = job;
+  const problem = job.error ?? obstacle;
   return (
-    <div className="columns grow">
+    <div className="columns grow rewrite-view">
       <Panel title={formTitle} className="rewrite-form">
         {form}
       </Panel>
-      {result ? (
-        children(result)
+      {result && !running ? (
+        <div className="stack grow scrolls rewrite-result">
+          {problem && <Problem error={problem} />}
+          {children(result)}
+        </div>
       ) : (
         <Panel title="Result" className="grow">
-          {error ? (
-            <Problem error={error} />
-          ) : running ? (
+          {running ? (
             <div className="rewrite-progress">
               <ProgressBar
                 label={running.progress?.stage ?? "Starting"}
@@ -41,6 +42,8 @@ export function RewriteView<Result>({ job, formTitle, form, introduction, childr
                 onCancel={running.cancel}
               />
             </div>
+          ) : problem ? (
+            <Problem error={problem} />
           ) : (
             <p className="placeholder">{introduction}</p>
           )}
@@ -48,9 +51,4 @@ export function RewriteView<Result>({ job, formTitle, form, introduction, childr
       )}
     </div>
   );
-}
-
-export function EditsLeftOut({ file }: { file: OpenFile }) {
-  const warning = "Your relocation edits are not included. Download the edited file and open it first.";
-  return <Warnings warnings={useEdits(file).list.length > 0 ? [warning] : []} />;
 }

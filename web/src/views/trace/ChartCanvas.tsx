@@ -12,7 +12,7 @@ import {
 import type { BarDetail, Chart, ChartTrack } from "#core";
 import { Problem } from "../../components/Problem";
 import { useSize } from "../../components/useSize";
-import type { OpenFile } from "../../engine/OpenFile";
+import type { Report } from "../../engine/Workspace";
 import { plural } from "../../format";
 import { usePreferences } from "../../shell/preferences";
 import { around, ROW_HEIGHT, Rows, RULER_HEIGHT, shifted, type Stretch, zoomed } from "./geometry";
@@ -25,7 +25,7 @@ const SLACK_PIXELS = 3;
 const DARK = matchMedia("(prefers-color-scheme: dark)");
 
 interface Props {
-  file: OpenFile;
+  report: Report;
   chart: Chart;
   label: string;
   tracks: readonly ChartTrack[];
@@ -59,7 +59,7 @@ function usePainter(canvas: HTMLCanvasElement | null): Painter | undefined {
   return painter;
 }
 
-export function ChartCanvas({ file, chart, label, tracks, view, onView, selected, onSelect, onKey, find }: Props) {
+export function ChartCanvas({ report, chart, label, tracks, view, onView, selected, onSelect, onKey, find }: Props) {
   const scroller = useRef<HTMLDivElement>(null);
   const [measure, { width, height }] = useSize();
   const [canvas, setCanvas] = useState<HTMLCanvasElement | null>(null);
@@ -71,7 +71,7 @@ export function ChartCanvas({ file, chart, label, tracks, view, onView, selected
   const layout = new Rows(tracks, folded);
   const rows = layout.visible(top, height - RULER_HEIGHT);
   const tiers = rows.flatMap(({ track, depth }) => (depth === undefined ? [] : [{ track, depth }]));
-  const { bars, error, isCurrent } = useBars(file, chart, tiers, view, width);
+  const { bars, error, isCurrent } = useBars(report, chart, tiers, view, width);
   const painter = usePainter(canvas);
   useLayoutEffect(() => painter?.paint({ width, height, view, top, rows, tracks, folded, bars, selected, find }));
 

@@ -7,10 +7,12 @@ import { Loaded } from "../../components/Loaded";
 import { Name } from "../../components/Name";
 import { Panel } from "../../components/Panel";
 import { SearchBox } from "../../components/SearchBox";
-import type { OpenFile } from "../../engine/OpenFile";
+import type { Report } from "../../engine/Workspace";
 import { useAnswer } from "../../engine/useAnswer";
 import { plural } from "../../format";
-import { linkTo, linkWith, navigate, selection, useRoute } from "../../router";
+import { linkWith, navigate, useRoute } from "../../router";
+import { fileOfModule, ModuleLink } from "../files/ModuleLink";
+import { functionLinkIn } from "../profile/links";
 import { ChartCanvas } from "./ChartCanvas";
 import { around, confine, extentOf, openingView, shifted, type Stretch, zoomed } from "./geometry";
 import { formatMoment, formatTime } from "./time";
@@ -23,17 +25,17 @@ const ENDINGS: Record<BarEnding, string | undefined> = {
   suspended: "suspended",
 };
 
-export function Timeline({ file }: { file: OpenFile }) {
+export function Timeline({ report }: { report: Report }) {
   const chart: Chart = { kind: "timeline" };
   return (
-    <Loaded answer={useAnswer(file, "chartTracks", [chart])}>
-      {(tracks) => <ChartPanel title="Timeline" file={file} chart={chart} tracks={tracks} />}
+    <Loaded answer={useAnswer(report, "chartTracks", [chart])}>
+      {(tracks) => <ChartPanel title="Timeline" report={report} chart={chart} tracks={tracks} />}
     </Loaded>
   );
 }
 
-export function FlameGraph({ file }: { file: OpenFile }) {
-  const threads = useAnswer(file, "chartTracks", [{ kind: "timeline" }]).data ?? [];
+export function FlameGraph({ report }: { report: Report }) {
+  const threads = useAnswer(report, "chartTracks", [{ kind: "timeline" }]).data ?? [];
   const wanted = indexIn(useRoute().params.thread);
   const thread = wanted !== undefined && wanted < threads.length ? wanted : undefined;
   const chart: Chart = { kind: "flame", thread };
@@ -52,8 +54,8 @@ export function FlameGraph({ file }: { file: OpenFile }) {
     </select>
   );
   return (
-    <Loaded answer={useAnswer(file, "chartTracks", [chart])}>
-      {(tracks) => <ChartPanel title="Flame graph" file={file} chart={chart} tracks={tracks} tools={choice} />}
+    <Loaded answer={useAnswer(report, "chartTracks", [chart])}>
+      {(tracks) => <ChartPanel title="Flame graph" report={report} chart={chart} tracks={tracks} tools={choice} />}
     </Loaded>
   );
 }
@@ -64,7 +66,7 @@ function indexIn(text: string | undefined): number | undefined {
 
 interface Props {
   title: string;
-  file: OpenFile;
+  report: Report;
   chart: Chart;
   tracks: readonly ChartTrack[];
   tools?: ReactNode;
@@ -92,10 +94,10 @@ function useView(tracks: readonly ChartTrack[], selected: BarDetail | undefined,
   return { view: state.view, extent, onView };
 }
 
-function ChartPanel({ title, file, chart, tracks, tools }: Props) {
+function ChartPanel({ title, report, chart, tracks, tools }: Props) {
   const { params } = useRoute();
   const [track, span] = [indexIn(params.track) ?? 0, indexIn(params.bar)];
-  const selected = useAnswer(file, "chartBar", span === undefined ? undefined : [chart, track, span]).data;
+  const selected = useAnswer(report, "chartBar", span === undefined ? undefined : [chart, track, span]).data;
   const { view, extent, onView } = useView(tracks, selected, span !== undefined);
   const onSelect = (track?: number, bar?: number) => navigate(linkWith({ track, bar }), { replace: true });
   const zoom = (factor: number) => () => onView((view) => zoomed(view, factor));
@@ -157,11 +159,11 @@ function ChartPanel({ title, file, chart, tracks, tools }: Props) {
       <ChartCanvas
         label={title}
         find={params.find ?? ""}
-        {...{ file, chart, tracks, view, onView, selected, onSelect, onKey }}
+        {...{ report, chart, tracks, view, onView, selected, onSelect, onKey }}
       />
       <div className="chart-status" role="status" aria-label="Selected call">
         {selected ? (
-          <Selected bar={selected} />
+          <Selected report={report} bar={selected} />
         ) : (
           <span className="muted">
             Drag to pan. Pinch, or hold Ctrl and scroll, to zoom. Double-click to fit a call. The arrow keys go from
@@ -173,14 +175,15 @@ function ChartPanel({ title, file, chart, tracks, tools }: Props) {
   );
 }
 
-function Selected({ bar }: { bar: BarDetail }) {
+function Selected({ report, bar }: { report: Report; bar: BarDetail }) {
+  const all = useAnswer(report, "modulesSummary", report.module ? undefined : []).data;
   const notes = [!bar.is_entered && "entered earlier", ENDINGS[bar.ending]].filter((note) => typeof note === "string");
   return (
     <>
       <span className="chart-name">
-        <a href={linkTo("profile", { part: "functions", ...selection({ address: bar.address }) })}>
+        <ModuleLink id={fileOfModule(report.module ?? all?.identities[bar.module])} link={functionLinkIn(bar.address)}>
           <Name>{bar.name}</Name>
-        </a>
+        </ModuleLink>
       </span>
       <span>
         <b>{formatTime(bar.end - bar.start)}</b> in all, {formatTime(bar.self_ns)} in itself,{" "}

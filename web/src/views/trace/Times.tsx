@@ -4,7 +4,7 @@ import { Name } from "../../components/Name";
 import { Panel } from "../../components/Panel";
 import { SearchBox } from "../../components/SearchBox";
 import { type Column, VirtualTable } from "../../components/VirtualTable";
-import type { OpenFile } from "../../engine/OpenFile";
+import type { Report } from "../../engine/Workspace";
 import { useAnswer } from "../../engine/useAnswer";
 import { formatCount, formatPercent } from "../../format";
 import { Count } from "../profile/counts";
@@ -56,15 +56,15 @@ function TimeBar({ time, whole }: { time: number; whole: number }) {
   );
 }
 
-export function Times({ file }: { file: OpenFile }) {
+export function Times({ report }: { report: Report }) {
   const { find = "", order, reversed } = useRoute().params;
-  const summary = useAnswer(file, "traceSummary", []).data;
+  const summary = useAnswer(report, "traceSummary", []).data;
   const columns = columnsFor(summary?.traced_ns ?? 0, Boolean(summary?.missed_events));
   const column = columns.find(({ sortKey }) => sortKey && sortKey === order)?.sortKey ?? "self";
   const query: TimeQuery = { text: find, order: column, reversed: reversed !== undefined };
 
   async function showLongest({ times }: TimedRow): Promise<void> {
-    const bar = await file.ask("longestBar", times.id);
+    const bar = await report.ask("longestBar", times.id);
     if (bar) navigate(linkTo("profile", { part: "timeline", track: bar.tier.track, bar: bar.span }));
   }
 
@@ -78,8 +78,8 @@ export function Times({ file }: { file: OpenFile }) {
       <VirtualTable
         label="Times of functions"
         rows={{
-          key: [file.id, "timedFunctions", query],
-          fetch: (start, count) => file.ask("timedFunctions", query, start, count),
+          key: [report.id, "timedFunctions", query],
+          fetch: (start, count) => report.ask("timedFunctions", query, start, count),
         }}
         columns={columns}
         onActivate={(row) => void showLongest(row)}

@@ -2,7 +2,7 @@
 
 import { useEffect, useState } from "react";
 import type { Chart, ChartBars, ChartTier, ChartQuery } from "#core";
-import type { OpenFile } from "../../engine/OpenFile";
+import type { Report } from "../../engine/Workspace";
 import { printable } from "../../format";
 import type { Stretch } from "./geometry";
 
@@ -34,7 +34,7 @@ interface Answer {
 }
 
 /** One request is under way at a time, so windows that the user has already left are never asked for. */
-export function useBars(file: OpenFile, chart: Chart, tiers: ChartTier[], { start, end }: Stretch, width: number) {
+export function useBars(report: Report, chart: Chart, tiers: ChartTier[], { start, end }: Stretch, width: number) {
   const [answer, setAnswer] = useState<Answer>({ bars: new Bars() });
   const [sent, setSent] = useState<string>();
   const margin = (end - start) * MARGIN;
@@ -50,10 +50,10 @@ export function useBars(file: OpenFile, chart: Chart, tiers: ChartTier[], { star
   useEffect(() => {
     if (!sent) return;
     const [chart, query] = JSON.parse(sent) as [Chart, ChartQuery];
-    file.ask("chartBars", chart, query).then(
+    report.ask("chartBars", chart, query).then(
       (reply) => setAnswer({ question: sent, bars: new Bars(query.tiers, reply) }),
       (error: unknown) => setAnswer({ question: sent, bars: new Bars(), error: error as Error }),
     );
-  }, [file, sent]);
+  }, [report, sent]);
   return { ...answer, isCurrent: answer.question === wanted };
 }

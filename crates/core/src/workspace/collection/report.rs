@@ -1,0 +1,67 @@
+//! What a collection's recordings give: its report, and its optimised modules.
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use super::{Collection, ProfileUse};
+use crate::profile::{ProfileSide, WorkspaceReport};
+use crate::tree::{Fate, optimize_member};
+use crate::workspace::{Contents, ReportScope};
+use crate::{Error, Optimized, Progress, Result, hex_digits, optimize, refuse_unfit};
+
+pub struct CollectionReport {
+    pub whole: WorkspaceReport,
+    /// For each of its reports, the module's identity and bytes.
+    pub modules: Vec<(String, Contents)>,
+    /// Every source file that the modules' DWARF names.
+    pub(super) source_paths: OnceCell<BTreeSet<String>>,
+}
+
+impl Collection {
+    /// It is kept until a file that it depends on changes.
+    pub fn report(&self) -> Result<Rc<CollectionReport>> {
+        if let Some(report) = self.report.get() {
+            return Ok(report.clone());
+        }
+        let (workspace, scope) = (self.workspace()?, ReportScope { lines: true, ..ReportScope::default() });
+        let baselines = self.workspace_with(&[(ProfileUse::Baseline, ProfileSide::Current)])?;
+        let (mut whole, mut modules) = (workspace.report(&scope, &|_, _| ())?, Vec::new());
+        for (module, report) in workspace.recorded(&scope).into_iter().zip(&mut whole.reports) {
+            if baselines.has_recordings(module.identity) {
+                report.compare_with(&baselines.gather(module.identity, &|_, _| ())?.0.sum);
+            }
+            modules.push((hex_digits(&module.identity), module.file().open()?));
+        }
+        let report = Rc::new(CollectionReport { whole, modules, source_paths: OnceCell::new() });
+        Ok(self.report.get_or_init(|| report).clone())
+    }
+
+    /// Optimises the file `id`, or in its place `edited`, whose code is at the same addresses. One of several
+    /// (`is_member`) is refused where the command line would copy it.
+    pub fn optimize(
+        &self,
+        id: &str,
+        edited: Option<&[u8]>,
+        is_member: bool,
+        progress: &dyn Fn(Progress),
+    ) -> Result<Optimized> {
+        let (workspace, original) = (self.workspace()?, self.contents(id)?);
+        refuse_unfit(original)?;
+        let module = self.entry(id)?.module().and_then(|identity| workspace.module(identity));
+        let module = module.ok_or_else(|| Error::new("this is no program or library"))?;
+        let fdata = self.fdata_of(module.identity, &self.fdata_owners()?);
+        if is_member && edited.is_none() && fdata.is_empty() {
+            return match optimize_member(original, &workspace, &[], &|_, _| (), progress)? {
+                Fate::Rewritten(done) => Ok(done),
+                Fate::Copied(reason) => Err(Error::new(reason)),
+            };
+        }
+        let (program, debug) = (module.file().open()?, workspace.debug_contents(module)?);
+        let mut input = workspace.optimizer_input(module, &|_, _| ())?;
+        for text in fdata.iter().filter_map(|entry| entry.contents()) {
+            input.add_fdata(text, &program, debug.files().main)?;
+        }
+        optimize(edited.unwrap_or(original), debug.files().main, &input, progress)
+    }
+}

@@ -1,0 +1,103 @@
+// A drop adds to the workspace, and never discards anything. The core says what each file is; here we only choose where
+// the user is taken to see it.
+
+import type { FileRow, Progress } from "#core";
+import { cancellation } from "./engine/CoreWorker";
+import type { Brought } from "./engine/Workspace";
+import { formatCount } from "./format";
+import { currentView, linkTo, navigate } from "./router";
+import { act, moduleOf, openRow, refreshInventory, rowsWith, useSession } from "./session";
+
+/** What is opened first, of the ELF files in one drop. */
+const PREFERENCE: FileRow["class"][] = ["program", "library", "object", "rewritten", "other", "debug-file"];
+
+/** A picked file has its folders only if a folder was picked. */
+export function takeFiles(files: File[]): Promise<void> {
+  return take(files.map((file) => ({ file, path: file.webkitRelativePath || file.name })));
+}
+
+export function take(brought: Brought[], firstView?: string): Promise<void> {
+  return act(async () => {
+    useSession.setState({ receipt: undefined });
+    const ids = await add(brought);
+    const dropped = useSession
+      .getState()
+      .inventory.files.filter(({ id, archive = "" }) => ids.has(id) || ids.has(archive));
+    try {
+      await show(dropped, firstView);
+    } finally {
+      const isPlain = dropped.length === 1 && dropped[0]?.id === useSession.getState().chosen;
+      if (!isPlain && !firstView) useSession.setState({ receipt: dropped.map(({ id }) => id) });
+    }
+  });
+}
+
+async function add(brought: Brought[]): Promise<Set<string>> {
+  const { workspace } = useSession.getState();
+  const [ids, stopping] = [new Set<string>(), new AbortController()];
+  const cancel = () => {
+    stopping.abort(cancellation());
+    workspace.interrupt();
+  };
+  try {
+    for (const [done, item] of brought.entries()) {
+      stopping.signal.throwIfAborted();
+      const label = brought.length > 1 ? `Reading ${formatCount(brought.length)} files` : `Opening ${item.path}`;
+      const show = (progress?: Progress) => useSession.setState({ opening: { label, progress, cancel } });
+      show({ stage: label, done, total: brought.length > 1 ? brought.length : 0 });
+      const onProgress = (progress: Progress) => useSession.getState().opening?.cancel === cancel && show(progress);
+      ids.add(await workspace.take(item, brought.length > 1 ? undefined : onProgress));
+    }
+  } finally {
+    await refreshInventory();
+  }
+  return ids;
+}
+
+export function isRecording(row: FileRow): boolean {
+  return row.class === "profile" || row.class === "samples";
+}
+
+async function show(dropped: FileRow[], firstView?: string): Promise<void> {
+  const { inventory, chosen = "", rows } = useSession.getState();
+  const recordings = dropped.filter(isRecording);
+  const target = targetOf(dropped, rows.get(chosen));
+  if (!target || (target.id === chosen && recordings.length === 0 && !firstView)) return;
+
+  const isNew = target.id !== chosen;
+  const module = moduleOf(target, inventory);
+  const modules = new Set(dropped.flatMap((row) => (isRecording(row) ? row.belongs_to : (row.module ?? []))));
+  const counted = inventory.modules.filter(({ identity, is_counted }) => is_counted && modules.has(identity));
+  const hasProfile = recordings.some((row) => row.class === "profile") || (isNew && module?.is_counted);
+  let view = modules.size > 1 ? "files" : "overview";
+  if (hasProfile) view = !isNew && currentView() === "optimize" ? "optimize" : "profile";
+  else if (recordings.length > 0 || module?.recordings.length) view = "optimize";
+
+  if (isNew || firstView)
+    await openRow(target, `#/${firstView ?? view}${view === "profile" && counted.length > 1 ? "?scope=all" : ""}`);
+  else if (view !== currentView())
+    navigate(linkTo(view, { scope: view === "profile" && counted.length > 1 ? "all" : null }));
+}
+
+/** The file to show after a drop: the one that recordings came for, or else a new one that is worth the user's place. */
+function targetOf(dropped: FileRow[], chosen: FileRow | undefined): FileRow | undefined {
+  const { inventory } = useSession.getState();
+  const hasRecordings = (row?: FileRow) => Boolean(moduleOf(row, inventory)?.recordings.length);
+  const elves = dropped.filter(({ is_elf }) => is_elf);
+  const recorded = new Set(dropped.filter(isRecording).flatMap(({ belongs_to }) => belongs_to));
+  const named = rowsWith(inventory.modules.flatMap(({ identity, file }) => (recorded.has(identity) ? file : [])));
+  const subjects = [...elves.filter(hasRecordings), ...named];
+  if (subjects.length > 0) return subjects.some(({ module }) => module === chosen?.module) ? chosen : best(subjects);
+
+  const first = best(elves);
+  if (!chosen || !first) return chosen ?? first;
+  const isWhole = first.module !== undefined && first.unfit === undefined;
+  // A twin only lends its names, unless it comes in an archive or a folder that the user will want to rewrite.
+  const isTwin = isWhole && first.module === chosen.module && (first.archive ?? first.folder) === undefined;
+  return !isTwin && (isWhole || (!hasRecordings(chosen) && first.class !== "debug-file")) ? first : chosen;
+}
+
+function best(rows: FileRow[]): FileRow | undefined {
+  const rank = (row: FileRow) => PREFERENCE.indexOf(row.class) + (row.unfit === undefined ? 0 : PREFERENCE.length);
+  return rows.toSorted((one, other) => rank(one) - rank(other))[0];
+}
