@@ -99,5 +99,19 @@ export function describeEdit(edit: Edit): string {
       return `import ${edit.symbol}`;
     case "upgrade-call-graph":
       return "upgrade the call graph";
+    case "return":
+      return `${edit.function}: return ${edit.value ?? "at once"}`;
+    case "set-branch":
+      return `${edit.address}: ${edit.taken ? "always" : "never"} branch`;
+    case "set-bytes":
+      return `${edit.address}: bytes ${edit.bytes}`;
+    case "log-calls":
+      return `${edit.function}: log calls`;
+    case "add-object":
+      return `add ${edit.path ?? "an object"}`;
+    case "replace-function":
+      return `${edit.function}: replace with ${edit.with}`;
+    case "call-at":
+      return `${edit.address}: call ${edit.call}`;
   }
 }

@@ -18,6 +18,12 @@ pub struct Hex(#[cfg_attr(feature = "typescript", tsify(type = "string"))] pub u
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
 pub struct SignedHex(#[cfg_attr(feature = "typescript", tsify(type = "string"))] pub i64);
 
+/// Bytes in their order: `"6f6b"`. Spaces between them are allowed.
+#[derive(Clone, Debug, Default, Display, PartialEq, Eq)]
+#[display("{}", hex_digits(_0))]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct HexBytes(#[cfg_attr(feature = "typescript", tsify(type = "string"))] pub Vec<u8>);
+
 impl From<Address> for Hex {
     fn from(address: Address) -> Self {
         Hex(address.0)
@@ -68,6 +74,19 @@ impl FromStr for SignedHex {
     }
 }
 
+impl FromStr for HexBytes {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let digit = |byte: u8| char::from(byte).to_digit(16);
+        let byte = |pair: &[u8]| Some((digit(pair[0])? << 4 | digit(*pair.get(1)?)?) as u8);
+        let bytes: Option<Vec<u8>> =
+            text.split_whitespace().flat_map(|word| word.as_bytes().chunks(2)).map(byte).collect();
+        let bytes = bytes.filter(|bytes| !bytes.is_empty());
+        bytes.map(HexBytes).ok_or_else(|| "bytes are pairs of hex digits, with no 0x, such as \"6f6b\"".into())
+    }
+}
+
 macro_rules! as_strings {
     ($($type:ty),*) => {$(
         impl Serialize for $type {
@@ -84,7 +103,7 @@ macro_rules! as_strings {
     )*};
 }
 
-as_strings!(Hex, SignedHex);
+as_strings!(Hex, SignedHex, HexBytes);
 
 /// Two digits a byte, as build ids are written.
 pub fn hex_digits(bytes: &[u8]) -> String {

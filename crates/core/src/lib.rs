@@ -14,7 +14,7 @@ pub mod workspace;
 
 pub use error::{Error, Result, Warning};
 pub use fit::ProgramCode;
-pub use hex::{Hex, SignedHex, hex_digits};
+pub use hex::{Hex, HexBytes, SignedHex, hex_digits};
 pub use optimize::{Footprint, HeatMap, HeatStrip, OptimizeSummary, Optimized, OptimizerInput, optimize};
 pub use rewrite::{
     Counters, InstrumentMode, InstrumentOptions, Instrumented, Progress, RewriteTotals, Rewritten, RewrittenFunction,

@@ -8,6 +8,7 @@ mod assemble;
 mod code;
 mod decode;
 mod emit;
+mod interpose;
 mod load_store;
 mod probe;
 mod registers;
@@ -23,11 +24,12 @@ pub use emit::{
     BranchForm, Dispatch, Emit, EntryFormat, Environment, Free, LookupRange, Original, Shortcuts, TableIndex,
     TableLoad, TableRead,
 };
+pub use interpose::{Convention, Interpose, VectorUse};
 pub use probe::{CounterScheme, Probe, Rewind, RuntimeSymbol, SiteSymbols};
 pub use registers::{Register, Registers};
 
 /// What every CPU has, and the abilities that only some have.
-pub trait Isa: Decode + Emit + Dispatch + Probe {
+pub trait Isa: Decode + Emit + Dispatch + Probe + Interpose {
     const SHORTCUTS: Option<&dyn Shortcuts> = None;
     const REWIND: Option<&dyn Rewind> = None;
 }

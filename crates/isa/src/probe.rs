@@ -26,6 +26,9 @@ pub trait Probe {
     /// Records what the word at the original address `slot` holds as a site's target, in the same way.
     fn record_slot(code: &mut Code, slot: u64, site: SiteSymbols, free: Free);
 
+    /// Calls code that preserves every register and flag, and knows the frame in which this saves the link register.
+    fn call_thunk(code: &mut Code, thunk: Target);
+
     /// Calls one of the runtime's functions with `argument`, if the byte at `flag` is set.
     fn call_if_set(code: &mut Code, flag: Target, function: RuntimeSymbol, argument: u32, free: Free);
 }

@@ -18,6 +18,9 @@ pub enum Error {
     OutOfReach,
     #[error("no function matches the options")]
     NothingSelected,
+    /// `change` is a position in the list that the pass was given.
+    #[error("{problem}")]
+    Change { change: usize, problem: String },
     #[error(
         "the rewritten {} failed verification at {:#x}, which is a fault in bolt-web: {}",
         .function.as_ref().map_or("file".into(), |name| format!("function {name}")), .fault.output, .fault.problem

@@ -24,10 +24,15 @@ pub trait Additions: Sync {
     fn symbol(&self, copy: usize, symbol: Symbol) -> u64;
 
     /// The FDEs of its code.
-    fn frames(&self) -> Result<Vec<Description<'static>>, Error>;
+    fn frames(&self) -> Result<Vec<Description<'_>>, Error>;
 
     /// Appends its code and its tables to those of the copies. The tables may start at `free`.
     fn append(&mut self, code: &mut Vec<NewSection>, read_only: &mut Vec<NewSection>, free: NewAddress);
+
+    /// Its initialised data, which comes just before the zero-filled.
+    fn data(&mut self) -> Option<NewSection> {
+        None
+    }
 
     /// The start and size of its zero-filled data.
     fn zeroes(&self) -> Option<(NewAddress, u64)>;
@@ -44,7 +49,7 @@ pub(crate) struct Extended<'e> {
 }
 
 pub(crate) fn extend<'e>(plan: &Plan<'_>, linked: Linked<'e>) -> Result<Extended<'e>, Error> {
-    let Linked { mut out, code, read_only, additions, mut witness, mut warnings } = linked;
+    let Linked { mut out, code, read_only, mut additions, mut witness, mut warnings } = linked;
     let elf = plan.image.elf;
     let has_far_returns = plan.environment.guarded && !plan.near_only && elf.asks_for_guarded_stack();
     if let Some(Features { offset, bits }) = elf.features().filter(|_| has_far_returns) {
@@ -52,7 +57,10 @@ pub(crate) fn extend<'e>(plan: &Plan<'_>, linked: Linked<'e>) -> Result<Extended
         warnings.push(Warning::NoGuardedStack);
     }
     out.add_code(code, plan.huge_pages)?;
-    if let Some((start, size)) = additions.as_ref().and_then(|additions| additions.zeroes()) {
+    let zeroes = additions.as_ref().and_then(|additions| additions.zeroes());
+    if let Some(data) = additions.as_mut().and_then(|additions| additions.data()) {
+        out.add_data(data, ".bolt.bss", zeroes.map_or(0, |(_, size)| size))?;
+    } else if let Some((start, size)) = zeroes {
         out.add_zeroes(".bolt.bss", Address(start.0), size)?;
     }
     out.add_read_only(read_only)?;
@@ -60,6 +68,9 @@ pub(crate) fn extend<'e>(plan: &Plan<'_>, linked: Linked<'e>) -> Result<Extended
         additions.install(plan, &mut out, &mut witness)?;
     }
     out.mark_rewritten();
+    if !plan.is_marked {
+        out.omit_marker();
+    }
     let lost = Vec::from_iter(out.lost_tables().into_iter().map(|name| name.escape_ascii().to_string()));
     warnings.extend((!lost.is_empty()).then_some(Warning::TablesRemoved(lost)));
     Ok(Extended { file: out.settle()?, witness, warnings })

@@ -31,7 +31,7 @@ pub use error::{Error, Warning};
 pub use outcome::{FunctionOutcome, Outcome};
 pub use pass::Pass;
 pub use passes::optimize::{Footprint, Forecast, Strip};
-pub use passes::{Instrumented, Optimized, Options, instrument, optimize};
+pub use passes::{Instrumented, Optimized, Options, change, instrument, optimize};
 pub use pipeline::{Progress, Stage, refuse_unfit, rewrite, survey};
 pub use plan::{Plan, Selection, Selector, UnitPlan};
 pub use runtime::displaced_by;

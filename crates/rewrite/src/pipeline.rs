@@ -121,11 +121,11 @@ pub fn survey(elf: &Elf<'_>, progress: Progress<'_>) -> Result<Vec<FunctionOutco
     functions.ok_or(Error::Machine)
 }
 
-fn analyse<I: Isa>(image: &Image<'_>, progress: Progress<'_>) -> Result<Analysis, Error> {
+pub(crate) fn analyse<I: Isa>(image: &Image<'_>, progress: Progress<'_>) -> Result<Analysis, Error> {
     Ok(Analysis::of::<I>(image, &|done, total| progress(Stage::Analysing, done, total))?)
 }
 
-fn read_relocations(elf: &Elf<'_>) -> Result<RelocationMap, Error> {
+pub(crate) fn read_relocations(elf: &Elf<'_>) -> Result<RelocationMap, Error> {
     let relocations = RelocationMap::read_loaded(elf);
     match relocations.diagnostics.first() {
         Some(damage) => Err(bolt_web_elf::Error::Damaged(damage.to_string()).into()),

@@ -43,6 +43,8 @@ pub struct Plan<'a> {
     pub near_only: bool,
     /// The copies remember which original instruction each byte stands for, as debug information needs.
     pub(crate) keeps_spans: bool,
+    /// The output says that it was rewritten, and so cannot be rewritten again.
+    pub is_marked: bool,
     free_address: NewAddress,
 }
 
@@ -73,6 +75,11 @@ impl UnitPlan<'_> {
     }
 }
 
+pub(crate) fn expected_size(units: &[UnitPlan<'_>]) -> u64 {
+    let moving = units.iter().filter(|unit| unit.moves()).flat_map(|unit| &unit.functions);
+    GROWTH * moving.map(|function| function.end - function.start).sum::<u64>() + (64 << 10)
+}
+
 impl<'a> Plan<'a> {
     /// Plans to move every unit that can move and that `select` asks for.
     pub(crate) fn new(
@@ -101,7 +108,6 @@ impl<'a> Plan<'a> {
         if !is_any_asked {
             return Err(Error::NothingSelected);
         }
-        let moving = units.iter().filter(|unit| unit.moves()).flat_map(|unit| &unit.functions);
         let (guarded, file) = (image.elf.asks_for_branch_marks(), Extension::new(image.elf)?);
         Ok(Self {
             image,
@@ -109,10 +115,11 @@ impl<'a> Plan<'a> {
             entry_jumps: Vec::new(),
             environment: Environment { guarded, fixed_address: image.fixed_address, ..Environment::default() },
             only_moves,
-            expected_size: GROWTH * moving.map(|function| function.end - function.start).sum::<u64>() + (64 << 10),
+            expected_size: expected_size(&units),
             units,
             huge_pages: false,
             keeps_spans: false,
+            is_marked: true,
             near_only: guarded && image.elf.asks_for_guarded_stack(),
             page_size: file.page_size(),
             free_address: NewAddress(file.free_address().0),

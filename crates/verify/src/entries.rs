@@ -21,6 +21,8 @@ const MOST_HOPS: usize = 8;
 pub struct Entries {
     /// For each entry, where direct calls go in its place.
     copies: FxHashMap<u64, u64>,
+    /// As in the witness.
+    pub diversions: FxHashMap<u64, u64>,
     /// In address order.
     pub hops: Vec<Hop>,
 }
@@ -51,7 +53,8 @@ impl Entries {
         let runs: Vec<Result<Vec<Hop>, Fault>> = runs.collect();
         let mut hops = runs.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
         hops.sort_by_key(|hop| hop.address);
-        Ok(Self { copies: witness.entries().iter().map(|entry| (entry.original, entry.copy)).collect(), hops })
+        let copies = witness.entries().iter().map(|entry| (entry.original, entry.copy)).collect();
+        Ok(Self { copies, diversions: witness.diversions.iter().copied().collect(), hops })
     }
 
     /// The hops from the first that ends after `address`.

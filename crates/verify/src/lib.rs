@@ -13,6 +13,7 @@ mod cursor;
 mod entries;
 mod fault;
 mod files;
+mod forced;
 mod idle;
 mod untouched;
 mod unwind;
@@ -26,6 +27,7 @@ use crate::cpu::{AArch64, Cpu, RiscV64, X86_64};
 use crate::entries::Entries;
 pub use crate::fault::{Fault, Problem};
 use crate::files::Files;
+pub use crate::forced::verify_forced_branch;
 use crate::unwind::Unwinding;
 pub use crate::witness::Witness;
 

@@ -20,6 +20,9 @@ pub struct Witness {
     pub retargeted: Vec<u64>,
     /// The slot of the fini array that a hook took. Without section headers, nothing else may say where that is.
     pub fini_slot: Option<u64>,
+    /// The jumps by which a copy hands a call over to added code: where each ends, and where it leads. That code may
+    /// go on behind the jump.
+    pub diversions: Vec<(u64, u64)>,
     /// How many entries, parts, dispatches and bytes of spans there are, up to the end of each unit.
     ends: Vec<[u32; 4]>,
     entries: Vec<Entry>,

@@ -37,6 +37,11 @@ impl Binary {
         self.workbench.set_copy_map(map.0);
     }
 
+    #[wasm_bindgen(js_name = disassembleChanged)]
+    pub fn disassemble_changed(&self, position: Ts<Hex>) -> Replies<CodeLine> {
+        replies(self.workbench.disassemble_changed(position.to_rust()?)?)
+    }
+
     #[wasm_bindgen(js_name = disassembleCopy)]
     pub fn disassemble_copy(&self, function: Ts<PositionRange>) -> Replies<CodeLine> {
         replies(self.workbench.disassemble_copy(function.to_rust()?)?)

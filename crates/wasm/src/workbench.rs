@@ -3,7 +3,7 @@
 use bolt_web_core::Hex;
 use bolt_web_core::workbench::{
     self, ArchiveMember, Density, Edit, EditList, EditOutcome, Finding, HexWindow, Layout, LlvmSections, LocateRequest,
-    Location, RelocationDetail, RelocationFilter, RelocationOverview, RelocationQuery, RelocationTypeInfo,
+    Location, ObjectOffer, RelocationDetail, RelocationFilter, RelocationOverview, RelocationQuery, RelocationTypeInfo,
     RelocationWindow, Step, Summary, SymbolQuery, SymbolWindow,
 };
 use tsify::{Ts, Tsify};
@@ -91,6 +91,11 @@ impl Binary {
     #[wasm_bindgen(js_name = importEdits)]
     pub fn import_edits(&mut self, json: Bytes) -> Reply<EditOutcome> {
         Ok(self.workbench.set_edit_list(EditList::parse(&json.0)?)?.into_ts()?)
+    }
+
+    #[wasm_bindgen(js_name = offerObject)]
+    pub fn offer_object(&self, name: &str, object: Bytes) -> Reply<ObjectOffer> {
+        Ok(self.workbench.offer_object(name, &object.0)?.into_ts()?)
     }
 
     #[wasm_bindgen(js_name = editList)]

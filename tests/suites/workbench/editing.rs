@@ -232,6 +232,6 @@ fn an_exported_list_replays_on_its_own_build_only() {
     assert!(sandbox.read("out") == *bench.patched().unwrap());
     assert!(sandbox.refusal("bolt-web-cli patch /bin/ls edits.json -o other").contains("another build"));
     assert!(sandbox.refusal("bolt-web-cli patch program edits.json -o program").contains("replace the input"));
-    sandbox.write("edits.json", exported.replace("\"version\": 1", "\"version\": 2"));
-    assert!(sandbox.refusal("bolt-web-cli patch program edits.json -o out").contains("version 2"));
+    sandbox.write("edits.json", exported.replace("\"version\": 1", "\"version\": 3"));
+    assert!(sandbox.refusal("bolt-web-cli patch program edits.json -o out").contains("version 3"));
 }

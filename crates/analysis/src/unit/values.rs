@@ -17,6 +17,8 @@ pub(super) struct Constants {
     known: Registers,
     /// These hold only the upper part of an address.
     upper: Registers,
+    /// Those of them that are plain numbers, which are addresses only in a file that cannot move.
+    absolute: Registers,
     values: [u64; 32],
 }
 
@@ -141,6 +143,8 @@ impl<'a> Values<'a> {
             state.values[usize::from(to.0)] = value;
             let is_upper = matches!(instruction.reference, Reference::Upper(_) | Reference::Constant(_));
             state.upper = if is_upper { state.upper.with(to) } else { state.upper.without(to) };
+            let is_absolute = matches!(instruction.reference, Reference::Constant(_));
+            state.absolute = if is_absolute { state.absolute.with(to) } else { state.absolute.without(to) };
         }
     }
 
@@ -150,6 +154,11 @@ impl<'a> Values<'a> {
             let mut state = state.unwrap_or_default();
             for index in self.explorer.indices(block) {
                 let found = match self.operations[index] {
+                    Operation::Sum { sum: Memory { base: Some(base), .. }, .. }
+                        if state.absolute.has(base) && !image.fixed_address =>
+                    {
+                        None
+                    }
                     Operation::Sum { sum, .. } if sum.base.is_some_and(|base| state.upper.has(base)) => {
                         let is_sure = sum.displacement != 0 && !image.fixed_address;
                         state

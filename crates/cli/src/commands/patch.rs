@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
@@ -9,9 +9,18 @@ use crate::files::{self, Input};
 use crate::members::Subject;
 use crate::{libraries, terminal};
 
-/// Apply a list of relocation edits, and write the result to a new file
+/// Change functions, bytes or relocations by a list of edits, and write the result to a new file
 #[derive(Args)]
-#[command(after_help = r#"Edits:
+#[command(after_help = r#"Edits of code, where a function is a name or a hex address:
+  return              function [, value]
+  log-calls           function [, arguments, returns]    types: int, long, hex, string, double
+  set-branch          address, taken
+  set-bytes           address, bytes
+  add-object          path
+  replace-function    function, with [, original, returns]
+  call-at             address, call
+
+Edits of relocations:
   set-addend          offset, addend
   set-symbol          offset, symbol
   set-type            offset, type [, symbol, addend]
@@ -24,8 +33,8 @@ use crate::{libraries, terminal};
 In an object file, "section" goes with "offset".
 
 Example:
-  echo '[{"op": "add-import", "symbol": "getpid"},
-         {"op": "redirect-import", "from": "rand", "to": "getpid"}]' > edits.json
+  echo '[{"op": "return", "function": "is_expired", "value": "0x0"},
+         {"op": "log-calls", "function": "fopen", "arguments": ["string", "string"], "returns": "hex"}]' > edits.json
   bolt-web-cli patch game edits.json -o game.patched"#)]
 pub struct Arguments {
     #[command(flatten)]
@@ -41,7 +50,13 @@ pub struct Arguments {
 pub fn run(Arguments { subject, edits, output }: Arguments) -> Result<ExitCode> {
     files::refuse_to_overwrite(&output, [&subject.file, &edits])?;
     let (input, edits) = (Input::open(&subject.file)?, Input::open(&edits)?);
-    let list = EditList::parse(&edits).with_context(|| edits.name())?;
+    let mut list = EditList::parse(&edits).with_context(|| edits.name())?;
+    list.load_objects(|path| {
+        // A list from a pipe is in no folder.
+        let path = edits.path().parent().filter(|_| edits.is_file()).unwrap_or(Path::new("")).join(path);
+        files::refuse_to_overwrite(&output, [&path]).and_then(|()| Input::open(&path)).map_err(|it| format!("{it:#}"))
+    })
+    .with_context(|| edits.name())?;
     let members = subject.members(&input)?;
     let member = match &members[..] {
         [member] if member.name == subject.member => member,
@@ -52,7 +67,7 @@ pub fn run(Arguments { subject, edits, output }: Arguments) -> Result<ExitCode> 
         _ => bail!("{}: this is a static library; give --member, and put the edited member back with ar", input.name()),
     };
     let mut bench = Workbench::open(member.bytes).with_context(|| member.title.clone())?;
-    if list.edits.iter().any(|edit| matches!(edit, Edit::AddImport { .. })) {
+    if list.edits.iter().any(|edit| matches!(edit, Edit::AddImport { .. } | Edit::AddObject { .. })) {
         libraries::supply(&mut bench, &subject.file);
     }
     let outcome = bench.set_edit_list(list).with_context(|| member.title.clone())?;

@@ -98,7 +98,7 @@ impl Extension<'_> {
         }
         self.house_new_tables()?;
         self.store_tags(moved_tags)?;
-        if self.is_rewritten {
+        if self.is_rewritten && !self.omits_marker {
             self.append(READ_ONLY, Label::plain(MARKER_SECTION, abi::SHT_NOTE), 4, 0, marker::note(elf))?;
         }
 

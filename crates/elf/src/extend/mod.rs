@@ -70,6 +70,7 @@ pub struct Extension<'a> {
     unloaded: Unloaded,
     debug_file: Option<(DebugFile<'a>, Unloaded)>,
     is_rewritten: bool,
+    omits_marker: bool,
 }
 
 impl<'a> Extension<'a> {
@@ -114,6 +115,7 @@ impl<'a> Extension<'a> {
             unloaded: Unloaded::default(),
             debug_file: None,
             is_rewritten: false,
+            omits_marker: false,
         })
     }
 
@@ -157,6 +159,11 @@ impl<'a> Extension<'a> {
     /// (`stale.rs`).
     pub fn mark_rewritten(&mut self) {
         self.is_rewritten = true;
+    }
+
+    /// For an output that is a program in its own right, and may be rewritten in turn.
+    pub fn omit_marker(&mut self) {
+        self.omits_marker = true;
     }
 
     /// The output file. If every edit fits where it is, no other byte differs from the input.

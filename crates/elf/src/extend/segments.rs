@@ -120,6 +120,14 @@ impl Extension<'_> {
         self.add_segment(WRITABLE, self.page_size, vec![first, rest])
     }
 
+    /// Adds a writable segment: `data`, which must not be empty, and then `zeroes` bytes in the section `name`.
+    pub fn add_data(&mut self, data: NewSection, name: &'static str, zeroes: u64) -> Result<(), Error> {
+        let kind = if self.is_loader { abi::SHT_PROGBITS } else { abi::SHT_NOBITS };
+        let rest = Part { label: Label::plain(name, kind), address: data.end(), size: zeroes, chunks: Vec::new() };
+        let first = Part::new(Label::plain(data.name, abi::SHT_PROGBITS), data.address, data.chunks);
+        self.add_segment(WRITABLE, self.page_size, vec![first, rest])
+    }
+
     fn add_sections(&mut self, flags: ProgramFlags, align: u64, sections: Vec<NewSection>) -> Result<(), Error> {
         let part =
             |NewSection { name, address, chunks }| Part::new(Label::plain(name, abi::SHT_PROGBITS), address, chunks);

@@ -5,6 +5,7 @@ mod branch;
 mod decode;
 mod effects;
 mod emit;
+mod interpose;
 mod operation;
 #[cfg(test)]
 mod tests;

@@ -2,11 +2,11 @@
 
 use super::{Frame, LoadStore};
 use crate::{
-    Code, Condition, Dispatch, EntryFormat, Free, Isa, Label, LookupRange, Original, Probe, Register, Registers,
-    RuntimeSymbol, SiteSymbols, Stack, TableLoad, TableRead, Target,
+    Code, Condition, Dispatch, EntryFormat, Free, Interpose, Isa, Label, LookupRange, Original, Probe, Register,
+    Registers, RuntimeSymbol, SiteSymbols, Stack, TableLoad, TableRead, Target,
 };
 
-impl<I: LoadStore> Isa for I {}
+impl<I: LoadStore + Interpose> Isa for I {}
 
 impl<I: LoadStore> Probe for I {
     fn count(code: &mut Code, counter: Target, free: Free) {
@@ -21,7 +21,7 @@ impl<I: LoadStore> Probe for I {
     }
 
     fn check_attached(code: &mut Code, free: Free) {
-        let attach = |code: &mut Code| call_runtime::<I>(code, RuntimeSymbol::Attach, |_, _| ());
+        let attach = |code: &mut Code| call_runtime::<I>(code, RuntimeSymbol::Attach.target(), |_, _| ());
         test_byte::<I>(code, RuntimeSymbol::Attached.target(), false, free, attach);
     }
 
@@ -38,7 +38,7 @@ impl<I: LoadStore> Probe for I {
         I::jump_if_different(code, key, target, other);
         I::count_with(code, site.counter, frame.registers());
         frame.close_and_rarely::<I>(code, other, |code| {
-            call_runtime::<I>(code, RuntimeSymbol::Indirect, |code, [first, second]| {
+            call_runtime::<I>(code, RuntimeSymbol::Indirect.target(), |code, [first, second]| {
                 I::add_offset(code, second, target, offset);
                 I::number(code, first, site.number);
             });
@@ -54,16 +54,20 @@ impl<I: LoadStore> Probe for I {
         I::jump_if_different(code, key, target, other);
         I::count_with(code, site.counter, frame.registers());
         frame.close_and_rarely::<I>(code, other, |code| {
-            call_runtime::<I>(code, RuntimeSymbol::Indirect, |code, [first, second]| {
+            call_runtime::<I>(code, RuntimeSymbol::Indirect.target(), |code, [first, second]| {
                 I::load_word(code, second, Target::Old(slot));
                 I::number(code, first, site.number);
             });
         });
     }
 
+    fn call_thunk(code: &mut Code, thunk: Target) {
+        call_runtime::<I>(code, thunk, |_, _| ());
+    }
+
     fn call_if_set(code: &mut Code, flag: Target, function: RuntimeSymbol, argument: u32, free: Free) {
         test_byte::<I>(code, flag, true, free, |code| {
-            call_runtime::<I>(code, function, |code, [first, _]| {
+            call_runtime::<I>(code, function.target(), |code, [first, _]| {
                 I::constant(code, first, argument);
             });
         });
@@ -197,11 +201,11 @@ fn test_byte<I: LoadStore>(code: &mut Code, byte: Target, if_set: bool, free: Fr
     frame.close_and_rarely::<I>(code, slow, rare);
 }
 
-fn call_runtime<I: LoadStore>(code: &mut Code, function: RuntimeSymbol, set: impl FnOnce(&mut Code, [Register; 2])) {
+fn call_runtime<I: LoadStore>(code: &mut Code, function: Target, set: impl FnOnce(&mut Code, [Register; 2])) {
     let saved = I::RUNTIME_FRAME;
     I::push(code, saved);
     code.stack(Stack { saved_link: Some(8 * (saved.len() as u8 - 1)), ..code.current_stack() });
     set(code, [saved[0], saved[1]]);
-    I::call_runtime(code, function.target());
+    I::call_runtime(code, function);
     I::pop(code, saved);
 }

@@ -71,7 +71,7 @@ pub(super) fn decode_in_full(bytes: &[u8], address: u64) -> Option<Instruction> 
     }
 }
 
-fn parse(bytes: &[u8]) -> Option<yax::Instruction> {
+pub(super) fn parse(bytes: &[u8]) -> Option<yax::Instruction> {
     InstDecoder::default().decode_slice(bytes).ok()
 }
 

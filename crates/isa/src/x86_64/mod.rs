@@ -9,6 +9,7 @@ mod emit;
 mod encoding;
 mod expect;
 mod frame;
+mod interpose;
 mod operation;
 mod probe;
 #[cfg(test)]

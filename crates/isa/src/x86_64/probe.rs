@@ -4,10 +4,11 @@ use super::branch::NOT_EQUAL;
 use super::counting::{self, call_runtime, close_and_rarely, compare_byte_with_zero};
 use super::emit::{CALL_FIELD, COMPARE, GROUP_FF, LEA, LOAD, LOAD_SIGNED_32, STORE, keep_notrack, use_target};
 use super::encoding::{self, Operand, encode, fixup, transfer_operand, wide};
-use super::frame::{Frame, move_stack};
+use super::frame::{Frame, RED_ZONE, move_stack};
 use super::{ABI, FLAGS, RAX, RDI, RSP, X86_64};
 use crate::{
-    Code, Decode, Emit, Free, Original, Probe, Register, Registers, Rewind, RuntimeSymbol, SiteSymbols, Target,
+    BranchKind, Code, Decode, Emit, Free, Original, Probe, Register, Registers, Rewind, RuntimeSymbol, SiteSymbols,
+    Target,
 };
 
 const PUSH_FIELD: u8 = 6;
@@ -101,6 +102,12 @@ impl Probe for X86_64 {
             record_in_runtime(code, site, |code| encode(code, 0, GROUP_FF, PUSH_FIELD, slot, &[]));
             code.jump(recorded);
         });
+    }
+
+    fn call_thunk(code: &mut Code, thunk: Target) {
+        move_stack(code, RED_ZONE);
+        code.branch(BranchKind::Call(None), thunk, None);
+        move_stack(code, -RED_ZONE);
     }
 
     fn call_if_set(code: &mut Code, flag: Target, function: RuntimeSymbol, argument: u32, free: Free) {

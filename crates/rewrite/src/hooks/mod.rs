@@ -190,6 +190,29 @@ impl Hooks {
     }
 }
 
+/// A hook in the init or fini array, where it runs among the module's constructors or destructors.
+#[derive(Clone, Copy)]
+pub(crate) struct ArrayHook {
+    phase: &'static Phase,
+    hook: Hook,
+    /// What it must call.
+    pub displaced: Option<Address>,
+}
+
+impl ArrayHook {
+    /// `None` for a static program whose array is empty or not listed: its code knows no other.
+    pub fn plan(elf: &Elf<'_>, relocations: &RelocationMap, step: StepKind) -> Option<Self> {
+        let phase = if step == INIT.step { &INIT } else { &FINI };
+        let (hook, displaced) = phase.plan(elf, relocations, false);
+        let is_static = matches!(elf.kind(), FileKind::Static | FileKind::StaticPie);
+        (!is_static || hook != Hook::NewArray).then_some(Self { phase, hook, displaced })
+    }
+
+    pub fn install(&self, to: Address, out: &mut Extension<'_>, relocations: &mut RelocationMap) -> Result<(), Error> {
+        self.phase.install(self.hook, to, out, relocations)
+    }
+}
+
 impl Phase {
     /// The hook for a dynamic module, and the function that it displaces.
     fn plan(&self, elf: &Elf<'_>, relocations: &RelocationMap, calls_tags: bool) -> (Hook, Option<Address>) {

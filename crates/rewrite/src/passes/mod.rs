@@ -1,5 +1,6 @@
 //! The passes, and the calls that run them.
 
+pub mod change;
 mod count;
 pub(crate) mod optimize;
 mod trace;

@@ -240,6 +240,10 @@ impl<'a, C: Cpu> Walk<'a, C> {
                     }
                     state.depth = state.depth.wrapping_add(instruction.growth());
                 }
+                Flow::Jump if self.entries.diversions.contains_key(&next) => {
+                    Problem::Destination.unless(self.entries.diversions[&next] == instruction.target)?;
+                    Problem::Stack.unless(state.depth == 0)?;
+                }
                 Flow::Jump => next = instruction.target,
                 Flow::Branch if !self.paths.passed.insert((index, state)) => return Ok(false),
                 Flow::Branch => {

@@ -2,6 +2,7 @@
 //!
 //! Code is named by its position: an address, or in an object file a file offset.
 
+mod changed;
 mod copy;
 mod decoder;
 mod follow;

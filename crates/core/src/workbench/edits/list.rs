@@ -5,11 +5,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::{Error, Hex, Result, SignedHex};
+use crate::{Error, Hex, HexBytes, Result, SignedHex};
 
-pub(super) const VERSION: u32 = 1;
+/// Version 1 has only the edits of relocations.
+const VERSION: u32 = 2;
 const SHAPE: &str =
-    r#"an edit list is an array of edits, or {"version": 1, "edits": [...]}, with a whole number as its version"#;
+    r#"an edit list is an array of edits, or {"version": 2, "edits": [...]}, with a whole number as its version"#;
 const LARGEST_LIST: usize = 32 << 20;
 const LARGEST_EDIT: usize = 1 << 20;
 
@@ -97,6 +98,62 @@ pub enum Edit {
         weak: bool,
     },
     UpgradeCallGraph,
+    /// Makes a function return at once. Here and below, `function` is a name or a hex address.
+    Return {
+        function: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        value: Option<SignedHex>,
+    },
+    SetBranch {
+        address: Hex,
+        taken: bool,
+    },
+    SetBytes {
+        address: Hex,
+        bytes: HexBytes,
+    },
+    /// Writes a line to stderr for each call of a function or an import.
+    LogCalls {
+        function: String,
+        #[serde(default)]
+        arguments: Vec<ValueType>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        returns: Option<ValueType>,
+    },
+    /// Links in an object file. `data` is that file in base64; [`EditList::load_objects`] fills it in from `path`.
+    AddObject {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        path: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        data: Option<String>,
+    },
+    /// Sends every call of `function` to `with`. Added code can call the old function as `original`.
+    ReplaceFunction {
+        function: String,
+        with: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        original: Option<String>,
+        /// Needed only if the old function returns its first argument untouched.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        returns: Option<ValueType>,
+    },
+    /// Calls `call` with the registers, before the instruction at `address`.
+    CallAt {
+        address: Hex,
+        call: String,
+    },
+}
+
+/// How an argument or a result is passed, and shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+#[serde(rename_all = "lowercase")]
+pub enum ValueType {
+    Int,
+    Long,
+    Hex,
+    String,
+    Double,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -119,7 +176,21 @@ struct Envelope<'a> {
     edits: Option<&'a RawValue>,
 }
 
+/// The one edit that may be large. Having only strings, it takes no more memory than its text.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct HeldObject {
+    op: String,
+    path: Option<String>,
+    data: String,
+}
+
 impl EditList {
+    /// Has the lowest version that will do, so that older releases read what they can.
+    pub(super) fn new(file: Option<String>, edits: Vec<Edit>) -> Self {
+        Self { version: if edits.iter().any(Edit::changes_code) { VERSION } else { 1 }, file, edits }
+    }
+
     /// Takes the versioned object, or a bare array of edits.
     pub fn parse(json: &[u8]) -> Result<Self> {
         if json.len() > LARGEST_LIST {
@@ -145,7 +216,7 @@ impl EditList {
         let parse = |(position, entry): (usize, &RawValue)| {
             Edit::parse(entry).map_err(|problem| Error::new(format!("edit {}: {problem}", position + 1)))
         };
-        Ok(Self { version: VERSION, file, edits: entries.into_iter().enumerate().map(parse).collect::<Result<_>>()? })
+        Ok(Self::new(file, entries.into_iter().enumerate().map(parse).collect::<Result<_>>()?))
     }
 
     pub fn to_json(&self) -> String {
@@ -156,7 +227,12 @@ impl EditList {
 impl Edit {
     fn parse(json: &RawValue) -> Result<Self> {
         if json.get().len() > LARGEST_EDIT {
-            return Err(Error::new(format!("it is past the limit of {} MB", LARGEST_EDIT >> 20)));
+            return match HeldObject::deserialize(json) {
+                Ok(HeldObject { op, path, data }) if op == "add-object" => {
+                    Ok(Edit::AddObject { path, data: Some(data) })
+                }
+                _ => Err(Error::new(format!("it is past the limit of {} MB", LARGEST_EDIT >> 20))),
+            };
         }
         // By way of a value, so that no message gives a line number that counts from this edit.
         Value::deserialize(json).and_then(Self::deserialize).map_err(Error::new)
@@ -174,6 +250,14 @@ impl Edit {
             Edit::RedirectImport { from, .. } => format!("redirect-import of {from}"),
             Edit::AddImport { symbol, .. } => format!("add-import of {symbol}"),
             Edit::UpgradeCallGraph => "upgrade-call-graph".into(),
+            Edit::Return { function, .. } => format!("return of {function}"),
+            Edit::SetBranch { address, .. } => format!("set-branch at {address}"),
+            Edit::SetBytes { address, .. } => format!("set-bytes at {address}"),
+            Edit::LogCalls { function, .. } => format!("log-calls of {function}"),
+            Edit::AddObject { path: Some(path), .. } => format!("add-object of {path}"),
+            Edit::AddObject { .. } => "add-object".into(),
+            Edit::ReplaceFunction { function, .. } => format!("replace-function of {function}"),
+            Edit::CallAt { address, .. } => format!("call-at at {address}"),
         };
         Error::new(format!("edit {} ({what}): {error}", position + 1))
     }

@@ -1,6 +1,7 @@
 //! Edits, as a list over the unchanged file. Undo is a shorter list.
 
 mod apply;
+mod changes;
 mod list;
 mod lookup;
 mod validate;
@@ -11,11 +12,13 @@ use std::ops::Deref;
 
 use bolt_web_elf::extend::{Extension, Need};
 use bolt_web_elf::{Elf, Encoded, Offset, RelocationId, RelocationMap, SectionEditor, abi};
+use bolt_web_rewrite::change::EAGER_BINDING;
 use serde::Serialize;
 
-pub use self::list::{Edit, EditList, Selector};
+pub use self::changes::ObjectOffer;
+pub use self::list::{Edit, EditList, Selector, ValueType};
 use super::Workbench;
-use crate::{Error, Result, hex_digits};
+use crate::{Error, Hex, Result, hex_digits};
 
 /// What a list of edits does beyond changing entries.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -23,6 +26,9 @@ use crate::{Error, Result, hex_digits};
 pub struct EditOutcome {
     /// For each edit, the ids of the entries that it changed, added or removed.
     pub changed: Vec<Vec<u32>>,
+    /// For each edit of code or bytes, the address of its function, instruction or bytes, unless it is of an import.
+    #[cfg_attr(feature = "typescript", tsify(type = "(Hex | undefined)[]"))]
+    pub places: Vec<Option<Hex>>,
     /// Sentences about side effects, such as a table that moves.
     pub notes: Vec<String>,
 }
@@ -55,6 +61,8 @@ pub(super) struct Applied {
     pub upgrades_call_graph: bool,
     /// The bytes that change in place.
     pub patches: Vec<(Offset, Vec<u8>)>,
+    /// The file with all the edits made, if any of them changes code or bytes.
+    pub changed: Option<Box<Workbench<'static>>>,
 }
 
 impl<'a> Workbench<'a> {
@@ -63,22 +71,30 @@ impl<'a> Workbench<'a> {
         self.libraries.push((needed_as, Box::new(bytes)));
     }
 
+    fn library(&self, name: &[u8]) -> Option<&[u8]> {
+        self.libraries.iter().find(|it| it.0.as_bytes() == name).map(|it| &**it.1)
+    }
+
     /// Replaces the whole list. An error names the bad edit, and leaves the old list in force.
     pub fn set_edits(&mut self, edits: Vec<Edit>) -> Result<EditOutcome> {
         let elf = self.elf();
         if !edits.is_empty() {
             elf.require_sound()?;
         }
-        let at_hand = |name: &[u8]| self.libraries.iter().find(|it| it.0.as_bytes() == name).map(|it| &**it.1);
-        let libraries = versions::Libraries::new(elf, at_hand);
+        let libraries = versions::Libraries::new(elf, |name| self.library(name));
         let mut editor = apply::Editor::new(elf, self.versions(), &libraries);
         let changed = editor.apply_all(&edits)?;
         let (map, applied) = editor.finish();
         let encoded = map.encode(elf)?;
-        let mut outcome = EditOutcome { changed, notes: side_effects(elf, &map, &encoded, &edits) };
+        let places = vec![None; edits.len()];
+        let mut outcome = EditOutcome { changed, places, notes: side_effects(elf, &map, &encoded, &edits) };
         outcome.notes.extend(applied.imports.iter().filter_map(|import| import.note(&libraries)));
-        self.edits = Applied { list: edits, patches: encoded.patches, ..applied };
-        self.map = map;
+        let applied = Applied { list: edits, patches: encoded.patches, ..applied };
+        let old = (std::mem::replace(&mut self.edits, applied), std::mem::replace(&mut self.map, map));
+        if let Err(error) = self.make_changes(&mut outcome) {
+            (self.edits, self.map) = old;
+            return Err(error);
+        }
         (self.index, self.selection) = Default::default();
         Ok(outcome)
     }
@@ -94,15 +110,15 @@ impl<'a> Workbench<'a> {
     }
 
     pub fn edit_list(&self) -> EditList {
-        EditList {
-            version: list::VERSION,
-            file: Some(hex_digits(&self.elf().identity())),
-            edits: self.edits.list.clone(),
-        }
+        EditList::new(Some(hex_digits(&self.elf().identity())), self.edits.list.clone())
     }
 
     /// The file with the edits made.
     pub fn patched(&self) -> Result<Cow<'_, [u8]>> {
+        self.edits.changed.as_ref().map_or_else(|| self.with_tables_edited(), |changed| Ok(changed.bytes().into()))
+    }
+
+    fn with_tables_edited(&self) -> Result<Cow<'_, [u8]>> {
         let elf = self.elf();
         let encoded = self.map.encode(elf)?;
         let needs_headers = !(encoded.tags.is_empty() && encoded.grown.is_empty() && encoded.section_sizes.is_empty());
@@ -169,8 +185,7 @@ fn side_effects(elf: &Elf<'_>, map: &RelocationMap, encoded: &Encoded, edits: &[
     let mut notes: Vec<String> =
         encoded.grown.iter().map(|table| format!("{} grows, so it moves to a new segment", table.name)).collect();
     if map.forces_eager_binding(elf) {
-        notes
-            .push("a PLT slot can no longer be bound lazily, so the file now binds all its imports at start-up".into());
+        notes.push(EAGER_BINDING.into());
     }
     if !edits.is_empty() && elf.data.ends_with(b"~Module signature appended~\n") {
         notes.push("the module's signature no longer matches; sign it again".into());

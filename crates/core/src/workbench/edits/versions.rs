@@ -112,6 +112,11 @@ impl<'a> Libraries<'a> {
         None
     }
 
+    /// Whether one of those at hand has `name`.
+    pub fn define(&self, name: &str) -> bool {
+        self.all.iter().filter_map(|(_, file)| file.as_ref()).any(|file| file.definitions.contains_key(name.as_bytes()))
+    }
+
     /// Which library is to define `name@version`.
     pub fn need_of(&self, name: &str, version: &str) -> Result<Need> {
         let version = version.as_bytes();

@@ -1,0 +1,161 @@
+//! Finds the function, block or callers that a change concerns.
+
+use std::cell::OnceCell;
+
+use bolt_web_analysis::{Analysis, Block, Function, Image, Unit};
+use bolt_web_elf::{Address, Elf};
+use bolt_web_isa::{Flow, Isa, Traits};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Problem;
+
+pub(super) const THUNKS_SECTION: &str = ".bolt.thunks";
+const COPIES_SECTION: &str = ".bolt.text";
+/// A branch mark, a short jump, a spill, and the long jump with its address.
+const LONGEST_ENTRY_JUMP: usize = 8;
+
+pub(super) struct Functions<'a> {
+    pub image: &'a Image<'a>,
+    pub analysis: &'a Analysis,
+    /// With their units, in address order.
+    all: Vec<(Function, usize)>,
+    /// By target: the unit and block of each direct call or jump from outside.
+    sources: OnceCell<FxHashMap<u64, Vec<(usize, u32)>>>,
+}
+
+/// How a function comes to run.
+#[derive(Default)]
+pub(super) struct Callers {
+    /// The direct calls that it returns to, by way of any tail calls.
+    pub calls: Vec<u64>,
+    /// It may also be called through a pointer.
+    pub has_unseen: bool,
+}
+
+/// Whether `address` lies in a section of this name that an earlier patch added. Each later one prefixes the name.
+pub(super) fn is_in_added(elf: &Elf<'_>, address: u64, name: &str) -> bool {
+    elf.section_at(Address(address)).is_some_and(|section| section.name.ends_with(name.as_bytes()))
+}
+
+impl<'a> Functions<'a> {
+    pub fn new(image: &'a Image<'a>, analysis: &'a Analysis) -> Self {
+        let units = analysis.units.iter().enumerate();
+        let mut all = Vec::from_iter(units.flat_map(|(index, unit)| unit.functions.iter().map(move |&it| (it, index))));
+        all.sort_unstable_by_key(|(function, _)| function.start);
+        Self { image, analysis, all, sources: OnceCell::new() }
+    }
+
+    /// The function that holds `address`, and the index of its unit.
+    pub fn holding(&self, address: u64) -> Option<(Function, usize)> {
+        let earlier = &self.all[..self.all.partition_point(|(function, _)| function.start <= address)];
+        earlier.last().copied().filter(|(function, _)| address < function.end)
+    }
+
+    /// The units of the functions that start within `distance` of `address`.
+    pub fn units_near(&self, address: u64, distance: u64) -> impl Iterator<Item = usize> {
+        let rest = &self.all[self.all.partition_point(|(function, _)| function.start + distance < address)..];
+        rest.iter().take_while(move |(function, _)| function.start <= address + distance).map(|&(_, unit)| unit)
+    }
+
+    pub fn block_holding(&self, address: u64) -> Option<(&'a Unit, u32)> {
+        let unit = &self.analysis.units[self.holding(address)?.1];
+        let index = unit.blocks.partition_point(|block| block.address <= address).checked_sub(1)?;
+        (address < unit.blocks[index].end()).then_some((unit, index as u32))
+    }
+
+    /// The unit of the function that starts at `address`.
+    pub fn starting_at(&self, address: u64) -> Result<usize, Problem> {
+        match self.holding(address) {
+            Some((function, _)) if function.fragment => Err(format!("{address:#x} is in a cold part of a function")),
+            Some((function, unit)) if function.start == address && self.analysis.entry_at(address).is_some() => {
+                Ok(unit)
+            }
+            Some((function, unit)) if function.start == address => {
+                let reason = self.analysis.units[unit].stay.map_or("nothing calls it".into(), |it| it.to_string());
+                Err(format!("the function cannot be changed, as {reason}"))
+            }
+            Some((function, _)) => {
+                Err(format!("{address:#x} is inside the function that starts at {:#x}", function.start))
+            }
+            None => Err(format!("there is no function at {address:#x}")),
+        }
+    }
+
+    /// The block in which an instruction starts at `address`.
+    pub fn instruction_at<I: Isa>(&self, address: u64) -> Result<&'a Block, Problem> {
+        let Some((unit, block)) = self.block_holding(address) else {
+            return Err(format!("no instruction that can run was found at {address:#x}"));
+        };
+        let block = unit.block(block);
+        match instructions::<I>(self.image.code_at(block.address), block.address).find(|it| it.end > address) {
+            Some(found) if found.start != address => {
+                Err(format!("{address:#x} is inside the instruction at {:#x}", found.start))
+            }
+            _ => Ok(block),
+        }
+    }
+
+    /// Refuses code that an earlier patch has replaced by a copy.
+    pub fn refuse_retired<I: Isa>(&self, address: u64) -> Result<(), Problem> {
+        let elf = self.image.elf;
+        let Some((function, _)) = self.holding(address) else { return Ok(()) };
+        let step = |&place: &u64| {
+            let instruction = I::decode(self.image.code_at(place), place)?;
+            match instruction.flow {
+                Flow::Jump(to) => Some(to),
+                Flow::Next if instruction.traits.has(Traits::BRANCH_MARK) => {
+                    Some(place + u64::from(instruction.length))
+                }
+                _ => None,
+            }
+        };
+        let mut hops = std::iter::successors(Some(function.start), step).take(LONGEST_ENTRY_JUMP);
+        let section = |place: u64| elf.section_at(Address(place)).map(|section| section.index);
+        match hops.find(|&hop| section(hop) > section(address) && is_in_added(elf, hop, COPIES_SECTION)) {
+            Some(copy) => Err(format!("that code no longer runs, as an earlier patch moved its function to {copy:#x}")),
+            None => Ok(()),
+        }
+    }
+
+    pub fn callers(&self, unit: usize) -> Callers {
+        let units = &self.analysis.units;
+        let sources = self.sources.get_or_init(|| {
+            let mut sources: FxHashMap<u64, Vec<(usize, u32)>> = FxHashMap::default();
+            for (index, unit) in units.iter().enumerate() {
+                unit.exits.iter().for_each(|exit| sources.entry(exit.target).or_default().push((index, exit.block)));
+            }
+            sources
+        });
+        let (mut callers, mut pending, mut seen) = (Callers::default(), vec![unit], FxHashSet::from_iter([unit]));
+        while let Some(unit) = pending.pop().map(|index| &units[index]) {
+            for address in unit.entries.iter().map(|&block| unit.block(block).address) {
+                callers.has_unseen |= self.analysis.entry_at(address).is_some_and(|entry| entry.address_taken);
+                for &(source, block) in sources.get(&address).into_iter().flatten() {
+                    match units[source].block(block) {
+                        call @ Block { flow: Flow::Call(_), .. } => callers.calls.push(call.last_instruction()),
+                        _ => pending.extend(seen.insert(source).then_some(source)),
+                    }
+                }
+            }
+        }
+        callers
+    }
+
+    /// The bytes and address of each instruction of a unit.
+    pub fn instructions_of<I: Isa>(&self, unit: &'a Unit) -> impl Iterator<Item = (&'a [u8], u64)> {
+        let image = self.image;
+        unit.blocks.iter().flat_map(move |block| {
+            let ranges = instructions::<I>(&image.code_at(block.address)[..block.size as usize], block.address);
+            ranges.map(move |it| (&image.code_at(it.start)[..(it.end - it.start) as usize], it.start))
+        })
+    }
+}
+
+/// The addresses that each instruction of `code` takes, up to the first that cannot be decoded.
+pub(super) fn instructions<I: Isa>(mut code: &[u8], mut address: u64) -> impl Iterator<Item = std::ops::Range<u64>> {
+    std::iter::from_fn(move || {
+        let length = I::decode(code, address)?.length;
+        (code, address) = (&code[length.into()..], address + u64::from(length));
+        Some(address - u64::from(length)..address)
+    })
+}
