@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use bolt_web_elf::{Elf, Symbol};
+use bolt_web_elf::{Elf, Symbol, abi};
 use bolt_web_isa::{Decode, Traits};
 
 use crate::Image;
@@ -76,11 +76,17 @@ pub(crate) fn from_frames<I: Decode>(image: &Image<'_>) -> BTreeMap<u64, Start> 
     starts.collect()
 }
 
+/// llvm-bolt splits a function in three, and `-fbasic-block-sections` into any number of parts and its landing pads.
+fn is_part(name: &[u8]) -> bool {
+    name.split(|&byte| byte == b'.').skip(1).any(|part| matches!(part, b"cold" | b"warm" | b"__part" | b"eh"))
+}
+
 /// What symbols and the loader's tables name: an address, a size or 0, and whether it is a fragment.
 pub(crate) fn named(image: &Image<'_>) -> Vec<(u64, u64, bool)> {
-    // llvm-bolt splits a function in three.
-    let is_cold = |name: &[u8]| name.split(|&byte| byte == b'.').skip(1).any(|part| matches!(part, b"cold" | b"warm"));
-    let symbols = function_symbols(image.elf).map(|symbol| (symbol.value, symbol.size, is_cold(symbol.name)));
+    // clang gives its parts no type. An empty one has the address of whatever follows.
+    let is_untyped_part = |it: &Symbol<'_>| it.kind == abi::STT_NOTYPE && it.size != 0 && is_part(it.name);
+    let symbols = function_symbols(image.elf).chain(image.elf.symbols.iter().filter(is_untyped_part));
+    let symbols = symbols.map(|symbol| (symbol.value, symbol.size, is_part(symbol.name)));
     let steps = image.elf.steps(image.relocations).into_iter();
     let steps = steps.filter_map(|step| step.function.address_or_resolver(image.elf));
     let mut named: Vec<_> = symbols.chain(steps.map(|address| (address.0, 0, false))).collect();

@@ -54,6 +54,11 @@ pub fn grouped(number: u64) -> String {
     indicatif::HumanCount(number).to_string()
 }
 
+/// Writes a function as `sub_1139  (hint: calls puts)`.
+pub fn hinted(name: &str, hint: &Option<String>) -> String {
+    hint.as_ref().map_or(name.to_owned(), |hint| format!("{name}  (hint: {hint})"))
+}
+
 /// Writes a symbol as `name@VERSION`.
 pub fn versioned(name: &str, version: &Option<String>) -> String {
     version.as_ref().map_or(name.to_owned(), |version| format!("{name}@{version}"))

@@ -54,7 +54,8 @@ impl Choice {
 
 /// Every way in which a user might name the function at `address`.
 fn names_of(symbols: &Symbols, address: u64) -> Vec<String> {
-    let mut names = vec![symbols.name_or_address(address).into_owned(), format!("{address:#x}")];
+    let mut names = vec![format!("{address:#x}")];
+    names.extend(symbols.declared_name(address).is_none().then(|| format!("sub_{address:x}")));
     for alias in symbols.aliases(address) {
         let readable = demangle(alias);
         names.extend(readable.split_once('(').map(|(without_parameters, _)| without_parameters.to_owned()));

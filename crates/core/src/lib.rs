@@ -4,6 +4,7 @@ mod choice;
 mod error;
 mod fit;
 mod hex;
+mod hints;
 mod optimize;
 pub mod profile;
 mod rewrite;

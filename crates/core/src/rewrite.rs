@@ -3,7 +3,7 @@
 use bolt_web_elf::Elf;
 use bolt_web_elf::extend::{DebugFile, rewritten};
 use bolt_web_isa::CounterScheme;
-use bolt_web_profile::{Symbols, demangle};
+use bolt_web_profile::demangle;
 pub use bolt_web_rewrite::Stage;
 use bolt_web_rewrite::{self as rewrite, FunctionOutcome, Outcome, Source};
 use bolt_web_verify::Witness;
@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use crate::choice::Choice;
 use crate::workbench::CopyMap;
-use crate::{Hex, Result, Warning};
+use crate::workspace::Contents;
+use crate::{Hex, Result, Warning, profile};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
@@ -52,6 +53,9 @@ pub struct InstrumentOptions {
     /// Leave out functions of fewer bytes.
     pub min_size: u32,
     pub counters: Counters,
+    /// Has more names for `only` and `skip`.
+    #[serde(skip)]
+    pub debug_file: Option<Contents>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -113,8 +117,8 @@ pub struct Instrumented {
 }
 
 pub fn instrument(file: &[u8], options: &InstrumentOptions, progress: &dyn Fn(Progress)) -> Result<Instrumented> {
-    let elf = Elf::parse(file)?;
-    let choice = Choice::new(|| Symbols::of(&elf), &options.only, &options.skip, options.min_size);
+    let (elf, debug) = (Elf::parse(file)?, options.debug_file.as_deref().map(Elf::parse).transpose()?);
+    let choice = Choice::new(|| profile::symbols(&elf, debug.as_ref()), &options.only, &options.skip, options.min_size);
     let select = &|address, size| choice.select(address, size);
     let mode = match options.mode {
         InstrumentMode::Edges => bolt_web_format::Mode::Edges,
@@ -189,7 +193,7 @@ impl Rewritten {
     /// Every function, by address. `original` is the file that was rewritten, and `debug_file` may have its names.
     pub fn functions(&self, original: &[u8], debug_file: Option<&[u8]>) -> Result<Vec<RewrittenFunction>> {
         let (elf, debug) = (Elf::parse(original)?, debug_file.map(Elf::parse).transpose()?);
-        let symbols = Symbols::new(&elf, debug.as_ref(), std::iter::empty::<(u64, &[u8])>());
+        let symbols = profile::symbols(&elf, debug.as_ref());
         let functions = self.functions.iter().map(|function| RewrittenFunction {
             name: demangle(&symbols.name_or_address(function.address)).into_owned(),
             address: Hex(function.address),

@@ -32,7 +32,7 @@ pub use count::Count;
 pub use coverage::line_counts;
 pub use damage::Doubts;
 pub use demangle::demangle;
-pub use dwarf::{Dwarf, DwarfUse, Frame, Line, survey_dwarf};
+pub use dwarf::{Dwarf, DwarfUse, Frame, Line, normalise_path, survey_dwarf};
 pub use error::Error;
 pub use fdata::{Fit, Matches, is_fdata};
 pub use file::bundle::{Piece, bundle, pieces};

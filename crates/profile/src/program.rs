@@ -38,15 +38,9 @@ impl Program {
         }
     }
 
-    /// The name that a linker knows the function at `address` by, from a symbol or from DWARF.
-    pub fn link_name(&self, address: u64) -> Option<Cow<'_, str>> {
-        let from_dwarf = || self.dwarf.as_ref()?.outer_frame(address)?.function.map(Cow::Owned);
-        self.symbols.name(address).map(Cow::Borrowed).or_else(from_dwarf)
-    }
-
-    /// The link name, or one made from the address.
+    /// Not demangled.
     pub fn raw_name(&self, address: u64) -> Cow<'_, str> {
-        self.link_name(address).unwrap_or_else(|| format!("sub_{address:x}").into())
+        self.symbols.name_or_address(address)
     }
 
     /// The name for people to read.

@@ -2,6 +2,7 @@
 
 mod coverage;
 mod damage;
+mod lines;
 mod link_order;
 mod llvm_bolt;
 mod names;
@@ -10,6 +11,8 @@ mod outputs;
 mod pprof;
 mod reading;
 mod run;
+mod stripped;
+mod tracefile;
 mod version_1;
 
 use bolt_web_tests::{Sandbox, sandbox};

@@ -160,9 +160,10 @@ impl<I: Decode> Builder<'_, I> {
         for index in 0..limit.min(MOST_ENTRIES) {
             let is_constant = context.image.is_constant(table.wrapping_add(index * width));
             let Some(target) = shape.target(context.image, index).filter(|_| is_constant) else { break };
-            // clang points the entries of impossible cases at the function's end.
+            // clang points the entries of impossible cases at the function's end. The next part may start there too.
             if self.request.territories.iter().any(|territory| territory.declared_end == Some(target))
                 && !self.is_declared(target)
+                && !context.territory_of(target).is_some_and(|next| next.fragment && next.start == target)
             {
                 targets.push(Err(target));
                 continue;

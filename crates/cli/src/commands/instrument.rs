@@ -1,13 +1,17 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use bolt_web_core::tree::{Fate, ModuleChoice, instrument_member};
+use bolt_web_core::workspace::Contents;
 use bolt_web_core::{Counters, InstrumentMode, InstrumentOptions, Instrumented, RewriteTotals, RewrittenFunction};
 use clap::Args;
 use serde::Serialize;
 
+use crate::debug_files::DebugOptions;
 use crate::files::{self, Input};
+use crate::inputs::Inputs;
 use crate::progress::Progress;
 use crate::table::{Column, Table};
 use crate::terminal::{self, grouped};
@@ -31,6 +35,8 @@ pub struct Arguments {
     choices: Choices,
     #[command(flatten)]
     modules: ModuleChoice,
+    #[command(flatten)]
+    debug: DebugOptions,
     /// List every function as JSON, with the reason for each that was skipped
     #[arg(long)]
     json: bool,
@@ -54,6 +60,9 @@ pub struct Choices {
     /// How threads count
     #[arg(long, value_enum, default_value_t = Counters::Auto)]
     counters: Counters,
+    /// Where `run` looks for the names of each module.
+    #[arg(skip)]
+    pub debug: Option<DebugOptions>,
 }
 
 #[derive(Serialize)]
@@ -88,11 +97,24 @@ impl Choices {
             skip: self.skip.clone(),
             min_size: self.min_size,
             counters: self.counters,
+            debug_file: None,
         }
     }
 
-    pub fn instrument(&self, input: &Input) -> Result<Instrumented> {
-        let options = self.options(&input.path().file_name().unwrap_or_default().to_string_lossy());
+    /// For one of the modules of a command.
+    pub fn options_for(&self, module: &Input, name: &str) -> Result<InstrumentOptions> {
+        let debug = self.debug.as_ref().filter(|_| self.use_names());
+        let debug_file = debug.map(|debug| debug.names_of_any(module)).transpose()?.flatten();
+        Ok(InstrumentOptions { debug_file, ..self.options(name) })
+    }
+
+    fn use_names(&self) -> bool {
+        !self.only.is_empty() || !self.skip.is_empty()
+    }
+
+    pub fn instrument(&self, input: &Input, debug_file: Option<Contents>) -> Result<Instrumented> {
+        let name = input.path().file_name().unwrap_or_default().to_string_lossy();
+        let options = InstrumentOptions { debug_file, ..self.options(&name) };
         let bar = Progress::default();
         let done = bolt_web_core::instrument(input, &options, &|step| bar.follow(step));
         drop(bar);
@@ -110,24 +132,34 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn instrument_file(input: &Input, Arguments { file, output, choices, modules, json }: &Arguments) -> Result<()> {
-    files::refuse_to_overwrite(output, [file])?;
+fn instrument_file(input: &Input, Arguments { file, output, choices, modules, debug, json }: &Arguments) -> Result<()> {
+    files::refuse_to_overwrite(output, debug.paths().iter().chain([file]))?;
     tree::require_chosen(file, modules)?;
-    let done = choices.instrument(input)?;
+    let debug_file = debug.names_of(input)?;
+    let done = choices.instrument(input, debug_file.clone())?;
     input.write_copy(output, &done.file.bytes)?;
     if *json {
-        let details = Details::of(&done, done.file.functions(input, None)?);
+        let details = Details::of(&done, done.file.functions(input, debug_file.as_deref())?);
         return terminal::print_json(&Listing { totals: &done.file.totals, details });
     }
     summarise(output, &done.file.totals, done.fini_hook, done.counters)
 }
 
-fn instrument_tree(tree: &Tree, Arguments { output, choices, modules, json, .. }: &Arguments) -> Result<()> {
-    let options = choices.options("");
-    let listing = tree.copy_to(output)?.rewrite(modules, |member, progress| {
+fn instrument_tree(tree: &Tree, Arguments { output, choices, modules, debug, json, .. }: &Arguments) -> Result<()> {
+    files::refuse_to_overwrite(output, debug.paths())?;
+    let (copy, mut inputs) = (tree.copy_to(output)?, Inputs::default());
+    if (*json || choices.use_names()) && !tree.members.is_empty() {
+        inputs.add_tree(tree)?;
+        debug.add_named(&mut inputs)?;
+    }
+    let inputs = Mutex::new(inputs);
+    let listing = copy.rewrite(modules, |member, progress| {
+        let debug_file = debug.names_among(&mut inputs.lock().expect("no search panics"), &member.bytes)?;
+        let options = InstrumentOptions { debug_file: debug_file.clone(), ..choices.options("") };
         Ok(match instrument_member(&member.path, &member.bytes, &options, progress) {
             Fate::Rewritten(done) => {
-                let functions = if *json { done.file.functions(&member.bytes, None)? } else { Vec::new() };
+                let functions =
+                    if *json { done.file.functions(&member.bytes, debug_file.as_deref())? } else { Vec::new() };
                 let details = Details::of(&done, functions);
                 Fate::Rewritten((done.file, details))
             }

@@ -7,6 +7,7 @@ use bolt_web_core::workbench::{
 };
 use clap::Args;
 
+use crate::debug_files::DebugOptions;
 use crate::files::Input;
 use crate::members::{Member, Subject};
 use crate::table::Column::{Left, Right};
@@ -42,16 +43,20 @@ pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    debug: DebugOptions,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    let Arguments { subject, kind, section, target_section, symbol: text, sort, summary, json } = arguments;
+    let Arguments { subject, kind, section, target_section, symbol: text, sort, summary, json, debug } = arguments;
     let filter = RelocationFilter { kind, section, target_section, text, ..Default::default() };
     let query = RelocationQuery { filter, sort, descending: false };
 
     let input = Input::open(&subject.file)?;
     let members = subject.members(&input)?;
-    let opened: Vec<_> = members.iter().map(|member| Ok((member, member.open()?))).collect::<Result<_>>()?;
+    let mut opened: Vec<_> = members.iter().map(|member| Ok((member, member.open()?))).collect::<Result<_>>()?;
+    let debug_file = debug.names_of(&input)?;
+    opened.iter_mut().for_each(|(_, bench)| bench.set_debug_file(debug_file.clone()));
     terminal::print(|out| match (json, summary) {
         (true, false) => {
             let rows =

@@ -10,6 +10,9 @@ use serde::Deserialize;
 use super::{FunctionQuery, Report};
 use crate::{Error, Result};
 
+pub(super) const NEEDS_COUNTS: &str = "this format needs counts of edges or calls, and the profile is a trace: \
+    choose xray, perfetto or folded, or instrument the program in edges mode";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
 #[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
@@ -73,13 +76,8 @@ pub(super) fn export(reports: &[Report], programs: &[&[u8]], format: ExportForma
                 for_machine!(elf.header.machine.0, I => instruction_count::<I>(elf, range)).unwrap_or(0)
             }))
         }
-        _ if !reports.iter().any(|report| report.has_counts) => {
-            return Err(Error::new(
-                "this format needs counts of edges or calls, and the profile is a trace: \
-                 choose xray, perfetto or folded, or instrument the program in edges mode",
-            ));
-        }
-        ExportFormat::Lcov => export::lcov(&modules),
+        _ if !reports.iter().any(|report| report.has_counts) => return Err(Error::new(NEEDS_COUNTS)),
+        ExportFormat::Lcov => export::Tracefile::new(&modules).map(export::Tracefile::into_bytes),
         ExportFormat::Drcov => export::drcov(&modules),
         ExportFormat::Fdata => export::fdata(profile, program),
         ExportFormat::CallGraphObject => export::call_graph_object(profile, program),

@@ -12,7 +12,7 @@ use crate::trace::TimeOrder;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
 pub struct FunctionQuery {
-    /// Part of a name, in any case, or an address within a function.
+    /// Part of a name or hint, in any case, or an address within a function.
     pub text: String,
     pub set: FunctionSet,
     pub order: FunctionOrder,
@@ -51,6 +51,8 @@ pub enum FunctionOrder {
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
 pub struct FunctionRow {
     pub name: String,
+    /// For a function with no name, a few words on what it seems to be.
+    pub hint: Option<String>,
     pub address: Hex,
     pub size: u64,
     pub calls: Counted,
@@ -132,10 +134,12 @@ impl Report {
         }
         let text = text.trim().to_lowercase();
         let matches = |&index: &usize| {
-            let symbol = || self.program.symbols.name(self.profile.functions[index].address);
+            let (address, symbols) = (self.profile.functions[index].address, &self.program.symbols);
             text.is_empty()
                 || self.name(index).to_lowercase().contains(&text)
-                || symbol().is_some_and(|symbol| symbol.eq_ignore_ascii_case(&text))
+                || self.hint(index).is_some_and(|hint| hint.to_lowercase().contains(&text))
+                || symbols.aliases(address).any(|alias| is_alias(alias, &text))
+                || symbols.declared_name(address).is_none() && format!("sub_{address:x}") == text
         };
         (0..self.profile.functions.len()).filter(matches).collect()
     }
@@ -144,6 +148,7 @@ impl Report {
         let (function, totals) = (&self.profile.functions[index], &self.totals[index]);
         FunctionRow {
             name: self.name(index).to_owned(),
+            hint: self.hint(index).map(str::to_owned),
             address: Hex(function.address),
             size: function.size,
             calls: function.calls.into(),
@@ -152,4 +157,9 @@ impl Report {
             bytes_not_run: totals.bytes_not_run,
         }
     }
+}
+
+/// `memmove` finds `memmove.variant1`, which may be shown as `memcpy.variant1`.
+fn is_alias(alias: &str, text: &str) -> bool {
+    [alias, alias.split('.').next().unwrap_or(alias)].iter().any(|name| name.eq_ignore_ascii_case(text))
 }

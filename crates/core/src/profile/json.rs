@@ -36,6 +36,8 @@ struct Function<'a> {
     module: &'a str,
     name: &'a str,
     symbol: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hint: Option<&'a str>,
     address: Hex,
     size: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -172,7 +174,8 @@ impl Report {
         Function {
             module: self.module_name(),
             name: self.name(index),
-            symbol: self.program.symbols.name(function.address),
+            symbol: self.program.symbols.declared_name(function.address),
+            hint: self.hint(index),
             address: Hex(function.address),
             size: function.size,
             part_of: function.parent.map(Hex),

@@ -9,6 +9,7 @@ mod functions;
 mod json;
 mod listing;
 mod modules;
+mod sources;
 mod treemap;
 
 use std::cell::OnceCell;
@@ -29,6 +30,7 @@ pub use functions::{FunctionOrder, FunctionQuery, FunctionRow, FunctionRows, Fun
 pub use listing::{CountedInstruction, CountedListing};
 pub use modules::{Measure, ModuleShare, Uncounted, WorkspaceReport};
 use serde::Serialize;
+pub use sources::{SourceFinder, SourceOptions};
 pub use treemap::{CodeTile, TileArea, TreemapQuery};
 
 use crate::{Error, Result};
@@ -59,9 +61,27 @@ pub fn counted_size(start: &[u8]) -> Option<u64> {
     bolt_web_profile::outline(start).map(|outline| outline.counted_size)
 }
 
-/// The names by which [`Weights::add_fdata`] finds the program's functions.
+/// The names of the program's functions, as every command shows and takes them.
 pub fn symbols(program: &Elf<'_>, debug: Option<&Elf<'_>>) -> Symbols {
-    Symbols::new(program, debug, bolt_web_analysis::plt_stubs(program))
+    let dwarf = lacks_symbols(program, debug).then(|| Dwarf::load(with_dwarf(program, debug), None));
+    symbols_with(program, debug, dwarf.and_then(Result::ok).flatten().as_ref())
+}
+
+fn symbols_with(program: &Elf<'_>, debug: Option<&Elf<'_>>, dwarf: Option<&Dwarf>) -> Symbols {
+    let mut symbols = Symbols::new(program, debug, bolt_web_analysis::plt_stubs(program));
+    if let Some(dwarf) = dwarf.filter(|_| lacks_symbols(program, debug)) {
+        symbols.add_from_dwarf(dwarf);
+    }
+    symbols.add_inferred(bolt_web_analysis::inferred_names(program, &|resolver| symbols.ifunc_name(resolver)));
+    symbols
+}
+
+fn lacks_symbols(program: &Elf<'_>, debug: Option<&Elf<'_>>) -> bool {
+    [Some(program), debug].into_iter().flatten().all(|elf| elf.symbols.len() <= 1)
+}
+
+fn with_dwarf<'e, 'a>(program: &'e Elf<'a>, debug: Option<&'e Elf<'a>>) -> &'e Elf<'a> {
+    debug.filter(|file| file.has_dwarf()).unwrap_or(program)
 }
 
 /// A number of which `exact` says whether it is the whole truth or a lower bound.
@@ -112,6 +132,7 @@ pub struct Report {
     /// One of each for every function.
     totals: Vec<Totals>,
     names: Vec<OnceCell<String>>,
+    hints: Vec<Option<Box<str>>>,
     calls: OnceCell<calls::CallGraph>,
     listing: functions::Listing,
     /// For each function, the treemap's groups that it is in.
@@ -137,18 +158,21 @@ impl Report {
         let elf = Elf::parse(program)?;
         let debug_file = debug.main.map(Elf::parse).transpose()?;
         let supplement = debug.supplement.map(Elf::parse).transpose()?;
-        let has_symbols = [Some(&elf), debug_file.as_ref()].into_iter().flatten().any(|elf| elf.symbols.len() > 1);
-        let with_dwarf = debug_file.as_ref().filter(|file| file.has_dwarf()).unwrap_or(&elf);
-        let dwarf = if lines || !has_symbols { Dwarf::load(with_dwarf, supplement.as_ref())? } else { None };
-        let program = Program::new(path, &elf, symbols(&elf, debug_file.as_ref()), dwarf);
+        let debug_file = debug_file.as_ref();
+        let needs_dwarf = lines || lacks_symbols(&elf, debug_file);
+        let dwarf = if needs_dwarf { Dwarf::load(with_dwarf(&elf, debug_file), supplement.as_ref())? } else { None };
+        let program = Program::new(path, &elf, symbols_with(&elf, debug_file, dwarf.as_ref()), dwarf);
 
         let profile = sum.profile();
         let blocks = profile.blocks.iter().map(|block| block.size.into());
         Allowance::for_parts(elf.data)
             .spend_all(blocks, "")
             .map_err(|_| Error::new(ProfileError::Damaged("it describes far more code than the program has")))?;
-        let totals = (0..profile.functions.len()).map(|index| Totals::of(&profile, index)).collect();
+        let totals: Vec<Totals> = (0..profile.functions.len()).map(|index| Totals::of(&profile, index)).collect();
         let names = vec![OnceCell::new(); profile.functions.len()];
+        let code = Vec::from_iter((0..totals.len()).map(|index| profile.extent(index)));
+        let ran = |index: usize| profile.functions[index].calls.max(totals[index].instructions).at_least() > 0;
+        let hints = crate::hints::hints(&elf, &program.symbols, &code, || profile.call_graph(), ran);
         let (calls, listing, scopes, baseline) = Default::default();
         Ok(Self {
             profile,
@@ -156,6 +180,7 @@ impl Report {
             program,
             totals,
             names,
+            hints,
             calls,
             listing,
             scopes,
@@ -228,6 +253,17 @@ impl Report {
                 _ => self.program.name(function.address),
             }
         })
+    }
+
+    /// A few words on a function that has no name.
+    pub(crate) fn hint(&self, index: usize) -> Option<&str> {
+        self.hints[index].as_deref().filter(|_| !self.is_named(index))
+    }
+
+    /// A part has its function's name.
+    fn is_named(&self, index: usize) -> bool {
+        let function = &self.profile.functions[index];
+        function.parent.into_iter().chain([function.address]).any(|at| self.program.symbols.name(at).is_some())
     }
 
     fn function_at(&self, address: crate::Hex) -> Result<usize> {

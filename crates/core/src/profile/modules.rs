@@ -172,6 +172,27 @@ impl WorkspaceReport {
         found.into_iter().map(named).collect()
     }
 
+    /// If most of the work was in functions with no name, the modules that did it, the busiest first.
+    pub fn unnamed_modules(&self) -> Vec<&str> {
+        let measure = self.measure();
+        let work = |report: &Report, is_wanted: &dyn Fn(usize) -> bool| -> u128 {
+            let order = match measure {
+                Measure::Instructions => FunctionOrder::Instructions,
+                Measure::Calls => FunctionOrder::Calls,
+                Measure::Time => FunctionOrder::SelfTime,
+            };
+            let functions = (0..report.totals.len()).filter(|&index| is_wanted(index));
+            functions.filter_map(|index| report.rank(index, order).0).map(u128::from).sum()
+        };
+        let whole: u128 = self.reports.iter().map(|report| work(report, &|_| true)).sum();
+        let unnamed = self.reports.iter().map(|it| (work(it, &|index| !it.is_named(index)), it.module_name()));
+        let mut unnamed: Vec<(u128, &str)> = unnamed.collect();
+        let is_most = 2 * unnamed.iter().map(|(work, _)| work).sum::<u128>() > whole;
+        unnamed.sort_by_key(|&(work, _)| Reverse(work));
+        let busiest = unnamed.first().map_or(0, |&(work, _)| work);
+        unnamed.into_iter().filter(|&(work, _)| is_most && work * 4 >= busiest).map(|(_, name)| name).collect()
+    }
+
     /// How many functions `query` finds in all modules, and some of them, each with its module's report.
     pub fn functions(&self, query: &FunctionQuery, start: usize, count: usize) -> (usize, Vec<(&Report, FunctionRow)>) {
         let all = list(&self.reports, query);

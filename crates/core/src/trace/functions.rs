@@ -65,6 +65,7 @@ pub struct CallTimes {
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
 pub struct TimedRow {
     pub name: String,
+    pub hint: Option<String>,
     pub address: Hex,
     pub calls: Counted,
     pub times: FunctionTimes,
@@ -119,6 +120,7 @@ impl TraceReport<'_> {
     pub(super) fn row(&self, function: usize) -> TimedRow {
         TimedRow {
             name: self.name(function).to_owned(),
+            hint: self.hint(function).map(str::to_owned),
             address: Hex(self.timed.trace.functions[function].address),
             calls: self.calls(function).into(),
             times: self.times(function),

@@ -148,6 +148,12 @@ impl<'a> TraceReport<'a> {
         let report = &self.modules[traced.module];
         report.profile.function_at(traced.address).map_or("?", |index| report.name(index))
     }
+
+    fn hint(&self, function: usize) -> Option<&'a str> {
+        let traced = self.timed.trace.functions[function];
+        let report = &self.modules[traced.module];
+        report.hint(report.profile.function_at(traced.address)?)
+    }
 }
 
 fn plural(count: u64, one: &str, many: &str) -> String {

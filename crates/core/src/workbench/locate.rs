@@ -60,10 +60,18 @@ impl Workbench<'_> {
         let named = if text.starts_with("0x") { Vec::new() } else { self.symbols_named(text) };
         let named =
             named.into_iter().filter_map(|id| self.symbol(id)).filter(|it| it.kind != abi::STT_TLS || elf.is_object());
+        let function = || {
+            let found = if text.starts_with("0x") { Vec::new() } else { self.functions_called(text) };
+            found.first().map(|&start| Place::loaded(Address(start)))
+        };
         let readings = [
             (
                 LocationKind::Symbol,
-                named.filter_map(|symbol| symbol_place(elf, &symbol)).next().map(|place| self.spot(place)),
+                named
+                    .filter_map(|symbol| symbol_place(elf, &symbol))
+                    .next()
+                    .or_else(function)
+                    .map(|place| self.spot(place)),
             ),
             (
                 LocationKind::RunTimeAddress,

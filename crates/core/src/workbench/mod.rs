@@ -25,6 +25,7 @@ use std::cell::{OnceCell, RefCell};
 use std::ops::Deref;
 
 use bolt_web_elf::{Elf, RelocationMap, Versions};
+use bolt_web_profile::Symbols;
 
 pub use self::archive::{ArchiveMember, archive_members};
 pub(crate) use self::code::CopyMap;
@@ -47,7 +48,8 @@ pub use self::rows::{
 pub use self::steps::{Step, StepPhase};
 pub use self::summary::{DynamicRow, NoteRow, Summary, TableRow};
 pub use self::symbols::{SymbolQuery, SymbolRow, SymbolWindow};
-use crate::Result;
+use crate::workspace::Contents;
+use crate::{Result, profile};
 
 /// The most rows that one window holds.
 const LARGEST_WINDOW: usize = 10_000;
@@ -76,6 +78,8 @@ pub struct Workbench<'a> {
     labels: OnceCell<names::Labels>,
     search_keys: OnceCell<names::SearchKeys>,
     functions: OnceCell<code::Functions>,
+    debug_file: Option<Contents>,
+    function_names: OnceCell<Symbols>,
     uses: OnceCell<Vec<code::Use>>,
     operand_ends: OnceCell<index::OperandEnds>,
     copies: Option<CopyMap>,
@@ -104,12 +108,27 @@ impl<'a> Workbench<'a> {
             labels,
             search_keys,
             functions,
+            debug_file: None,
+            function_names: OnceCell::new(),
             uses,
             operand_ends,
             copies,
             libraries,
             index,
             selection,
+        })
+    }
+
+    /// Takes names from a debug file that is known to be this file's.
+    pub fn set_debug_file(&mut self, debug_file: Option<Contents>) {
+        (self.debug_file, self.function_names, self.functions) = (debug_file, OnceCell::new(), OnceCell::new());
+    }
+
+    /// The names that reports use. There are none for an object file, whose symbols have no addresses.
+    fn function_names(&self) -> &Symbols {
+        self.function_names.get_or_init(|| {
+            let debug_file = self.debug_file.as_deref().and_then(|bytes| Elf::parse(bytes).ok());
+            if self.elf().is_object() { Symbols::default() } else { profile::symbols(self.elf(), debug_file.as_ref()) }
         })
     }
 

@@ -254,7 +254,11 @@ impl Workbench<'_> {
             let mode_bit = self.symbol(id).map_or(0, |symbol| elf.mode_bit(&symbol));
             (demangle(&self.name_of(id)).into_owned(), delta & !mode_bit)
         });
-        let (symbol, delta) = named.unzip();
+        let from_debug_file = || {
+            let names = self.debug_file.as_ref().map(|_| self.function_names())?;
+            names.holding(place.address(elf)?.0).map(|(name, delta)| (demangle(name).into_owned(), delta))
+        };
+        let (symbol, delta) = named.or_else(from_debug_file).unzip();
         let label = match (&symbol, delta, section) {
             (Some(symbol), Some(0), _) => symbol.clone(),
             (Some(symbol), Some(delta), _) => format!("{symbol}+{delta:#x}"),

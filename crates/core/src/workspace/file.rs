@@ -1,5 +1,6 @@
 //! A file of a workspace. The front end keeps its bytes, and lends them when they are needed.
 
+use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -12,6 +13,13 @@ pub struct Contents(Arc<dyn Deref<Target = [u8]> + Send + Sync>);
 impl Contents {
     pub fn new(bytes: impl Deref<Target = [u8]> + Send + Sync + 'static) -> Self {
         Self(Arc::new(bytes))
+    }
+}
+
+/// Tells contents apart, without listing them.
+impl fmt::Debug for Contents {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} bytes with CRC {:08x}", self.len(), crc32fast::hash(self))
     }
 }
 

@@ -13,12 +13,12 @@ use std::ops::Deref;
 
 use bolt_web_elf::Error;
 use gimli::{
-    AbbreviationsCache, AttributeSpecification, AttributeValue, DwTag, DwarfSections, EndianSlice, LineInstruction,
-    RawLocListEntry, Reader, RunTimeEndian, Section, UnitOffset, UnitType,
+    AbbreviationsCache, AttributeSpecification, AttributeValue, DwTag, DwarfSections, LineInstruction, RawLocListEntry,
+    Reader, RunTimeEndian, Section, UnitOffset, UnitType,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::walk_abbreviations;
+use super::{Slice, walk_abbreviations};
 
 /// The budget is this many steps for each byte of DWARF, and some to spare.
 const STEPS_PER_BYTE: u64 = 64;
@@ -37,14 +37,13 @@ const LIST_INDEX: u64 = 8;
 /// Strings are only searched for their end.
 const STRING_BYTES_PER_STEP: u64 = 8;
 
-/// addr2line recurses into nested entries.
+/// A report walks up from an inlined call to its function.
 const DEEPEST_NESTING: isize = 1000;
-/// How many references addr2line follows in search of a name.
-const LONGEST_CHAIN: usize = 16;
+/// How many references are followed in search of a name.
+pub(super) const LONGEST_CHAIN: usize = 16;
 /// A report compares paths at each row of a line table.
 const LONGEST_PATH: usize = 16 << 10;
 
-type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
 type Dwarf<'a> = gimli::Dwarf<Slice<'a>>;
 type Unit<'a> = gimli::Unit<Slice<'a>>;
 type UnitRef<'u, 'a> = gimli::UnitRef<'u, Slice<'a>>;
@@ -53,7 +52,7 @@ type Value<'a> = AttributeValue<Slice<'a>>;
 /// What the DWARF will be read for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum DwarfUse {
-    /// By addr2line, which passes over type units and keeps each other unit's line table.
+    /// By a report, which passes over type units and keeps each other unit's line table.
     Lookup,
     /// By the rewriter, which writes each line table once, and a list for each entry that has one.
     Translation,
@@ -120,8 +119,7 @@ impl<'a> Survey<'_, 'a> {
         let (mut units, mut tables, mut translated) = (Vec::new(), FxHashMap::default(), FxHashSet::default());
         for header in dwarf.units().map_while(Result::ok).chain(dwarf.type_units().map_while(Result::ok)) {
             let is_type = matches!(header.type_(), UnitType::Type { .. } | UnitType::SplitType { .. });
-            // addr2line opens every unit of a supplement.
-            if is_type && self.purpose == DwarfUse::Lookup && self.files.is_empty() {
+            if is_type && self.purpose == DwarfUse::Lookup {
                 continue;
             }
             let offset = header.debug_abbrev_offset();
@@ -162,7 +160,7 @@ impl<'a> Survey<'_, 'a> {
         Ok(units)
     }
 
-    /// addr2line spells out the whole path of each file.
+    /// A report spells out the whole path of each file.
     fn paths(&self, unit: UnitRef<'_, 'a>, lines: &gimli::LineProgramHeader<Slice<'a>>) -> Result<(), Error> {
         let length = |name| self.length(unit, name);
         let path = |file: &gimli::FileEntry<Slice<'a>>| {
@@ -194,25 +192,15 @@ impl<'a> Survey<'_, 'a> {
     fn entries(&self, index: usize) -> Result<(), Error> {
         let unit = self.unit(0, index);
         let Ok(mut entries) = unit.entries_raw(None) else { return Ok(()) };
-        let (mut functions, mut names, mut highest_index) = (Vec::new(), FxHashMap::default(), 0);
-        while let (depth, start, Ok(abbreviation)) =
-            (entries.next_depth(), entries.next_offset().0, entries.read_abbreviation())
-        {
+        let (mut names, mut highest_index) = (FxHashMap::default(), 0);
+        while let (depth, Ok(abbreviation)) = (entries.next_depth(), entries.read_abbreviation()) {
             let Some(abbreviation) = abbreviation else { continue };
             let (tag, attributes) = (abbreviation.tag(), abbreviation.attributes());
             let (mut fields, is_whole) = (entries.clone(), entries.skip_attributes(attributes).is_ok());
-            let size = if is_whole { entries.next_offset().0 - start } else { unit.header.unit_length() } as u64;
-            let mut steps = attributes.len() as u64 * ATTRIBUTE;
-            if self.purpose == DwarfUse::Lookup {
-                if depth > DEEPEST_NESTING {
-                    return Err(Error::Limit(format!("its DWARF nests more than {DEEPEST_NESTING} entries deep")));
-                }
-                // An entry is read again for each function around it.
-                while functions.pop_if(|around| *around >= depth).is_some() {}
-                steps += (steps + size) * functions.len().saturating_sub(1) as u64;
-                functions.extend((tag == gimli::DW_TAG_subprogram).then_some(depth));
+            if self.purpose == DwarfUse::Lookup && depth > DEEPEST_NESTING {
+                return Err(Error::Limit(format!("its DWARF nests more than {DEEPEST_NESTING} entries deep")));
             }
-            self.spend(steps, "attributes")?;
+            self.spend(attributes.len() as u64 * ATTRIBUTE, "attributes")?;
 
             let mut passed = 0;
             for (position, &attribute) in attributes.iter().enumerate().filter(|(_, it)| self.is_followed(tag, it)) {

@@ -11,7 +11,7 @@ mod pprof;
 pub use call_graph_object::call_graph_object;
 pub use drcov::drcov;
 pub use fdata::fdata;
-pub use lcov::lcov;
+pub use lcov::{Source, Tracefile};
 pub use order::{call_graph_order, symbol_order};
 pub use pprof::pprof;
 

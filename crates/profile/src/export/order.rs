@@ -49,7 +49,7 @@ fn link_name<'a>(profile: &Profile, program: &'a Program, function: usize) -> Op
     let address = profile.functions[function].address;
     let is_stub = program.symbols.at(address).any(|symbol| symbol.origin == Origin::Stub);
     let fits_a_line = |name: &str| !name.starts_with('#') && !name.contains(|c: char| c == ' ' || c.is_control());
-    program.link_name(address).filter(|name| !is_stub && fits_a_line(name))
+    program.symbols.declared_name(address).filter(|name| !is_stub && fits_a_line(name)).map(Cow::Borrowed)
 }
 
 #[derive(Default)]

@@ -132,12 +132,12 @@ impl<'a> Encoder<'a> {
         if outer_frame_only {
             frames.clear();
         }
-        frames.push(Frame { function: Some(program.raw_name(start).into_owned()), line, copy: 0 });
+        let name = program.raw_name(start);
+        frames.push(Frame { function: Some(&name), line });
 
         let mut location = Message::of([id, module as u64 + 1, address.wrapping_add(self.shifts[module])]);
         for frame in frames {
-            let function =
-                self.function(frame.function.as_deref().unwrap_or("?"), frame.line.map_or("", |line| line.file));
+            let function = self.function(frame.function.unwrap_or("?"), frame.line.map_or("", |line| line.file));
             location.bytes(4, &Message::of([function, frame.line.map_or(0, |line| line.number.into())]).0);
         }
         self.out.bytes(field::LOCATION, &location.0);

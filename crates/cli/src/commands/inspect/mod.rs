@@ -14,6 +14,7 @@ use clap::{ArgGroup, Args};
 use serde::Serialize;
 use serde_json::json;
 
+use crate::debug_files::DebugOptions;
 use crate::files::Input;
 use crate::members::Subject;
 use crate::terminal;
@@ -51,6 +52,8 @@ pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    debug: DebugOptions,
 }
 
 #[derive(Serialize)]
@@ -83,8 +86,11 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let name = fs::canonicalize(input.path()).ok().filter(|_| input.is_file());
     let name = name.and_then(|path| Some(path.file_name()?.to_string_lossy().into_owned()));
     let (mut titles, mut answers, mut refusal) = (Vec::new(), Vec::new(), None);
+    let debug_file = arguments.debug.names_of(&input)?;
     for member in &members {
-        match answer(&member.open()?, &arguments, name.clone()) {
+        let mut bench = member.open()?;
+        bench.set_debug_file(debug_file.clone());
+        match answer(&bench, &arguments, name.clone()) {
             Ok(answer) => {
                 titles.push(&member.title);
                 answers.push(member.tag(answer));

@@ -89,7 +89,8 @@ fn write_functions(out: &mut dyn Write, functions: &[CodeFunction]) -> io::Resul
     let columns = [Right("id"), Right("at"), Right("size"), Left("name"), Left("")];
     write_part(out, "Functions", columns, functions, |table, function| {
         let remark = or_blank(&function.skipped.as_ref().map(|reason| format!("stays: {reason}")));
-        table.row([&or_blank(&function.id), &function.position, &function.size, &function.name, &remark]);
+        let name = crate::terminal::hinted(&function.name, &function.hint);
+        table.row([&or_blank(&function.id), &function.position, &function.size, &name, &remark]);
     })
 }
 

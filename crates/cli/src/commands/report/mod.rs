@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
 use bolt_web_core::profile::{
-    ExportFormat, FunctionOrder, FunctionQuery, Measure, ProfileSide, Uncounted, WorkspaceReport,
+    ExportFormat, FunctionOrder, FunctionQuery, Measure, ProfileSide, SourceOptions, Uncounted, WorkspaceReport,
 };
 use bolt_web_core::trace::{TimeOrder, TimeQuery, TraceFormat};
 use bolt_web_core::tree::ModuleChoice;
@@ -77,7 +77,9 @@ pub struct Options {
     #[arg(long, value_name = "FUNCTION", conflicts_with_all = ["format", "top", "all", "sort", "function"])]
     disassemble: Option<String>,
     #[command(flatten)]
-    debug: DebugOptions,
+    pub debug: DebugOptions,
+    #[command(flatten)]
+    sources: SourceOptions,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -241,6 +243,11 @@ impl Options {
             Format::Export(ExportFormat::Json) => {
                 Box::new(move |out| report.write_json(&query, self.top.unwrap_or(usize::MAX), out))
             }
+            Format::Export(ExportFormat::Lcov) => {
+                let (bytes, notes) = report.tracefile(&self.sources, &true_path)?;
+                notes.iter().for_each(|note| terminal::note(format_args!("note: {note}")));
+                Box::new(move |out| out.write_all(&bytes))
+            }
             Format::Export(format) => {
                 let bytes = report.export(format)?;
                 Box::new(move |out| out.write_all(&bytes))
@@ -259,12 +266,19 @@ impl Options {
         let is_whole = self.all || self.output.is_some();
         let limit = self.top.unwrap_or(if is_whole { usize::MAX } else { SCREENFUL });
         modules::write(report, is_whole, out)?;
-        let Ok(summary) = report.trace_summary() else { return text::write(report, query, limit, out) };
         let by_time = TimeQuery { text: query.text.clone(), order, reversed: false };
-        if report.measure() != Measure::Time {
+        let (trace, has_counts) = (report.trace_summary(), report.measure() != Measure::Time);
+        if has_counts || trace.is_err() {
             text::write(report, query, limit, out)?;
-            writeln!(out)?;
         }
-        times::write(report, &summary, &by_time, limit, out)
+        if let Ok(summary) = trace {
+            write!(out, "{}", if has_counts { "\n" } else { "" })?;
+            times::write(report, &summary, &by_time, limit, out)?;
+        }
+        text::write_advice(report, out)
     }
+}
+
+fn true_path(source: &str) -> Option<String> {
+    std::fs::canonicalize(source).ok().filter(|path| path.is_file())?.into_os_string().into_string().ok()
 }

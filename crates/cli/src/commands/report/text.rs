@@ -9,7 +9,7 @@ use bolt_web_core::profile::{
 
 use crate::table::Column::{Left, Right};
 use crate::table::Table;
-use crate::terminal::{grouped, safe};
+use crate::terminal::{grouped, hinted, safe};
 
 pub fn write(report: &WorkspaceReport, query: FunctionQuery, limit: usize, out: &mut dyn Write) -> io::Result<()> {
     if let [only] = report.reports() {
@@ -40,6 +40,12 @@ pub fn write(report: &WorkspaceReport, query: FunctionQuery, limit: usize, out: 
 
 pub fn write_rest(rest: usize, out: &mut dyn Write) -> io::Result<()> {
     if rest > 0 { writeln!(out, "... and {} more (--all lists them)", grouped(rest as u64)) } else { Ok(()) }
+}
+
+/// Says how to get names, if most of the work was in functions that have none.
+pub fn write_advice(report: &WorkspaceReport, out: &mut dyn Write) -> io::Result<()> {
+    let Some(module) = report.unnamed_modules().first().map(|name| safe(name)) else { return Ok(()) };
+    writeln!(out, "\nFor names, install the debug package of {module}, or add --debug-file FILE or --debuginfod.")
 }
 
 fn write_summary(summary: &ProfileSummary, out: &mut dyn Write) -> io::Result<()> {
@@ -79,7 +85,7 @@ fn write_functions(report: &WorkspaceReport, rows: &[(&Report, FunctionRow)], ou
             &covered,
             &row.address,
             &module.module_name(),
-            &row.name,
+            &hinted(&row.name, &row.hint),
         ]);
     }
     table.write(out)

@@ -8,7 +8,7 @@ use bolt_web_core::trace::{CallTimes, TimeQuery, TimedRow, TraceSummary};
 use super::text::{number, percent, runs, write_rest};
 use crate::table::Column::{Left, Right};
 use crate::table::Table;
-use crate::terminal::grouped;
+use crate::terminal::{grouped, hinted};
 
 pub fn write(
     report: &WorkspaceReport,
@@ -72,7 +72,7 @@ fn write_functions(
         ["Self", "Share", "Total", "Calls", "Median", "90%", "99%", "Max", "Id"].map(Right);
     let mut table = Table::new([own, share, total, calls, median, p90, p99, max, id, Left("Module"), Left("Function")])
         .showing("Module", !is_alone);
-    for (module, TimedRow { name, calls, times, .. }) in rows {
+    for (module, TimedRow { name, hint, calls, times, .. }) in rows {
         let spread = |CallTimes { p50, p90, p99, max, .. }| [p50, p90, p99, max].map(time);
         let [median, p90, p99, max] = times.call_ns.map_or(["-"; 4].map(String::from), spread);
         let (own, share, total) =
@@ -88,7 +88,7 @@ fn write_functions(
             &max,
             &times.id,
             &module.module_name(),
-            name,
+            &hinted(name, hint),
         ]);
     }
     table.write(out)

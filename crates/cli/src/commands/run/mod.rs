@@ -55,8 +55,10 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
-pub fn run(Arguments { choices, modules, report, profile, command }: Arguments) -> Result<ExitCode> {
+pub fn run(Arguments { mut choices, modules, report, profile, command }: Arguments) -> Result<ExitCode> {
     report.check_destination(true)?;
+    report.debug.check()?;
+    choices.debug = Some(report.debug.clone());
     let path = program::find(&command[0])?;
     let program = program::open(&path)?;
     bolt_web_core::code_size(&program).with_context(|| program.name())?;
@@ -101,7 +103,7 @@ fn instrument_first(cache: &Cache, choices: &Choices, wanted: &Wanted, program: 
     let refusal = match modules::reason_to_leave(program) {
         _ if !wanted.includes(&real) => None,
         Some(reason) => Some(reason.to_owned()),
-        None => cache.instrument(program, &choices.options(&name_of(&real)))?.0.refusal,
+        None => cache.instrument(program, &choices.options_for(program, &name_of(&real))?)?.0.refusal,
     };
     match refusal {
         Some(reason) if wanted.alone.is_some() => bail!("{}: {reason}", program.name()),

@@ -131,7 +131,7 @@ impl<'a> Modules<'a> {
         if let Some(reason) = reason_to_leave(original) {
             return Ok(refusal(reason));
         }
-        let options = self.choices.options(&name_of(original.path()));
+        let options = self.choices.options_for(original, &name_of(original.path()))?;
         let mut attempt = || {
             let (outcome, copy) = self.cache.instrument(original, &options)?;
             if outcome.refusal.is_none() {

@@ -140,8 +140,8 @@ impl Workbench<'_> {
     pub(super) fn code_target(&self, place: Place) -> CodeTarget {
         let (functions, spot, position) = (self.function_list(), self.spot(place), self.position(place));
         let code = self.is_code(place).then_some(Hex(position));
-        let start = functions
-            .symbols
+        let start = self
+            .function_names()
             .name(position)
             .map(|_| position)
             .or(functions.holding(position).map(|function| function.position));

@@ -12,10 +12,10 @@ mod subject;
 
 use std::cell::OnceCell;
 
+use bolt_web_analysis::Stay;
 use bolt_web_analysis::unwind::Frames;
-use bolt_web_analysis::{Stay, plt_stubs};
 use bolt_web_elf::{Address, Elf, Offset, Place};
-use bolt_web_profile::{Symbols, demangle};
+use bolt_web_profile::demangle;
 use serde::Serialize;
 
 pub(crate) use self::copy::CopyMap;
@@ -23,7 +23,7 @@ pub use self::decoder::ReferenceKind;
 pub(super) use self::decoder::Use;
 pub use self::listing::{CodeLine, CodeTarget, Disassembly};
 pub use self::references::{Reference, References};
-use super::names::{search_key, section_place, symbol_place};
+use super::names::{is_called, search_key, section_place, symbol_place};
 use super::{LARGEST_WINDOW, Workbench};
 use crate::Hex;
 
@@ -36,6 +36,8 @@ pub struct CodeFunction {
     /// Its id in a trace of the whole file.
     pub id: Option<u32>,
     pub name: String,
+    /// For a function with no name, a few words on what it seems to be.
+    pub hint: Option<String>,
     pub position: Hex,
     pub size: u32,
     /// Whether it is part of another function, such as its `.cold` part.
@@ -69,8 +71,8 @@ pub(super) struct Functions {
     /// By position.
     all: Vec<Function>,
     analysed: bool,
-    /// The names that reports use. Empty for an object file, whose symbols have no addresses.
-    symbols: Symbols,
+    /// One for each.
+    hints: OnceCell<Vec<Option<Box<str>>>>,
 }
 
 impl Functions {
@@ -118,7 +120,8 @@ impl Workbench<'_> {
         let needle = needle.split('@').next().unwrap_or_default().to_owned();
         let held = Hex::searched(&needle).and_then(|position| functions.holding(position.0));
         let key = move |function: &Function| {
-            let aliases = functions.symbols.aliases(function.position).skip(1).map(search_key);
+            let aliases = self.function_names().aliases(function.position).skip(1).chain(self.hint(function));
+            let aliases = aliases.map(search_key);
             aliases.chain([search_key(&self.function_name(function.position))]).collect::<Vec<_>>().join("\n").into()
         };
         functions.all.iter().filter(move |function| {
@@ -132,6 +135,7 @@ impl Workbench<'_> {
         CodeFunction {
             id: function.id,
             name: demangle(&self.function_name(function.position)).into_owned(),
+            hint: self.hint(function).map(str::to_owned),
             position: Hex(function.position),
             size: function.size.try_into().unwrap_or(u32::MAX),
             fragment: function.fragment,
@@ -139,10 +143,25 @@ impl Workbench<'_> {
         }
     }
 
+    fn hint(&self, function: &Function) -> Option<&str> {
+        let Functions { all, hints, .. } = Some(self.function_list()).filter(|_| !self.elf().is_object())?;
+        let hints = hints.get_or_init(|| {
+            let code = Vec::from_iter(all.iter().map(|it| it.position..it.position.saturating_add(it.size)));
+            crate::hints::hints(self.elf(), self.function_names(), &code, Vec::new, |_| false)
+        });
+        hints[all.binary_search_by_key(&function.position, |it| it.position).ok()?].as_deref()
+    }
+
+    /// The functions that go by a name which is in none of the file's own symbol tables.
+    pub(super) fn functions_called(&self, wanted: &str) -> Vec<u64> {
+        let named = self.function_names().functions();
+        named.filter(|&(_, name)| name == wanted || is_called(&demangle(name), wanted)).map(|it| it.0).collect()
+    }
+
     /// As its symbol has it.
     fn function_name(&self, position: u64) -> String {
         let label = || self.labels().at(self.place_at(position)?).filter(|&(_, delta)| delta == 0);
-        let name = self.function_list().symbols.name(position).map(str::to_owned);
+        let name = self.function_names().name(position).map(str::to_owned);
         name.or_else(|| Some(self.name_of(label()?.0).into_owned())).unwrap_or_else(|| format!("sub_{position:x}"))
     }
 
@@ -159,8 +178,8 @@ impl Workbench<'_> {
             .filter(|segment| segment.is_executable())
             .map(|segment| elf.segment_bytes(segment).len() as u64);
         let analysed = (code.sum::<u64>() <= most_code).then(|| analysed_functions(elf)).flatten();
-        let symbols = if elf.is_object() { Symbols::default() } else { Symbols::new(elf, None, plt_stubs(elf)) };
-        Functions { analysed: analysed.is_some(), all: analysed.unwrap_or_else(|| self.declared_functions()), symbols }
+        let hints = OnceCell::new();
+        Functions { analysed: analysed.is_some(), all: analysed.unwrap_or_else(|| self.declared_functions()), hints }
     }
 
     /// An unwind record wins over the symbols within it.

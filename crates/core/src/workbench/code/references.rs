@@ -165,7 +165,7 @@ impl Workbench<'_> {
         let (elf, address) = (self.elf(), Address(position));
         let is_stub = match self.regions.at(Place::loaded(address)) {
             _ if elf.is_object() => false,
-            _ if elf.sections.is_empty() => self.function_list().symbols.name(position)?.ends_with("@PLT"),
+            _ if elf.sections.is_empty() => self.function_names().name(position)?.ends_with("@PLT"),
             region => is_plt(self.regions.name(region).as_bytes()),
         };
         for_machine!(elf.header.machine.0, I => I::stub_slot(elf.bytes_at(address).filter(|_| is_stub)?, position))?

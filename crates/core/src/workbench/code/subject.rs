@@ -31,6 +31,11 @@ impl Workbench<'_> {
             let name = demangle(&self.name_of(first)).into_owned();
             return Ok(Subject { name, ranges: ranges.into_iter().flatten().collect(), symbols });
         }
+        let functions = if name.starts_with("0x") { Vec::new() } else { self.functions_called(name) };
+        if !functions.is_empty() {
+            let ranges = functions.into_iter().map(|start| start..start.saturating_add(1)).collect();
+            return Ok(Subject { name: name.to_owned(), ranges, symbols });
+        }
         let at_number = number(name).and_then(|position| self.subject_at(position));
         at_number.or_else(|| self.strings_holding(text)).ok_or_else(|| {
             Error::new(format!("{text} is not a symbol of this file, an address in it, or part of one of its strings"))
@@ -47,7 +52,10 @@ impl Workbench<'_> {
             true => places.filter(|&place| self.is_code(place)).map(|place| self.position(place)).collect(),
             false => plt_stubs(elf).into_iter().filter(|stub| stub.1 == name.as_bytes()).map(|stub| stub.0).collect(),
         };
-        positions.extend(number(text).filter(|_| symbols.is_empty()));
+        if symbols.is_empty() {
+            positions.extend(if text.starts_with("0x") { Vec::new() } else { self.functions_called(text) });
+            positions.extend(number(text).filter(|_| positions.is_empty()));
+        }
         positions.sort_unstable();
         positions.dedup();
         match symbols.first().map(|&id| self.symbol(id).is_some_and(|symbol| symbol.is_defined())) {
