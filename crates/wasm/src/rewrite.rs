@@ -1,6 +1,7 @@
 //! Rewriting a file. It is one long call, so a page makes it in a worker that it can afford to stop.
 
 use bolt_web_core::tree::{self, Fate};
+use bolt_web_core::workspace::Contents;
 use bolt_web_core::{InstrumentOptions, Progress, RewriteTotals, RewrittenFunction};
 use js_sys::Function;
 use serde::Serialize;
@@ -53,10 +54,11 @@ pub fn instrument(
     file: Bytes,
     options: Ts<InstrumentOptions>,
     #[wasm_bindgen(unchecked_optional_param_type = "(progress: Progress) => void")] on_progress: Option<Function>,
+    #[wasm_bindgen(unchecked_optional_param_type = "Bytes")] debug_file: Option<Bytes>,
 ) -> Result<Instrumented, JsError> {
     refuse_too_much_code(&file.0)?;
-    let done = bolt_web_core::instrument(&file.0, &options.to_rust()?, &relay(on_progress))?;
-    Instrumented::new(done, &file.0)
+    let options = with_names(options, debug_file)?;
+    Instrumented::new(bolt_web_core::instrument(&file.0, &options, &relay(on_progress))?, &file.0, &options)
 }
 
 /// The same for a file of a folder or an archive. It throws where the command line would copy the file.
@@ -65,19 +67,24 @@ pub fn instrument_member(
     file: Bytes,
     options: Ts<InstrumentOptions>,
     #[wasm_bindgen(unchecked_optional_param_type = "(progress: Progress) => void")] on_progress: Option<Function>,
+    #[wasm_bindgen(unchecked_optional_param_type = "Bytes")] debug_file: Option<Bytes>,
 ) -> Result<Instrumented, JsError> {
     refuse_too_much_code(&file.0)?;
-    let options = options.to_rust()?;
+    let options = with_names(options, debug_file)?;
     match tree::instrument_member(&options.name, &file.0, &options, &relay(on_progress)) {
-        Fate::Rewritten(done) => Instrumented::new(done, &file.0),
+        Fate::Rewritten(done) => Instrumented::new(done, &file.0, &options),
         Fate::Copied(reason) => Err(JsError::new(&reason)),
     }
 }
 
+fn with_names(options: Ts<InstrumentOptions>, debug_file: Option<Bytes>) -> Result<InstrumentOptions, JsError> {
+    Ok(InstrumentOptions { debug_file: debug_file.map(|file| Contents::new(file.0)), ..options.to_rust()? })
+}
+
 impl Instrumented {
-    fn new(done: bolt_web_core::Instrumented, original: &[u8]) -> Result<Self, JsError> {
+    fn new(done: bolt_web_core::Instrumented, original: &[u8], options: &InstrumentOptions) -> Result<Self, JsError> {
         let bolt_web_core::Instrumented { file, fini_hook, counters, .. } = done;
-        let (mut skipped, cold_parts) = (file.functions(original, None)?, file.cold_parts());
+        let (mut skipped, cold_parts) = (file.functions(original, options.debug_file.as_deref())?, file.cold_parts());
         skipped.retain(|function| function.skipped.is_some());
         let copy_map = file.copy_map();
         let summary = InstrumentSummary { totals: file.totals, skipped, cold_parts, fini_hook, counters };

@@ -39,7 +39,7 @@ fn field(value: impl Into<JsValue>, name: &str) -> JsValue {
 #[wasm_bindgen_test]
 fn each_cpus_sample_is_instrumented_into_a_file_that_passes_the_checks() {
     for (machine, sample) in SAMPLES {
-        let done = instrument(Bytes::new(sample.to_vec()), from_json(r#"{"name": "sample"}"#), None).unwrap();
+        let done = instrument(Bytes::new(sample.to_vec()), from_json(r#"{"name": "sample"}"#), None, None).unwrap();
         assert!(field(field(done.summary().unwrap(), "totals"), "moved_functions").as_f64() > Some(10.0));
 
         let output = Binary::open(done.into_output()).unwrap();
@@ -53,7 +53,7 @@ fn each_cpus_sample_is_instrumented_into_a_file_that_passes_the_checks() {
 fn progress_reaches_the_listener() {
     let reports = Array::new();
     let push = field(&reports, "push").unchecked_into::<Function>().bind0(&reports);
-    instrument(Bytes::new(SAMPLES[0].1.to_vec()), from_json("{}"), Some(push)).unwrap();
+    instrument(Bytes::new(SAMPLES[0].1.to_vec()), from_json("{}"), Some(push), None).unwrap();
     assert!(reports.iter().any(|report| field(report, "stage") == "Copying code"));
 }
 

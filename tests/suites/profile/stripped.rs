@@ -134,6 +134,11 @@ fn every_command_takes_and_prints_the_names_in_a_debug_file() {
             assert_has(&sandbox.run(&format!("bolt-web-cli inspect prog {question} {option}")), "pear");
         }
     }
+    let logged = sandbox.run(
+        r#"echo '[{"op": "log-calls", "function": "main"}, {"op": "log-calls", "function": "pear"}]' > edits.json
+           bolt-web-cli patch prog edits.json --debug-file store/prog.debug -o out; ./out 2>&1"#,
+    );
+    assert_eq!((logged.matches("main(").count(), logged.matches("pear(").count()), (1, 30));
     assert_has(&sandbox.run("bolt-web-cli relocs prog --debug-file store/prog.debug"), "frame_dummy");
     let listing = sandbox.json("bolt-web-cli instrument prog -o out --json --only main");
     assert!(function(&listing, "main")["skipped"].is_null());

@@ -1,4 +1,4 @@
-//! What a stripped file still tells of its functions. These are guesses for people to read: no rewrite rests on them.
+//! What a stripped file still tells of its functions. These are guesses, by which people read and choose functions.
 
 mod clues;
 mod ifuncs;

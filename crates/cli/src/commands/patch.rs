@@ -5,6 +5,7 @@ use anyhow::{Context, Result, bail};
 use bolt_web_core::workbench::{Edit, EditList, Workbench};
 use clap::Args;
 
+use crate::debug_files::DebugOptions;
 use crate::files::{self, Input};
 use crate::members::Subject;
 use crate::{libraries, terminal};
@@ -45,10 +46,12 @@ pub struct Arguments {
     /// The file to write
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    #[command(flatten)]
+    debug: DebugOptions,
 }
 
-pub fn run(Arguments { subject, edits, output }: Arguments) -> Result<ExitCode> {
-    files::refuse_to_overwrite(&output, [&subject.file, &edits])?;
+pub fn run(Arguments { subject, edits, output, debug }: Arguments) -> Result<ExitCode> {
+    files::refuse_to_overwrite(&output, debug.paths().iter().chain([&subject.file, &edits]))?;
     let (input, edits) = (Input::open(&subject.file)?, Input::open(&edits)?);
     let mut list = EditList::parse(&edits).with_context(|| edits.name())?;
     list.load_objects(|path| {
@@ -67,6 +70,7 @@ pub fn run(Arguments { subject, edits, output }: Arguments) -> Result<ExitCode> 
         _ => bail!("{}: this is a static library; give --member, and put the edited member back with ar", input.name()),
     };
     let mut bench = Workbench::open(member.bytes).with_context(|| member.title.clone())?;
+    bench.set_debug_file(debug.names_of(&input)?);
     if list.edits.iter().any(|edit| matches!(edit, Edit::AddImport { .. } | Edit::AddObject { .. })) {
         libraries::supply(&mut bench, &subject.file);
     }

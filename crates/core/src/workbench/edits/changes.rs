@@ -124,7 +124,8 @@ impl Workbench<'_> {
         let bytes = self.with_tables_edited()?;
         let elf = Elf::parse(&bytes)?;
         let libraries = Libraries::new(&elf, |name| self.library(name));
-        let context = Context { debug_file: None, version_of: &|name| libraries.default_need(name) };
+        let debug_file = self.debug_file.as_deref().map(Elf::parse).transpose()?;
+        let context = Context { debug_file: debug_file.as_ref(), version_of: &|name| libraries.default_need(name) };
         let changed = change(&elf, &changes, context, &|_, _, _| ());
         let changed = changed.map_err(|error| match error {
             bolt_web_rewrite::Error::Change { change, .. } => edits[change].1.blame(edits[change].0, error.into()),

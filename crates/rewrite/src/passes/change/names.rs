@@ -116,7 +116,7 @@ impl<'a> Names<'a> {
             }
             Some(named) => Ok(Some(named)),
             None => match self.mangled_names().get(name).map_or(&[][..], Vec::as_slice) {
-                [] => Ok(None),
+                [] => Ok(self.only_shown_as(name).map(Named::Place)),
                 [first, rest @ ..] => match rest.iter().find(|other| !self.is_alias(first, other)) {
                     None => self.symbol(first),
                     Some(second) => Err(format!(
@@ -154,8 +154,22 @@ impl<'a> Names<'a> {
 
     /// The symbol's name for the function at `address`, or one made from that.
     pub fn at(&self, address: u64) -> String {
-        let symbols = self.shown.get_or_init(|| Symbols::new(self.elf, self.debug_file, [(0, b""); 0]));
-        symbols.name_or_address(address).into_owned()
+        self.shown().name_or_address(address).into_owned()
+    }
+
+    fn shown(&self) -> &Symbols {
+        self.shown.get_or_init(|| {
+            let mut symbols = Symbols::new(self.elf, self.debug_file, [(0, b""); 0]);
+            symbols.add_inferred(bolt_web_analysis::inferred_names(self.elf, &|at| symbols.ifunc_name(at)));
+            symbols
+        })
+    }
+
+    /// The one function with a name that is in none of the tables, such as a stripped program's `main`.
+    fn only_shown_as(&self, name: &str) -> Option<u64> {
+        let is_it = |symbol: &str| [symbol, &demangle(symbol), without_parameters(&demangle(symbol))].contains(&name);
+        let mut found = self.shown().functions().filter(|&(_, symbol)| is_it(symbol)).map(|(address, _)| address);
+        found.next().filter(|&first| found.all(|other| other == first))
     }
 
     /// Whether one of the file's own tables has a symbol of this name.
