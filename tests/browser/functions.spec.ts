@@ -51,9 +51,11 @@ test("after a rewrite, a function stands beside its copy, with the probes marked
   await showFunction(page, "collatz_steps");
   await expect(page.getByRole("columnheader", { name: "Rewritten" })).toBeVisible();
   await expect(page.locator(".listing .added").first()).toBeVisible();
-  await expect(
-    lines(page)
-      .filter({ hasText: /cmp.*cmp/ })
-      .first(),
-  ).toBeVisible();
+  // Whatever is not a branch stands beside the very same instruction.
+  const pairs = await lines(page).evaluateAll((rows) =>
+    rows.map((row) => [...row.querySelectorAll(".instruction")].map(({ textContent }) => textContent)),
+  );
+  const plain = pairs.filter((pair) => pair.length === 2 && !pair[0]?.startsWith("j"));
+  expect(plain.length).toBeGreaterThan(1);
+  expect(plain.map(([original]) => original)).toEqual(plain.map(([, copy]) => copy));
 });

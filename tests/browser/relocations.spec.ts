@@ -31,6 +31,7 @@ async function edit(page: Page, operation: string, fields: Record<string, string
   await form.getByLabel("Edit").selectOption(operation);
   for (const [label, value] of Object.entries(fields)) await form.getByLabel(label).fill(value);
   await form.getByRole("button", { name: "Apply" }).click();
+  await expect(form.getByRole("button", { name: "Apply" })).toBeEnabled();
 }
 
 async function runEdited(page: Page, expression: string): Promise<string> {
@@ -99,11 +100,32 @@ test("a retargeted pointer changes what the download does, and the CLI replays t
 
 test("an import is redirected to one that the file did not have", async ({ page }) => {
   await showRelocations(page, SAMPLE);
-  await edit(page, "Add an import", { Symbol: "ffsl" });
   await selectEntry(page, "labs");
   await edit(page, "Redirect import", { Symbol: "ffsl" });
   await expect(page.getByRole("list", { name: "Changes" })).toContainText("redirect labs to ffsl");
   expect(await runEdited(page, "abs(64)")).toContain("abs(64) = 7");
+
+  // It is one step to undo, from any view that shows the edits.
+  await showView(page, "Start-up");
+  await page.keyboard.press("Control+z");
+  await showView(page, "Relocations");
+  await expect(page.getByRole("button", { name: "Redo" })).toBeEnabled();
+  await expect(page.getByRole("list", { name: "Changes" })).toHaveCount(0);
+});
+
+test("an address may be typed as any tool prints it, and a removal is no error", async ({ page }) => {
+  await showRelocations(page, SAMPLE);
+  const slot = /^(\w+) .*JUMP_SLOT.* strtol/m.exec(run("readelf", "-rW", SAMPLE))?.[1] ?? "";
+  const digits = slot.replace(/^0+/, "");
+  for (const Offset of [slot, digits, `0x${digits}`]) await edit(page, "Point a slot at", { Offset, Symbol: "free" });
+  await expect(page.getByRole("listitem").filter({ hasText: `0x${digits}: point at free` })).toHaveCount(3);
+  await edit(page, "Point a slot at", { Offset: "slot", Symbol: "free" });
+  await expect(page.getByRole("alert")).toContainText("must be a 64-bit hex number");
+
+  await selectEntry(page, digits);
+  await edit(page, "Remove", {});
+  await expect(page.getByText("That entry is removed.")).toBeVisible();
+  await expect(page.getByRole("alert")).toHaveCount(0);
 });
 
 test("edits stay while another file is shown, and removing their file asks first", async ({ page }) => {

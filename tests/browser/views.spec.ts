@@ -77,7 +77,7 @@ test("addresses, offsets and a maps line convert into each other", async ({ page
   await input.fill(data.offset);
   await expect(reading("file offset")).toContainText(data.address);
 
-  await input.fill("55d0c0a4f000-55d0c0a50000 r-xp 00001000 08:01 1234 /tmp/calculator");
+  await input.fill("55d0c0a4f000-55d0c0a50000 r-xp 00001000 08:01 1234 /tmp/calculator-x86_64");
   await expect(page.getByText("Load base").locator("..")).toContainText("0x55d0c0a4e000");
   await input.fill((0x55d0c0a4e000n + BigInt(symbolAddress(SAMPLE, "fibonacci"))).toString(16));
   await expect(reading("run-time address")).toContainText("fibonacci");
@@ -97,7 +97,7 @@ test("start-up and shutdown are listed in running order, and a rewrite shows bes
 
   await instrument(page);
   await showView(page, "Start-up");
-  await expect(rowsOf(page, "Shutdown after the rewrite").last()).toContainText("our hook");
+  await expect(rowsOf(page, "Shutdown after the rewrite")).toContainText(["our hook", "which calls_fini"]);
   await expect(rowsOf(page, "Shutdown before the rewrite").last()).not.toContainText("our hook");
 
   await showView(page, "Layout");

@@ -53,8 +53,9 @@ function revise(file: OpenFile, revision: (list: Edit[]) => Edit[]): Promise<voi
   });
 }
 
-export function addEdit(file: OpenFile, edit: Edit): Promise<void> {
-  return revise(file, (list) => [...list, edit]);
+/** Adds one step to the history, however many edits it takes. */
+export function addEdits(file: OpenFile, edits: Edit[]): Promise<void> {
+  return revise(file, (list) => [...list, ...edits]);
 }
 
 export function dropEdit(file: OpenFile, edit: Edit): Promise<void> {

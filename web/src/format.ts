@@ -27,6 +27,12 @@ export function hex(value: bigint | number): string {
   return value < 0 ? `-0x${(-value).toString(16)}` : `0x${value.toString(16)}`;
 }
 
+/** A hex number as the core takes it, from one as other tools print it: `24008`, `000000024008` or `-0x4`. */
+export function typedHex(text: string): string | undefined {
+  const [, sign, digits] = /^([-+]?)(?:0x)?0*([0-9a-f]{1,16})$/i.exec(text.trim()) ?? [];
+  return digits && `${sign === "-" ? sign : ""}0x${digits.toLowerCase()}`;
+}
+
 /** Spells out control and direction characters, with which a name from a file could hide or reorder what is shown. */
 export function printable(name: string): string {
   return name.replace(/[\p{Cc}\p{Cf}]/gu, (character) => `\\u{${(character.codePointAt(0) ?? 0).toString(16)}}`);

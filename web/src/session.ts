@@ -7,7 +7,7 @@ import { isCancellation } from "./engine/CoreWorker";
 import { OpenFile } from "./engine/OpenFile";
 import { queryClient } from "./engine/queryClient";
 import { Report, Workspace } from "./engine/Workspace";
-import { currentView, navigate, useRoute } from "./router";
+import { currentView, navigate, onReturnToSubject, setSubject, useRoute } from "./router";
 
 export type Rewrite = "instrumented" | "optimized";
 
@@ -38,6 +38,9 @@ function emptySession(): Session {
 }
 
 export const useSession = create<Session>(emptySession);
+
+useSession.subscribe(({ chosen }) => setSubject(chosen));
+onReturnToSubject((id, link) => void choose(id, link));
 
 /** The chosen file, and those that have been edited, by id. */
 const openFiles = new Map<string, OpenFile>();

@@ -1,5 +1,6 @@
 //! Requests about the traces among a workspace's profiles.
 
+use bolt_web_core::Hex;
 use bolt_web_core::trace::{
     BarDetail, Chart, ChartBars, ChartQuery, ChartTrack, TimeQuery, TimedRows, TraceFormat, TraceReport, TraceSummary,
 };
@@ -18,6 +19,12 @@ impl Report {
     #[wasm_bindgen(js_name = timedFunctions)]
     pub fn timed_functions(&self, query: Ts<TimeQuery>, start: usize, count: usize) -> Reply<TimedRows> {
         Ok(self.trace()?.functions(&query.to_rust()?, start, count).into_ts()?)
+    }
+
+    /// Empty without a trace.
+    #[wasm_bindgen(js_name = tracedAddresses)]
+    pub fn traced_addresses(&self) -> Replies<Hex> {
+        replies(self.report()?.trace().map(|trace| trace.traced_addresses()).unwrap_or_default())
     }
 
     #[wasm_bindgen(js_name = chartTracks)]

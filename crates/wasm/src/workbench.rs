@@ -47,6 +47,11 @@ impl Binary {
         Ok(self.workbench.symbols(&query.to_rust()?, start, count).into_ts()?)
     }
 
+    #[wasm_bindgen(js_name = hasSymbol)]
+    pub fn has_symbol(&self, name: &str) -> bool {
+        self.workbench.has_symbol(name)
+    }
+
     #[wasm_bindgen(js_name = llvmSections)]
     pub fn llvm_sections(&self) -> Reply<LlvmSections> {
         Ok(self.workbench.llvm_sections().into_ts()?)

@@ -1,5 +1,5 @@
 import { type ReactNode, useRef } from "react";
-import { useHotkeys } from "react-hotkeys-hook";
+import { useKeys } from "./useKeys";
 
 interface Props {
   onPick: (files: File[]) => Promise<void> | void;
@@ -14,7 +14,7 @@ interface Props {
 export function FilePicker({ onPick, className, hotkey, folder, children }: Props) {
   const input = useRef<HTMLInputElement>(null);
   const choose = () => input.current?.click();
-  useHotkeys(hotkey ?? [], choose);
+  useKeys(hotkey ?? [], choose);
   return (
     <>
       <button type="button" className={className} onClick={choose}>

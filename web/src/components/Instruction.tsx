@@ -9,15 +9,17 @@ export function Instruction({ text, target }: { text: string; target?: { name: s
   const [mnemonic = "", ...operands] = text.split(/\s+/);
   return (
     <span className="instruction">
-      <span className="mnemonic">{mnemonic.padEnd(7)}</span>{" "}
-      {operands
-        .join(" ")
-        .split(NUMBER)
-        .map((piece, index) => (
-          <span key={index} className={index % 2 === 1 ? "number" : undefined}>
-            {piece}
-          </span>
-        ))}
+      <span>
+        <span className="mnemonic">{mnemonic.padEnd(7)}</span>{" "}
+        {operands
+          .join(" ")
+          .split(NUMBER)
+          .map((piece, index) => (
+            <span key={index} className={index % 2 === 1 ? "number" : undefined}>
+              {piece}
+            </span>
+          ))}
+      </span>
       {target && (
         <a href={target.link}>
           <Name>{target.name}</Name>

@@ -1,18 +1,32 @@
 import { ArrowDown, ArrowUp } from "lucide-react";
-import { type KeyboardEvent, type ReactNode, useEffect, useEffectEvent, useId, useState } from "react";
+import {
+  type CSSProperties,
+  type KeyboardEvent,
+  type ReactNode,
+  useEffect,
+  useEffectEvent,
+  useId,
+  useState,
+} from "react";
+import { useMemory } from "../router";
 import { Problem } from "./Problem";
 import { type RowSource, useRows } from "./useRows";
 import { useRowScroller } from "./useRowScroller";
 import "./VirtualTable.css";
 
+const MOST_PASSED = 500;
+
 export interface Column<Row, SortKey = never> {
   title: string;
-  /** A CSS grid track, such as "12ch" or "2fr". */
+  /** A CSS grid track, such as "12ch" or "2fr". A table too narrow for its fixed tracks scrolls sideways. */
   width: string;
   cell: (row: Row) => ReactNode;
   align?: "right";
   sortKey?: SortKey;
 }
+
+/** A track that fits every address of the shown file. */
+export const ADDRESS_WIDTH = "var(--address-width)";
 
 export interface Sort<SortKey> {
   column: SortKey;
@@ -47,25 +61,58 @@ export function VirtualTable<Row, SortKey = never>(props: Props<Row, SortKey>) {
   const [cursor, setCursor] = useState<{ index: number; announced: boolean }>();
   const selectedIndex = props.selectedIndex ?? undefined;
   const [followed, setFollowed] = useState<number>();
-  if (selectedIndex !== followed) {
+  // While a key is held, the selection comes to rows that the cursor has already left.
+  const [passed, setPassed] = useState<number[]>([]);
+  const isAwaited = selectedIndex === undefined && passed.length > 0;
+  if (selectedIndex !== followed && !isAwaited) {
     setFollowed(selectedIndex);
-    setCursor(selectedIndex === undefined ? undefined : { index: selectedIndex, announced: true });
+    const echo = selectedIndex === undefined ? -1 : passed.indexOf(selectedIndex);
+    const hasCaughtUp = cursor?.announced && cursor.index === selectedIndex;
+    setPassed(echo < 0 || hasCaughtUp ? [] : passed.slice(echo + 1));
+    if (echo < 0) setCursor(selectedIndex === undefined ? undefined : { index: selectedIndex, announced: true });
   }
+
+  // After Back the table is as it was left, as soon as its rows are there and until the user steers it.
+  const remembered = useMemory(`table ${label}`, () => ({
+    total,
+    index: cursor?.index,
+    top: ref.current?.scrollTop,
+    left: ref.current?.scrollLeft,
+    focused: ref.current?.contains(document.activeElement),
+  }));
+  const [steeredFrom, setSteeredFrom] = useState<typeof remembered>();
+  const restoring = remembered?.total === total && remembered !== steeredFrom ? remembered : undefined;
+  const [restored, setRestored] = useState<typeof remembered>();
   if (rows.total !== undefined && rows.total !== total) {
     setTotal(rows.total);
     // Among other rows, the cursor's position would mean another row.
     if (selectedIndex === undefined) setCursor(undefined);
+    setPassed([]);
+  } else if (restoring && restoring !== restored) {
+    setRestored(restoring);
+    setCursor(restoring.index === undefined ? undefined : { index: restoring.index, announced: true });
   }
   const current = cursor?.index;
   const currentRow = current === undefined ? undefined : rows.at(current);
 
-  useEffect(() => {
-    if (current === undefined) ref.current?.scrollTo({ top: 0 });
+  const scroll = useEffectEvent(() => {
+    if (restoring && restoring.index === current) ref.current?.scrollTo({ top: restoring.top, left: restoring.left });
+    else if (current === undefined) ref.current?.scrollTo({ top: 0 });
     else reveal(current);
-  }, [current, total, reveal, ref]);
+  });
+  useEffect(() => scroll(), [current, total, reveal, restored]);
+  useEffect(() => {
+    if (restored?.focused) ref.current?.focus({ preventScroll: true });
+  }, [restored, ref]);
+
+  function steer(index: number, announced: boolean): void {
+    setSteeredFrom(remembered);
+    setCursor({ index, announced });
+  }
 
   const announce = useEffectEvent((row: Row, index: number) => {
-    setCursor({ index, announced: true });
+    setCursor((now) => (now?.index === index ? { index, announced: true } : now));
+    setPassed([...passed.slice(-MOST_PASSED), index]);
     onSelect?.(row, { index, stepping: true });
   });
   useEffect(() => {
@@ -78,12 +125,16 @@ export function VirtualTable<Row, SortKey = never>(props: Props<Row, SortKey>) {
     const step = stepFor(event.key, rowsPerScreen);
     if (step === undefined || !(onSelect ?? onActivate)) return;
     event.preventDefault();
-    setCursor({ index: Math.min(Math.max((current ?? -1) + step, 0), total - 1), announced: false });
+    steer(Math.min(Math.max((current ?? -1) + step, 0), total - 1), false);
   }
 
-  const gridTemplateColumns = columns.map(({ width }) => `minmax(0, ${width})`).join(" ");
+  const leastWidths = columns.map(({ width }) => (width.endsWith("fr") ? "var(--least-column)" : width));
+  const gridTemplateColumns = columns
+    .map(({ width }, index) => `minmax(${leastWidths[index] ?? 0}, ${width})`)
+    .join(" ");
+  const minWidth = `calc(${leastWidths.join(" + ")} + ${columns.length + 1} * var(--column-gap))`;
   return (
-    <div className="table-frame">
+    <div className="table-frame" style={{ "--rows": total } as CSSProperties}>
       <div
         ref={ref}
         className="table"
@@ -94,13 +145,14 @@ export function VirtualTable<Row, SortKey = never>(props: Props<Row, SortKey>) {
         aria-busy={rows.loading}
         aria-activedescendant={visible.some(({ index }) => index === current) ? id : undefined}
         onKeyDown={onKeyDown}
+        onBlur={() => setPassed([])}
       >
-        <div role="row" aria-rowindex={1} className="table-row table-head" style={{ gridTemplateColumns }}>
+        <div role="row" aria-rowindex={1} className="table-row table-head" style={{ gridTemplateColumns, minWidth }}>
           {columns.map((column) => (
             <Heading key={column.title} column={column} sort={props.sort} onSort={props.onSort} />
           ))}
         </div>
-        <div role="rowgroup" className="table-body" style={{ height: bodyHeight }}>
+        <div role="rowgroup" className="table-body" style={{ height: bodyHeight, minWidth }}>
           {visible.map(({ index, top }) => {
             const row = rows.at(index);
             return (
@@ -113,9 +165,10 @@ export function VirtualTable<Row, SortKey = never>(props: Props<Row, SortKey>) {
                 className={`table-row ${(row !== undefined && rowClass?.(row)) || ""}`}
                 style={{ gridTemplateColumns, top }}
                 onClick={({ target }) => {
-                  if (row === undefined || (target as Element).closest("a, button")) return;
-                  if (onSelect ?? onActivate) setCursor({ index, announced: true });
-                  onSelect?.(row, { index, stepping: false });
+                  if (row === undefined || (target as Element).closest("button")) return;
+                  if (onSelect ?? onActivate) steer(index, true);
+                  // A link takes the step in the history, and Back then finds its row selected.
+                  onSelect?.(row, { index, stepping: (target as Element).closest("a") !== null });
                 }}
                 onDoubleClick={() => row !== undefined && onActivate?.(row)}
               >

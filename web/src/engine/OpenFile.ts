@@ -5,8 +5,13 @@ import type { OnProgress, WorkerApi } from "./worker";
 
 /** An ELF file, and the worker that owns its parsed form. */
 export class OpenFile extends Resident<Binary> {
-  constructor(readonly source: File) {
+  /** An output comes with the rewriter's map from its instructions to the original's. */
+  constructor(
+    readonly source: File,
+    copyMap?: Blob,
+  ) {
     super();
+    if (copyMap) this.history.push((api) => api.call("setCopyMap", [copyMap]));
   }
 
   get name(): string {

@@ -68,7 +68,7 @@ const api = {
   async instrument(input: Input, options: InstrumentOptions, isMember: boolean, onProgress: OnProgress) {
     const report = throttled(onProgress);
     const done = (isMember ? instrumentMember : instrument)(await read(input, report), options, report);
-    return { summary: done.summary(), output: done.intoOutput().intoBlob() };
+    return { summary: done.summary(), copyMap: done.copyMap().intoBlob(), output: done.intoOutput().intoBlob() };
   },
 
   /** The first of `inputs` is the module, and the others are its recordings and debug files. */
@@ -80,7 +80,7 @@ const api = {
       module ??= id;
     }
     const done = workspace.optimize(module ?? "", edited && (await read({ file: edited })), isMember, report);
-    return { summary: done.report(), output: done.intoOutput().intoBlob() };
+    return { summary: done.report(), copyMap: done.copyMap().intoBlob(), output: done.intoOutput().intoBlob() };
   },
 
   async replace(archive: Input, members: [number, Blob][]) {

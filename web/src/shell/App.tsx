@@ -14,9 +14,11 @@ import { DropTarget } from "./DropTarget";
 import { Header } from "./Header";
 import { HexDock } from "./HexDock";
 import { Receipt } from "./Receipt";
+import { Stage } from "./Stage";
 import { Tabs } from "./Tabs";
 import { Welcome } from "./Welcome";
 import "./shell.css";
+import "./narrow.css";
 
 export function App() {
   const file = useShownFile();
@@ -51,12 +53,12 @@ function Views({ file }: { file: OpenFile }) {
   return (
     <>
       <Tabs current={view} />
-      <main key={viewed.id} className="stack grow">
+      <Stage key={viewed.id} file={viewed} view={view}>
         <ErrorBoundary key={view.name} fallbackRender={({ error }) => <Problem error={String(error)} />}>
           <view.Component file={viewed} />
         </ErrorBoundary>
         {view.showsBytes && <HexDock file={file} />}
-      </main>
+      </Stage>
     </>
   );
 }

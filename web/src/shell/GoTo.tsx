@@ -2,12 +2,13 @@ import * as Dialog from "@radix-ui/react-dialog";
 import { Command } from "cmdk";
 import { Search } from "lucide-react";
 import { useEffect, useEffectEvent, useState } from "react";
-import { useHotkeys } from "react-hotkeys-hook";
+import { useKeys } from "../components/useKeys";
 import { Name } from "../components/Name";
 import { useSpotLinks } from "../components/SpotLink";
 import type { OpenFile } from "../engine/OpenFile";
 import { useAnswer } from "../engine/useAnswer";
 import { linkTo, navigate, selection } from "../router";
+import { linkToUsers } from "../selection";
 import { READINGS } from "../views/layout/Locator";
 
 const TITLE = "Go to a symbol, section or address";
@@ -21,16 +22,16 @@ interface Result {
 
 export function GoTo({ file }: { file: OpenFile }) {
   const [open, setOpen] = useState(false);
-  useHotkeys(["g", "mod+k"], () => setOpen(true), { preventDefault: true });
+  useKeys(["g", "mod+k"], () => setOpen(true), { preventDefault: true });
   function follow({ link }: Result): void {
     setOpen(false);
     navigate(link);
   }
   return (
     <Dialog.Root open={open} onOpenChange={setOpen}>
-      <Dialog.Trigger className="go-to-button">
+      <Dialog.Trigger className="go-to-button" aria-label="Go to symbol or address">
         <Search size={14} />
-        Go to symbol or address
+        <span>Go to symbol or address</span>
         <kbd>G</kbd>
       </Dialog.Trigger>
       <Dialog.Portal>
@@ -90,7 +91,7 @@ function Finder({ file, onPick }: { file: OpenFile; onPick: (result: Result) => 
 
 function useResults(file: OpenFile, text: string): { results: Result[]; loading: boolean } {
   const linkToSpot = useSpotLinks(file);
-  const located = useAnswer(file, "locate", text ? [{ text }] : undefined);
+  const located = useAnswer(file, "locate", text ? [{ text, name: file.name }] : undefined);
   const layout = useAnswer(file, "layout", []);
   const symbols = useAnswer(file, "symbols", text ? [{ text }, 0, MOST_RESULTS] : undefined);
   const results = [
@@ -112,7 +113,7 @@ function useResults(file: OpenFile, text: string): { results: Result[]; loading:
       .map(({ name, demangled, spot, size }) => ({
         name: demangled ?? name,
         kind: spot ? "symbol" : "import",
-        link: spot ? linkToSpot(spot, size) : linkTo("relocations", { find: name }),
+        link: spot ? linkToSpot(spot, size) : linkToUsers(name, selection({})),
       })),
   ].slice(0, MOST_RESULTS);
   return { results, loading: located.isFetching || layout.isFetching || symbols.isFetching };

@@ -1,6 +1,6 @@
 import { ChevronDown, ChevronUp } from "lucide-react";
 import { memo } from "react";
-import { useHotkeys } from "react-hotkeys-hook";
+import { useKeys } from "../components/useKeys";
 import { Facts } from "../components/Facts";
 import { Name } from "../components/Name";
 import { useSpotLinks } from "../components/SpotLink";
@@ -9,7 +9,7 @@ import { type Column, VirtualTable } from "../components/VirtualTable";
 import type { OpenFile } from "../engine/OpenFile";
 import { hex, hexBytes, plural } from "../format";
 import { linkTo, selection } from "../router";
-import { select, type Selected, useSelected } from "../selection";
+import { linkToUsers, select, type Selected, usePositions, useSelected } from "../selection";
 import { usePreferences } from "./preferences";
 import "./HexDock.css";
 
@@ -27,7 +27,7 @@ export function HexDock({ file }: { file: OpenFile }) {
   const selected = useSelected(file);
   const hidden = usePreferences((preferences) => preferences.hexHidden);
   const toggle = () => usePreferences.setState({ hexHidden: !hidden });
-  useHotkeys("h", toggle);
+  useKeys("h", toggle);
   return (
     <section className={`panel hex-dock ${hidden ? "closed" : ""}`} aria-label="Selection">
       <div className="hex-place">
@@ -52,6 +52,7 @@ export function HexDock({ file }: { file: OpenFile }) {
 
 function Place({ file, spot, size }: Selected & { file: OpenFile }) {
   const home = useSpotLinks(file)(spot, size);
+  const position = usePositions(file).positionOf(spot);
   return (
     <div className="hex-facts">
       <Facts
@@ -69,7 +70,8 @@ function Place({ file, spot, size }: Selected & { file: OpenFile }) {
       <div className="row">
         <a href={linkTo("layout")}>In the layout</a>
         {home.startsWith("#/functions") && <a href={home}>As code</a>}
-        {spot.address && <a href={linkTo("relocations", { find: spot.address })}>Its relocations</a>}
+        {position && <a href={linkTo("relocations", { about: position, bytes: size })}>Its relocations</a>}
+        {position && <a href={linkToUsers(position)}>Who uses this?</a>}
       </div>
     </div>
   );
@@ -97,7 +99,7 @@ const HexView = memo(function HexView({ file, from, size }: { file: OpenFile; fr
   const columns: Column<HexRow>[] = [
     {
       title: "Offset",
-      width: "10ch",
+      width: "10.25ch",
       align: "right",
       cell: ({ offset }) => <span className="muted">{hex(offset)}</span>,
     },

@@ -1,13 +1,14 @@
 import * as Dialog from "@radix-ui/react-dialog";
 import { Keyboard } from "lucide-react";
 import { useState } from "react";
-import { useHotkeys } from "react-hotkeys-hook";
+import { useKeys } from "../components/useKeys";
 import { Facts } from "../components/Facts";
 
 const KEYS = {
   "Open a file": "O",
   "Go to a symbol, section or address": "G",
   "Change view": "1 … 9, 0",
+  "Find what uses the selection": "R",
   "Filter the table": "/",
   "Move through a table": "↑ ↓ PgUp PgDn Home End",
   "Follow the selected row": "Enter",
@@ -21,8 +22,8 @@ const KEYS = {
 export function Shortcuts() {
   const [open, setOpen] = useState(false);
   const byCharacter = { useKey: true, ignoreModifiers: true, preventDefault: true };
-  useHotkeys("?", () => setOpen(true), byCharacter);
-  useHotkeys("/", () => document.querySelector<HTMLElement>("main input[type=search]")?.focus(), byCharacter);
+  useKeys("?", () => setOpen(true), byCharacter);
+  useKeys("/", () => document.querySelector<HTMLElement>("main input[type=search]")?.focus(), byCharacter);
   return (
     <Dialog.Root open={open} onOpenChange={setOpen}>
       <Dialog.Trigger className="quiet" aria-label="Keyboard shortcuts">

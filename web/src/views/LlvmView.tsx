@@ -4,8 +4,8 @@ import { Loaded } from "../components/Loaded";
 import { Name } from "../components/Name";
 import { Panel } from "../components/Panel";
 import { Problem } from "../components/Problem";
-import { type Column, VirtualTable } from "../components/VirtualTable";
-import { addEdit, useEdits } from "../edits";
+import { ADDRESS_WIDTH, type Column, VirtualTable } from "../components/VirtualTable";
+import { addEdits, useEdits } from "../edits";
 import type { OpenFile } from "../engine/OpenFile";
 import { useAnswer } from "../engine/useAnswer";
 import { formatCount } from "../format";
@@ -36,7 +36,7 @@ const SLED_COLUMNS: Column<XraySled>[] = [
       </a>
     ),
   },
-  { title: "Sled", width: "10ch", align: "right", cell: ({ address }) => address },
+  { title: "Sled", width: ADDRESS_WIDTH, align: "right", cell: ({ address }) => address },
   { title: "Kind", width: "15ch", cell: ({ kind }) => kind },
   { title: "Always", width: "7ch", cell: ({ always_instrument }) => always_instrument && "yes" },
 ];
@@ -68,7 +68,7 @@ export function LlvmView({ file }: { file: OpenFile }) {
 
 function CallGraphPanel({ file, graph }: { file: OpenFile; graph?: CallGraph }) {
   const upgraded = useEdits(file).list.some(({ op }) => op === "upgrade-call-graph");
-  const upgrade = useMutation({ mutationFn: () => addEdit(file, { op: "upgrade-call-graph" }) });
+  const upgrade = useMutation({ mutationFn: () => addEdits(file, [{ op: "upgrade-call-graph" }]) });
   const isOld = graph?.form === "symbol_indices" && !upgraded;
   const tools = (
     <>

@@ -3,11 +3,12 @@ import { Loaded } from "../components/Loaded";
 import { Name } from "../components/Name";
 import { Panel } from "../components/Panel";
 import { type LinkToSpot, SpotLink, useSpotLinks } from "../components/SpotLink";
-import { type Column, VirtualTable } from "../components/VirtualTable";
+import { ADDRESS_WIDTH, type Column, VirtualTable } from "../components/VirtualTable";
+import { Warnings } from "../components/Warnings";
 import type { OpenFile } from "../engine/OpenFile";
 import { useAnswer } from "../engine/useAnswer";
 import { linkTo, navigate, selection } from "../router";
-import { select, showing, spotSelection } from "../selection";
+import { entrySelection, select, showing, spotSelection } from "../selection";
 import { useSession } from "../session";
 
 const PHASES: Record<StepPhase, string> = { startup: "Start-up", shutdown: "Shutdown" };
@@ -26,15 +27,21 @@ export function StepsView({ file }: { file: OpenFile }) {
 function Steps({ file, when }: { file: OpenFile; when?: string }) {
   const steps = useAnswer(file, "steps", []);
   const linkToSpot = useSpotLinks(file);
+  const summary = useAnswer(file, "summary", []).data;
+  const damage = summary?.diagnostics[0];
+  const empty = damage ? "No step can be read." : summary?.kind === "object" ? "It adds no step." : "Nothing runs.";
+  const inOrder =
+    summary?.kind === "object" ? "in the order that it will run, once linked" : "in the order that it runs";
   return (
     <div className="stack grow">
+      {damage && <Warnings warnings={[`The file is damaged, so steps may be missing: ${damage}`]} />}
       {Object.entries(PHASES).map(([phase, title]) => (
         <Panel
           key={phase}
           className="grow"
           title={
             <>
-              {title} <span className="muted">{when ?? "in the order that it runs"}</span>
+              {title} <span className="muted">{when ?? inOrder}</span>
             </>
           }
         >
@@ -44,7 +51,7 @@ function Steps({ file, when }: { file: OpenFile; when?: string }) {
                 label={when ? `${title} ${when}` : title}
                 rows={all.filter((step) => step.phase === phase).map((step, index) => ({ ...step, order: index + 1 }))}
                 columns={columnsFor(file, linkToSpot)}
-                empty="Nothing runs."
+                empty={empty}
                 onSelect={(step, how) =>
                   step.function && select({ ...showing(file), ...spotSelection(step.function) }, how)
                 }
@@ -68,19 +75,24 @@ function columnsFor(file: OpenFile, linkToSpot: LinkToSpot): Column<Step & { ord
       cell: (step) => (
         <>
           {step.is_hook && <span className="tag good spaced">our hook</span>}
+          {step.is_displaced && <span className="tag spaced">which calls</span>}
           {step.ignored && (
             <span className="tag warning spaced" title={step.ignored}>
               never runs
             </span>
           )}
-          {step.function ? <SpotLink link={linkToSpot} spot={step.function} /> : <Name>{step.label}</Name>}
+          {step.function ? (
+            <SpotLink link={linkToSpot} spot={{ ...step.function, label: step.label }} />
+          ) : (
+            <Name>{step.label}</Name>
+          )}
           {step.ignored && <span className="muted"> {step.ignored}</span>}
         </>
       ),
     },
     {
       title: "Slot",
-      width: "10ch",
+      width: ADDRESS_WIDTH,
       align: "right",
       cell: ({ slot, relocation }) =>
         slot && (
@@ -88,7 +100,7 @@ function columnsFor(file: OpenFile, linkToSpot: LinkToSpot): Column<Step & { ord
             href={linkTo(relocation === undefined ? "layout" : "relocations", {
               ...showing(file),
               ...selection({ address: slot }),
-              entry: relocation,
+              ...entrySelection(file, relocation),
             })}
           >
             {slot}

@@ -4,46 +4,70 @@ import { Name } from "../components/Name";
 import { Panel } from "../components/Panel";
 import { SearchBox } from "../components/SearchBox";
 import { useSpotLinks } from "../components/SpotLink";
-import { type Column, VirtualTable } from "../components/VirtualTable";
+import { ADDRESS_WIDTH, type Column, VirtualTable } from "../components/VirtualTable";
 import type { OpenFile } from "../engine/OpenFile";
 import { formatCount } from "../format";
-import { linkTo, navigate, selection, useRoute } from "../router";
-import { select, spotSelection } from "../selection";
+import { navigate, selection, useRoute } from "../router";
+import { linkToUsers, select, spotSelection } from "../selection";
+
+function versioned(name: string, { version, is_default_version }: SymbolRow): string {
+  return version ? `${name}${is_default_version ? "@@" : "@"}${version}` : name;
+}
+
+/** Several local symbols may share a name, so those go by their address. */
+function usersOf(row: SymbolRow): string {
+  const address = row.binding === "LOCAL" ? row.spot?.address : undefined;
+  return linkToUsers(address ?? versioned(row.name, row), row.spot ? spotSelection(row.spot, row.size) : selection({}));
+}
 
 export function SymbolsView({ file }: { file: OpenFile }) {
   const { find = "", only } = useRoute().params;
   const query = { text: find, only_functions: only === "functions" };
   const linkToSpot = useSpotLinks(file);
-  const linkOf = ({ spot, size, name }: SymbolRow) =>
-    spot ? linkToSpot(spot, size) : linkTo("relocations", { find: name });
+  const linkOf = (row: SymbolRow) => (row.spot ? linkToSpot(row.spot, row.size) : usersOf(row));
 
   const columns: Column<SymbolRow>[] = [
     {
       title: "Name",
       width: "1fr",
-      cell: (row) => (
-        <>
-          {row.name && (
-            <a href={linkOf(row)}>
-              <Name>{row.demangled ?? row.name}</Name>
-            </a>
-          )}
-          <span className="muted">
-            <Name>{row.version && `@${row.version}`}</Name>
-          </span>
-        </>
-      ),
+      cell: (row) =>
+        row.name && (
+          <a href={linkOf(row)}>
+            <Name>{versioned(row.demangled ?? row.name, row)}</Name>
+          </a>
+        ),
     },
-    { title: "Value", width: "12ch", align: "right", cell: ({ defined, value }) => defined && value },
+    {
+      title: "Value",
+      width: ADDRESS_WIDTH,
+      align: "right",
+      cell: ({ defined, value }) => defined && <Name>{value}</Name>,
+    },
     { title: "Size", width: "9ch", align: "right", cell: ({ size }) => size > 0 && formatCount(size) },
-    { title: "Type", width: "9ch", cell: ({ type }) => type },
-    { title: "Binding", width: "8ch", cell: ({ binding }) => binding },
+    { title: "Type", width: "9ch", cell: ({ type }) => <Name>{type}</Name> },
+    { title: "Binding", width: "8ch", cell: ({ binding }) => <Name>{binding}</Name> },
+    {
+      title: "Visibility",
+      width: "9.25ch",
+      cell: ({ visibility }) => <span className={visibility === "DEFAULT" ? "muted" : undefined}>{visibility}</span>,
+    },
     {
       title: "Section",
-      width: "16ch",
-      cell: ({ defined, spot }) => (defined ? <Name>{spot?.section}</Name> : "(import)"),
+      width: "13ch",
+      cell: ({ defined, section }) => (defined ? <Name>{section}</Name> : "(import)"),
     },
     { title: "Table", width: "15ch", cell: ({ dynamic, index }) => `${dynamic ? ".dynsym" : ".symtab"} ${index}` },
+    {
+      title: "Uses",
+      width: "4.5ch",
+      cell: (row) =>
+        row.name &&
+        row.type !== "FILE" && (
+          <a href={usersOf(row)} title="Who uses this?">
+            find
+          </a>
+        ),
+    },
   ];
   const tools = (
     <>

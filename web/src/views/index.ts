@@ -1,5 +1,6 @@
 import {
   Braces,
+  Crosshair,
   Files,
   Flame,
   Gauge,
@@ -22,6 +23,7 @@ import { InstrumentView } from "./instrument/InstrumentView";
 import { LayoutView } from "./layout/LayoutView";
 import { LlvmView } from "./LlvmView";
 import { OverviewView } from "./overview/OverviewView";
+import { ReferencesView } from "./ReferencesView";
 import { RelocationsView } from "./relocations/RelocationsView";
 import { StepsView } from "./StepsView";
 import { SymbolsView } from "./SymbolsView";
@@ -34,6 +36,10 @@ export interface View {
   Component: ComponentType<{ file: OpenFile }>;
   /** Such a view has the hex view below it, and may be given the rewritten file. Any other always gets the original. */
   showsBytes?: boolean;
+  /** Whether the edits are part of what it makes, though it shows no bytes. */
+  usesEdits?: boolean;
+  /** Its key, in place of a digit. */
+  letter?: string;
 }
 
 const OVERVIEW: View = { name: "overview", title: "Overview", Icon: Info, Component: OverviewView, showsBytes: true };
@@ -45,11 +51,19 @@ export const VIEWS: View[] = [
   { name: "relocations", title: "Relocations", Icon: Spline, Component: RelocationsView, showsBytes: true },
   { name: "symbols", title: "Symbols", Icon: Tag, Component: SymbolsView, showsBytes: true },
   { name: "functions", title: "Functions", Icon: Braces, Component: FunctionsView, showsBytes: true },
+  {
+    name: "references",
+    title: "References",
+    Icon: Crosshair,
+    Component: ReferencesView,
+    showsBytes: true,
+    letter: "r",
+  },
   { name: "startup", title: "Start-up", Icon: ListOrdered, Component: StepsView, showsBytes: true },
   { name: "llvm", title: "LLVM", Icon: Waypoints, Component: LlvmView, showsBytes: true },
-  { name: "instrument", title: "Instrument", Icon: Gauge, Component: InstrumentView },
+  { name: "instrument", title: "Instrument", Icon: Gauge, Component: InstrumentView, usesEdits: true },
   { name: "profile", title: "Profile", Icon: Flame, Component: ProfileView },
-  { name: "optimize", title: "Optimize", Icon: Rocket, Component: OptimizeView },
+  { name: "optimize", title: "Optimize", Icon: Rocket, Component: OptimizeView, usesEdits: true },
   { name: "files", title: "Files", Icon: Files, Component: FilesView },
 ];
 

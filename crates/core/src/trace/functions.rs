@@ -93,6 +93,11 @@ impl TraceReport<'_> {
         TimedRows { total: found.len(), rows: rows.collect() }
     }
 
+    /// The address of each traced function, in the order of their ids, which start at 1.
+    pub fn traced_addresses(&self) -> Vec<Hex> {
+        self.timed.trace.functions.iter().map(|function| Hex(function.address)).collect()
+    }
+
     pub(super) fn ran(&self, text: &str) -> Vec<usize> {
         let traced = self.report.search(text).into_iter().filter_map(|index| self.traced(index));
         traced.filter(|&it| self.timed.timings[it].longest.is_some() || self.calls(it).at_least() > 0).collect()

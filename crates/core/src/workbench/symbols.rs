@@ -55,6 +55,11 @@ impl Workbench<'_> {
         SymbolWindow { total: found.len(), start, rows: rows.collect() }
     }
 
+    /// Whether the file defines or imports `name`, which may be `name@VERSION`.
+    pub fn has_symbol(&self, name: &str) -> bool {
+        !self.symbols_named(name).is_empty()
+    }
+
     pub fn all_symbols(&self, query: &SymbolQuery) -> Vec<SymbolRow> {
         self.find_symbols(query).into_iter().filter_map(|id| self.symbol_row(id)).collect()
     }

@@ -1,4 +1,5 @@
-import type { CodeFunction, Spot } from "#core";
+import { useMemo } from "react";
+import type { CodeFunction } from "#core";
 import { Name } from "../../components/Name";
 import { Panel } from "../../components/Panel";
 import { SearchBox } from "../../components/SearchBox";
@@ -6,13 +7,13 @@ import { type Column, VirtualTable } from "../../components/VirtualTable";
 import type { OpenFile } from "../../engine/OpenFile";
 import { useAnswer } from "../../engine/useAnswer";
 import { formatCount, formatSize } from "../../format";
-import { selection, useRoute } from "../../router";
-import { select, useSelected } from "../../selection";
-import { type AtPosition, Listing } from "./Listing";
+import { useRoute } from "../../router";
+import { select, usePositions, useSelected } from "../../selection";
+import { reportOn, useChosen, useSession } from "../../session";
+import { Listing } from "./Listing";
 import "./functions.css";
 
 const COLUMNS: Column<CodeFunction>[] = [
-  { title: "Id", width: "5ch", align: "right", cell: ({ id }) => <span className="muted">{id}</span> },
   { title: "Name", width: "1fr", cell: ({ name }) => <Name>{name}</Name> },
   {
     title: "Size",
@@ -22,13 +23,21 @@ const COLUMNS: Column<CodeFunction>[] = [
   },
 ];
 
+/** A trace of some functions numbers only those, so its ids go before those that a trace of all would give. */
+function useIdColumn(file: OpenFile): Column<CodeFunction> {
+  const { module } = useChosen();
+  const isCounted = useSession(({ original }) => original === file) && module?.is_counted;
+  const traced = useAnswer(reportOn(module?.identity), "tracedAddresses", isCounted ? [] : undefined).data;
+  const ids = useMemo(() => new Map(traced?.map((address, index) => [address, index + 1])), [traced]);
+  const idOf = ({ id, position }: CodeFunction) => (ids.size > 0 || (isCounted && !traced) ? ids.get(position) : id);
+  return { title: "Id", width: "6ch", align: "right", cell: (row) => <span className="muted">{idOf(row)}</span> };
+}
+
 export function FunctionsView({ file }: { file: OpenFile }) {
   const { find = "", at, offset } = useRoute().params;
   const summary = useAnswer(file, "summary", []).data;
-  // Code is named by position: its address, or in an object file, which has none, its file offset.
-  const inObject = summary?.kind === "object";
-  const positionOf = (spot?: Spot) => (inObject ? spot?.file_offset : spot?.address);
-  const atPosition: AtPosition = (position, size) => selection({ [inObject ? "offset" : "address"]: position, size });
+  const { positionOf, atPosition } = usePositions(file);
+  const idColumn = useIdColumn(file);
 
   const selected = positionOf(useSelected(file)?.spot);
   const main = useAnswer(file, "locate", [{ text: "main" }]);
@@ -56,7 +65,7 @@ export function FunctionsView({ file }: { file: OpenFile }) {
             key: [file.id, "function rows", find],
             fetch: (from, count) => file.ask("functions", find, from, count),
           }}
-          columns={first?.analysed === false ? COLUMNS.slice(1) : COLUMNS}
+          columns={first?.analysed === false ? COLUMNS : [idColumn, ...COLUMNS]}
           selectedIndex={selectedIndex}
           onSelect={(row, how) => select(atPosition(row.position, row.size), how)}
           onActivate={() => document.querySelector<HTMLElement>(".listing [role=grid]")?.focus()}

@@ -5,17 +5,17 @@ import { Choice } from "../../components/Choice";
 import { Instruction } from "../../components/Instruction";
 import { Name } from "../../components/Name";
 import { Panel } from "../../components/Panel";
-import { type Column, VirtualTable } from "../../components/VirtualTable";
+import { ADDRESS_WIDTH, type Column, VirtualTable } from "../../components/VirtualTable";
 import type { OpenFile } from "../../engine/OpenFile";
 import { useAnswer } from "../../engine/useAnswer";
 import { hex, hexBytes, printable } from "../../format";
 import { linkTo, linkWith, navigate, type Params, selection, useRoute } from "../../router";
-import { select, showing, spotSelection, within } from "../../selection";
+import { entrySelection, linkToUsers, select, showing, spotSelection, within } from "../../selection";
 import { useSession } from "../../session";
 import { type LinePair, sideBySide } from "./sideBySide";
 
 /** The parameters that select the code at a position. */
-export type AtPosition = (position: string, size?: number) => Params;
+type AtPosition = (position: string, size?: number) => Params;
 
 interface Props {
   file: OpenFile;
@@ -26,7 +26,7 @@ interface Props {
 
 /** One function's instructions; after a rewrite, beside those of its copy. */
 export function Listing({ file, start, selected, atPosition }: Props) {
-  const { data: code, error } = useAnswer(file, "disassemble", start ? [start] : undefined);
+  const { data: code, error, isLoading } = useAnswer(file, "disassemble", start ? [start] : undefined);
   const rewritten = useSession((session) => (session.rewritten === file ? undefined : session.rewritten));
   const alone = useRoute().params.code === "alone";
   const copy = useCopy(alone ? undefined : rewritten, code);
@@ -48,6 +48,7 @@ export function Listing({ file, start, selected, atPosition }: Props) {
       {code?.function.fragment && <span className="tag">part of another function</span>}
       {code?.truncated && <span className="tag warning">cut short</span>}
       {rewritten && copy === null && <span className="tag">no copy of its own</span>}
+      {code && <a href={linkToUsers(code.function.position)}>Who uses this?</a>}
       {rewritten && (
         <Choice
           label="Code to show"
@@ -77,8 +78,16 @@ export function Listing({ file, start, selected, atPosition }: Props) {
           const link = original && targetLink(file, original, atPosition);
           if (link) navigate(link);
         }}
-        rowClass={({ original }) => (!original ? "added" : original.position === jumpedTo ? "jumped-to" : undefined)}
-        empty={error ? `Pick a function: ${printable(error.message)}` : "Pick a function."}
+        rowClass={({ original, copy }) =>
+          original ? (original.position === jumpedTo ? "jumped-to" : undefined) : copy?.origin ? undefined : "added"
+        }
+        empty={
+          error
+            ? `Pick a function: ${printable(error.message)}`
+            : isLoading || (start === undefined && selected)
+              ? "Loading…"
+              : "Pick a function."
+        }
       />
     </Panel>
   );
@@ -102,7 +111,7 @@ function targetLink(file: OpenFile, { target, relocation }: CodeLine, atPosition
   if (target?.spot) return linkTo("layout", { ...showing(file), ...spotSelection(target.spot) });
   return relocation === undefined
     ? undefined
-    : linkTo("relocations", { ...showing(file), ...selection({}), entry: relocation });
+    : linkTo("relocations", { ...showing(file), ...selection({}), ...entrySelection(file, relocation) });
 }
 
 function lineColumns(side: keyof LinePair, file: OpenFile, atPosition: AtPosition, title: string): Column<LinePair>[] {
@@ -117,7 +126,7 @@ function lineColumns(side: keyof LinePair, file: OpenFile, atPosition: AtPositio
   return [
     {
       title: side === "copy" ? "Moved to" : "Position",
-      width: "var(--position-width)",
+      width: ADDRESS_WIDTH,
       align: "right",
       cell: (pair) => <span className="muted">{pair[side]?.position}</span>,
     },
@@ -128,7 +137,7 @@ function lineColumns(side: keyof LinePair, file: OpenFile, atPosition: AtPositio
 function withBytes(columns: Column<LinePair>[]): Column<LinePair>[] {
   return columns.toSpliced(1, 0, {
     title: "Bytes",
-    width: "21ch",
+    width: "var(--code-bytes-width, 21ch)",
     cell: ({ original }) => <span className="muted">{hexBytes(original?.bytes ?? [])}</span>,
   });
 }

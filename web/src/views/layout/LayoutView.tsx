@@ -3,7 +3,7 @@ import { Choice } from "../../components/Choice";
 import { Loaded } from "../../components/Loaded";
 import { Name } from "../../components/Name";
 import { Panel } from "../../components/Panel";
-import { type Column, VirtualTable } from "../../components/VirtualTable";
+import { ADDRESS_WIDTH, type Column, VirtualTable } from "../../components/VirtualTable";
 import type { OpenFile } from "../../engine/OpenFile";
 import { useAnswer } from "../../engine/useAnswer";
 import { formatCount, formatSize, hex } from "../../format";
@@ -21,8 +21,8 @@ const sizeOf = ({ file_size, memory_size }: Row) => Math.max(file_size, memory_s
 
 const PLACE_COLUMNS: Column<Row>[] = [
   { title: "Flags", width: "6ch", cell: ({ flags }) => flags },
-  { title: "Offset", width: "9ch", align: "right", cell: ({ offset }) => offset },
-  { title: "Address", width: "10ch", align: "right", cell: ({ address }) => <Name>{address}</Name> },
+  { title: "Offset", width: "10.25ch", align: "right", cell: ({ offset }) => offset },
+  { title: "Address", width: ADDRESS_WIDTH, align: "right", cell: ({ address }) => <Name>{address}</Name> },
   {
     title: "Size",
     width: "8ch",

@@ -18,11 +18,14 @@ const LARGEST_CHECKED_UNASKED = 50_000_000;
 
 const SEVERITY_ICONS = { error: CircleAlert, warning: TriangleAlert, note: Info } satisfies Record<Severity, unknown>;
 
-const DYNAMIC_COLUMNS: Column<DynamicRow>[] = [
-  { title: "Tag", width: "18ch", cell: ({ tag }) => tag },
-  { title: "Value", width: "12ch", align: "right", cell: ({ value }) => value },
-  { title: "Meaning", width: "1fr", cell: ({ meaning }) => <Name>{meaning}</Name> },
-];
+function dynamicColumns(rows: DynamicRow[]): Column<DynamicRow>[] {
+  const widest = (key: "tag" | "value") => `${rows.reduce((most, row) => Math.max(most, row[key].length), 8) + 0.25}ch`;
+  return [
+    { title: "Tag", width: widest("tag"), cell: ({ tag }) => tag },
+    { title: "Value", width: widest("value"), align: "right", cell: ({ value }) => value },
+    { title: "Meaning", width: "1fr", cell: ({ meaning }) => <Name>{meaning}</Name> },
+  ];
+}
 
 export function OverviewView({ file }: { file: OpenFile }) {
   const unfit = useAnswer(file, "unfit", []).data;
@@ -54,7 +57,7 @@ export function OverviewView({ file }: { file: OpenFile }) {
               <VirtualTable
                 label="Dynamic section"
                 rows={summary.dynamic}
-                columns={DYNAMIC_COLUMNS}
+                columns={dynamicColumns(summary.dynamic)}
                 empty="This file has none."
               />
             </Panel>

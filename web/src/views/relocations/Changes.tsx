@@ -1,6 +1,5 @@
 import { useMutation } from "@tanstack/react-query";
 import { Redo2, Undo2, Upload, X } from "lucide-react";
-import { useHotkeys } from "react-hotkeys-hook";
 import { DownloadButton } from "../../components/DownloadButton";
 import { FilePicker } from "../../components/FilePicker";
 import { Name } from "../../components/Name";
@@ -10,14 +9,13 @@ import { describeEdit, dropEdit, importEdits, markSaved, travel, useEdits } from
 import type { OpenFile } from "../../engine/OpenFile";
 import { printable } from "../../format";
 import { linkTo } from "../../router";
+import { entrySelection } from "../../selection";
 
 export function Changes({ file }: { file: OpenFile }) {
   const { list, outcome, undoable, redoable } = useEdits(file);
   const { mutate: attempt, error } = useMutation({ mutationFn: (action: () => Promise<void>) => action() });
   const undo = () => attempt(() => travel(file, "undoable"));
   const redo = () => attempt(() => travel(file, "redoable"));
-  useHotkeys("mod+z", undo);
-  useHotkeys(["mod+shift+z", "mod+y"], redo);
 
   const tools = (
     <>
@@ -41,7 +39,10 @@ export function Changes({ file }: { file: OpenFile }) {
           <ol className="scrolls" aria-label="Changes">
             {list.map((edit, index) => (
               <li key={index} className="row mono">
-                <a className="grow clipped" href={linkTo("relocations", { entry: outcome?.changed[index]?.[0] })}>
+                <a
+                  className="grow clipped"
+                  href={linkTo("relocations", entrySelection(file, outcome?.changed[index]?.[0]))}
+                >
                   <Name>{describeEdit(edit)}</Name>
                 </a>
                 <button

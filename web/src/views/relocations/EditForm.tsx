@@ -2,13 +2,16 @@ import { useMutation } from "@tanstack/react-query";
 import { useId, useState } from "react";
 import type { Edit, RelocationDetail } from "#core";
 import { Problem } from "../../components/Problem";
-import { addEdit } from "../../edits";
+import { addEdits, useEdits } from "../../edits";
 import type { OpenFile } from "../../engine/OpenFile";
 import { useAnswer } from "../../engine/useAnswer";
+import { typedHex } from "../../format";
 
 const FIELD_LABELS = { offset: "Offset", section: "Section", type: "Type", symbol: "Symbol", addend: "Addend" };
 type Field = keyof typeof FIELD_LABELS;
 type Values = Record<Field, string>;
+
+const NO_VALUES: Values = { offset: "", section: "", type: "", symbol: "", addend: "" };
 
 interface Operation {
   title: string;
@@ -77,13 +80,41 @@ function operationsOn({ selector, row, info }: RelocationDetail): Operation[] {
   return operations.filter((operation) => operation !== false);
 }
 
+/** Puts the numbers among the fields that are in use into the form that an edit list has. */
+function withHexNumbers(values: Values, { required, optional = [] }: Operation): Values {
+  const number = (field: "offset" | "addend") => {
+    const text = [...required, ...optional].includes(field) ? values[field] : "";
+    const value = text && typedHex(text);
+    if (value === undefined || (field === "offset" && value.startsWith("-")))
+      throw new Error(`The ${field} must be a 64-bit hex number, such as 24008 or 0x24008.`);
+    return value;
+  };
+  // No name starts with a digit, so that is an address.
+  const symbol = (/^\d/.test(values.symbol) ? typedHex(values.symbol) : undefined) ?? values.symbol;
+  return { ...values, offset: number("offset"), addend: number("addend"), symbol };
+}
+
+/** Redirecting to a name that the file does not have imports it first. */
+async function withImport(file: OpenFile, edit: Edit, earlier: Edit[]): Promise<Edit[]> {
+  if (edit.op !== "redirect-import" || /^(0x|#)/.test(edit.to)) return [edit];
+  const isImported = earlier.some((other) => other.op === "add-import" && other.symbol === edit.to);
+  return isImported || (await file.ask("hasSymbol", edit.to))
+    ? [edit]
+    : [{ op: "add-import", symbol: edit.to, weak: false }, edit];
+}
+
 /** Edits `entry`, or without one adds something new. */
 export function EditForm({ file, entry }: { file: OpenFile; entry?: RelocationDetail }) {
   const operations = entry ? operationsOn(entry) : NEW_ENTRY;
   const [title, setTitle] = useState<string>();
   const operation = operations.find((candidate) => candidate.title === title) ?? operations[0];
-  const [values, setValues] = useState<Values>({ offset: "", section: "", type: "", symbol: "", addend: "" });
-  const apply = useMutation({ mutationFn: (edit: Edit) => addEdit(file, edit) });
+  const [values, setValues] = useState(NO_VALUES);
+  const { list } = useEdits(file);
+  const apply = useMutation({
+    mutationFn: async (chosen: Operation) =>
+      addEdits(file, await withImport(file, chosen.edit(withHexNumbers(values, chosen)), list)),
+    onSuccess: () => setValues(NO_VALUES),
+  });
   if (!operation) return null;
 
   const { required, optional = [] } = operation;
@@ -92,7 +123,7 @@ export function EditForm({ file, entry }: { file: OpenFile; entry?: RelocationDe
       className="edit-form"
       onSubmit={(event) => {
         event.preventDefault();
-        apply.mutate(operation.edit(values));
+        apply.mutate(operation);
       }}
     >
       <select aria-label="Edit" value={operation.title} onChange={({ target }) => setTitle(target.value)}>
@@ -134,7 +165,7 @@ function Input({ file, field, required, value, onChange }: InputProps) {
     <>
       <input
         aria-label={FIELD_LABELS[field]}
-        placeholder={`${FIELD_LABELS[field]}${isNumber ? " in hex, as 0x10" : ""}${required ? "" : " (optional)"}`}
+        placeholder={`${FIELD_LABELS[field]}${isNumber ? " in hex" : ""}${required ? "" : " (optional)"}`}
         list={list}
         required={required}
         spellCheck={false}

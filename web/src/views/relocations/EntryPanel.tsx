@@ -10,17 +10,20 @@ import type { OpenFile } from "../../engine/OpenFile";
 import { useAnswer } from "../../engine/useAnswer";
 import { hexBytes, printable } from "../../format";
 import { linkWith, selection } from "../../router";
-import { select } from "../../selection";
+import { linkToUsers, select } from "../../selection";
 import { EditForm } from "./EditForm";
 
 /** The selected relocation, explained and editable. */
 export function EntryPanel({ file, id }: { file: OpenFile; id?: number }) {
   const answer = useAnswer(file, "relocation", id === undefined ? undefined : [id]);
-  if (id === undefined) {
+  // An edit, or the undoing of one, can take the selected entry away.
+  const isGone = answer.error?.message === "there is no such relocation";
+  if (id === undefined || isGone) {
     return (
       <Panel title="New entry" className="grow entry">
         <p className="muted padded grow">
-          Select a relocation to see how it is worked out, and to edit it. Or add one:
+          {isGone && "That entry is removed. "}Select a relocation to see how it is worked out, and to edit it. Or add
+          one:
         </p>
         <EditForm file={file} />
       </Panel>
@@ -48,6 +51,8 @@ export function EntryPanel({ file, id }: { file: OpenFile; id?: number }) {
 function Explanation({ file, entry }: { file: OpenFile; entry: RelocationDetail }) {
   const { row, info, place, bytes, instruction, record_offset, result } = entry;
   const linkToSpot = useSpotLinks(file);
+  // Code names a slot of a linked file. In an object file it names the symbol.
+  const usedAs = place.address ?? row.target?.symbol ?? row.symbol;
   const table = <Name>{`${row.table} (${row.encoding})`}</Name>;
   return (
     <div className="stack padded scrolls grow" tabIndex={0} role="group" aria-label="Selected relocation">
@@ -62,6 +67,7 @@ function Explanation({ file, entry }: { file: OpenFile; entry: RelocationDetail 
           Version: row.version && <Name>{row.version}</Name>,
           Bytes: bytes.length > 0 && hexBytes(bytes),
           Code: instruction && <Instruction text={instruction} />,
+          Uses: usedAs && <a href={linkToUsers(usedAs)}>Who uses this?</a>,
           Table: record_offset ? <a href={linkWith(selection({ offset: record_offset }))}>{table}</a> : table,
         }}
       />

@@ -4,12 +4,12 @@ import { Name } from "../../components/Name";
 import { Panel } from "../../components/Panel";
 import { SearchBox } from "../../components/SearchBox";
 import { type LinkToSpot, SpotLink, useSpotLinks } from "../../components/SpotLink";
-import { type Column, VirtualTable } from "../../components/VirtualTable";
+import { ADDRESS_WIDTH, type Column, VirtualTable } from "../../components/VirtualTable";
 import type { OpenFile } from "../../engine/OpenFile";
 import { useAnswer } from "../../engine/useAnswer";
 import { formatCount, printable } from "../../format";
-import { linkTo, navigate, useRoute } from "../../router";
-import { select, spotSelection } from "../../selection";
+import { currentVisit, linkTo, navigate, useRoute } from "../../router";
+import { entrySelection, select, spotSelection } from "../../selection";
 import { busiest } from "./Flows";
 
 /** A menu of thousands of sections would stall the page; the rest are reached by the text filter or the pictures. */
@@ -37,8 +37,9 @@ export function RelocationTable({ file, query, overview, selectedId }: Props) {
   const isFiltered = Object.values(query.filter ?? {}).some(Boolean);
 
   async function selectRow({ id }: RelocationRow, how: { stepping: boolean }) {
+    const visit = currentVisit();
     const { place, info } = await file.ask("relocation", id);
-    select({ entry: id, ...spotSelection(place, info.width) }, how);
+    if (visit === currentVisit()) select({ ...entrySelection(file, id), ...spotSelection(place, info.width) }, how);
   }
 
   const tools = (
@@ -76,7 +77,13 @@ export function RelocationTable({ file, query, overview, selectedId }: Props) {
         onSelect={(row, how) => void selectRow(row, how)}
         onActivate={({ target }) => target && navigate(linkToSpot(target))}
         rowClass={({ edited }) => (edited ? "edited" : undefined)}
-        empty={isFiltered ? "Nothing matches." : "This file has no relocations."}
+        empty={
+          query.filter?.about
+            ? "No relocation changes these bytes or points at them."
+            : isFiltered
+              ? "Nothing matches."
+              : "This file has no relocations."
+        }
       />
     </Panel>
   );
@@ -84,7 +91,13 @@ export function RelocationTable({ file, query, overview, selectedId }: Props) {
 
 function columnsFor(linkToSpot: LinkToSpot): Column<RelocationRow, RelocationColumn>[] {
   return [
-    { title: "Offset", sortKey: "offset", width: "10ch", align: "right", cell: ({ offset }) => <Name>{offset}</Name> },
+    {
+      title: "Offset",
+      sortKey: "offset",
+      width: ADDRESS_WIDTH,
+      align: "right",
+      cell: ({ offset }) => <Name>{offset}</Name>,
+    },
     { title: "Section", sortKey: "section", width: "12ch", cell: ({ section }) => <Name>{section}</Name> },
     { title: "Type", sortKey: "type", width: "2fr", cell: ({ type }) => <span title={type}>{shortType(type)}</span> },
     {
@@ -93,7 +106,13 @@ function columnsFor(linkToSpot: LinkToSpot): Column<RelocationRow, RelocationCol
       width: "3fr",
       cell: ({ demangled, symbol }) => <Name>{demangled ?? symbol}</Name>,
     },
-    { title: "Addend", sortKey: "addend", width: "10ch", align: "right", cell: ({ addend }) => <Name>{addend}</Name> },
+    {
+      title: "Addend",
+      sortKey: "addend",
+      width: ADDRESS_WIDTH,
+      align: "right",
+      cell: ({ addend }) => <Name>{addend}</Name>,
+    },
     {
       title: "Target",
       sortKey: "target",

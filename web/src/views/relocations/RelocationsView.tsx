@@ -2,7 +2,9 @@ import type { RelocationColumn, RelocationQuery } from "#core";
 import { Panel } from "../../components/Panel";
 import type { OpenFile } from "../../engine/OpenFile";
 import { useAnswer } from "../../engine/useAnswer";
+import { hex, typedHex } from "../../format";
 import { type Route, useRoute } from "../../router";
+import { useSelectedEntry } from "../../selection";
 import { Changes } from "./Changes";
 import { DensityStrip } from "./DensityStrip";
 import { EntryPanel } from "./EntryPanel";
@@ -13,7 +15,7 @@ import "./relocations.css";
 export function RelocationsView({ file }: { file: OpenFile }) {
   const { params } = useRoute();
   const query = queryOf(params);
-  const selectedId = params.entry === undefined ? undefined : Number(params.entry);
+  const selectedId = useSelectedEntry(file);
   const overview = useAnswer(file, "relocationOverview", [{}]).data;
   const layout = useAnswer(file, "layout", []).data;
   const legend = (
@@ -43,10 +45,13 @@ export function RelocationsView({ file }: { file: OpenFile }) {
   );
 }
 
-function queryOf({ type, section, target, find, from, to, sort = "offset", descending }: Route["params"]) {
+function queryOf(params: Route["params"]) {
+  const { type, section, target, find, from, to, bytes, sort = "offset", descending } = params;
   const range = from && to ? { start: from, end: to } : undefined;
+  const start = typedHex(params.about ?? "");
+  const about = start ? { start, end: hex(BigInt(start) + BigInt(Math.trunc(Number(bytes)) || 1)) } : undefined;
   return {
-    filter: { type, section, target_section: target, text: find, range },
+    filter: { type, section, target_section: target, text: find, range, about },
     sort: sort as RelocationColumn,
     descending: descending !== undefined,
   } satisfies RelocationQuery;

@@ -27,7 +27,7 @@ export interface Task {
   onProgress: OnProgress;
 }
 
-type Work<Summary> = (api: Remote<WorkerApi>, task: Task) => Promise<{ summary: Summary; output: Blob }>;
+type Work<Summary> = (api: Remote<WorkerApi>, task: Task) => Promise<{ summary: Summary; output: Blob; copyMap: Blob }>;
 
 /** What became of a module: an output, or the reason why it stays as it is. */
 export type Outcome<Summary> = { row: FileRow } & (
@@ -142,11 +142,11 @@ async function rewriteAll<Summary>(
       try {
         const onProgress = proxy(isAlone ? (progress: Progress) => report(progress) : () => undefined);
         const task = { ...(await inputsOf(row)), row, isMember: !isAlone || row.member !== undefined, onProgress };
-        const { summary, output } = await runJob((api) => work(api, task), signal);
+        const { summary, output, copyMap } = await runJob((api) => work(api, task), signal);
         outcomes.set(row, {
           row,
           summary,
-          output: new OpenFile(new File([output], `${safeFileName(row.name)}.${kind}`)),
+          output: new OpenFile(new File([output], `${safeFileName(row.name)}.${kind}`), copyMap),
         });
       } catch (error) {
         if (isAlone || isCancellation(error) || isChangedError(error)) throw error;

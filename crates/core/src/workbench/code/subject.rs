@@ -28,7 +28,8 @@ impl Workbench<'_> {
         let symbols = if name.starts_with("0x") { Vec::new() } else { self.symbols_named(name) };
         if let Some(&first) = symbols.first() {
             let ranges = symbols.iter().map(|&id| self.extent(id)).collect::<Result<Vec<_>>>()?;
-            let name = demangle(&self.name_of(first)).into_owned();
+            let is_overloaded = symbols.iter().any(|&id| self.name_of(id) != self.name_of(first));
+            let name = if is_overloaded { name.to_owned() } else { demangle(&self.name_of(first)).into_owned() };
             return Ok(Subject { name, ranges: ranges.into_iter().flatten().collect(), symbols });
         }
         let functions = if name.starts_with("0x") { Vec::new() } else { self.functions_called(name) };
