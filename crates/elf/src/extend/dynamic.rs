@@ -3,7 +3,7 @@
 use object::elf::{self as abi, DynamicTag};
 
 use super::Extension;
-use super::segments::{Label, READ_ONLY};
+use super::segments::{Label, READ_ONLY, WRITABLE};
 use crate::{Address, DynamicEntry, Error, FileKind, GrownTable, RelocationMap};
 
 /// Counts that only let the loader take a shortcut.
@@ -78,16 +78,26 @@ impl Extension<'_> {
             return Err(Error::Refused(reason.into()));
         }
         let label = self.elf.section_of_kind(abi::SHT_DYNAMIC).map_or(Label::None, |old| Label::Replaces(old.index));
-        let room = vec![0; self.moved_tags_size() as usize];
-        let address = match self.elf.segment(abi::PT_DYNAMIC) {
-            Some(old) if !old.is_writable() => self.append(READ_ONLY, label, self.tag_size() as u64, 0, room),
-            _ => self.protect("dynamic table", label, room),
-        };
-        address.map(Some)
+        let old = self.elf.segment(abi::PT_DYNAMIC).zip(self.elf.relro());
+        let was_protected = old.is_some_and(|(old, relro)| relro.contains(&old.address));
+        loop {
+            let (room, align) = (vec![0; self.moved_tags_size() as usize], self.tag_size() as u64);
+            let address = match self.elf.segment(abi::PT_DYNAMIC) {
+                Some(old) if !old.is_writable() => self.append(READ_ONLY, label, align, 0, room),
+                _ => self.protect("dynamic table", label, room),
+            };
+            match address {
+                Err(Error::NoProtectedRoom(_)) if !was_protected => {
+                    return self.append(WRITABLE, label, align, 0, vec![0; self.moved_tags_size() as usize]).map(Some);
+                }
+                Err(Error::NoProtectedRoom(_)) if self.spare_moved_tags > 0 => self.spare_moved_tags /= 2,
+                _ => return address.map(Some),
+            }
+        }
     }
 
     pub(super) fn moved_tags_size(&self) -> u64 {
-        ((self.dynamic.len() + 1) * self.tag_size()) as u64
+        ((self.dynamic.len() + 1 + self.spare_moved_tags) * self.tag_size()) as u64
     }
 
     /// Stores the tags. The old table always gets as many as it holds, since code can find it as `_DYNAMIC`.
@@ -96,8 +106,11 @@ impl Extension<'_> {
             return Ok(());
         };
         let count = if moved_to.is_some() { self.elf.dynamic.len() } else { self.dynamic.len() };
-        self.patch_file(offset, &self.encode_tags(count.min(self.dynamic.len())))?;
-        let whole = self.encode_tags(self.dynamic.len());
+        let address = self.elf.address_of(offset).unwrap_or_default();
+        let mut old = self.encode_tags(count.min(self.dynamic.len()), address);
+        old.resize(old.len().max(self.elf.dynamic.len() * self.tag_size()), 0);
+        self.patch_file(offset, &old)?;
+        let whole = self.encode_tags(self.dynamic.len(), moved_to.unwrap_or(address));
         let parts = self.segments.iter_mut().flat_map(|segment| &mut segment.parts);
         let mut parts = parts.chain(self.inserted.iter_mut().map(|(_, part)| part));
         if let Some(part) = parts.find(|part| Some(part.address) == moved_to) {
@@ -106,11 +119,19 @@ impl Extension<'_> {
         Ok(())
     }
 
-    fn encode_tags(&self, count: usize) -> Vec<u8> {
+    /// The first `count`, for a table at `address`.
+    fn encode_tags(&self, count: usize, address: Address) -> Vec<u8> {
         let mut bytes = Vec::new();
         let mut writer = self.elf.format.writer(&mut bytes);
-        for entry in &self.dynamic[..count] {
-            writer.word(entry.tag.0 as u64).word(entry.value);
+        let place = |table: Address, index: usize| table.0.wrapping_add((index * self.tag_size()) as u64);
+        let old_table = self.elf.segment(abi::PT_DYNAMIC).map_or(address, |old| old.address);
+        for (index, &DynamicEntry { tag, mut value }) in self.dynamic[..count].iter().enumerate() {
+            // This one counts from its own entry.
+            if (self.elf.header.machine, tag) == (abi::EM_MIPS, abi::DT_MIPS_RLD_MAP_REL) {
+                let old_index = self.elf.dynamic.iter().position(|old| old.tag == tag).unwrap_or(index);
+                value = value.wrapping_add(place(old_table, old_index)).wrapping_sub(place(address, index));
+            }
+            writer.word(tag.0 as u64).word(value);
         }
         writer.word(0).word(0);
         bytes

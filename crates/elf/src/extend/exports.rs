@@ -20,7 +20,7 @@ use crate::format::clamped;
 use crate::{Address, Error, Format, GrownTable, RelocationMap, Symbol};
 
 /// The version number of a global symbol that has no version.
-const UNVERSIONED: u16 = 1;
+pub(super) const UNVERSIONED: u16 = 1;
 const BLOOM_SHIFT: u32 = 26;
 
 #[derive(Default)]
@@ -43,12 +43,29 @@ struct NewSymbol {
 }
 
 /// The output's order of symbols.
-struct Order {
+pub(super) struct Order {
     /// The old number of each.
-    symbols: Vec<u32>,
+    pub symbols: Vec<u32>,
     /// The GNU hashes of the last so many, which are grouped by bucket.
     hashes: Vec<u32>,
     buckets: u32,
+}
+
+impl Order {
+    /// `symbols` are those that lookups skip. The others come with their hashes.
+    pub fn new(mut symbols: Vec<u32>, mut hashed: Vec<(u32, u32)>, buckets: u32) -> Self {
+        hashed.sort_by_key(|(hash, _)| hash % buckets);
+        symbols.extend(hashed.iter().map(|&(_, number)| number));
+        Self { symbols, hashes: hashed.iter().map(|&(hash, _)| hash).collect(), buckets }
+    }
+
+    pub fn applied_to(&self, relocations: &RelocationMap) -> RelocationMap {
+        let mut numbers = vec![0; self.symbols.len()];
+        (0..).zip(&self.symbols).for_each(|(new, &old)| numbers[old as usize] = new);
+        let mut renumbered = relocations.clone();
+        renumbered.renumber_dynamic_symbols(|old| numbers.get(old as usize).copied().unwrap_or(old));
+        renumbered
+    }
 }
 
 impl<'a> Extension<'a> {
@@ -107,11 +124,7 @@ impl<'a> Extension<'a> {
 
     /// The map in the output's symbol numbers, if there are new symbols.
     pub(super) fn renumbered(&mut self, relocations: &RelocationMap) -> Option<RelocationMap> {
-        let order = self.symbol_order()?;
-        let mut numbers = vec![0; order.symbols.len()];
-        (0..).zip(order.symbols).for_each(|(new, old)| numbers[old as usize] = new);
-        let mut renumbered = relocations.clone();
-        renumbered.renumber_dynamic_symbols(|old| numbers.get(old as usize).copied().unwrap_or(old));
+        let renumbered = self.symbol_order()?.applied_to(relocations);
         self.new_symbols.renumbered_for = self.new_symbols.symbols.len();
         Some(renumbered)
     }
@@ -139,9 +152,7 @@ impl<'a> Extension<'a> {
             if is_hashed { hashed.push((abi::gnu_hash(name), number)) } else { symbols.push(number) }
         }
         let buckets = (hashed.len() as u32 / 2) | 1;
-        hashed.sort_by_key(|(hash, _)| hash % buckets);
-        symbols.extend(hashed.iter().map(|&(_, number)| number));
-        Some(Order { symbols, hashes: hashed.iter().map(|&(hash, _)| hash).collect(), buckets })
+        Some(Order::new(symbols, hashed, buckets))
     }
 
     pub(super) fn rebuild_dynamic_symbols(&mut self) -> Result<(), Error> {
@@ -187,8 +198,11 @@ impl<'a> Extension<'a> {
         self.set_tag(abi::DT_STRSZ, strings.len() as u64)?;
         self.renew(abi::DT_SYMTAB, ".dynsym", abi::SHT_DYNSYM, || encode(format, ordered.clone()))?;
         self.renew(abi::DT_STRTAB, ".dynstr", abi::SHT_STRTAB, || strings)?;
-        self.renew(abi::DT_GNU_HASH, ".gnu.hash", abi::SHT_GNU_HASH, || gnu_hash_table(format, &order))?;
-        self.renew(abi::DT_HASH, ".hash", abi::SHT_HASH, || hash_table(format, ordered))?;
+        let bloom_words = (order.hashes.len() * 12 / (format.word_size() * 8)).next_power_of_two();
+        self.renew(abi::DT_GNU_HASH, ".gnu.hash", abi::SHT_GNU_HASH, || gnu_hash_table(format, &order, bloom_words))?;
+        self.renew(abi::DT_HASH, ".hash", abi::SHT_HASH, || {
+            hash_table(Format { is_64: false, ..format }, ordered, symbols.len() | 1)
+        })?;
         if needs.is_changed {
             self.set_tag(abi::DT_VERNEEDNUM, needs.library_count())?;
             [abi::DT_VERNEED, abi::DT_VERSYM].into_iter().try_for_each(|tag| self.set_tag(tag, 0))?;
@@ -198,7 +212,7 @@ impl<'a> Extension<'a> {
     }
 
     /// Replaces a table, if the file has it.
-    fn renew(
+    pub(super) fn renew(
         &mut self,
         tag: DynamicTag,
         name: &'static str,
@@ -216,13 +230,13 @@ impl<'a> Extension<'a> {
     }
 }
 
-fn encode<'a>(format: Format, symbols: impl Iterator<Item = Symbol<'a>>) -> Vec<u8> {
+pub(super) fn encode<'a>(format: Format, symbols: impl Iterator<Item = Symbol<'a>>) -> Vec<u8> {
     let mut bytes = Vec::new();
     symbols.for_each(|symbol| symbol.write(&mut format.writer(&mut bytes)));
     bytes
 }
 
-fn versions(format: Format, old: &[u8], order: &Order) -> Vec<u8> {
+pub(super) fn versions(format: Format, old: &[u8], order: &Order) -> Vec<u8> {
     let mut bytes = Vec::new();
     for &symbol in &order.symbols {
         format
@@ -232,11 +246,11 @@ fn versions(format: Format, old: &[u8], order: &Order) -> Vec<u8> {
     bytes
 }
 
-fn gnu_hash_table(format: Format, order: &Order) -> Vec<u8> {
+pub(super) fn gnu_hash_table(format: Format, order: &Order, bloom_words: usize) -> Vec<u8> {
     let Order { hashes, buckets: bucket_count, .. } = order;
     let first = (order.symbols.len() - hashes.len()) as u32;
     let bits = format.word_size() as u32 * 8;
-    let mut bloom = vec![0u64; (hashes.len() * 12 / bits as usize).next_power_of_two()];
+    let mut bloom = vec![0u64; bloom_words];
     let mut buckets = vec![0u32; *bucket_count as usize];
     for (position, hash) in hashes.iter().enumerate().rev() {
         let word = (hash / bits) as usize % bloom.len();
@@ -259,8 +273,13 @@ fn gnu_hash_table(format: Format, order: &Order) -> Vec<u8> {
     bytes
 }
 
-fn hash_table<'a>(format: Format, symbols: impl ExactSizeIterator<Item = Symbol<'a>>) -> Vec<u8> {
-    let mut buckets = vec![0u32; symbols.len() | 1];
+/// Each entry is a word of `format`.
+pub(super) fn hash_table<'a>(
+    format: Format,
+    symbols: impl ExactSizeIterator<Item = Symbol<'a>>,
+    bucket_count: usize,
+) -> Vec<u8> {
+    let mut buckets = vec![0u32; bucket_count];
     let mut chains = vec![0u32; symbols.len()];
     for (number, symbol) in (0..).zip(symbols).filter(|(_, symbol)| !symbol.is_local()) {
         let bucket = abi::hash(symbol.name) as usize % buckets.len();
@@ -268,7 +287,7 @@ fn hash_table<'a>(format: Format, symbols: impl ExactSizeIterator<Item = Symbol<
     }
     let mut bytes = Vec::new();
     for &number in [buckets.len() as u32, chains.len() as u32].iter().chain(&buckets).chain(&chains) {
-        format.writer(&mut bytes).u32(number);
+        format.writer(&mut bytes).word(number.into());
     }
     bytes
 }

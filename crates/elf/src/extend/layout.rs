@@ -96,6 +96,7 @@ impl Extension<'_> {
             }
             Room::AtEnd => {}
         }
+        let interpreter = self.house_interpreter()?;
         self.house_new_tables()?;
         self.store_tags(moved_tags)?;
         if self.is_rewritten && !self.omits_marker {
@@ -115,7 +116,11 @@ impl Extension<'_> {
             layout.headers_offset = layout.offset_of(address);
         }
         layout.headers.retain(|header| !self.is_rewritten || header.kind != abi::PT_GNU_SFRAME);
+        self.store_stack(&mut layout);
         self.point_headers(&mut layout);
+        if let Some((address, size)) = interpreter {
+            layout.point(abi::PT_INTERP, address, size);
+        }
         Ok(layout)
     }
 
@@ -125,6 +130,7 @@ impl Extension<'_> {
         let extras = [
             !self.ends_with(READ_ONLY),
             self.is_rewritten,
+            self.header_edits.adds_stack,
             lacks(abi::PT_GNU_EH_FRAME) && self.parts().any(|(_, part)| part.is_named(".eh_frame_hdr")),
         ];
         let count = self.elf.segments.len() + self.segments.len() + extras.iter().filter(|&&extra| extra).count();

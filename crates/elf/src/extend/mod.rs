@@ -15,6 +15,7 @@ mod debug_file;
 mod dynamic;
 mod exports;
 mod layout;
+mod loader;
 mod marker;
 mod needs;
 mod output;
@@ -36,6 +37,7 @@ use object::elf as abi;
 use crate::{Address, DynamicEntry, Elf, Error, FileKind, GrownTable, Offset, SMALLEST_PAGE};
 pub use debug_file::DebugFile;
 use exports::NewSymbols;
+pub use loader::{Library, LoaderEdit, LoaderEditor, LoaderView, RunPath};
 pub use marker::{Marker, rewritten};
 pub use needs::Need;
 pub use segments::{HUGE_PAGE, NewSection};
@@ -60,6 +62,9 @@ pub struct Extension<'a> {
     /// What old segments gain, each with the segment's address.
     inserted: Vec<(Address, Part)>,
     dynamic: Vec<DynamicEntry>,
+    /// The free entries that the dynamic table gets if it moves.
+    spare_moved_tags: usize,
+    header_edits: loader::HeaderEdits,
     new_tables: Vec<GrownTable>,
     /// Indices of old sections, with their new sizes.
     shrunk_sections: Vec<(u32, u64)>,
@@ -107,6 +112,8 @@ impl<'a> Extension<'a> {
             segments: Vec::new(),
             inserted: Vec::new(),
             dynamic: elf.dynamic.clone(),
+            spare_moved_tags: 0,
+            header_edits: loader::HeaderEdits::default(),
             new_tables: Vec::new(),
             shrunk_sections: Vec::new(),
             new_symbols: NewSymbols::default(),
@@ -181,7 +188,7 @@ impl<'a> Extension<'a> {
     fn fits_in_place(&self) -> bool {
         let loads_no_more = self.segments.is_empty() && self.inserted.is_empty() && self.new_tables.is_empty();
         let stores_no_more = self.unloaded.is_empty() && self.symbol_edits.is_empty();
-        loads_no_more && stores_no_more && !self.is_rewritten && self.tags_fit()
+        loads_no_more && stores_no_more && !self.is_rewritten && self.tags_fit() && self.header_edits.fit_in_place()
     }
 
     /// Applies the patches to `bytes`, which are a copy of the input from `start` on.

@@ -22,11 +22,11 @@ pub struct Need {
 }
 
 /// A version's record: its hash, its flags, its number, and where its name is.
-type Record = (u32, u16, u16, u32);
+pub(super) type Record = (u32, u16, u16, u32);
 
 pub(super) struct Needs {
     /// Where each library's name is, and its versions.
-    libraries: Vec<(u32, Vec<Record>)>,
+    pub libraries: Vec<(u32, Vec<Record>)>,
     numbers: HashMap<Need, u16>,
     last_number: u16,
     pub is_changed: bool,

@@ -52,7 +52,8 @@ impl Extension<'_> {
         for segment in &elf.segments {
             let is_note = segment.kind == abi::PT_NOTE && notes_can_move(elf, segment);
             if is_note || segment.kind == abi::PT_INTERP {
-                tables.push(Table { address: segment.address, size: segment.file_size, is_note, is_replaced: false });
+                let is_replaced = !is_note && self.header_edits.interpreter.is_some();
+                tables.push(Table { address: segment.address, size: segment.file_size, is_note, is_replaced });
             }
         }
         tables.retain(|table| table.size > 0 && elf.bytes_in(table.address, table.size).is_some());
