@@ -114,5 +114,33 @@ export function describeEdit(edit: Edit): string {
       return `${edit.function}: replace with ${edit.with}`;
     case "call-at":
       return `${edit.address}: call ${edit.call}`;
+    case "set-interpreter":
+      return `interpreter ${edit.path}`;
+    case "set-soname":
+      return `soname ${edit.name}`;
+    case "set-rpath":
+      return `run path ${edit.path}`;
+    case "add-rpath":
+      return `add ${edit.path} to the run path`;
+    case "remove-rpath":
+      return "remove the run path";
+    case "force-rpath":
+      return "store the run path as DT_RPATH";
+    case "add-needed":
+      return `need ${edit.library}`;
+    case "remove-needed":
+      return `do not need ${edit.library}`;
+    case "replace-needed":
+      return `need ${edit.to} for ${edit.from}`;
+    case "clear-symbol-version":
+      return `${edit.symbol}: no version`;
+    case "no-default-lib":
+      return "skip the system's library folders";
+    case "set-execstack":
+      return "executable stack";
+    case "clear-execstack":
+      return "no executable stack";
+    case "rename-dynamic-symbols":
+      return `rename ${edit.names.map(([from, to]) => `${from} to ${to}`).join(", ")}`;
   }
 }

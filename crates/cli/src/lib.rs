@@ -5,6 +5,7 @@ mod debug_files;
 pub mod files;
 mod inputs;
 mod libraries;
+mod loader_options;
 mod members;
 mod memory;
 mod output;

@@ -6,15 +6,18 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use bolt_web_core::workbench::Workbench;
+use anyhow::Result;
+use bolt_web_core::workbench::{Edit, LoaderView, Workbench};
 
 use crate::files::Input;
 
-/// Gives `bench` those that are found, and are for its CPU. `path` is where its file is.
-pub fn supply(bench: &mut Workbench<'_>, path: &Path) {
-    let folders = folders(bench, path);
+/// Gives `bench` those that its file needs after `edits`, if they are found and are for its CPU.
+/// `path` is where that file is.
+pub fn supply(bench: &mut Workbench<'_>, path: &Path, edits: &[Edit]) -> Result<()> {
+    let view = bench.loader_view_after(edits)?;
+    let folders = folders(&view, path);
     let ours = bench.summary();
-    for name in ours.needed {
+    for name in view.needed {
         let candidates = folders.iter().map(|folder| folder.join(&name));
         let candidates = name.contains('/').then(|| PathBuf::from(&name)).into_iter().chain(candidates);
         let library =
@@ -26,18 +29,17 @@ pub fn supply(bench: &mut Workbench<'_>, path: &Path) {
             bench.add_library(name, library);
         }
     }
+    Ok(())
 }
 
-fn folders(bench: &Workbench<'_>, path: &Path) -> Vec<PathBuf> {
+fn folders(view: &LoaderView, path: &Path) -> Vec<PathBuf> {
     let origin = fs::canonicalize(path).ok().and_then(|path| Some(path.parent()?.to_str()?.to_owned()));
     let origin = origin.unwrap_or_default();
-    let dynamic = bench.summary().dynamic;
-    let listed = |tag: &str| {
-        let list = dynamic.iter().find(|row| row.tag == tag)?.meaning.as_ref()?;
+    let listed = |is_rpath: bool| {
+        let list = view.run_path.as_ref().filter(|_| view.is_rpath == is_rpath)?;
         Some(list.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin))
     };
-    let lists =
-        [listed("RPATH").filter(|_| listed("RUNPATH").is_none()), env::var("LD_LIBRARY_PATH").ok(), listed("RUNPATH")];
+    let lists = [listed(true), env::var("LD_LIBRARY_PATH").ok(), listed(false)];
     let mut folders: Vec<PathBuf> = lists.iter().flatten().flat_map(env::split_paths).collect();
     let configuration = fs::read_dir("/etc/ld.so.conf.d").into_iter().flatten().flatten().map(|entry| entry.path());
     let mut configuration: Vec<PathBuf> = configuration.chain(["/etc/ld.so.conf".into()]).collect();

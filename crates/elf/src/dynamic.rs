@@ -28,6 +28,11 @@ impl<'a> Elf<'a> {
         Some(self.offset_of(segment.address).unwrap_or(segment.offset))
     }
 
+    /// Whether RELRO covers the dynamic table.
+    pub(crate) fn protects_tags(&self) -> bool {
+        self.segment(abi::PT_DYNAMIC).zip(self.relro()).is_some_and(|(table, relro)| relro.contains(&table.address))
+    }
+
     /// The table at DT_STRTAB.
     pub fn dynamic_strings(&self) -> &'a [u8] {
         self.dynamic_strings

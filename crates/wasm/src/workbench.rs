@@ -2,9 +2,9 @@
 
 use bolt_web_core::Hex;
 use bolt_web_core::workbench::{
-    self, ArchiveMember, Density, Edit, EditList, EditOutcome, Finding, HexWindow, Layout, LlvmSections, LocateRequest,
-    Location, ObjectOffer, RelocationDetail, RelocationFilter, RelocationOverview, RelocationQuery, RelocationTypeInfo,
-    RelocationWindow, Step, Summary, SymbolQuery, SymbolWindow,
+    self, ArchiveMember, Density, Edit, EditList, EditOutcome, Finding, HexWindow, Layout, LlvmSections, LoaderView,
+    LocateRequest, Location, ObjectOffer, RelocationDetail, RelocationFilter, RelocationOverview, RelocationQuery,
+    RelocationTypeInfo, RelocationWindow, Step, Summary, SymbolQuery, SymbolWindow,
 };
 use tsify::{Ts, Tsify};
 use wasm_bindgen::prelude::*;
@@ -101,6 +101,12 @@ impl Binary {
     #[wasm_bindgen(js_name = offerObject)]
     pub fn offer_object(&self, name: &str, object: Bytes) -> Reply<ObjectOffer> {
         Ok(self.workbench.offer_object(name, &object.0)?.into_ts()?)
+    }
+
+    /// The interpreter, libraries and run path, with the edits made.
+    #[wasm_bindgen(js_name = loaderView)]
+    pub fn loader_view(&self) -> Reply<LoaderView> {
+        Ok(self.workbench.loader_view()?.into_ts()?)
     }
 
     #[wasm_bindgen(js_name = editList)]

@@ -7,10 +7,11 @@ use clap::Args;
 
 use crate::debug_files::DebugOptions;
 use crate::files::{self, Input};
+use crate::loader_options::LoaderOptions;
 use crate::members::Subject;
 use crate::{libraries, terminal};
 
-/// Change functions, bytes or relocations by a list of edits, and write the result to a new file
+/// Change functions, bytes, relocations, libraries or the run path, and write the result to a new file
 #[derive(Args)]
 #[command(after_help = r#"Edits of code, where a function is a name or a hex address:
   return              function [, value]
@@ -33,7 +34,8 @@ Edits of relocations:
   upgrade-call-graph
 In an object file, "section" goes with "offset".
 
-Example:
+Examples:
+  bolt-web-cli patch game --set-rpath '$ORIGIN/lib' --replace-needed libSDL2.so libSDL2-2.0.so.0 -o game.moved
   echo '[{"op": "return", "function": "is_expired", "value": "0x0"},
          {"op": "log-calls", "function": "fopen", "arguments": ["string", "string"], "returns": "hex"}]' > edits.json
   bolt-web-cli patch game edits.json -o game.patched"#)]
@@ -42,24 +44,39 @@ pub struct Arguments {
     subject: Subject,
     /// A JSON list of edits, as the page exports it
     #[arg(value_name = "EDITS.json")]
-    edits: PathBuf,
+    edits: Option<PathBuf>,
     /// The file to write
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     #[command(flatten)]
     debug: DebugOptions,
+    #[command(flatten)]
+    loader: LoaderOptions,
 }
 
-pub fn run(Arguments { subject, edits, output, debug }: Arguments) -> Result<ExitCode> {
-    files::refuse_to_overwrite(&output, debug.paths().iter().chain([&subject.file, &edits]))?;
-    let (input, edits) = (Input::open(&subject.file)?, Input::open(&edits)?);
+/// The list at `path`, with the objects that it names.
+fn read_list(path: &Path, output: &Path) -> Result<EditList> {
+    files::refuse_to_overwrite(output, [path])?;
+    let edits = Input::open(path)?;
     let mut list = EditList::parse(&edits).with_context(|| edits.name())?;
     list.load_objects(|path| {
         // A list from a pipe is in no folder.
         let path = edits.path().parent().filter(|_| edits.is_file()).unwrap_or(Path::new("")).join(path);
-        files::refuse_to_overwrite(&output, [&path]).and_then(|()| Input::open(&path)).map_err(|it| format!("{it:#}"))
+        files::refuse_to_overwrite(output, [&path]).and_then(|()| Input::open(&path)).map_err(|it| format!("{it:#}"))
     })
     .with_context(|| edits.name())?;
+    Ok(list)
+}
+
+pub fn run(Arguments { subject, edits, output, debug, loader }: Arguments) -> Result<ExitCode> {
+    files::refuse_to_overwrite(&output, debug.paths().iter().chain([&subject.file]))?;
+    let (input, options) = (Input::open(&subject.file)?, loader.edits(&output)?);
+    let mut list = match edits {
+        Some(path) => read_list(&path, &output)?,
+        None if options.is_empty() => bail!("give a list of edits, or an option such as --set-rpath"),
+        None => EditList::new(None, Vec::new()),
+    };
+    list.edits.extend(options);
     let members = subject.members(&input)?;
     let member = match &members[..] {
         [member] if member.name == subject.member => member,
@@ -72,7 +89,7 @@ pub fn run(Arguments { subject, edits, output, debug }: Arguments) -> Result<Exi
     let mut bench = Workbench::open(member.bytes).with_context(|| member.title.clone())?;
     bench.set_debug_file(debug.names_of(&input)?);
     if list.edits.iter().any(|edit| matches!(edit, Edit::AddImport { .. } | Edit::AddObject { .. })) {
-        libraries::supply(&mut bench, &subject.file);
+        libraries::supply(&mut bench, &subject.file, &list.edits).with_context(|| member.title.clone())?;
     }
     let outcome = bench.set_edit_list(list).with_context(|| member.title.clone())?;
     input.write_copy(&output, &bench.patched().with_context(|| member.title.clone())?)?;

@@ -33,7 +33,7 @@ pub use self::code::{
     CodeFunction, CodeFunctionWindow, CodeLine, CodeTarget, Disassembly, Reference, ReferenceKind, References,
 };
 pub use self::detail::{RelocationDetail, RelocationTypeInfo};
-pub use self::edits::{Edit, EditList, EditOutcome, ObjectOffer, Selector, ValueType};
+pub use self::edits::{Edit, EditList, EditOutcome, LoaderView, ObjectOffer, Selector, ValueType};
 pub use self::findings::{Finding, Severity, check};
 pub use self::formula::FormulaTerm;
 pub use self::layout::{HexWindow, Layout, SectionRow, SegmentRow};

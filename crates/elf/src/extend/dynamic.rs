@@ -77,9 +77,8 @@ impl Extension<'_> {
             let reason = "its dynamic table has no spare entry, and cannot move because the file relocates itself";
             return Err(Error::Refused(reason.into()));
         }
-        let label = self.elf.section_of_kind(abi::SHT_DYNAMIC).map_or(Label::None, |old| Label::Replaces(old.index));
-        let old = self.elf.segment(abi::PT_DYNAMIC).zip(self.elf.relro());
-        let was_protected = old.is_some_and(|(old, relro)| relro.contains(&old.address));
+        let unnamed = Label::plain(".bolt.dynamic", abi::SHT_PROGBITS);
+        let label = self.elf.section_of_kind(abi::SHT_DYNAMIC).map_or(unnamed, |old| Label::Replaces(old.index));
         loop {
             let (room, align) = (vec![0; self.moved_tags_size() as usize], self.tag_size() as u64);
             let address = match self.elf.segment(abi::PT_DYNAMIC) {
@@ -87,7 +86,7 @@ impl Extension<'_> {
                 _ => self.protect("dynamic table", label, room),
             };
             match address {
-                Err(Error::NoProtectedRoom(_)) if !was_protected => {
+                Err(Error::NoProtectedRoom(_)) if !self.elf.protects_tags() => {
                     return self.append(WRITABLE, label, align, 0, vec![0; self.moved_tags_size() as usize]).map(Some);
                 }
                 Err(Error::NoProtectedRoom(_)) if self.spare_moved_tags > 0 => self.spare_moved_tags /= 2,

@@ -93,7 +93,7 @@ impl<'a> Editor<'a> {
             Edit::RedirectImport { from, to } => self.redirect(from, to),
             Edit::AddImport { symbol, weak } => self.add_import(symbol, *weak).map(|()| Vec::new()),
             Edit::UpgradeCallGraph => self.upgrade_call_graph().map(|()| Vec::new()),
-            // `changes.rs` makes the rest, in the file that these edits give.
+            // `changes.rs` and `loader.rs` make the rest, in the file that these edits give.
             _ => Ok(Vec::new()),
         }
     }

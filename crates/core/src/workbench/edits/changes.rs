@@ -9,6 +9,7 @@ use bolt_web_profile::demangle;
 use bolt_web_rewrite::change::{Change, Context, LogType, change, offered_symbols};
 use serde::Serialize;
 
+use super::loader::needed_after;
 use super::versions::Libraries;
 use super::{Edit, EditList, EditOutcome, ValueType};
 use crate::workbench::{CopyMap, Workbench};
@@ -123,7 +124,7 @@ impl Workbench<'_> {
         let changes = Vec::from_iter(edits.iter().zip(&decoded).filter_map(|(it, decoded)| it.1.as_change(decoded)));
         let bytes = self.with_tables_edited()?;
         let elf = Elf::parse(&bytes)?;
-        let libraries = Libraries::new(&elf, |name| self.library(name));
+        let libraries = Libraries::new(&elf, needed_after(&elf, &self.edits.list)?, |name| self.library(name));
         let debug_file = self.debug_file.as_deref().map(Elf::parse).transpose()?;
         let context = Context { debug_file: debug_file.as_ref(), version_of: &|name| libraries.default_need(name) };
         let changed = change(&elf, &changes, context, &|_, _, _| ());

@@ -142,6 +142,41 @@ pub enum Edit {
         address: Hex,
         call: String,
     },
+    /// From here on, each is patchelf's option of that name.
+    SetInterpreter {
+        path: String,
+    },
+    SetSoname {
+        name: String,
+    },
+    SetRpath {
+        path: String,
+    },
+    AddRpath {
+        path: String,
+    },
+    RemoveRpath {},
+    ForceRpath {},
+    AddNeeded {
+        library: String,
+    },
+    RemoveNeeded {
+        library: String,
+    },
+    ReplaceNeeded {
+        from: String,
+        to: String,
+    },
+    ClearSymbolVersion {
+        symbol: String,
+    },
+    NoDefaultLib {},
+    SetExecstack {},
+    ClearExecstack {},
+    /// Takes pairs of an old and a new name.
+    RenameDynamicSymbols {
+        names: Vec<(String, String)>,
+    },
 }
 
 /// How an argument or a result is passed, and shown.
@@ -187,8 +222,9 @@ struct HeldObject {
 
 impl EditList {
     /// Has the lowest version that will do, so that older releases read what they can.
-    pub(super) fn new(file: Option<String>, edits: Vec<Edit>) -> Self {
-        Self { version: if edits.iter().any(Edit::changes_code) { VERSION } else { 1 }, file, edits }
+    pub fn new(file: Option<String>, edits: Vec<Edit>) -> Self {
+        let is_newer = |edit: &Edit| edit.changes_code() || edit.for_loader().is_some();
+        Self { version: if edits.iter().any(is_newer) { VERSION } else { 1 }, file, edits }
     }
 
     /// Takes the versioned object, or a bare array of edits.
@@ -258,6 +294,20 @@ impl Edit {
             Edit::AddObject { .. } => "add-object".into(),
             Edit::ReplaceFunction { function, .. } => format!("replace-function of {function}"),
             Edit::CallAt { address, .. } => format!("call-at at {address}"),
+            Edit::SetInterpreter { .. } => "set-interpreter".into(),
+            Edit::SetSoname { .. } => "set-soname".into(),
+            Edit::SetRpath { .. } => "set-rpath".into(),
+            Edit::AddRpath { .. } => "add-rpath".into(),
+            Edit::RemoveRpath {} => "remove-rpath".into(),
+            Edit::ForceRpath {} => "force-rpath".into(),
+            Edit::AddNeeded { library } => format!("add-needed of {library}"),
+            Edit::RemoveNeeded { library } => format!("remove-needed of {library}"),
+            Edit::ReplaceNeeded { from, .. } => format!("replace-needed of {from}"),
+            Edit::ClearSymbolVersion { symbol } => format!("clear-symbol-version of {symbol}"),
+            Edit::NoDefaultLib {} => "no-default-lib".into(),
+            Edit::SetExecstack {} => "set-execstack".into(),
+            Edit::ClearExecstack {} => "clear-execstack".into(),
+            Edit::RenameDynamicSymbols { .. } => "rename-dynamic-symbols".into(),
         };
         Error::new(format!("edit {} ({what}): {error}", position + 1))
     }

@@ -3,6 +3,7 @@
 mod apply;
 mod changes;
 mod list;
+mod loader;
 mod lookup;
 mod validate;
 mod versions;
@@ -17,6 +18,7 @@ use serde::Serialize;
 
 pub use self::changes::ObjectOffer;
 pub use self::list::{Edit, EditList, Selector, ValueType};
+pub use self::loader::LoaderView;
 use super::Workbench;
 use crate::{Error, Hex, Result, hex_digits};
 
@@ -63,6 +65,8 @@ pub(super) struct Applied {
     pub patches: Vec<(Offset, Vec<u8>)>,
     /// The file with all the edits made, if any of them changes code or bytes.
     pub changed: Option<Box<Workbench<'static>>>,
+    /// The file with the loader's edits too, if those change it.
+    for_loader: Option<Vec<u8>>,
 }
 
 impl<'a> Workbench<'a> {
@@ -81,7 +85,7 @@ impl<'a> Workbench<'a> {
         if !edits.is_empty() {
             elf.require_sound()?;
         }
-        let libraries = versions::Libraries::new(elf, |name| self.library(name));
+        let libraries = versions::Libraries::new(elf, loader::needed_after(elf, &edits)?, |name| self.library(name));
         let mut editor = apply::Editor::new(elf, self.versions(), &libraries);
         let changed = editor.apply_all(&edits)?;
         let (map, applied) = editor.finish();
@@ -91,7 +95,7 @@ impl<'a> Workbench<'a> {
         outcome.notes.extend(applied.imports.iter().filter_map(|import| import.note(&libraries)));
         let applied = Applied { list: edits, patches: encoded.patches, ..applied };
         let old = (std::mem::replace(&mut self.edits, applied), std::mem::replace(&mut self.map, map));
-        if let Err(error) = self.make_changes(&mut outcome) {
+        if let Err(error) = self.make_changes(&mut outcome).and_then(|()| self.edit_for_loader(&mut outcome)) {
             (self.edits, self.map) = old;
             return Err(error);
         }
@@ -115,7 +119,8 @@ impl<'a> Workbench<'a> {
 
     /// The file with the edits made.
     pub fn patched(&self) -> Result<Cow<'_, [u8]>> {
-        self.edits.changed.as_ref().map_or_else(|| self.with_tables_edited(), |changed| Ok(changed.bytes().into()))
+        let made = self.edits.for_loader.as_deref().or(self.edits.changed.as_ref().map(|changed| changed.bytes()));
+        made.map_or_else(|| self.with_tables_edited(), |bytes| Ok(bytes.into()))
     }
 
     fn with_tables_edited(&self) -> Result<Cow<'_, [u8]>> {

@@ -86,13 +86,16 @@ impl<'a> Library<'a> {
 /// The libraries that a file needs, in the order in which the loader searches them, with those that are at hand.
 pub(super) struct Libraries<'a> {
     elf: &'a Elf<'a>,
-    all: Vec<(&'a [u8], Option<Library<'a>>)>,
+    all: Vec<(Vec<u8>, Option<Library<'a>>)>,
 }
 
 impl<'a> Libraries<'a> {
-    pub fn new(elf: &'a Elf<'a>, at_hand: impl Fn(&[u8]) -> Option<&'a [u8]>) -> Self {
-        let open = |name: &'a [u8]| (name, at_hand(name).and_then(Library::read));
-        Self { elf, all: elf.needed_libraries().into_iter().map(open).collect() }
+    pub fn new(elf: &'a Elf<'a>, needed: Vec<Vec<u8>>, at_hand: impl Fn(&[u8]) -> Option<&'a [u8]>) -> Self {
+        let open = |name: Vec<u8>| {
+            let library = at_hand(&name).and_then(Library::read);
+            (name, library)
+        };
+        Self { elf, all: needed.into_iter().map(open).collect() }
     }
 
     /// What an import of `name` must ask for to get the default.
@@ -139,7 +142,7 @@ impl<'a> Libraries<'a> {
             ]
         };
         let unseen =
-            self.all.iter().filter(|(_, file)| file.is_none()).map(|&(library, _)| (likelihood(library), library));
+            self.all.iter().filter(|(_, file)| file.is_none()).map(|(library, _)| (likelihood(library), library));
         let mut unseen: Vec<_> = unseen.filter(|(likelihood, _)| likelihood.contains(&true)).collect();
         unseen.sort_by_key(|&(likelihood, _)| std::cmp::Reverse(likelihood));
         let wanted = format!("{name}@{}", version.escape_ascii());

@@ -216,7 +216,8 @@ impl<'a> LoaderEditor<'a> {
             && view.strings().eq(wanted.strings())
             && settings(&view) == settings(wanted)
             && names == wanted_names;
-        if is_right && keeps_relro && output.diagnostics.is_empty() {
+        let exposes_tags = self.elf.protects_tags() && !output.protects_tags();
+        if is_right && keeps_relro && !exposes_tags && output.diagnostics.is_empty() {
             return Ok(());
         }
         refuse("the edited file does not read back as it should, which is a fault in bolt-web")
