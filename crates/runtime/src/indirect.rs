@@ -39,7 +39,12 @@ fn counter_for(site: u32, target: usize) -> Option<u64> {
     let Some(key) = key_of(site, target) else { return outside() };
     // Many addresses share the key for "outside". The first keeps the private word, and the others become a pair.
     let private: &AtomicUsize = unsafe { module::at(config().site_targets, site as usize) };
-    if ![0, target].contains(&private.load(Relaxed)) || !claim(config().keys, site, key.encode()) {
+    let held = private.load(Relaxed);
+    // A probe that must keep the flags does not look at the private word. As a pair, its target stays out of this file.
+    if held == target && target != 0 {
+        return pair_counter(key).or(Some(header().shape.site_counter(site)));
+    }
+    if held != 0 || !claim(config().keys, site, key.encode()) {
         return pair_counter(key).or_else(|| (key.module != 0).then(outside)?);
     }
     private.store(target, SeqCst);
