@@ -53,6 +53,9 @@ pub struct InstrumentOptions {
     /// Leave out functions of fewer bytes.
     pub min_size: u32,
     pub counters: Counters,
+    /// If the file is a library, glibc will load it. One that imports nothing from its libc does not show that.
+    #[serde(skip)]
+    pub is_loaded_by_glibc: bool,
     /// Has more names for `only` and `skip`.
     #[serde(skip)]
     pub debug_file: Option<Contents>,
@@ -125,7 +128,8 @@ pub fn instrument(file: &[u8], options: &InstrumentOptions, progress: &dyn Fn(Pr
         InstrumentMode::Calls => bolt_web_format::Mode::Calls,
         InstrumentMode::Trace => bolt_web_format::Mode::Trace,
     };
-    let options = rewrite::Options { mode, atomic: options.counters == Counters::Atomic, name: &options.name, select };
+    let (atomic, is_loaded_by_glibc) = (options.counters == Counters::Atomic, options.is_loaded_by_glibc);
+    let options = rewrite::Options { mode, atomic, is_loaded_by_glibc, name: &options.name, select };
     let done = rewrite::instrument(&elf, &options, &relay(progress))?;
     let counters = if done.counters == CounterScheme::Atomic { "atomic" } else { "per thread" };
     let mut file = Rewritten { traced: done.traced, ..Rewritten::new(done.outcome, choice.warnings()) };

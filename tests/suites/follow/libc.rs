@@ -19,3 +19,19 @@ fn it_is_exact_with_every_kind_of_thread() {
         assert_eq!(calls(&report, "a64l"), Some(2_000_000), "{kind}");
     }
 }
+
+/// Such a library does not show which libc it is for. Many of Python's extensions are like that.
+#[test]
+fn a_library_that_needs_no_libc_has_slabs_too() {
+    let sandbox = sandbox!();
+    sandbox.run(
+        "echo 'int twice(int n) { return 2 * n; }' | gcc -O1 -shared -fPIC -Wl,--as-needed -x c - -o libbare.so
+         echo 'int twice(int); int main() { return twice(twice(0)); }' | gcc -x c - -x none $PWD/libbare.so -o user",
+    );
+    assert_eq!(sandbox.json("bolt-web-cli instrument libbare.so -o alone.so --json")["counters"], "atomic");
+    let run =
+        "XDG_CACHE_HOME=$PWD/own-cache bolt-web-cli run --module libbare.so --format json -o /dev/stdout -- ./user";
+    assert_eq!(calls(&sandbox.json(run), "twice"), Some(2));
+    let code = sandbox.run("objdump -d -j .bolt.text $(grep -l twice own-cache/bolt-web/run/copies/*)");
+    assert!(code.contains("ds incq") && !code.contains("lock incq"), "{code}");
+}

@@ -29,7 +29,8 @@ fn instrument(sandbox: &Sandbox, flags: &str, mode: Mode) -> (Vec<u8>, Outcome) 
     let mut old = sandbox.read("old");
     let bits = Elf::parse(&old).unwrap().features().unwrap().offset;
     old[bits.0 as usize] = ALL_FEATURES;
-    let options = Options { mode, atomic: false, name: "old", select: &|_, _| Selection::Asked };
+    let options =
+        Options { mode, atomic: false, is_loaded_by_glibc: false, name: "old", select: &|_, _| Selection::Asked };
     let outcome = bolt_web_rewrite::instrument(&Elf::parse(&old).unwrap(), &options, &|_, _, _| ()).unwrap().outcome;
     sandbox.write("new", &outcome.bytes);
     let status = |program: &str| sandbox.run(&format!("qemu-aarch64 -cpu max ./{program} || echo $?"));

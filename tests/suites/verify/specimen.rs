@@ -63,7 +63,7 @@ impl Specimen {
         let outcome = if let Some(mode) = mode {
             let staying = [symbols["stays"], symbols["stays_too"]];
             let select = &|address, _| if staying.contains(&address) { Selection::Refused } else { Selection::Asked };
-            let options = Options { mode, atomic: false, name: "old", select };
+            let options = Options { mode, atomic: false, is_loaded_by_glibc: false, name: "old", select };
             bolt_web_rewrite::instrument(&elf, &options, &|_, _, _| ()).unwrap().outcome
         } else {
             sandbox

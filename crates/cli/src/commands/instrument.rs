@@ -97,15 +97,15 @@ impl Choices {
             skip: self.skip.clone(),
             min_size: self.min_size,
             counters: self.counters,
-            debug_file: None,
+            ..InstrumentOptions::default()
         }
     }
 
-    /// For one of the modules of a command.
+    /// For one of the modules of a command. Only glibc's loader is ever given a library's copy.
     pub fn options_for(&self, module: &Input, name: &str) -> Result<InstrumentOptions> {
         let debug = self.debug.as_ref().filter(|_| self.use_names());
         let debug_file = debug.map(|debug| debug.names_of_any(module)).transpose()?.flatten();
-        Ok(InstrumentOptions { debug_file, ..self.options(name) })
+        Ok(InstrumentOptions { debug_file, is_loaded_by_glibc: true, ..self.options(name) })
     }
 
     fn use_names(&self) -> bool {

@@ -15,6 +15,8 @@ pub struct Options<'a> {
     pub mode: Mode,
     /// Use atomic counters even where threads could have their own.
     pub atomic: bool,
+    /// If the file is a library, glibc will load it. One that imports nothing from its libc does not show that.
+    pub is_loaded_by_glibc: bool,
     /// The program's file name, after which its profile is named.
     pub name: &'a str,
     pub select: Selector<'a>,

@@ -7,6 +7,8 @@ mod slab;
 mod stub_calls;
 
 use bolt_web_analysis::{Block, IndirectJump, Onward};
+use bolt_web_elf::FileKind;
+use bolt_web_elf::extend::is_dynamic_loader;
 use bolt_web_isa::{Assembled, CounterScheme, Flow, Free, Isa, LookupRange, Original, Register, Traits};
 use rustc_hash::FxHashMap;
 
@@ -34,6 +36,8 @@ impl<'a> Pass for Count<'a> {
 
     fn new<I: Isa>(options: Self::Options, plan: &mut Plan<'_>) -> Result<Self, Error> {
         let mut recorder = Recorder::new(plan, options.mode)?;
+        let is_library = plan.image.elf.kind() == FileKind::Library && !is_dynamic_loader(plan.image.elf);
+        recorder.hooks.glibc |= options.is_loaded_by_glibc && is_library;
         let wrappers = Wrappers::find(plan);
         if !options.atomic {
             recorder.scheme = choose_scheme(plan, options.mode, recorder.hooks.glibc, wrappers.is_some());
