@@ -43,7 +43,7 @@ pub enum Error {
     #[error("this file holds {0}, which checks its own checksum, and would fail that test once rewritten")]
     Checksum(&'static str),
     #[error(
-        "this is a Valgrind tool, which lends its code to the program that it simulates, so that code cannot be moved"
+        "this is part of a Valgrind tool, which lends its code to the program that it simulates, so it cannot be moved"
     )]
     Valgrind,
     #[error(

@@ -55,6 +55,7 @@ fn valgrinds_tools_are_refused_but_not_its_other_files() {
     for tool in ["none", "memcheck"] {
         assert_refused(&sandbox, &format!("/usr/libexec/valgrind/{tool}-amd64-linux"), "Valgrind tool");
     }
+    assert_refused(&sandbox, "/usr/libexec/valgrind/vgpreload_core-amd64-linux.so", "Valgrind tool");
     for file in ["bin/valgrind.bin", "libexec/valgrind/vgpreload_memcheck-amd64-linux.so"] {
         sandbox.run(&format!("bolt-web-cli instrument /usr/{file} -o new"));
     }

@@ -105,6 +105,8 @@ fn a_program_that_profiles_itself_with_gprof_is_refused() {
     for flags in ["", "-static -s"] {
         assert!(build(&format!("gcc -pg {flags}")).refusal(INSTRUMENT).contains("-pg"));
     }
+    // As gdb does, with no `-pg`.
+    build("gcc -Wl,-u,monstartup,--no-as-needed").run(&format!("nm -D old | grep -w monstartup; {INSTRUMENT}"));
 }
 
 #[test]
