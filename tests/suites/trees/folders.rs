@@ -101,3 +101,20 @@ fn paths_that_lead_out_of_the_copy_are_kept_and_named() {
     assert_has(&said, "a link leads back into the original folder: start");
     assert_has(&said, "in the original folder, not in the copy: bin/fixed\n");
 }
+
+#[test]
+fn relative_links_out_of_the_folder_still_lead_to_their_files() {
+    let sandbox = with_app();
+    sandbox.run(
+        "mkdir -p etc deep/etc; echo right > etc/settings; echo wrong > deep/etc/settings; mv app/lib/*.1.0 etc
+        ln -s ../../etc/libsteps.so.1.0 app/lib; ln -s ./../etc app/etc; ln -s ../etc/settings app/share/settings
+        ln -s ../../absent app/share/dangling",
+    );
+    let said = sandbox.run("bolt-web-cli instrument app -o deep/counting 2>&1; bolt-web-cli instrument app -o beside");
+    assert_has(&said, "is now absolute, to lead to the same file: etc and 1 more");
+    assert_eq!(answers(&sandbox, "deep/counting"), answers(&sandbox, "app"));
+    assert_eq!(
+        sandbox.run("cd deep/counting; cat share/settings; readlink share/settings share/dangling ../../beside/etc"),
+        "right\n../etc/settings\n../../absent\n./../etc\n"
+    );
+}

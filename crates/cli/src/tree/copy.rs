@@ -12,7 +12,8 @@ use bolt_web_core::tree::{Changes, Member, Replacements, fixed_library_paths, is
 use bolt_web_core::workspace::Contents;
 
 use super::attributes::{self, Losses};
-use super::folder::{Entry, Folder, is_elf};
+use super::folder::{Entry, Folder};
+use super::links;
 use super::place::Place;
 use crate::signals;
 
@@ -32,7 +33,7 @@ pub fn copy(
     for (id, entry) in folder.entries.iter().enumerate().skip(1) {
         ensure!(!signals::is_pending(), "interrupted by a signal");
         let new = replacements.get(&id).copied();
-        copy_entry(folder, entry, stage.path(), new, &changes, &mut losses)
+        copy_entry(folder, entry, (stage.path(), &place.path), new, &changes, &mut losses)
             .with_context(|| entry.path.display().to_string())?;
     }
     place.publish(stage)?;
@@ -41,7 +42,7 @@ pub fn copy(
         attributes::copy(entry, &folder.root, &place.path, false, &mut losses);
     }
     for entry in folder.entries.iter().filter(|entry| entry.metadata.is_symlink()) {
-        if let Some(fault) = fault_of_link(&entry.path, &folder.root, &place.path) {
+        if let Some(fault) = links::fault(&entry.path, &folder.root, &place.path) {
             losses.add(fault, &entry.path);
         }
     }
@@ -56,7 +57,7 @@ pub fn copy(
 fn copy_entry(
     folder: &Folder,
     entry: &Entry,
-    stage: &Path,
+    (stage, place): (&Path, &Path),
     new: Option<&[u8]>,
     changes: &Changes<'_>,
     losses: &mut Losses,
@@ -73,7 +74,12 @@ fn copy_entry(
     }
     let mut is_changed = false;
     if entry.metadata.is_symlink() {
-        symlink(fs::read_link(from)?, to)?;
+        let text = fs::read_link(from)?;
+        let anchored = links::anchor(&entry.path, &text, &folder.root, place);
+        if anchored.is_some() {
+            losses.add("a relative link out of the folder is now absolute, to lead to the same file", &entry.path);
+        }
+        symlink(anchored.unwrap_or(text), to)?;
     } else if entry.metadata.is_file() {
         let name = entry.path.to_string_lossy();
         let list = if is_checksum_list(&name) { changes.update(&name, &fs::read(&from)?) } else { None };
@@ -98,20 +104,5 @@ fn make_node(path: &Path, like: &Metadata) -> io::Result<()> {
     match unsafe { libc::mknod(path.as_ptr(), like.mode() & libc::S_IFMT | 0o600, like.rdev()) } {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
-    }
-}
-
-/// A link keeps its text, which in the copy may not lead where the user expects.
-fn fault_of_link(link: &Path, original: &Path, copy: &Path) -> Option<&'static str> {
-    let before = fs::canonicalize(original.join(link)).ok()?;
-    match fs::canonicalize(copy.join(link)) {
-        Ok(now) if now.starts_with(copy) => None,
-        Ok(now) if now != before => Some("a link leads to another file from the copy's place"),
-        Ok(now) if now.starts_with(original) => Some("a link leads back into the original folder"),
-        Ok(now) if now.is_file() && is_elf(&now).unwrap_or(false) => {
-            Some("a link leads out of the folder, to an ELF file that is not rewritten")
-        }
-        Ok(now) => now.is_dir().then_some("a link leads out of the folder, to one that is not copied"),
-        Err(_) => Some("a link leads nowhere from the copy's place"),
     }
 }

@@ -3,6 +3,7 @@
 mod attributes;
 mod copy;
 mod folder;
+mod links;
 mod place;
 mod rewrite;
 
