@@ -64,6 +64,10 @@ fn files_count_once_under_any_name() {
     for profiles in ["all.bwprof", "renamed", "renamed all.bwprof profiles", "renamed/3 renamed/1 renamed/2"] {
         assert_eq!(sandbox.json(&format!("bolt-web-cli report app {profiles} --format json")), expected, "{profiles}");
     }
+    sandbox.run("mkdir -p mixed/inner; cp renamed/1 mixed/1.bwprof; cp renamed/2 mixed/.old; cp renamed/3 mixed/inner");
+    for command in ["bolt-web-cli report app mixed", "BOLT_WEB_PROFILE_DIR=renamed bolt-web-cli report app"] {
+        assert_eq!(sandbox.json(&format!("{command} --format json")), expected, "{command}");
+    }
     sandbox.run("bolt-web-cli merge renamed all.bwprof -o again; cmp again all.bwprof");
     answers(&sandbox, "counting");
     sandbox.run("bolt-web-cli merge profiles all.bwprof -o all.bwprof");

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use destination::{Destination, duplicate};
 use memmap2::Mmap;
+pub use replace::DRAFT_PREFIX;
 
 use crate::terminal;
 

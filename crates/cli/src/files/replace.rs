@@ -10,7 +10,7 @@ use std::path::Path;
 
 use crate::signals;
 
-const PREFIX: &str = ".bolt-web-";
+pub const DRAFT_PREFIX: &str = ".bolt-web-";
 /// How much is written between two looks for a signal.
 const PIECE: usize = 8 << 20;
 
@@ -25,7 +25,7 @@ pub fn replace(
         permissions.map_or(Ok(()), |permissions| file.set_permissions(permissions))
     };
     let mut names = tempfile::Builder::new();
-    names.prefix(PREFIX);
+    names.prefix(DRAFT_PREFIX);
     // A file with no name vanishes even on SIGKILL. Some file systems have none, and naming one takes /proc.
     let unnamed = File::options().write(true).custom_flags(libc::O_TMPFILE).mode(mode).open(folder);
     if let Some(file) = unnamed.ok().filter(|file| fs::exists(path_of(file)).is_ok_and(|exists| exists)) {

@@ -152,7 +152,7 @@ impl Inputs {
     pub fn add_default_profiles(&mut self, folders: &[PathBuf]) -> Result<()> {
         let mut used = Vec::new();
         for folder in folders {
-            for path in places::written_in(folder).unwrap_or_default() {
+            for path in places::profiles_in(folder).unwrap_or_default() {
                 if self.add_profile(&path, ProfileSide::Current, Origin::Found)? {
                     used.push(folder.display().to_string());
                 }

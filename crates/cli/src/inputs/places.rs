@@ -32,24 +32,29 @@ pub fn written_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(files_in(folder)?.into_iter().filter(|file| has_extension(file)).collect())
 }
 
-/// The profiles directly in `folder`. Those with other names count only if none has our extension, as people rename one to
-/// put it aside.
+/// The profiles directly in `folder`, under any name.
 pub fn profiles_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let is_profile = |file: &PathBuf| {
-        let mut start = Vec::new();
-        let read = fs::File::open(file).and_then(|file| file.take(64).read_to_end(&mut start));
-        read.is_ok() && classify(&start) == FileClass::Profile
-    };
-    let (written, mut others): (Vec<_>, Vec<_>) = files_in(folder)?.into_iter().partition(|file| has_extension(file));
-    if !written.is_empty() {
-        return Ok(written);
-    }
-    // The runtime writes a profile under such a name before it gives it its own.
-    others.retain(|file| file.extension().is_none_or(|extension| extension != "tmp") && is_profile(file));
-    Ok(others)
+    Ok(files_in(folder)?.into_iter().filter(|file| is_profile(file)).collect())
 }
 
-/// The folders below `folder` in which programs have left profiles. No link is followed.
+/// A file with our extension is taken even if it is no profile, so that damage is reported.
+fn is_profile(file: &Path) -> bool {
+    let start = || {
+        let mut start = [0; 16];
+        // Reading a pipe, or a file of `/proc`, might never end. Neither has a size.
+        fs::metadata(file).ok().filter(|status| status.is_file() && status.len() != 0)?;
+        fs::File::open(file).and_then(|mut file| file.read_exact(&mut start)).ok().map(|()| start)
+    };
+    has_extension(file) || !is_draft(file) && start().is_some_and(|start| classify(&start) == FileClass::Profile)
+}
+
+/// The runtime, and we ourselves, write a profile under such a name before it is whole.
+fn is_draft(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().as_encoded_bytes();
+    name.starts_with(files::DRAFT_PREFIX.as_bytes()) || name.ends_with(b".tmp")
+}
+
+/// The folders below `folder` that hold profiles. No link is followed.
 pub fn profile_folders_below(folder: &Path) -> BTreeSet<PathBuf> {
     // Such as a service's private data.
     let warn = |error: walkdir::Error| {
@@ -57,7 +62,7 @@ pub fn profile_folders_below(folder: &Path) -> BTreeSet<PathBuf> {
         terminal::note(format_args!("warning: cannot read {}: {cause}", error.path().unwrap_or(folder).display()));
     };
     let entries = WalkDir::new(folder).min_depth(2).into_iter().filter_map(|entry| entry.map_err(warn).ok());
-    entries.filter(|entry| has_extension(entry.path())).filter_map(|it| Some(it.path().parent()?.to_owned())).collect()
+    entries.filter(|entry| is_profile(entry.path())).filter_map(|it| Some(it.path().parent()?.to_owned())).collect()
 }
 
 fn is_rewritten(file: &Path) -> bool {
