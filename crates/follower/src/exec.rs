@@ -107,6 +107,8 @@ fn with_our_variables(given: usize, is_followed: bool, attempt: impl Fn(usize) -
     // The loader heeds every `LD_AUDIT`, so another can stay. It may name this library among others.
     let mut lists = theirs.clone().filter_map(|variable| variable.to_bytes().strip_prefix(name));
     let is_named = lists.any(|list| list.split(|&byte| byte == b':').any(|path| path == library));
+    // Valgrind's launcher gives this to its tool, which needs the original code of the program that it simulates.
+    let is_followed = is_followed && !theirs.clone().any(|it| it.to_bytes().starts_with(b"VALGRIND_LAUNCHER="));
     let ours = [audit.c_str(), COMPANION].into_iter().filter(|_| is_followed && !is_named);
     let all = theirs.chain(ours);
     let fill_and_attempt = |zeros: &mut [usize]| {

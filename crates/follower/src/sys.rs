@@ -97,7 +97,7 @@ impl Status {
     }
 
     pub fn stamp(&self) -> [u64; 5] {
-        [self.0[0], self.0[1], self.size(), self.0[11], self.0[12]]
+        [self.0[0], self.0[1], self.size(), self.0[13], self.0[14]]
     }
 }
 

@@ -2,7 +2,7 @@
 
 use bolt_web_tests::{Sandbox, calls, sandbox};
 
-use crate::PROGRAMS;
+use crate::{PROGRAMS, follow, reason};
 
 const RUN: &str = "XDG_CACHE_HOME=$PWD/cache bolt-web-cli run --module child --format json -o";
 const COPIES: &str = "find cache/bolt-web/run/copies -type f -size +8k -printf '%i\\n' | sort";
@@ -52,4 +52,20 @@ fn a_cache_that_others_can_write_is_not_used() {
     assert!(printed.contains("not private"), "{printed}");
     assert_eq!(calls(&sandbox.json("cat out"), "work"), Some(1));
     assert_eq!(sandbox.run("find cache tmp -type f"), "");
+}
+
+#[test]
+fn a_change_within_one_run_is_seen_too() {
+    let sandbox = with_child();
+    sandbox.run("sed 's/%s %d/%s=%d/' child > new; chmod +x new; touch -r child new");
+    let report = follow(&sandbox, "--module it", "dash -c 'cp -p child it; ./it x; cp -p new it; ./it x'");
+    assert_eq!(reason(&report, "it"), "it was overwritten after it ran");
+}
+
+#[test]
+fn a_file_that_is_touched_or_renamed_is_still_one_module() {
+    let script = "cp child it; ./it x; touch it; ./it x; mv it its; ./its x; chmod 700 its";
+    let report = follow(&with_child(), "--module 'it*'", &format!("dash -c '{script}'"));
+    assert_eq!(calls(&report, "work"), Some(3));
+    assert!(report["not_counted"].as_array().is_none_or(Vec::is_empty), "{}", report["not_counted"]);
 }

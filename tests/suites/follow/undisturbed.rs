@@ -84,6 +84,24 @@ fn a_debugger_stops_at_its_breakpoint() {
 }
 
 #[test]
+fn valgrind_simulates_the_original() {
+    let sandbox = sandbox!();
+    sandbox.run(&format!("gcc {PROGRAMS}/child.c -o child"));
+    let report = follow(&sandbox, "--module child --module 'none-*' --module dash", "valgrind -q --tool=none ./child");
+    assert!(reason(&report, "none-amd64-linux").contains("Valgrind"));
+}
+
+#[test]
+fn the_signals_that_it_ignores() {
+    let sandbox = sandbox!();
+    for ignored in ["HUP,PIPE", "CHLD"] {
+        let [plain, ours] = ["", "bolt-web-cli run --module grep -o report --"]
+            .map(|run| sandbox.run(&format!("env --ignore-signal={ignored} {run} grep SigIgn /proc/self/status")));
+        assert_eq!(ours, plain, "{ignored}");
+    }
+}
+
+#[test]
 fn a_seccomp_filter() {
     let sandbox = sandbox!();
     sandbox.run(&format!("gcc {PROGRAMS}/sandboxed.c -o sandboxed"));

@@ -18,7 +18,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
-use std::{env, mem};
+use std::{env, mem, thread};
 
 use anyhow::{Context, Result, ensure};
 use bolt_web_core::{InstrumentOptions, Warning};
@@ -36,6 +36,8 @@ const DEFAULT_MEGABYTES: u64 = 4096;
 const LONGEST_PATH: usize = 200;
 /// A file that was changed more lately could change again and keep its times.
 const SETTLING: Duration = Duration::from_secs(2);
+/// The clock that dates files moves on within this.
+const KERNEL_TICK: Duration = Duration::from_millis(20);
 /// How long the folder of a run that was killed, or that left processes behind, is kept at least.
 const ABANDONED: Duration = Duration::from_secs(7 * 24 * 3600);
 
@@ -112,14 +114,13 @@ impl Cache {
         self.folder.join(format!("copies/{:032x}", xxh3_128(key.as_bytes())))
     }
 
-    fn content_hash(&self, file: &Input) -> String {
+    pub fn content_hash(&self, file: &Input) -> String {
         let status = file.metadata();
-        let link = self.entry(&format!("{:?} {} {}", stamp(status), status.ctime(), status.ctime_nsec()));
+        let link = self.entry(&format!("{:?} {} {}", stamp(status), status.mtime(), status.mtime_nsec()));
         if let Ok(hash) = fs::read_link(&link) {
             return hash.display().to_string();
         }
-        let changed = SystemTime::UNIX_EPOCH + Duration::from_secs(status.ctime().unsigned_abs());
-        let is_settled = changed.elapsed().is_ok_and(|age| age > SETTLING);
+        let is_settled = since_change(status).is_some_and(|age| age > SETTLING);
         let hash = format!("{:032x}", xxh3_128(file));
         if is_settled {
             // It only saves time.
@@ -175,9 +176,20 @@ impl Cache {
     }
 }
 
-/// What tells a file from others, and from itself before a write.
+/// What tells a file from others, and from itself before a write. `mtime` would not do, as `cp -p` sets it at will.
 pub fn stamp(file: &Metadata) -> [u64; 5] {
-    [file.dev(), file.ino(), file.len(), file.mtime().cast_unsigned(), file.mtime_nsec().cast_unsigned()]
+    [file.dev(), file.ino(), file.len(), file.ctime().cast_unsigned(), file.ctime_nsec().cast_unsigned()]
+}
+
+/// Waits until another write would change the file's [`stamp`]. Some file systems keep only whole seconds.
+pub fn let_settle(file: &Metadata) {
+    let step = if file.ctime_nsec() == 0 { SETTLING } else { KERNEL_TICK };
+    thread::sleep(since_change(file).map_or(Duration::ZERO, |age| step.saturating_sub(age)));
+}
+
+fn since_change(file: &Metadata) -> Option<Duration> {
+    let changed = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
+    SystemTime::UNIX_EPOCH.checked_add(changed)?.elapsed().ok()
 }
 
 fn is_hidden(path: &Path) -> bool {

@@ -1,9 +1,9 @@
 //! Runs a program as if the user had started it directly: signals reach it, and its end becomes ours.
 
-use std::io;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus};
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+use std::{io, mem, ptr};
 
 use libc::{c_int, c_void, siginfo_t};
 
@@ -11,11 +11,49 @@ use crate::signals::{self, Handlers};
 
 static CHILD: AtomicI32 = AtomicI32::new(0);
 
+/// Rust ignores `SIGPIPE` before `main`, and resets it for a child. So a constructor notes what we were given.
+static WAS_PIPE_IGNORED: AtomicBool = AtomicBool::new(false);
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static NOTE_PIPE: extern "C" fn() = {
+    extern "C" fn note() {
+        // SAFETY: all zeros are a valid `sigaction`, which the call fills.
+        let action = unsafe {
+            let mut action: libc::sigaction = mem::zeroed();
+            libc::sigaction(libc::SIGPIPE, ptr::null(), &mut action);
+            action
+        };
+        WAS_PIPE_IGNORED.store(action.sa_sigaction == libc::SIG_IGN, Ordering::Relaxed);
+    }
+    note
+};
+
+/// Has the child ignore the signals that we were started with ignored.
+fn pass_on_ignored_signals(command: &mut Command) {
+    let pipe = if WAS_PIPE_IGNORED.load(Ordering::Relaxed) { libc::SIG_IGN } else { libc::SIG_DFL };
+    // SAFETY: plain system calls, which are safe after a fork too.
+    unsafe {
+        // While we ignore this, the kernel discards the child's status.
+        let child = libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+        // A closure makes Rust use `execvp`, which hands a program for another CPU to the shell.
+        if ![pipe, child].contains(&libc::SIG_IGN) {
+            return;
+        }
+        command.pre_exec(move || {
+            libc::signal(libc::SIGPIPE, pipe);
+            libc::signal(libc::SIGCHLD, child);
+            Ok(())
+        });
+    }
+}
+
 /// Outlives Ctrl-C and the like, so that a report can follow.
 pub fn wait_for(command: &mut Command) -> io::Result<ExitStatus> {
     if signals::is_pending() {
         return Err(io::ErrorKind::Interrupted.into());
     }
+    pass_on_ignored_signals(command);
     let mut child = command.spawn()?;
     CHILD.store(child.id().cast_signed(), Ordering::Relaxed);
     let _forwarding = Handlers::install(forward, false);

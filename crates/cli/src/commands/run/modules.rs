@@ -12,7 +12,7 @@ use anyhow::{Result, ensure};
 use bolt_web_core::profile;
 use bolt_web_core::tree::ModuleChoice;
 
-use super::cache::{Cache, Outcome, stamp};
+use super::cache::{Cache, Outcome, let_settle, stamp};
 use super::follower::protocol::{self, Message};
 use super::stage::Stage;
 use super::{follower, program};
@@ -42,6 +42,8 @@ struct Module {
     /// Kept open, as the command may remove it.
     original: Input,
     outcome: Outcome,
+    /// Of its content, if it has a copy.
+    hash: Option<String>,
 }
 
 /// The files that a command has asked for, and what became of them.
@@ -109,8 +111,15 @@ impl<'a> Modules<'a> {
         let original =
             path.canonicalize().ok().filter(|real| real.is_file()).and_then(|real| Input::open(&real).ok())?;
         let stamp = stamp(original.metadata());
-        let entry = self.folder.join(OsStr::from_bytes(&protocol::entry_name(stamp)));
+        let entry = self.entry_of(&original);
         if !self.by_stamp.contains_key(&stamp) {
+            let_settle(original.metadata());
+            // `chmod`, `ln` or `mv` gives a new stamp, and the loader must still see one file.
+            if let Some(earlier) = self.states_of(&original).find(|module| self.has_content_of(module, &original)) {
+                let earlier = self.entry_of(&earlier.original);
+                let _ = note_exec_sites(&original, &entry, &earlier).and_then(|()| fs::hard_link(earlier, &entry));
+                return entry.exists().then_some(entry);
+            }
             let outcome = self.make_entry(&original, &entry).unwrap_or_else(|error| refusal(format!("{error:#}")));
             if outcome.refusal.is_some() {
                 if follower::bypasses_libc(&original) {
@@ -119,9 +128,32 @@ impl<'a> Modules<'a> {
                 // Without it, the next process only asks again.
                 let _ = note_exec_sites(&original, &entry, original.path()).and_then(|()| fs::write(&entry, ""));
             }
-            self.by_stamp.insert(stamp, Module { original, outcome });
+            let hash = outcome.refusal.is_none().then(|| self.cache.content_hash(&original));
+            self.by_stamp.insert(stamp, Module { original, outcome, hash });
         }
         self.by_stamp[&stamp].outcome.refusal.is_none().then_some(entry)
+    }
+
+    fn entry_of(&self, file: &Input) -> PathBuf {
+        self.folder.join(OsStr::from_bytes(&protocol::entry_name(stamp(file.metadata()))))
+    }
+
+    /// The modules that this file has been.
+    fn states_of(&self, file: &Input) -> impl DoubleEndedIterator<Item = &Module> {
+        let [device, inode, ..] = stamp(file.metadata());
+        self.by_stamp.range([device, inode, 0, 0, 0]..=[device, inode, !0, !0, !0]).map(|(_, module)| module)
+    }
+
+    fn has_content_of(&self, module: &Module, file: &Input) -> bool {
+        module.hash.as_ref().is_some_and(|hash| *hash == self.cache.content_hash(file))
+    }
+
+    /// If so, our mapping no longer shows what ran, and reading it may fault.
+    fn is_overwritten(&self, module: &Module) -> bool {
+        let (path, then) = (module.original.path(), stamp(module.original.metadata()));
+        let is_changed =
+            fs::metadata(path).map(|now| stamp(&now)).is_ok_and(|now| now[..2] == then[..2] && now != then);
+        is_changed && !Input::open(path).is_ok_and(|now| self.has_content_of(module, &now))
     }
 
     fn make_entry(&mut self, original: &Input, entry: &Path) -> Result<Outcome> {
@@ -168,14 +200,15 @@ impl<'a> Modules<'a> {
         }
         findings.warnings.extend(self.unmatched_patterns());
         let mut unmatched: Option<Vec<String>> = None;
-        for Module { original, outcome } in self.by_stamp.into_values().filter(|it| it.outcome.refusal.is_none()) {
+        for module in self.by_stamp.values().filter(|it| it.outcome.refusal.is_none()) {
+            let Module { original, outcome, .. } = module;
             unmatched.get_or_insert(outcome.unmatched.clone()).retain(|warning| outcome.unmatched.contains(warning));
-            if is_overwritten(&original) {
+            if self.is_overwritten(module) {
                 findings.not_counted.insert(original.path().to_owned(), "it was overwritten after it ran".into());
-            } else if has_run(&original) {
+            } else if has_run(original) {
                 findings.warnings.extend(outcome.warnings.iter().map(|it| format!("{}: {it}", original.name())));
-                findings.not_counted.extend(unfollowed_loader(&original).filter(|it| self.wanted.includes(&it.0)));
-                findings.counted.push(original);
+                findings.not_counted.extend(unfollowed_loader(original).filter(|it| self.wanted.includes(&it.0)));
+                findings.counted.push(original.clone());
             }
         }
         findings.warnings.extend(unmatched.into_iter().flatten());
@@ -204,13 +237,13 @@ impl<'a> Modules<'a> {
         let opened = (message != Message::ShutOut && path.is_file()).then(|| program::open(path).ok()).flatten();
         let path = opened.as_ref().and_then(|file| file.path().canonicalize().ok()).unwrap_or(path.to_owned());
         let known = opened.as_ref().and_then(|file| self.by_stamp.get(&stamp(file.metadata())));
+        let known = known.or_else(|| self.states_of(opened.as_ref()?).next_back());
         let known = known.or_else(|| self.by_stamp.values().find(|module| module.original.path() == path));
         if !self.wanted.includes(&path) || known.is_some_and(|module| module.outcome.is_unwanted) {
             return None;
         }
         let refusal = known.and_then(|module| module.outcome.refusal.as_deref());
-        let is_counted =
-            refusal.is_none() && known.is_some_and(|it| is_overwritten(&it.original) || has_run(&it.original));
+        let is_counted = refusal.is_none() && known.is_some_and(|it| self.is_overwritten(it) || has_run(&it.original));
         let reason = refusal.or(opened.as_ref().and_then(reason_to_leave)).or(match message {
             Message::Starting if is_counted => return None,
             // The kernel refuses any other file, which a shell then reads itself.
@@ -252,12 +285,6 @@ pub fn reason_to_leave(file: &Input) -> Option<&'static str> {
         return Some("it has file capabilities");
     }
     (file.metadata().mode() & SETUID_OR_SETGID != 0).then_some("it is setuid or setgid")
-}
-
-/// If so, our mapping no longer shows what ran, and reading it may fault.
-fn is_overwritten(file: &Input) -> bool {
-    let then = stamp(file.metadata());
-    fs::metadata(file.path()).map(|now| stamp(&now)).is_ok_and(|now| now[..2] == then[..2] && now != then)
 }
 
 /// `loaded` is the file that will run in the place of `original`.

@@ -82,7 +82,7 @@ impl Restraints {
     }
 }
 
-/// From a file's device, inode, size, and the seconds and nanoseconds of its last write.
+/// From a file's device, inode, size, and the seconds and nanoseconds of its `ctime`.
 pub fn entry_name(stamp: [u64; 5]) -> [u8; 80] {
     core::array::from_fn(|at| b"0123456789abcdef"[(stamp[at / 16] >> (60 - at % 16 * 4)) as usize & 15])
 }
