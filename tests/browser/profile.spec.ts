@@ -133,8 +133,21 @@ test("a debug file names a stripped program's functions", async ({ page }) => {
   );
   await drop(page, path("prog"), profile());
   await expect(rowsOf(page, FUNCTIONS).first()).toContainText("sub_");
+  await expect(page.getByText("Drop its debug file")).toBeVisible();
+  await page.getByLabel("Find a function").fill("called by main");
+  await expect(rowsOf(page, FUNCTIONS).first()).toContainText("hint: called by main");
+  await page.getByLabel("Find a function").fill("");
   await drop(page, path("prog.debug"));
   await expect(rowsOf(page, FUNCTIONS).first()).toContainText("pear");
+
+  await showView(page, "Functions");
+  await page.getByLabel("Find a function").fill("pear");
+  await expect(rowsOf(page, "Functions")).toHaveText([/pear/]);
+  await showView(page, "Instrument");
+  await page.getByLabel("Only these functions").fill("pear");
+  await page.getByRole("button", { name: "Instrument", exact: true }).click();
+  shell('"$CLI" instrument prog --debug-file prog.debug --only pear -o expected');
+  expect((await download(page, "Download")).bytes.equals(readFileSync(path("expected")))).toBe(true);
 });
 
 test("the treemap groups by namespace, and leads to a function", async ({ page }) => {

@@ -44,6 +44,8 @@ onReturnToSubject((id, link) => void choose(id, link));
 
 /** The chosen file, and those that have been edited, by id. */
 const openFiles = new Map<string, OpenFile>();
+/** Those that have been given their debug file. */
+const named = new WeakSet<OpenFile>();
 /** By module, or "" for all. They last until the recordings change. */
 const reports = new Map<string, Report>();
 
@@ -119,6 +121,24 @@ export async function refreshInventory(): Promise<void> {
   if (inventory.revision !== before.revision) reports.clear();
   useSession.setState({ inventory, rows: new Map(inventory.files.map((row) => [row.id, row])) });
   void queryClient.invalidateQueries({ queryKey: [workspace.id] });
+  await nameFunctions();
+}
+
+/** The file that has the names of a stripped module's functions. */
+export async function debugFileOf(row: FileRow | undefined): Promise<File | undefined> {
+  const { workspace, inventory } = useSession.getState();
+  const [debugRow] = rowsWith(moduleOf(row, inventory)?.debug_files ?? []);
+  return debugRow && workspace.snapshot(debugRow);
+}
+
+/** Hands the chosen file its debug file, whichever of them came first. */
+async function nameFunctions(): Promise<void> {
+  const { original, rows, chosen = "" } = useSession.getState();
+  if (!original || named.has(original)) return;
+  const debugFile = await debugFileOf(rows.get(chosen));
+  if (!debugFile) return;
+  named.add(original);
+  await original.change("setDebugFile", debugFile);
 }
 
 /** Makes an ELF file the one that the views are about, and goes to `link`. The one before keeps its edits and outputs. */
@@ -138,6 +158,7 @@ export async function openRow(row: FileRow, link: string): Promise<void> {
     if (original && editsOf(original).list.length + editsOf(original).redoable.length === 0) openFiles.delete(chosen);
     openFiles.set(row.id, file);
     useSession.setState(({ outputs }) => ({ chosen: row.id, original: file, rewritten: outputOf(row.id, outputs) }));
+    await nameFunctions();
   }
   navigate(link);
 }

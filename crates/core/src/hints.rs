@@ -11,6 +11,8 @@ use rustc_hash::FxHashMap;
 /// With more code than this, only the functions that ran are read.
 const MOST_CODE: u64 = 16 << 20;
 const LONGEST_QUOTE: usize = 40;
+/// A string that more functions use tells nothing of any.
+const MOST_USERS: usize = 8;
 const MOST_CALLEES: usize = 3;
 /// How many callers up a name or a string is looked for.
 const LONGEST_CLIMB: usize = 32;
@@ -48,7 +50,7 @@ pub(crate) fn hints(
     let callers = main_callers(functions, &clues, calls(), |index| name(index).is_some());
 
     let quote = |index: usize| {
-        let wordy = clues[index].strings.iter().filter(|text| wordiness(text) > 0);
+        let wordy = clues[index].strings.iter().filter(|&text| string_uses[text] <= MOST_USERS && wordiness(text) > 0);
         wordy.min_by_key(|&text| (string_uses[text], Reverse(wordiness(text)))).map(|text| quoted(text))
     };
     let quotes = Vec::from_iter((0..functions.len()).map(quote));

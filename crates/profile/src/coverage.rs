@@ -12,7 +12,7 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::dwarf::{Position, Row};
+use crate::dwarf::{Position, Row, Scope};
 use crate::model::within;
 use crate::{Block, Count, Dwarf, EdgeKind, Function, Line, Profile};
 
@@ -137,7 +137,7 @@ impl<'a> Coverage<'a> {
             let began = is_statement.then_some(if is_stranded { Count::ZERO } else { at_start });
             let has_begun = began.is_some_and(|count| count.at_least() > 0);
             running = row.position.filter(|_| has_begun || running == row.position);
-            let copy = row.scope.map_or(Instance::Function(function), Instance::Scope);
+            let copy = self.scope_of(row).map_or(Instance::Function(function), Instance::Scope);
             if let Some(position) = row.position {
                 let (evidence, work) = self.lines.entry((position, copy)).or_default();
                 evidence.note(running.map(|_| most).or(began), most != Count::ZERO);
@@ -145,6 +145,12 @@ impl<'a> Coverage<'a> {
             }
             self.visit(row, began, most != Count::ZERO);
         }
+    }
+
+    /// A row for a function's first line is that function's, even among the code of a call inlined there.
+    fn scope_of(&self, row: &Row) -> Option<u32> {
+        let is_header = |(_, scope): &(u32, &Scope)| self.dwarf.definition(scope).position == row.position;
+        self.dwarf.enclosing(row.scope).find(is_header).map(|(index, _)| index).or(row.scope)
     }
 
     /// Whether `row`, which has no code and lies where a block starts, may rather end the last of `earlier`, which never

@@ -1,4 +1,4 @@
-//! A short run of each command in `tests/soak` but CPython's and PostgreSQL's.
+//! A short run of each command in `tests/soak` but CPython's, gcov's and PostgreSQL's.
 
 use bolt_web_tests::sandbox;
 

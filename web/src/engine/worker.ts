@@ -65,9 +65,16 @@ const api = {
     return { id, snapshot: is_snapshot ? workspace.contents(id) : undefined };
   },
 
-  async instrument(input: Input, options: InstrumentOptions, isMember: boolean, onProgress: OnProgress) {
+  async instrument(
+    input: Input,
+    options: InstrumentOptions,
+    isMember: boolean,
+    onProgress: OnProgress,
+    debugFile?: Blob,
+  ) {
     const report = throttled(onProgress);
-    const done = (isMember ? instrumentMember : instrument)(await read(input, report), options, report);
+    const names = debugFile && (await read({ file: debugFile }));
+    const done = (isMember ? instrumentMember : instrument)(await read(input, report), options, report, names);
     return { summary: done.summary(), copyMap: done.copyMap().intoBlob(), output: done.intoOutput().intoBlob() };
   },
 

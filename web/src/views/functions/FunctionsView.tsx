@@ -1,6 +1,6 @@
 import { useMemo } from "react";
 import type { CodeFunction } from "#core";
-import { Name } from "../../components/Name";
+import { FunctionName } from "../../components/FunctionName";
 import { Panel } from "../../components/Panel";
 import { SearchBox } from "../../components/SearchBox";
 import { type Column, VirtualTable } from "../../components/VirtualTable";
@@ -14,7 +14,7 @@ import { Listing } from "./Listing";
 import "./functions.css";
 
 const COLUMNS: Column<CodeFunction>[] = [
-  { title: "Name", width: "1fr", cell: ({ name }) => <Name>{name}</Name> },
+  { title: "Name", width: "1fr", cell: ({ name, hint }) => <FunctionName name={name} hint={hint} /> },
   {
     title: "Size",
     width: "8ch",

@@ -2,7 +2,7 @@ import { Gauge } from "lucide-react";
 import { create } from "zustand";
 import type { FileRow, InstrumentMode, InstrumentOptions, InstrumentSummary } from "#core";
 import { Choice } from "../../components/Choice";
-import { act, refreshInventory, useSession } from "../../session";
+import { act, debugFileOf, refreshInventory, useSession } from "../../session";
 import { createJob } from "../rewrite/job";
 import { type Recipe, useRecipe } from "../rewrite/recipe";
 import { RewriteView } from "../rewrite/RewriteView";
@@ -54,6 +54,7 @@ function instrument(rows: FileRow[], options: Options, recipe: Recipe): Promise<
       { ...options, name: row.name },
       isMember,
       onProgress,
+      await debugFileOf(row),
     );
     if (edited) await act(() => keepEdited(row, edited));
     return done;

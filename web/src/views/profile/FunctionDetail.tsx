@@ -2,7 +2,7 @@ import { X } from "lucide-react";
 import type { FunctionRow, ProfileSummary } from "#core";
 import { Choice } from "../../components/Choice";
 import { Loaded } from "../../components/Loaded";
-import { Name } from "../../components/Name";
+import { FunctionName } from "../../components/FunctionName";
 import { Panel } from "../../components/Panel";
 import type { Report } from "../../engine/Workspace";
 import { useAnswer } from "../../engine/useAnswer";
@@ -35,7 +35,7 @@ export function FunctionDetail({
     </>
   );
   return (
-    <Panel title={<Name>{row.name}</Name>} tools={tools} className="grow function-detail">
+    <Panel title={<FunctionName name={row.name} hint={row.hint} />} tools={tools} className="grow function-detail">
       {detail === "calls" && <Calls report={report} address={address} />}
       {detail === "graph" && (
         <Loaded answer={code}>{(data) => <FlowGraph key={data.blocks[0]?.address} code={data} />}</Loaded>

@@ -1,5 +1,5 @@
 import type { FunctionOrder, FunctionQuery, FunctionRow, FunctionSet, ProfileSummary } from "#core";
-import { Name } from "../../components/Name";
+import { FunctionName } from "../../components/FunctionName";
 import { Panel } from "../../components/Panel";
 import { SearchBox } from "../../components/SearchBox";
 import { type Column, VirtualTable } from "../../components/VirtualTable";
@@ -15,7 +15,12 @@ const ASCENDING: FunctionOrder[] = ["name", "address"];
 
 function columnsFor(summary: ProfileSummary): (Column<FunctionRow, FunctionOrder> & { sortKey: FunctionOrder })[] {
   return [
-    { title: "Function", sortKey: "name", width: "1fr", cell: ({ name }) => <Name>{name}</Name> },
+    {
+      title: "Function",
+      sortKey: "name",
+      width: "1fr",
+      cell: ({ name, hint }) => <FunctionName name={name} hint={hint} />,
+    },
     {
       title: "Instructions",
       sortKey: "instructions",

@@ -1,6 +1,7 @@
 // The report on all modules: each one's share, and the hottest functions of them all.
 
 import type { FunctionOrder, FunctionQuery, ModuleFunction, ModuleShare, ModulesSummary } from "#core";
+import { FunctionName } from "../../components/FunctionName";
 import { Name } from "../../components/Name";
 import { Panel } from "../../components/Panel";
 import { SearchBox } from "../../components/SearchBox";
@@ -73,9 +74,9 @@ function Hottest({ report, summary }: { report: Report; summary: ModulesSummary 
     {
       title: "Function",
       width: "2fr",
-      cell: ({ module, function: { name, address } }) => (
+      cell: ({ module, function: { name, hint, address } }) => (
         <ModuleLink id={fileOf(module)} link={functionLinkIn(address)}>
-          <Name>{name}</Name>
+          <FunctionName name={name} hint={hint} />
         </ModuleLink>
       ),
     },

@@ -182,6 +182,7 @@ function figuresOf(summary: ProfileSummary): Record<string, ReactNode> {
       Instructions: <Count count={summary.instructions} />,
       "Code run": coverageText(summary),
     }),
+    ...(!summary.has_names && { Names: <span className="muted">Drop its debug file</span> }),
   };
 }
 

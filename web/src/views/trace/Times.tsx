@@ -1,6 +1,6 @@
 import type { CSSProperties } from "react";
 import type { TimedRow, TimeOrder, TimeQuery } from "#core";
-import { Name } from "../../components/Name";
+import { FunctionName } from "../../components/FunctionName";
 import { Panel } from "../../components/Panel";
 import { SearchBox } from "../../components/SearchBox";
 import { type Column, VirtualTable } from "../../components/VirtualTable";
@@ -35,7 +35,12 @@ function columnsFor(traced: number, hasMissed: boolean): TimeColumn[] {
   };
   return [
     { title: "Id", width: "7ch", align: "right", cell: ({ times }) => times.id },
-    { title: "Function", sortKey: "name", width: "1fr", cell: ({ name }) => <Name>{name}</Name> },
+    {
+      title: "Function",
+      sortKey: "name",
+      width: "1fr",
+      cell: ({ name, hint }) => <FunctionName name={name} hint={hint} />,
+    },
     share("Self", "self"),
     share("Total", "total"),
     { title: "Calls", sortKey: "calls", width: "14ch", align: "right", cell: ({ calls }) => <Count count={calls} /> },
