@@ -3,6 +3,8 @@
 //! Only debuggers use it, and `strip` removes it. So the analysis takes nothing from it: a file and its stripped twin
 //! must be rewritten alike.
 
+use std::collections::hash_map::Entry;
+
 use rustc_hash::FxHashMap;
 
 use super::cursor::Cursor;
@@ -22,10 +24,10 @@ impl<'a> Frames<'a> {
             if size == 0 || !is_code(start) {
                 continue;
             }
-            if !numbers.contains_key(&pointer) {
+            if let Entry::Vacant(number) = numbers.entry(pointer) {
                 let rest = section.get(usize::try_from(pointer).ok()?..)?;
                 let (None, cie) = record(&mut Cursor { rest, address: pointer })? else { return None };
-                numbers.insert(pointer, frames.cies.len() as u32);
+                number.insert(frames.cies.len() as u32);
                 frames.cies.push(read_cie(cie).filter(|cie| cie.initial_row().is_some())?);
             }
             let (end, cie) = (start.checked_add(size)?, numbers[&pointer]);
