@@ -60,6 +60,18 @@ fn a_program_without_its_versions_loads_an_older_library() {
 }
 
 #[test]
+fn a_record_of_where_libraries_were_found_goes_once_it_is_stale() {
+    let sandbox = build(Cpu::X86_64, "");
+    let note = ".section .note.nixos.ldcache, \"a\", @note\n.balign 4\n.long 6, 8, 0x63a86cb6\n";
+    sandbox.write("note.s", format!("{note}.ascii \"NixOS\\0\\0\\0=/stale\\0\"\n"));
+    sandbox
+        .run(&format!("gcc -Wa,--noexecstack {PROGRAMS}/main.c note.s -Llib -lanswer -Wl,--build-id=none -o program"));
+    patch(&sandbox, "program", "--set-soname unrelated");
+    sandbox.run("grep -q /stale program; bolt-web-cli patch program --set-rpath lib -o edited");
+    assert_eq!(sandbox.run("./edited; grep -c /stale edited || true"), "42\n0\n");
+}
+
+#[test]
 fn the_default_folders_can_be_shut_out() {
     let sandbox = build(Cpu::X86_64, &format!("{LLD} -no-pie -Wl,-rpath,lib"));
     patch(&sandbox, "program", "--no-default-lib");

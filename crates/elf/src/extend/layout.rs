@@ -72,6 +72,8 @@ impl Layout {
 impl Extension<'_> {
     pub(super) fn lay_out(&mut self) -> Result<Layout, Error> {
         let elf = self.elf;
+        // An empty segment may be anywhere only as long as none is added or moved.
+        super::require_order(elf.loads())?;
         let moved_tags = self.house_tags()?;
         let most_headers = self.most_headers()?;
         let room = self.find_room(most_headers);

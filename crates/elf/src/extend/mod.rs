@@ -84,17 +84,14 @@ impl<'a> Extension<'a> {
         if !matches!(elf.header.file_type, abi::ET_EXEC | abi::ET_DYN) || elf.loads().next().is_none() {
             return Err(Error::Refused("only an executable or a shared library can be extended".into()));
         }
-        // Leaves room for any sum of an address, a size and some padding.
-        let limit = elf.format.by_class(u64::from(u32::MAX), 1 << 62);
+        let limit = address_limit(elf);
         if let Some(segment) =
             elf.segments.iter().find(|segment| segment.end().0.max(segment.offset.0).max(segment.align) > limit)
         {
             return Err(Error::Damaged(format!("the segment at {} runs past the end of memory", segment.address)));
         }
         // All that follows takes an address to have one place in the file, and each byte to be written about once.
-        if !elf.loads().zip(elf.loads().skip(1)).all(|(load, next)| load.end() <= next.address) {
-            return Err(Error::Damaged("its segments overlap or are out of order".into()));
-        }
+        require_order(elf.loads().filter(|load| load.memory_size > 0))?;
         let unloaded = elf.sections.iter().filter(|section| !section.is_allocated());
         if unloaded.map(|section| section.file_size()).sum::<u64>() > 2 * elf.data.len() as u64 {
             return Err(Error::Damaged("its sections overlap".into()));
@@ -234,6 +231,16 @@ impl Settled<'_> {
             None => Ok(Written { file: self.extension.write_in_place()?, debug_file: None }),
         }
     }
+}
+
+/// Leaves room for any sum of an address, a size and some padding. Itanium's data starts at `6 << 60`.
+fn address_limit(elf: &Elf<'_>) -> u64 {
+    elf.format.by_class(u64::from(u32::MAX), if elf.header.machine == abi::EM_IA_64 { 7 << 60 } else { 1 << 62 })
+}
+
+fn require_order<'s>(loads: impl Iterator<Item = &'s crate::Segment> + Clone) -> Result<(), Error> {
+    let is_ordered = loads.clone().zip(loads.skip(1)).all(|(load, next)| load.end() <= next.address);
+    if is_ordered { Ok(()) } else { Err(Error::Damaged("its segments overlap or are out of order".into())) }
 }
 
 /// Whether this is glibc's `ld.so` or musl's `libc.so`, which the kernel maps and enters, and which relocates itself.

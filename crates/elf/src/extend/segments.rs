@@ -189,7 +189,7 @@ impl Extension<'_> {
     }
 
     fn end_of(&self, part: &Part) -> Result<Address, Error> {
-        let limit = self.elf.format.by_class(u64::from(u32::MAX), 1 << 62);
+        let limit = super::address_limit(self.elf);
         let end = part.address.0.checked_add(part.size).filter(|&end| end <= limit);
         end.map(Address).ok_or_else(|| Error::Refused("no addresses are left above the file's last segment".into()))
     }

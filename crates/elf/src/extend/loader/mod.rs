@@ -4,6 +4,7 @@
 //! that is already in force changes no byte. Whatever fits is stored in place. A table that must grow moves, and gets
 //! room to spare for later edits.
 
+mod cache;
 mod headers;
 mod rename;
 mod strings;
@@ -130,7 +131,7 @@ impl<'a> LoaderEditor<'a> {
             ExecutableStack(_) => Ok(()),
             SetInterpreter(_) if self.view.interpreter.is_some() => Ok(()),
             SetInterpreter(_) => refuse(format!("this {} has no interpreter", kind.description())),
-            _ if elf.dynamic_strings().is_empty() => refuse("the file is statically linked, so no loader reads it"),
+            _ if elf.dynamic_strings().is_empty() => refuse("the file is statically linked: it has no dynamic table"),
             // glibc's start-up code aborts at a run path in either.
             SetRunPath(_) | AddRunPath(_) | AddLibrary(_) if matches!(kind, FileKind::Static | FileKind::StaticPie) => {
                 refuse("the file is statically linked, so no loader reads it")
@@ -169,8 +170,13 @@ impl<'a> LoaderEditor<'a> {
             }
             None => self.store(self.elf)?,
         };
-        file.iter().try_for_each(|file| self.verify(&Elf::parse(file)?))?;
-        Ok((file, self.notes))
+        let Some(file) = file else { return Ok((None, self.notes)) };
+        let output = Elf::parse(&file)?;
+        self.verify(&output)?;
+        let old = LoaderView::of(self.elf);
+        let searches_alike = (&old.libraries, &old.run_path) == (&self.view.libraries, &self.view.run_path);
+        let uncached = if searches_alike { None } else { cache::without_cache(&output) };
+        Ok((Some(uncached.unwrap_or(file)), self.notes))
     }
 
     /// `elf` is the input, less some versions.
