@@ -13,7 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::image::{Pointer, PointerKind};
 use crate::rules::gaps::Evidence;
-use crate::runtimes::{self, rust, v8};
+use crate::runtimes::{self, dotnet, rust, v8};
 use crate::seeds::{self, Start};
 use crate::unit::{self, Context, Explorer, Findings, Request, Territory};
 use crate::{Error, Image, IndirectJump, Stay, Unit, gaps, hazards, liveness, stubs};
@@ -288,6 +288,7 @@ impl<'a> Discovery<'a> {
         let by_start = |(address, reason)| Some((context.territory_of(address)?.start, reason));
         let fixed: FxHashMap<u64, Stay> = fixed.into_iter().filter_map(by_start).collect();
         let hides_backtraces = rust::has_unnamed_backtrace(self.image);
+        let has_dotnet = dotnet::has_runtime(self.image.elf);
         for unit in units {
             let captures_backtrace = hides_backtraces
                 && !Pointer::within(&self.pointers, unit.start()..unit.start() + 1).is_empty()
@@ -295,6 +296,9 @@ impl<'a> Discovery<'a> {
             unit.stay = (captures_backtrace.then_some(Stay::Runtime(rust::NAME)))
                 .or_else(|| unit.functions.iter().find_map(|function| fixed.get(&function.start).copied()))
                 .or(unit.stay)
+                .or_else(|| {
+                    (has_dotnet && dotnet::may_be_helper(unit, &self.pointers)).then_some(Stay::Runtime(dotnet::NAME))
+                })
                 .or_else(|| unit::trap_with_data::<I>(&context, unit).map(Stay::TrapWithData));
         }
     }

@@ -46,3 +46,22 @@ fn a_function_that_a_runtime_knows_by_address_stays() {
         assert!(function.unwrap()["skipped"].as_str().unwrap().starts_with(name), "{listing}");
     }
 }
+
+#[test]
+fn a_template_that_dotnet_copies_elsewhere_stays() {
+    let sandbox = sandbox!();
+    sandbox.write(
+        "main.c",
+        r#"#include <string.h>
+           #include <sys/mman.h>
+           const char complaint[] = "CORECLR_PROFILER_PATH was not";
+           int template(int x) { return x + 40; }
+           int main(void) {
+               int (*stub)(int) = memcpy(mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), template, 32);
+               return stub(2) != 42;
+           }"#,
+    );
+    sandbox.run("gcc -fno-builtin main.c -o old; bolt-web-cli instrument old -o new; ./new");
+    let compiled_ahead = "objcopy --rename-section .text=__managedcode old; bolt-web-cli instrument old -o new";
+    assert!(sandbox.refusal(compiled_ahead).contains("Native AOT"));
+}

@@ -5,6 +5,7 @@
 
 mod checksums;
 mod dart;
+pub(crate) mod dotnet;
 mod go;
 mod gprof;
 mod haskell;
@@ -22,8 +23,13 @@ use crate::{Error, Image, Stay};
 type Recogniser = fn(&Elf<'_>) -> bool;
 
 /// These look up every return address, so none of their code can move.
-const REFUSED: [(&str, Recogniser); 4] =
-    [("Go", go::is_in), (ocaml::NAME, ocaml::is_in), ("Haskell", haskell::is_in), ("Dart", dart::is_in)];
+const REFUSED: [(&str, Recogniser); 5] = [
+    ("Go", go::is_in),
+    (ocaml::NAME, ocaml::is_in),
+    ("Haskell", haskell::is_in),
+    ("Dart", dart::is_in),
+    (".NET Native AOT", dotnet::is_native_aot),
+];
 
 /// A runtime's name, and how the symbols of its functions that must stay begin or end.
 type FixedSymbols = (&'static str, &'static [&'static [u8]]);
