@@ -1,11 +1,12 @@
 // From a profile to a faster program.
 
 import { chmodSync, readFileSync, writeFileSync } from "node:fs";
+import { basename } from "node:path";
 import { download, drop, expect, expectAccessible, open, optimize, run, showView, test } from "./support/page";
 import { CLI, samplePath } from "./support/paths";
 
 function optimizedByCli(program: string, profile: string, ...options: string[]) {
-  const output = test.info().outputPath("by-cli");
+  const output = test.info().outputPath(`${basename(program)}.optimized`);
   const figures = JSON.parse(run(CLI, "optimize", program, profile, "-o", output, "--json", ...options)) as Record<
     "before" | "after",
     { taken_branches: number }
@@ -67,6 +68,8 @@ test("a stripped program is optimised from an .fdata file and its debug file", a
   await optimize(page);
   const { bytes } = await download(page, "Download");
   expect(bytes.equals(optimizedByCli(stripped, fdata, "--debug-file", debugFile).bytes)).toBe(true);
+  const expected = readFileSync(`${stripped}.optimized.debug`);
+  expect((await download(page, "Save the debug file")).bytes.equals(expected)).toBe(true);
 });
 
 test("a bad line of an .fdata file is named, and a profile that promises nothing says so", async ({ page }) => {

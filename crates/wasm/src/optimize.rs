@@ -22,25 +22,28 @@ pub struct Optimized {
     report: OptimizeReport,
     copy_map: Vec<u8>,
     output: Vec<u8>,
+    debug_file: Option<Vec<u8>>,
 }
 
 #[wasm_bindgen]
 impl Workspace {
     /// Gives the same bytes as `bolt-web-cli optimize`: of this file alone, or with `is_member` of a tree that holds it.
-    /// `edited` is the file with edits made, which is then optimised in its place.
+    /// `edited` is the file with edits made, which is then optimised in its place. `debug_name` asks for the output's
+    /// debug file, which is to be saved under that name.
     pub fn optimize(
         &self,
         id: &str,
         edited: Option<Bytes>,
         is_member: Option<bool>,
+        debug_name: Option<String>,
         #[wasm_bindgen(unchecked_optional_param_type = "(progress: Progress) => void")] on_progress: Option<Function>,
     ) -> Result<Optimized, JsError> {
         refuse_too_much_code(self.0.contents(id)?)?;
         let edited = edited.as_ref().map(|edited| &edited.0[..]);
-        let done = self.0.optimize(id, edited, is_member == Some(true), &relay(on_progress))?;
+        let done = self.0.optimize(id, edited, is_member == Some(true), debug_name, &relay(on_progress))?;
         let copy_map = done.file.copy_map();
         let report = OptimizeReport { totals: done.file.totals, summary: done.summary, heat_map: done.heat_map };
-        Ok(Optimized { report, copy_map, output: done.file.bytes })
+        Ok(Optimized { report, copy_map, output: done.file.bytes, debug_file: done.file.debug_file })
     }
 }
 
@@ -54,6 +57,12 @@ impl Optimized {
     #[wasm_bindgen(js_name = copyMap)]
     pub fn copy_map(&self) -> Bytes {
         Bytes(self.copy_map.clone())
+    }
+
+    /// Gives the output's debug file, once, if the input has a separate one.
+    #[wasm_bindgen(js_name = takeDebugFile)]
+    pub fn take_debug_file(&mut self) -> Option<Bytes> {
+        self.debug_file.take().map(Bytes)
     }
 
     /// Gives the file, and uses this object up.

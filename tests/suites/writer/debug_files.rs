@@ -82,3 +82,13 @@ fn the_names_in_gnu_debugdata_go_to_the_copies() {
     assert!(frames(&old)[0].starts_with("leaf(int, int)"), "{old}");
     assert_eq!((frames(&counted), frames(&new)), (frames(&old), frames(&old)));
 }
+
+#[test]
+fn those_of_a_tree_go_to_a_folder_by_build_id() {
+    let sandbox = profiled("g++ -O2 -g", SPLIT);
+    let printed = sandbox.run("mkdir app; cp old old.debug app; bolt-web-cli optimize app profiles -o fast/");
+    assert!(printed.ends_with("debug information: fast.debug\n"), "{printed}");
+    let printed =
+        sandbox.run("gdb -nx -batch -iex \"set debug-file-directory $PWD/fast.debug\" -ex 'info line leaf' fast/old");
+    assert!(printed.contains("debugged.cpp"), "{printed}");
+}

@@ -79,15 +79,24 @@ const api = {
   },
 
   /** The first of `inputs` is the module, and the others are its recordings and debug files. */
-  async optimize(inputs: [Arrival, Input][], edited: Blob | undefined, isMember: boolean, onProgress: OnProgress) {
+  async optimize(
+    inputs: [Arrival, Input][],
+    edited: Blob | undefined,
+    isMember: boolean,
+    debugName: string,
+    onProgress: OnProgress,
+  ) {
     const [workspace, report] = [new Workspace(), throttled(onProgress)];
     let module: string | undefined;
     for (const [arrival, input] of inputs) {
       const { id } = workspace.add(arrival, await read(input, report));
       module ??= id;
     }
-    const done = workspace.optimize(module ?? "", edited && (await read({ file: edited })), isMember, report);
-    return { summary: done.report(), copyMap: done.copyMap().intoBlob(), output: done.intoOutput().intoBlob() };
+    const editedBytes = edited && (await read({ file: edited }));
+    const done = workspace.optimize(module ?? "", editedBytes, isMember, debugName, report);
+    const debug = done.takeDebugFile()?.intoBlob();
+    const summary = { ...done.report(), debugFile: debug && new File([debug], debugName) };
+    return { summary, copyMap: done.copyMap().intoBlob(), output: done.intoOutput().intoBlob() };
   },
 
   async replace(archive: Input, members: [number, Blob][]) {

@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -111,8 +112,17 @@ impl Arguments {
         self.add_recordings(&mut inputs)?;
         let workspace = &inputs.workspace;
         workspace.check_recordings(true)?;
+        let (debug_folder, has_debug_files) = (output::debug_path(&self.output), Cell::new(false));
         let listing = copy.rewrite(&self.modules, |member, progress| {
-            let fate = optimize_member(&member.bytes, workspace, &self.skip, &|_, _| (), progress);
+            let name = format!("{}.debug", member.name());
+            let debug_name = debug_folder.as_ref().map(|_| name.clone());
+            let fate = optimize_member(&member.bytes, workspace, &self.skip, debug_name, &|_, _| (), progress);
+            if let (Ok(Fate::Rewritten(done)), Some(folder)) = (&fate, &debug_folder)
+                && let Some(debug_file) = &done.file.debug_file
+            {
+                output::save_among(folder, &name, debug_file)?;
+                has_debug_files.set(true);
+            }
             Ok(match fate.with_context(|| member.path.clone())? {
                 Fate::Rewritten(done) => Fate::Rewritten(self.describe(done, &member.bytes, workspace)?),
                 Fate::Copied(reason) => Fate::Copied(reason),
@@ -121,7 +131,10 @@ impl Arguments {
         if self.json {
             return terminal::print_json(&listing);
         }
-        terminal::print(|out| summarise_tree(out, &self.output, &listing))
+        terminal::print(|out| {
+            summarise_tree(out, &self.output, &listing)?;
+            output::mention(debug_folder.as_deref().filter(|_| has_debug_files.get()), out)
+        })
     }
 
     fn add_recordings(&self, inputs: &mut Inputs) -> Result<()> {

@@ -36,6 +36,7 @@ pub fn optimize_member(
     bytes: &[u8],
     workspace: &Workspace,
     skip: &[String],
+    debug_name: Option<String>,
     reading: Reading<'_>,
     progress: &dyn Fn(Progress),
 ) -> Result<Fate<Optimized>> {
@@ -45,7 +46,7 @@ pub fn optimize_member(
     let module = workspace.module(identity(bytes)?).filter(|module| workspace.has_recordings(module.identity));
     let Some(module) = module else { return Ok(Fate::Copied("there is no profile".to_owned())) };
     let mut input = workspace.optimizer_input(module, reading)?;
-    input.skip = skip.to_vec();
+    (input.skip, input.debug_name) = (skip.to_vec(), debug_name);
     Ok(match optimize(bytes, workspace.debug_contents(module)?.files().main, &input, progress) {
         Ok(done) if done.file.totals.moved_functions == 0 => Fate::Copied("the profile promises no gain".to_owned()),
         attempt => Fate::of(attempt),

@@ -1,4 +1,5 @@
 import type { Footprint, OptimizeReport } from "#core";
+import { DownloadButton } from "../../components/DownloadButton";
 import { Name } from "../../components/Name";
 import { Panel } from "../../components/Panel";
 import { Warnings } from "../../components/Warnings";
@@ -14,13 +15,15 @@ import {
 } from "../rewrite/output";
 import { HeatMapPicture } from "./HeatMapPicture";
 
+export type Report = OptimizeReport & { debugFile: File | undefined };
+
 const FIGURES: [keyof Footprint, string][] = [
   ["taken_branches", "Taken branches"],
   ["cache_lines", "Cache lines that ran"],
   ["pages", "Pages that ran"],
 ];
 
-export function OptimizeResult({ result, recipe }: ResultProps<OptimizeReport>) {
+export function OptimizeResult({ result, recipe }: ResultProps<Report>) {
   const chosen = useChosenOutcome(result);
   const describe = (report: OptimizeReport) => ({
     text: `${plural(report.totals.moved_functions, "function")} moved`,
@@ -46,8 +49,8 @@ function warningsOf({ summary, totals }: OptimizeReport): string[] {
   return [summary.no_gain ?? [], totals.warnings].flat();
 }
 
-function Details({ name, report }: { name: string; report: OptimizeReport }) {
-  const { totals, summary, heat_map } = report;
+function Details({ name, report }: { name: string; report: Report }) {
+  const { totals, summary, heat_map, debugFile } = report;
   const left = summary.left_hot_functions;
   return (
     <>
@@ -59,6 +62,14 @@ function Details({ name, report }: { name: string; report: OptimizeReport }) {
             {plural(totals.moved_functions, "function")} moved, and {plural(summary.retargeted_calls, "call")} to them
             retargeted. {left > 0 && `${formatCount(left)} more ran, but must stay.`}
           </p>
+          {debugFile && (
+            <div className="row">
+              <DownloadButton name={debugFile.name} contents={() => Promise.resolve(debugFile)}>
+                Save the debug file
+              </DownloadButton>
+              <span className="muted">Debuggers look for {debugFile.name} beside the output.</span>
+            </div>
+          )}
         </div>
       </Panel>
       <HeatMapPicture map={heat_map} />

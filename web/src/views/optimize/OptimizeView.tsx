@@ -1,10 +1,10 @@
 import { Rocket } from "lucide-react";
-import type { Arrival, FileRow, OptimizeReport } from "#core";
+import type { Arrival, FileRow } from "#core";
 import { FilePicker } from "../../components/FilePicker";
 import { Name } from "../../components/Name";
 import { takeFiles } from "../../drops";
 import type { Input } from "../../engine/worker";
-import { plural } from "../../format";
+import { plural, safeFileName } from "../../format";
 import { linkTo } from "../../router";
 import { moduleOf, rowsWith, useChosen, useSession } from "../../session";
 import { Remove, UnusedRecordings } from "../files/FileList";
@@ -12,10 +12,10 @@ import { createJob } from "../rewrite/job";
 import { filesIngredient, type Recipe, useRecipe } from "../rewrite/recipe";
 import { RewriteView } from "../rewrite/RewriteView";
 import { SelectionField, useSelection } from "../rewrite/Selection";
-import { OptimizeResult } from "./OptimizeResult";
+import { OptimizeResult, type Report } from "./OptimizeResult";
 import "./optimize.css";
 
-const { useJob, start } = createJob<OptimizeReport>("optimized");
+const { useJob, start } = createJob<Report>("optimized");
 
 function optimize(rows: FileRow[], recipe: Recipe): Promise<void> {
   // The job goes by the files as they are now, whatever is dropped or switched off while it runs.
@@ -28,7 +28,8 @@ function optimize(rows: FileRow[], recipe: Recipe): Promise<void> {
       const other = known.get(id);
       if (other && id !== row.id) inputs.push([arrival(other), { file: await workspace.snapshot(other) }]);
     }
-    return api.optimize(inputs, edited, isMember, onProgress);
+    const debugName = `${safeFileName(row.name)}${isMember ? "" : ".optimized"}.debug`;
+    return api.optimize(inputs, edited, isMember, debugName, onProgress);
   });
 }
 

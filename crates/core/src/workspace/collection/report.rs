@@ -44,6 +44,7 @@ impl Collection {
         id: &str,
         edited: Option<&[u8]>,
         is_member: bool,
+        debug_name: Option<String>,
         progress: &dyn Fn(Progress),
     ) -> Result<Optimized> {
         let (workspace, original) = (self.workspace()?, self.contents(id)?);
@@ -52,13 +53,14 @@ impl Collection {
         let module = module.ok_or_else(|| Error::new("this is no program or library"))?;
         let fdata = self.fdata_of(module.identity, &self.fdata_owners()?);
         if is_member && edited.is_none() && fdata.is_empty() {
-            return match optimize_member(original, &workspace, &[], &|_, _| (), progress)? {
+            return match optimize_member(original, &workspace, &[], debug_name, &|_, _| (), progress)? {
                 Fate::Rewritten(done) => Ok(done),
                 Fate::Copied(reason) => Err(Error::new(reason)),
             };
         }
         let (program, debug) = (module.file().open()?, workspace.debug_contents(module)?);
         let mut input = workspace.optimizer_input(module, &|_, _| ())?;
+        input.debug_name = debug_name;
         for text in fdata.iter().filter_map(|entry| entry.contents()) {
             input.add_fdata(text, &program, debug.files().main)?;
         }
