@@ -59,6 +59,9 @@ pub struct InstrumentOptions {
     /// Has more names for `only` and `skip`.
     #[serde(skip)]
     pub debug_file: Option<Contents>,
+    /// Asks for [`Rewritten::debug_file`], which will be saved under this file name.
+    #[serde(skip)]
+    pub debug_name: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -129,8 +132,9 @@ pub fn instrument(file: &[u8], options: &InstrumentOptions, progress: &dyn Fn(Pr
         InstrumentMode::Trace => bolt_web_format::Mode::Trace,
     };
     let (atomic, is_loaded_by_glibc) = (options.counters == Counters::Atomic, options.is_loaded_by_glibc);
+    let source = source(&elf, debug.as_ref(), options.debug_name.as_deref());
     let options = rewrite::Options { mode, atomic, is_loaded_by_glibc, name: &options.name, select };
-    let done = rewrite::instrument(&elf, &options, &relay(progress))?;
+    let done = rewrite::instrument(source, &options, &relay(progress))?;
     let counters = if done.counters == CounterScheme::Atomic { "atomic" } else { "per thread" };
     let mut file = Rewritten { traced: done.traced, ..Rewritten::new(done.outcome, choice.warnings()) };
     let (totals, unknown_bytes) = (&mut file.totals, done.unknown_bytes);

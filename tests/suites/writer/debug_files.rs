@@ -49,6 +49,12 @@ fn gdb_sees_what_it_sees_in_the_output_of_the_unstripped_program() {
 }
 
 #[test]
+fn an_instrumented_program_gets_one_too() {
+    let printed = gdb(&profiled("g++ -O2 -g", SPLIT), "counted", &SESSION);
+    assert!(frames(&printed)[0].starts_with("leaf (depth=4, seed=42) at "), "{printed}");
+}
+
+#[test]
 fn it_is_found_by_its_build_id_too() {
     let sandbox = profiled("g++ -O2 -g", SPLIT);
     sandbox.run("bolt-web-cli optimize old profiles -o new");

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Mutex;
@@ -12,6 +13,7 @@ use serde::Serialize;
 use crate::debug_files::DebugOptions;
 use crate::files::{self, Input};
 use crate::inputs::Inputs;
+use crate::output;
 use crate::progress::Progress;
 use crate::table::{Column, Table};
 use crate::terminal::{self, grouped};
@@ -71,6 +73,7 @@ struct Listing<'a> {
     totals: &'a RewriteTotals,
     #[serde(flatten)]
     details: Details,
+    debug_file: Option<Cow<'a, str>>,
 }
 
 #[derive(Serialize)]
@@ -112,9 +115,9 @@ impl Choices {
         !self.only.is_empty() || !self.skip.is_empty()
     }
 
-    pub fn instrument(&self, input: &Input, debug_file: Option<Contents>) -> Result<Instrumented> {
+    pub fn instrument(&self, input: &Input, debug_file: Option<Contents>, out: &Path) -> Result<Instrumented> {
         let name = input.path().file_name().unwrap_or_default().to_string_lossy();
-        let options = InstrumentOptions { debug_file, ..self.options(&name) };
+        let options = InstrumentOptions { debug_file, debug_name: output::debug_name(out), ..self.options(&name) };
         let bar = Progress::default();
         let done = bolt_web_core::instrument(input, &options, &|step| bar.follow(step));
         drop(bar);
@@ -136,13 +139,15 @@ fn instrument_file(input: &Input, Arguments { file, output, choices, modules, de
     files::refuse_to_overwrite(output, debug.paths().iter().chain([file]))?;
     tree::require_chosen(file, modules)?;
     let debug_file = debug.names_of(input)?;
-    let done = choices.instrument(input, debug_file.clone())?;
-    input.write_copy(output, &done.file.bytes)?;
+    let done = choices.instrument(input, debug_file.clone(), output)?;
+    let saved = output::save(input, &done.file, output)?;
     if *json {
         let details = Details::of(&done, done.file.functions(input, debug_file.as_deref())?);
-        return terminal::print_json(&Listing { totals: &done.file.totals, details });
+        let debug_file = saved.as_deref().map(Path::to_string_lossy);
+        return terminal::print_json(&Listing { totals: &done.file.totals, details, debug_file });
     }
-    summarise(output, &done.file.totals, done.fini_hook, done.counters)
+    summarise(output, &done.file.totals, done.fini_hook, done.counters)?;
+    terminal::print(|out| output::mention(saved.as_deref(), out))
 }
 
 fn instrument_tree(tree: &Tree, Arguments { output, choices, modules, debug, json, .. }: &Arguments) -> Result<()> {
