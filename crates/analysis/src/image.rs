@@ -9,6 +9,9 @@ use rustc_hash::FxHashSet;
 use crate::Error;
 use crate::unwind::Frames;
 
+/// Holds the code that `patch` puts in front of a function. Each later rewrite prefixes the name.
+pub const THUNKS_SECTION: &str = ".bolt.thunks";
+
 pub struct Image<'a> {
     pub elf: &'a Elf<'a>,
     pub relocations: &'a RelocationMap,
@@ -94,6 +97,11 @@ impl<'a> Image<'a> {
 
     pub fn is_code(&self, address: u64) -> bool {
         !self.code_at(address).is_empty()
+    }
+
+    /// Whether `address` is in code that saves and restores registers, without needing their values.
+    pub fn is_thunk(&self, address: u64) -> bool {
+        self.elf.section_at(Address(address)).is_some_and(|section| section.name.ends_with(THUNKS_SECTION.as_bytes()))
     }
 
     /// From the first byte of code to the last.

@@ -26,7 +26,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use self::discover::Discovered;
-pub use self::image::Image;
+pub use self::image::{Image, THUNKS_SECTION};
 use self::image::{Pointer, PointerKind};
 pub use self::names::{Clues, clues, inferred_names};
 pub use self::runtimes::refuse_fragile;
@@ -88,7 +88,7 @@ impl Analysis {
         let mut analysis = Self { units, unknown_bytes, entries, installs_filter: false, by_address, pointers };
         analysis.index_entries();
         analysis.installs_filter = filters::any_installed::<I>(image, &analysis);
-        liveness::compute(&mut analysis, &I::ABI);
+        liveness::compute(image, &mut analysis, &I::ABI);
         Ok(analysis)
     }
 

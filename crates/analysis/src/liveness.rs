@@ -11,7 +11,7 @@
 use bolt_web_isa::{Abi, Flow, Registers};
 use rayon::prelude::*;
 
-use crate::{Analysis, Block, IndirectJump, Onward, Stay, Unit};
+use crate::{Analysis, Block, Image, IndirectJump, Onward, Stay, Unit};
 
 /// What the rest of the file needs of the flags and temporaries.
 #[derive(Default)]
@@ -39,7 +39,7 @@ pub(crate) fn solve_alone(unit: &mut Unit, abi: &Abi) {
 }
 
 /// Each unit has been solved alone.
-pub(crate) fn compute(analysis: &mut Analysis, abi: &Abi) {
+pub(crate) fn compute(image: &Image<'_>, analysis: &mut Analysis, abi: &Abi) {
     let mut needs = Needs {
         at_entry: vec![Registers::NONE; analysis.entries.len()],
         at_return: vec![Registers::NONE; analysis.units.len()],
@@ -60,8 +60,8 @@ pub(crate) fn compute(analysis: &mut Analysis, abi: &Abi) {
     if !needs.at_indirect_call.is_empty() {
         stale.fill(true);
     }
-    find_inputs(analysis, &mut units, &callees, stale, &mut needs, abi);
-    find_survivors(analysis, &mut units, &callees, &mut needs, abi);
+    find_inputs(image, analysis, &mut units, &callees, stale, &mut needs, abi);
+    find_survivors(image, analysis, &mut units, &callees, &mut needs, abi);
     units.par_iter_mut().enumerate().for_each(|(index, unit)| {
         let passes_on = unit.has_indirect_call && unit.written.has_any(abi.temporaries);
         if passes_on || unit.jumps.iter().any(|jump| !jump.1.is_closed()) {
@@ -104,6 +104,7 @@ fn stop_at_fatal_calls(analysis: &Analysis, units: &mut [Unit], callees: &[Vec<(
 
 /// Fills in `needs.at_entry`: what each function, or one that it calls, is seen to read.
 fn find_inputs(
+    image: &Image<'_>,
     analysis: &Analysis,
     units: &mut [Unit],
     callees: &[Vec<(u32, u32)>],
@@ -121,6 +122,7 @@ fn find_inputs(
             let unit = &units[entry.unit as usize];
             let is_known = !matches!(unit.stay, Some(Stay::Undecodable(_) | Stay::LocalCall(_)));
             let live = if is_known { unit.block(entry.block).live & special } else { special };
+            let live = if live.is_empty() || image.is_thunk(entry.address) { Registers::NONE } else { live };
             std::mem::replace(needed, live) != live
         });
         let grew: Vec<bool> = grew.collect();
@@ -132,7 +134,14 @@ fn find_inputs(
 }
 
 /// Fills in `needs.at_return`: what some caller of each function still needs after the call.
-fn find_survivors(analysis: &Analysis, units: &mut [Unit], callees: &[Vec<(u32, u32)>], needs: &mut Needs, abi: &Abi) {
+fn find_survivors(
+    image: &Image<'_>,
+    analysis: &Analysis,
+    units: &mut [Unit],
+    callees: &[Vec<(u32, u32)>],
+    needs: &mut Needs,
+    abi: &Abi,
+) {
     let mut stale = vec![true; units.len()];
     while stale.contains(&true) {
         let solving = units.par_iter_mut().enumerate().filter(|(index, _)| stale[*index]);
@@ -142,7 +151,13 @@ fn find_survivors(analysis: &Analysis, units: &mut [Unit], callees: &[Vec<(u32, 
             if !(unseen | needs.at_return[index]).is_empty() {
                 solve(unit, &callees[index], needs.at_return[index], unseen, needs, abi);
             }
-            demands(unit, &callees[index], needs.at_return[index], abi)
+            let mut demands = demands(unit, &callees[index], needs.at_return[index], abi);
+            // A thunk only passes on what its own callers keep.
+            if !demands.is_empty() && image.is_thunk(unit.start()) {
+                demands =
+                    callees[index].iter().map(|&(_, entry)| Demand::Return(entry, needs.at_return[index])).collect();
+            }
+            demands
         });
         let demands: Vec<Demand> = solved.collect();
         stale.fill(false);

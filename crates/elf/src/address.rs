@@ -71,6 +71,23 @@ impl<'a> Elf<'a> {
         self.format.reader(self.bytes_at(address)?).word()
     }
 
+    /// The file headers that earlier rewrites have put a new first page in front of, and that still lead to the program
+    /// headers.
+    pub fn displaced_headers(&self) -> impl Iterator<Item = (Address, Offset)> {
+        let (first, table) = (self.loads().next(), self.address_of(self.header.segments_offset));
+        let pages = first.into_iter().flat_map(|first| {
+            let offsets = (0..first.file_size.min(2 * crate::extend::HUGE_PAGE)).step_by(SMALLEST_PAGE as usize);
+            offsets.map(|at| (Address(first.address.0.wrapping_add(at)), Offset(first.offset.0.wrapping_add(at))))
+        });
+        pages.filter(move |&(address, offset)| {
+            let bytes = self.bytes_at(address).filter(|bytes| offset.0 != 0 && bytes.starts_with(&self.header.ident));
+            let header = bytes.and_then(|bytes| crate::Header::read(self.format.reader(bytes)));
+            header.is_some_and(|it| {
+                Some(Address(self.format.wrap(address.0.wrapping_add(it.segments_offset.0)))) == table
+            })
+        })
+    }
+
     /// What the loader makes read-only once it has relocated the file, if that is anything. It goes by the last
     /// PT_GNU_RELRO, and leaves out a page that this only starts.
     pub fn relro(&self) -> Option<Range<Address>> {

@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use bolt_web_analysis::{Analysis, Entry, Image, Stay, Unit};
+use bolt_web_elf::Address;
 use bolt_web_isa::{
     Assembled, Branch, BranchForm, BranchKind, Code, Distances, Environment, Isa, NewAddress, Original, Register,
     Section, Target, Traits,
@@ -197,7 +198,19 @@ fn measure<I: Isa>(plan: &Plan<'_>, index: usize, distance: i64) -> EntryJump {
     let next_entry = analysis.entries.get(index + 1).map_or(u64::MAX, |next| next.address);
     let end = end_of_room(analysis, unit, entry, jump.after_branch_mark() + jump.size);
     jump.room = end.min(next_entry).saturating_sub(jump.after_branch_mark());
+    let (shortest, end) = (u64::from(forms[0].size), jump.after_branch_mark() + jump.room);
+    if jump.room < shortest && is_between_sections(image, end..jump.after_branch_mark() + shortest) {
+        jump.room = shortest;
+    }
     jump
+}
+
+/// Whether `range` is what a linker has left to align the section that follows.
+fn is_between_sections(image: &Image<'_>, range: Range<u64>) -> bool {
+    let elf = image.elf;
+    elf.section_at(Address(range.start - 1)).is_some()
+        && elf.bytes_in(Address(range.start - 1), range.end - range.start + 1).is_some()
+        && range.into_iter().all(|address| elf.section_at(Address(address)).is_none())
 }
 
 fn end_of_room(analysis: &Analysis, unit: &Unit, entry: &Entry, wanted: u64) -> u64 {

@@ -105,6 +105,8 @@ fn loader_tables(original: &Elf<'_>, output: &Elf<'_>) -> Vec<Range<u64>> {
         stored(symbols.offset, symbols.records.len() as u64),
         original.build_id_note().and_then(|note| stored(note.offset, note.contents.len() as u64)),
     ];
+    tables
+        .extend(original.displaced_headers().map(|(address, _)| Some((address, original.format.header_size() as u64))));
     tables.extend(of_kind(abi::PT_DYNAMIC).map(|segment| Some((segment.address, segment.file_size))));
     tables.extend(RELOCATIONS.map(|(table, size)| original.dynamic_address(table).zip(original.dynamic_value(size))));
     let first_slot = |kind| original.step_array(kind).map(|(address, size)| (address, size.min(8)));

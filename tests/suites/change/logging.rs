@@ -24,6 +24,7 @@ fn each_call_gets_a_line_and_the_program_is_undisturbed() {
             log("weigh", &["long"; 12], Some("long")),
             log("total", &[], Some("long")),
             log("add_up", &["int"], Some("long")),
+            log("chosen", &["int"], Some("int")),
             log("access", &["string", "int"], Some("int")),
         ];
         edits.extend([
@@ -50,6 +51,7 @@ fn each_call_gets_a_line_and_the_program_is_undisturbed() {
             "weigh(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12) = 650\ntotal() = 19900\nadd_up(14) = 113\n",
         );
         build.expect("imports", "0 -1\n", "access(\"/\", 0) = 0\naccess(\"/no/such/file\", 0) = -1\n");
+        build.expect("choices", "-1\n", "chosen(1) = -1\n");
         assert_eq!(build.run("registers").0, registers);
 
         let (stdout, stderr) = build.run("leaps");

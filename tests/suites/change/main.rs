@@ -5,6 +5,7 @@ mod own_code;
 mod refusals;
 mod simple;
 mod stock;
+mod together;
 
 use bolt_web_tests::{Cpu, Sandbox, sandbox};
 use rayon::prelude::*;

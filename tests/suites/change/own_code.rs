@@ -165,3 +165,39 @@ fn inlined_copies_are_noted() {
     assert_eq!(build.patch(stub("main")), "");
     assert!(build.refusal(stub("gone")).contains("there is no function gone; it was inlined into main"));
 }
+
+#[test]
+fn avx_and_x87_values_are_kept() {
+    let build = Build::new(Cpu::X86_64, Kind::Pie, "subject.c");
+    build.sandbox.run(&format!("gcc -O2 -mavx {PROGRAMS}/main.c {PROGRAMS}/wide.c -o original; cp original subject"));
+    build.hook(&format!("{PROGRAMS}/wide_wrappers.c"), "-mavx -fno-inline");
+    let (expected, mut edits) = (build.run("").0, vec![add_hook(), wrap("twice"), wrap("square"), wrap("third")]);
+    let instructions = build.instructions("blend").into_iter().filter(|(_, text)| !text.contains("nop"));
+    edits.extend(instructions.map(|(address, _)| call_at(&address, "observe")));
+    build.patch(edits.into());
+    build.expect("", &expected, "");
+}
+
+#[test]
+fn other_linkers_libraries_and_protections() {
+    let (x86, arm) = (Cpu::X86_64, Cpu::AArch64);
+    for (cpu, compiler, link, afterwards) in [
+        (x86, "gcc", "-static-pie -u fopen -u snprintf -u fprintf", ""),
+        (x86, "gcc -fcf-protection -fno-plt", "-Wl,-z,now,-z,ibt,-z,shstk", ""),
+        (x86, "clang-19", "-fuse-ld=lld -Wl,-z,pack-relative-relocs", ""),
+        (x86, "gcc", "-fuse-ld=mold -rdynamic", "llvm-strip-19 --strip-sections subject"),
+        (x86, "musl-gcc", "", ""),
+        (x86, "musl-gcc", "-static -u fopen -u snprintf -u fprintf -u __cxa_atexit", ""),
+        (arm, "aarch64-linux-gnu-gcc -mbranch-protection=standard", "-static-pie -u fopen -u snprintf -u fprintf", ""),
+    ] {
+        let sandbox = bolt_web_tests::sandbox!();
+        let sources = format!("{PROGRAMS}/main.c {PROGRAMS}/subject.c");
+        sandbox.run(&format!("{compiler} -O2 {sources} {link} -o original 2>&1"));
+        sandbox.run(&format!("{compiler} -O2 -I {SHIPPED} -c {PROGRAMS}/wrappers.c -o hook.o"));
+        let build = Build { sandbox, cpu, kind: Kind::Pie };
+        build.patch(wrappers().into_iter().chain([log("access", &[], Some("int"))]).collect());
+        build.sandbox.run(afterwards);
+        build.expect("checks", CHECKS[0], CHECKS[1]);
+        build.expect("imports", "0 -1\n", "access() = 0\naccess() = -1\n100 calls\n");
+    }
+}

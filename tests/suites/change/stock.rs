@@ -54,7 +54,7 @@ fn libc_logs_as_many_lines_as_its_profile_has_calls() {
 fn wrapping_every_function_of_gzip_changes_nothing() {
     let sandbox = sandbox!();
     let listing = sandbox.json("bolt-web-cli inspect /usr/bin/gzip --functions --json");
-    let functions = listing["functions"].as_array().unwrap().iter().filter(|function| function["id"].is_u64());
+    let functions = listing["functions"].as_array().unwrap().iter().filter(|function| function["fragment"] == false);
     let (mut edits, mut source) = (vec![add_hook()], "#include <stdio.h>\nlong calls;\n".to_owned());
     source += "__attribute__((destructor)) static void show(void) { dprintf(3, \"%ld\", calls); }\n";
     for (index, function) in functions.enumerate() {

@@ -72,11 +72,11 @@ impl Extension<'_> {
     fn put_headers(&mut self, file: &mut [u8], header: Header, layout: &Layout, sections: &Sections<'_>) {
         let elf = self.elf;
         self.put_header(file, 0, header);
-        if layout.shift > 0 {
-            // Code finds the old header as `__ehdr_start`, and adds its `e_phoff`.
-            let old = elf.address_of(Offset(0)).unwrap_or_default();
+        // Code finds the first header that the file ever had as `__ehdr_start`, and adds its `e_phoff`.
+        let pushed_along = elf.address_of(Offset(0)).filter(|_| layout.shift > 0).map(|old| (old, Offset(0)));
+        for (old, offset) in elf.displaced_headers().chain(pushed_along) {
             let segments_offset = Offset(layout.headers_address().unwrap_or_default().0.wrapping_sub(old.0));
-            self.put_header(file, layout.shift as usize, Header { segments_offset, ..header });
+            self.put_header(file, (layout.shift + offset.0) as usize, Header { segments_offset, ..header });
         }
         let mut table = Vec::new();
         for mut segment in layout.headers.iter().copied() {

@@ -246,6 +246,13 @@ impl<'a> Extension<'a> {
         }
         let shrunk = self.shrunk_sections.iter().find(|(index, _)| *index == old.index);
         header.size = shrunk.map_or(old.end().0.saturating_sub(header.address.0), |&(_, size)| size);
+        if old.is_executable() {
+            // An entry jump may reach into the gap behind its section, which `strip` would clear.
+            let end = old.offset.0.saturating_add(old.size);
+            let crossing = self.patches.iter().filter(|(start, _)| (old.offset.0..end).contains(&start.0));
+            header.size +=
+                crossing.map(|(start, bytes)| (start.0 + bytes.len() as u64).saturating_sub(end)).max().unwrap_or(0);
+        }
         let replacement =
             self.parts().find(|(_, part)| matches!(part.label, Label::Replaces(index) if index == old.index));
         let overwritten = layout.taken.contains(&old.address).then_some(layout.taken.end);

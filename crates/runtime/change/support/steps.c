@@ -4,7 +4,7 @@
 #define TEMPLATE(name) __attribute__((section(".text.template." #name)))
 
 void target(void *, void *, void *);
-void following(void *, void *, void *);
+void *following(void *, void *, void *);
 int *errno_location(void);
 
 /* A chain of these runs several constructors from one slot of the init array. glibc passes them three arguments. */
@@ -22,4 +22,11 @@ TEMPLATE(keep_errno) void bolt_web_keep_errno(void *registers) {
 /* glibc has `atexit` only as a static library. Here `target` is `__cxa_atexit`, and `following` the module's handle. */
 TEMPLATE(atexit) void bolt_web_atexit(void *function) {
     target(function, 0, following);
+}
+
+/* Stands in front of an IFUNC's resolver, `following`. Notes which function that picks, and offers `target` instead. */
+extern void *chosen;
+TEMPLATE(choose) void *bolt_web_choose(void *first, void *second, void *third) {
+    chosen = following(first, second, third);
+    return target;
 }

@@ -9,9 +9,13 @@
 #include <unistd.h>
 
 /* Its callers know nothing of it. */
+#ifdef __clang__
+#define OPAQUE __attribute__((weak))
+#else
 #define OPAQUE __attribute__((noipa))
+#endif
 /* Its callers know which registers it changes. */
-#define KNOWN static __attribute__((noinline, noclone))
+#define KNOWN static __attribute__((noinline, noclone, used))
 
 char greeting[] = "hello";
 int verbosity = 3;
@@ -78,6 +82,14 @@ OPAQUE void juggle(long a, long b, long c, long d, double x, double y, double z,
     printf("%ld %ld %ld %ld %ld %g %g %g %d\n", sum, a, b, c, d, x, y, z, *counter);
 }
 
+static int negate(int value) { return -value; }
+#ifdef __GLIBC__
+static void *pick(void) { return negate; }
+static int chosen(int) __attribute__((ifunc("pick")));
+#else
+#define chosen negate
+#endif
+
 static void *chatter(void *text) {
     for (int round = 0; round < 200; round++) check(text, round);
     return 0;
@@ -137,6 +149,7 @@ int run(const char *scene) {
             printf("%d/%d ", result, errno);
         }
     }
+    SCENE("choices") printf("%d\n", chosen(one));
     SCENE("imports") {
         int (*volatile pointed)(const char *, int) = access;
         int direct = access("/", F_OK);

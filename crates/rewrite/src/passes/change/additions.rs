@@ -1,5 +1,6 @@
 //! Puts the linked code and data into the file, with their relocations, symbols, constructors and destructors.
 
+use bolt_web_analysis::THUNKS_SECTION;
 use bolt_web_analysis::unwind::Frames;
 use bolt_web_elf::extend::{Extension, NewSection};
 use bolt_web_elf::{Address, FileKind, Place, RelocationId, StepKind, abi};
@@ -8,7 +9,6 @@ use bolt_web_verify::Witness;
 
 use super::blame;
 use super::copies::DIVERSION;
-use super::functions::THUNKS_SECTION;
 use super::link::{Area, Import, LinkedCode, Stored, Value};
 use super::wiring::Wiring;
 use crate::extend::{Additions, section};
@@ -90,7 +90,7 @@ impl Added {
         let functions = linker.functions.iter().map(|(name, at, size)| (name.clone(), address(*at), *size));
         Ok(Self {
             is_protected: placement.protected.is_some(),
-            diversions: wiring.diversions.iter().map(|it| (address(Value::Later(it.change)), address(it.to))).collect(),
+            diversions: wiring.diversions.iter().map(|it| (address(Value::Later(it.onward)), address(it.to))).collect(),
             stops: wiring.stops.iter().map(|stop| address(stop.thunk)).collect(),
             imports: linker.imports.clone(),
             redirected: wiring.redirected.iter().map(|&(id, to)| (id, address(to))).collect(),
@@ -118,7 +118,7 @@ fn name_copies(plan: &Plan<'_>, layout: &Layout, wiring: &Wiring, linked: &Linke
                 plan.analysis.entry_index(old).map_or(copy.address(start), |entry| layout.entries[entry].call).0;
             symbols.extend((!has_symbol).then(|| (name.clone().into_bytes(), entry, end - entry)));
             let first = wiring.diversions.get(wiring.diversions.partition_point(|it| it.function < old));
-            if let Some(body) = first.filter(|it| it.function == old).map(|it| linked.address(Value::Later(it.change)))
+            if let Some(body) = first.filter(|it| it.function == old).map(|it| linked.address(Value::Later(it.onward)))
             {
                 symbols.push((format!("{name}.original").into_bytes(), body, end - body));
             }
@@ -138,8 +138,9 @@ impl Additions for Added {
 
     fn frames(&self) -> Result<Vec<Description<'_>>, Error> {
         let (code, mut descriptions) = (self.linked.code(), Vec::new());
-        for (address, bytes) in self.linked.frames() {
-            let frames = Frames::parse(bytes, address)?;
+        for (change, address, bytes) in self.linked.frames() {
+            let frames =
+                Frames::parse(bytes, address).map_err(|_| blame(change)("its unwind table is damaged".into()))?;
             let linked = frames.fdes.iter().filter(|fde| code.contains(&fde.start) && fde.end <= code.end);
             descriptions.extend(linked.map(|fde| Description::of(&frames.cies, fde)));
         }

@@ -18,7 +18,7 @@ use bolt_web_elf::Address;
 use bolt_web_isa::{Flow, Instruction, Isa, Reference, Registers, VectorUse};
 use rustc_hash::FxHashSet;
 
-use super::functions::{Functions, THUNKS_SECTION, is_in_added};
+use super::functions::Functions;
 use super::link::{Area, LinkedCode};
 
 /// How much of the code that a call runs was seen.
@@ -91,7 +91,7 @@ impl Tracer<'_> {
             let next = address + u64::from(instruction.length);
             match instruction.flow {
                 // What an earlier patch put in the way changes no more than the code behind it.
-                Flow::Jump(to) | Flow::Call(to) if is_in_added(self.functions.image.elf, to, THUNKS_SECTION) => {
+                Flow::Jump(to) | Flow::Call(to) if self.functions.image.is_thunk(to) => {
                     pending.push(next);
                 }
                 Flow::Jump(to) => pending.push(to),

@@ -84,7 +84,7 @@ impl<'a> Pass for Changing<'a> {
         let mut is_made = vec![false; wiring.stops.len()];
         for (copy, written) in layout.copies.iter().zip(notes) {
             for (diversion, place) in written.diversions {
-                wiring.linker.later[wiring.diversions[diversion].change] = Value::Address(copy.address(place).0);
+                wiring.linker.later[wiring.diversions[diversion].onward] = Value::Address(copy.address(place).0);
             }
             written.stops.iter().for_each(|&stop| is_made[stop] = true);
         }

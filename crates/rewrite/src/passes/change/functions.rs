@@ -3,14 +3,14 @@
 use std::cell::OnceCell;
 
 use bolt_web_analysis::{Analysis, Block, Function, Image, Unit};
-use bolt_web_elf::{Address, Elf};
+use bolt_web_elf::{Address, Section};
 use bolt_web_isa::{Flow, Isa, Traits};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Problem;
 
-pub(super) const THUNKS_SECTION: &str = ".bolt.thunks";
-const COPIES_SECTION: &str = ".bolt.text";
+/// Each later rewrite prefixes the name.
+const COPIES_SECTION: &[u8] = b".bolt.text";
 /// A branch mark, a short jump, a spill, and the long jump with its address.
 const LONGEST_ENTRY_JUMP: usize = 8;
 
@@ -30,11 +30,6 @@ pub(super) struct Callers {
     pub calls: Vec<u64>,
     /// It may also be called through a pointer.
     pub has_unseen: bool,
-}
-
-/// Whether `address` lies in a section of this name that an earlier patch added. Each later one prefixes the name.
-pub(super) fn is_in_added(elf: &Elf<'_>, address: u64, name: &str) -> bool {
-    elf.section_at(Address(address)).is_some_and(|section| section.name.ends_with(name.as_bytes()))
 }
 
 impl<'a> Functions<'a> {
@@ -110,8 +105,9 @@ impl<'a> Functions<'a> {
             }
         };
         let mut hops = std::iter::successors(Some(function.start), step).take(LONGEST_ENTRY_JUMP);
-        let section = |place: u64| elf.section_at(Address(place)).map(|section| section.index);
-        match hops.find(|&hop| section(hop) > section(address) && is_in_added(elf, hop, COPIES_SECTION)) {
+        let section = |place: u64| elf.section_at(Address(place));
+        let is_later = |it: &Section<'_>| section(address).is_some_and(|own| own.index < it.index);
+        match hops.find(|&hop| section(hop).is_some_and(|it| it.name.ends_with(COPIES_SECTION) && is_later(it))) {
             Some(copy) => Err(format!("that code no longer runs, as an earlier patch moved its function to {copy:#x}")),
             None => Ok(()),
         }

@@ -9,7 +9,8 @@
 //! ```
 //!
 //! Several changes to one function give several jumps in a row, the last change's first. An import has no entry here,
-//! so the slots that held its address get that of the added code instead. `call-at` puts a call into the copy.
+//! so the slots that held its address get that of the added code instead, as an IFUNC's resolver is made to return it.
+//! `call-at` puts a call into the copy.
 //!
 //! The output has no marker and no runtime that knows code by its address, so it can be rewritten again.
 

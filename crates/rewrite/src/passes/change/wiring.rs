@@ -21,11 +21,12 @@ const VECTOR_RESULT: u32 = 3;
 /// More names than this are not listed in a note.
 const MOST_LISTED: usize = 5;
 
-/// A jump at the entry of a function's copy. The address behind it is the linker's later value for the change.
+/// A jump at the entry of a function's copy.
 pub(super) struct Diversion {
-    pub change: usize,
     pub function: u64,
     pub to: Value,
+    /// Which of the linker's later values is the address behind it.
+    pub onward: usize,
 }
 
 /// A call of `thunk` before the instruction at `address`.
@@ -56,8 +57,13 @@ pub(super) struct Wiring {
 /// What a change's `function` is.
 #[derive(Clone, Copy)]
 enum Subject<'a> {
-    Own { address: u64, unit: usize },
+    Own {
+        address: u64,
+        unit: usize,
+    },
     Import(Symbol<'a>),
+    /// An IFUNC: whichever function the resolver at this address picks.
+    Chosen(u64),
 }
 
 struct Wirer<'a> {
@@ -166,10 +172,7 @@ impl<'a> Wirer<'a> {
             }
             Some(Named::Imported(symbol)) => return Ok(Subject::Import(symbol)),
             Some(Named::Defined(symbol)) if symbol.kind == abi::STT_GNU_IFUNC => {
-                return Err(format!(
-                    "{name} is an IFUNC, which picks one of several functions when the file is loaded; \
-                     name those, or change the import in the program that calls it"
-                ));
+                return self.functions.starting_at(symbol.value).map(|_| Subject::Chosen(symbol.value));
             }
             Some(Named::Defined(symbol)) => Some(symbol.value).filter(|_| symbol.kind != abi::STT_OBJECT),
             Some(Named::Place(address)) => Some(address),
@@ -205,7 +208,7 @@ impl<'a> Wirer<'a> {
 
     fn name_of(&self, subject: Subject<'_>) -> String {
         match subject {
-            Subject::Own { address, .. } => self.scope.names.at(address),
+            Subject::Own { address, .. } | Subject::Chosen(address) => self.scope.names.at(address),
             Subject::Import(symbol) => String::from_utf8_lossy(symbol.name).into_owned(),
         }
     }
@@ -264,7 +267,7 @@ impl<'a> Wirer<'a> {
                     Subject::Own { unit, .. } => {
                         stack::window::<I>(self.functions, unit, &self.functions.callers(unit))
                     }
-                    Subject::Import(_) => stack::unknown_window(),
+                    _ => stack::unknown_window(),
                 };
                 let (constants, linker) = (log::constants(shown, arguments, returns, window)?, &mut self.wiring.linker);
                 if returns.is_some() {
@@ -277,8 +280,8 @@ impl<'a> Wirer<'a> {
                 let with = self.callee::<I>(with)?;
                 match subject {
                     Subject::Own { address, unit } => self.replace::<I>(tracer, (address, unit), with, returns)?,
-                    // This has the branch mark that a call through the import's slot needs.
-                    Subject::Import(_) => self.wiring.linker.template::<I>(
+                    // This has the branch mark that a call through a slot needs.
+                    _ => self.wiring.linker.template::<I>(
                         "jump",
                         Area::Code,
                         &[symbol, b".replace"],
@@ -290,8 +293,18 @@ impl<'a> Wirer<'a> {
         };
         match subject {
             Subject::Own { address, .. } => {
-                self.wiring.diversions.push(Diversion { change: index, function: address, to });
+                self.wiring.diversions.push(Diversion { function: address, to, onward: index });
                 self.wiring.places.push((index, address));
+            }
+            Subject::Chosen(resolver) => {
+                let linker = &mut self.wiring.linker;
+                let (chosen, onward) = (Value::Added(linker.add_zeroes(8, 8), 0), linker.later.len());
+                linker.later[index] = linker.stub_through::<I>(chosen, symbol)?;
+                linker.later.push(chosen);
+                let bindings = [("target", to), ("following", Value::Later(onward)), ("chosen", chosen)];
+                let to = linker.template::<I>("choose", Area::Code, &[symbol, b".choose"], &bindings)?;
+                self.wiring.diversions.push(Diversion { function: resolver, to, onward });
+                self.wiring.places.push((index, resolver));
             }
             Subject::Import(symbol) => {
                 let linker = &mut self.wiring.linker;

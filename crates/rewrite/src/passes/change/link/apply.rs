@@ -27,8 +27,8 @@ pub struct LinkedCode {
     /// By area.
     ranges: [Range<u64>; AREAS.len()],
     bytes: [Vec<u8>; AREAS.len()],
-    /// Each is a whole `.eh_frame`.
-    frames: Vec<Range<u64>>,
+    /// Each is a whole `.eh_frame`, with its change.
+    frames: Vec<(usize, Range<u64>)>,
     pub relocations: Vec<(u64, Stored)>,
 }
 
@@ -60,10 +60,12 @@ impl LinkedCode {
         self.range(Area::Thunks).start..self.range(Area::Code).end
     }
 
-    /// The address and bytes of each unwind table.
-    pub fn frames(&self) -> impl Iterator<Item = (u64, &[u8])> {
+    /// The change, address and bytes of each unwind table.
+    pub fn frames(&self) -> impl Iterator<Item = (usize, u64, &[u8])> {
         let within = |address: u64| (address - self.range(Area::Frames).start) as usize;
-        self.frames.iter().map(move |it| (it.start, &self.bytes(Area::Frames)[within(it.start)..within(it.end)]))
+        self.frames
+            .iter()
+            .map(move |(change, it)| (*change, it.start, &self.bytes(Area::Frames)[within(it.start)..within(it.end)]))
     }
 }
 
@@ -159,7 +161,7 @@ impl Linker {
                     bytes.extend(filler.iter().cycle().take((address - end) as usize).chain(&piece.bytes));
                 }
                 (linked.addresses[index], end) = (address, address + piece.size);
-                linked.frames.extend((area == Area::Frames).then_some(address..end));
+                linked.frames.extend((area == Area::Frames).then_some((piece.change, address..end)));
             }
             // Some tools take a writable segment with no bytes in the file for a mistake.
             if area == Area::Data && bytes.is_empty() && self.size_of(&[Area::Zeroes]) != 0 {
