@@ -163,6 +163,9 @@ fn inlined_copies_are_noted() {
     let stub = |function: &str| json!([{"op": "return", "function": function, "value": "0x0"}]);
     assert_eq!(build.patch(stub("shown")), "note: shown is also inlined into main, where it stays as it was\n");
     assert_eq!(build.patch(stub("main")), "");
+    let with_names =
+        "strip original -o stripped; bolt-web-cli patch stripped edits.json --debug-file original -o subject";
+    build.sandbox.run(&format!("{with_names}; ./subject"));
     assert!(build.refusal(stub("gone")).contains("there is no function gone; it was inlined into main"));
 }
 
@@ -187,7 +190,7 @@ fn other_linkers_libraries_and_protections() {
         (x86, "clang-19", "-fuse-ld=lld -Wl,-z,pack-relative-relocs", ""),
         (x86, "gcc", "-fuse-ld=mold -rdynamic", "llvm-strip-19 --strip-sections subject"),
         (x86, "musl-gcc", "", ""),
-        (x86, "musl-gcc", "-static -u fopen -u snprintf -u fprintf -u __cxa_atexit", ""),
+        (x86, "musl-gcc", "-static -u fopen -u snprintf -u fprintf -u __cxa_atexit -u stderr -u fclose", ""),
         (arm, "aarch64-linux-gnu-gcc -mbranch-protection=standard", "-static-pie -u fopen -u snprintf -u fprintf", ""),
     ] {
         let sandbox = bolt_web_tests::sandbox!();

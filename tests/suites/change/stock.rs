@@ -16,7 +16,7 @@ fn log_the_most_called(sandbox: &Sandbox, file: &str, command: &str) {
     let copy = format!("run/{}", file.rsplit('/').next().unwrap());
     let expected = sandbox.run(&format!("mkdir run; cp {file} run; {command}"));
     sandbox.run(&format!("bolt-web-cli instrument {file} --mode calls -o {copy}; {command}"));
-    let report = sandbox.json(&format!("bolt-web-cli report {file} profiles --format json --debug-dir none"));
+    let report = sandbox.report(file);
     let mut functions = report["functions"].as_array().unwrap().clone();
     functions.sort_by_key(|function| std::cmp::Reverse(function["calls"].as_u64()));
     let most = &functions[..20];

@@ -8,6 +8,7 @@
    call_at              is called by a probe, and gives `target` the registers
 
    The last two have a second form, with `_vectors`, that also preserves the floating-point and vector registers.
+   On x86-64 that is SSE's, and a third form, with `_wide`, preserves AVX's and x87's too, at many times the cost.
    A thunk that calls `target` in its caller's stead copies the arguments on the stack to below its own frame. */
 
 .set VALUE, 0

@@ -8,6 +8,11 @@
 .set FLAGS, -80
 .set FLOATS, -144
 
+/* Which vector state a thunk preserves, if any. */
+.set SSE, 1
+.set WIDE, 2
+.set SSE_SIZE, 16 * 16
+
 /* Masks for xsave: SSE, AVX, AVX-512 and APX, and those with x87, whose stack is empty at a call. */
 .set STATE_AT_CALL, 0x800e6
 .set WHOLE_STATE, 0x800e7
@@ -132,9 +137,25 @@
     and $-64, %rdi
 .endm
 
-.macro replace_thunk has_vectors
+.macro store_sse base
+    .irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+        movaps %xmm\number, 16 * \number(\base)
+    .endr
+.endm
+
+.macro load_sse base, numbers:vararg
+    .irp number, \numbers
+        movaps 16 * \number(\base), %xmm\number
+    .endr
+.endm
+
+.macro replace_thunk state
     open_frame
-.if \has_vectors
+.if \state == SSE
+    lea FLOATS - SSE_SIZE(%rbp), %rsp
+    and $-16, %rsp
+    store_sse %rsp
+.elseif \state == WIDE
     find_area
     mov %rdi, %rsp
     mov $STATE_AT_CALL, %esi
@@ -151,7 +172,17 @@
     jz 5f
     mov %rdx, SAVED_RDX(%rbp)
 5:
-.if \has_vectors
+.if \state == SSE
+    lea FLOATS - SSE_SIZE(%rbp), %rdi
+    and $-16, %rdi
+    .irp number, 0, 1
+        test $1 << (VECTOR_RESULT + \number), %cl
+        jnz 6f
+        load_sse %rdi, \number
+6:
+    .endr
+    load_sse %rdi, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+.elseif \state == WIDE
     find_area
     call bolt_web_restore_but_results
 .endif
@@ -161,7 +192,7 @@
 .endm
 
 /* The probe has stepped over the red zone. */
-.macro call_at_thunk has_vectors
+.macro call_at_thunk state
     .set .Lsize, 18 * 8
     pushq constants + VALUE(%rip)
     .cfi_adjust_cfa_offset 8
@@ -177,7 +208,12 @@
     mov %rsp, %rbp
     .cfi_def_cfa_register %rbp
     cld
-.if \has_vectors
+.if \state == SSE
+    sub $SSE_SIZE + 16, %rsp
+    and $-16, %rsp
+    store_sse %rsp
+    stmxcsr SSE_SIZE(%rsp)
+.elseif \state == WIDE
     sub $AREA_SIZE, %rsp
     and $-64, %rsp
     mov %rsp, %rdi
@@ -189,7 +225,10 @@
 .endif
     mov %rbp, %rdi
     call target
-.if \has_vectors
+.if \state == SSE
+    ldmxcsr SSE_SIZE(%rsp)
+    load_sse %rsp, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+.elseif \state == WIDE
     mov %rsp, %rdi
     call bolt_web_restore_vectors
 .endif
@@ -211,6 +250,14 @@
 .endm
 
 each_template
+
+template replace_wide
+    replace_thunk WIDE
+.cfi_endproc
+
+template call_at_wide
+    call_at_thunk WIDE
+.cfi_endproc
 
 template jump
     endbr64

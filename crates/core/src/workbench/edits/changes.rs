@@ -125,7 +125,8 @@ impl Workbench<'_> {
         let bytes = self.with_tables_edited()?;
         let elf = Elf::parse(&bytes)?;
         let libraries = Libraries::new(&elf, needed_after(&elf, &self.edits.list)?, |name| self.library(name));
-        let debug_file = self.debug_file.as_deref().map(Elf::parse).transpose()?;
+        let embedded = elf.mini_debug_info();
+        let debug_file = self.debug_file.as_deref().or(embedded.as_deref()).and_then(|bytes| Elf::parse(bytes).ok());
         let context = Context { debug_file: debug_file.as_ref(), version_of: &|name| libraries.default_need(name) };
         let changed = change(&elf, &changes, context, &|_, _, _| ());
         let changed = changed.map_err(|error| match error {

@@ -19,7 +19,8 @@ pub(super) struct Functions<'a> {
     pub analysis: &'a Analysis,
     /// With their units, in address order.
     all: Vec<(Function, usize)>,
-    /// By target: the unit and block of each direct call or jump from outside.
+    /// By unit.
+    uses_wide: Vec<OnceCell<bool>>,
     sources: OnceCell<FxHashMap<u64, Vec<(usize, u32)>>>,
 }
 
@@ -37,7 +38,7 @@ impl<'a> Functions<'a> {
         let units = analysis.units.iter().enumerate();
         let mut all = Vec::from_iter(units.flat_map(|(index, unit)| unit.functions.iter().map(move |&it| (it, index))));
         all.sort_unstable_by_key(|(function, _)| function.start);
-        Self { image, analysis, all, sources: OnceCell::new() }
+        Self { image, analysis, all, uses_wide: vec![OnceCell::new(); analysis.units.len()], sources: OnceCell::new() }
     }
 
     /// The function that holds `address`, and the index of its unit.
@@ -113,20 +114,44 @@ impl<'a> Functions<'a> {
         }
     }
 
-    pub fn callers(&self, unit: usize) -> Callers {
-        let units = &self.analysis.units;
+    /// The unit and block of each direct call or jump to `address`.
+    fn sources_of(&self, address: u64) -> &[(usize, u32)] {
         let sources = self.sources.get_or_init(|| {
             let mut sources: FxHashMap<u64, Vec<(usize, u32)>> = FxHashMap::default();
-            for (index, unit) in units.iter().enumerate() {
+            for (index, unit) in self.analysis.units.iter().enumerate() {
                 unit.exits.iter().for_each(|exit| sources.entry(exit.target).or_default().push((index, exit.block)));
             }
             sources
         });
+        sources.get(&address).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether a value may be in AVX's, x87's or scalable registers while `start` runs. That takes code which uses them,
+    /// in it or in a caller. A caller that also calls unseen code stops the search, as its own keep nothing across that.
+    pub fn may_hold_wide_values<I: Isa>(&self, start: usize) -> bool {
+        let (mut pending, mut seen) = (vec![start], FxHashSet::from_iter([start]));
+        while let Some(index) = pending.pop() {
+            let unit = &self.analysis.units[index];
+            let is_wide = |(bytes, _)| I::vector_use(bytes).is_some_and(|vectors| vectors.is_wide);
+            if *self.uses_wide[index].get_or_init(|| self.instructions_of::<I>(unit).any(is_wide)) {
+                return true;
+            }
+            let is_open = unit.has_indirect_call || unit.exits.iter().any(|exit| self.holding(exit.target).is_none());
+            if index == start || !is_open {
+                let sources = unit.entries.iter().flat_map(|&block| self.sources_of(unit.block(block).address));
+                pending.extend(sources.map(|&(source, _)| source).filter(|&source| seen.insert(source)));
+            }
+        }
+        false
+    }
+
+    pub fn callers(&self, unit: usize) -> Callers {
+        let units = &self.analysis.units;
         let (mut callers, mut pending, mut seen) = (Callers::default(), vec![unit], FxHashSet::from_iter([unit]));
         while let Some(unit) = pending.pop().map(|index| &units[index]) {
             for address in unit.entries.iter().map(|&block| unit.block(block).address) {
                 callers.has_unseen |= self.analysis.entry_at(address).is_some_and(|entry| entry.address_taken);
-                for &(source, block) in sources.get(&address).into_iter().flatten() {
+                for &(source, block) in self.sources_of(address) {
                     match units[source].block(block) {
                         call @ Block { flow: Flow::Call(_), .. } => callers.calls.push(call.last_instruction()),
                         _ => pending.extend(seen.insert(source).then_some(source)),

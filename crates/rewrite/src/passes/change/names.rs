@@ -70,8 +70,8 @@ impl<'a> Names<'a> {
         let dynamic = self.dynamic(name);
         let mut found: Vec<Symbol<'a>> =
             self.tables[..2].iter().find_map(|table| table.get(name)).cloned().unwrap_or_default();
-        // A local of that name, such as a static function, is not the import.
-        if found.iter().any(|symbol| !symbol.is_local()) || dynamic.is_some_and(|symbol| !symbol.is_defined()) {
+        // A local of that name, such as a static function, is not the dynamic symbol.
+        if found.iter().any(|symbol| !symbol.is_local()) || dynamic.is_some() {
             found.retain(|symbol| !symbol.is_local());
         }
         found.sort_by_key(|symbol| symbol.value);

@@ -176,6 +176,7 @@ impl<'a> Wirer<'a> {
             }
             Some(Named::Defined(symbol)) => Some(symbol.value).filter(|_| symbol.kind != abi::STT_OBJECT),
             Some(Named::Place(address)) => Some(address),
+            None if address_in(name).is_some() => return Err("that address is outside every segment".into()),
             None => return Err(self.explain_absence(name, with_dwarf)),
         };
         let address = address.ok_or_else(|| format!("{name} is a variable, not a function"))?;
@@ -348,13 +349,9 @@ impl<'a> Wirer<'a> {
         };
         let constants =
             Constants { value: results::<I>(&old, shown), ..stack::window::<I>(self.functions, unit, &callers) };
-        let template = if spares_vectors { "replace" } else { "replace_vectors" };
-        self.wiring.linker.thunk::<I>(
-            template,
-            &[self.scope.names.at(address).as_bytes(), b".replace"],
-            with,
-            constants,
-        )
+        let is_wide = || old.vectors.is_some_and(|it| it.is_wide) || self.functions.may_hold_wide_values::<I>(unit);
+        let (template, name) = (template::<I>("replace", !spares_vectors, is_wide)?, self.scope.names.at(address));
+        self.wiring.linker.thunk::<I>(&template, &[name.as_bytes(), b".replace"], with, constants)
     }
 
     fn size_of(&self, function: Value) -> u64 {
@@ -374,14 +371,8 @@ impl<'a> Wirer<'a> {
         let mut target = self.callee::<I>(call)?;
         let clobbers = tracer.added.try_address(target).map(|start| tracer.clobbers::<I>(start));
         let saves_vectors = clobbers.is_none_or(|clobbers| clobbers.may_use_vectors());
-        let is_wide = |(bytes, _)| I::vector_use(bytes).is_some_and(|vectors| vectors.is_wide);
-        let unit = functions.block_holding(address).map(|(unit, _)| unit).filter(|_| !I::CONVENTION.saves_wide_state);
-        if saves_vectors && unit.is_some_and(|unit| functions.instructions_of::<I>(unit).any(is_wide)) {
-            return Err(format!(
-                "the function there uses scalable vectors, which are not saved; \
-                 {call} must use no floating point and call nothing outside the file"
-            ));
-        }
+        let is_wide = || functions.holding(address).is_some_and(|(_, unit)| functions.may_hold_wide_values::<I>(unit));
+        let template = template::<I>("call_at", saves_vectors, is_wide)?;
         let linker = &mut self.wiring.linker;
         let errno = self.scope.names.symbol(b"__errno_location")?;
         let has_libc =
@@ -391,14 +382,9 @@ impl<'a> Wirer<'a> {
             let bindings = [("target", target), ("errno_location", errno)];
             target = linker.template::<I>("keep_errno", Area::Code, &[call.as_bytes(), b".keep_errno"], &bindings)?;
         }
-        let template = if saves_vectors { "call_at_vectors" } else { "call_at" };
-        let constants = Constants { value: address, ..Constants::default() };
-        let thunk = linker.thunk::<I>(
-            template,
-            &[call.as_bytes(), format!(".at_{address:x}").as_bytes()],
-            target,
-            constants,
-        )?;
+        let (name, constants) =
+            (format!("{call}.at_{address:x}"), Constants { value: address, ..Constants::default() });
+        let thunk = linker.thunk::<I>(&template, &[name.as_bytes()], target, constants)?;
         self.wiring.stops.push(Stop { change, address, thunk });
         self.wiring.places.push((change, address));
         Ok(())
@@ -436,6 +422,18 @@ impl<'a> Wirer<'a> {
                     .push(format!("some callers of {readable} go to {clones}, which this does not change"));
             }
         }
+    }
+}
+
+/// The form of a thunk that saves enough. `is_wide` says whether the vector registers of the CPU's baseline are too few.
+fn template<I: Isa>(name: &str, saves_vectors: bool, is_wide: impl FnOnce() -> bool) -> Result<String, Problem> {
+    match saves_vectors.then(is_wide) {
+        None => Ok(name.into()),
+        Some(false) => Ok(format!("{name}_vectors")),
+        Some(true) if I::CONVENTION.saves_wide_state => Ok(format!("{name}_wide")),
+        Some(true) => Err("scalable vectors may be in use there, and cannot be saved; \
+                           the new code must use no floating point, and call nothing outside the file"
+            .into()),
     }
 }
 
