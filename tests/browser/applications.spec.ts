@@ -20,7 +20,7 @@ test("an archive goes through instrument, run, report and optimise, to the CLI's
   const expected = shell("app/bin/mill").toString();
   await drop(page, path("app.tar.gz"));
   await expect(modules(page)).toHaveText([
-    /bin\/mill.*Needs libpress.so.1.*not here, libc.so.6/,
+    /bin\/mill.*Needslibpress.so.1Needs, absentlibc.so.6/,
     /lib\/libpress.so.1library/,
   ]);
   await expectAccessible(page);
@@ -49,6 +49,8 @@ test("an archive goes through instrument, run, report and optimise, to the CLI's
   await treemap.getByRole("link", { name: "squeeze" }).click();
   await expect(page).toHaveTitle("libpress.so.1 · bolt-web");
   await expect(rowsOf(page, "Callers")).toHaveText(["press4,000"]);
+  await rowsOf(page, "Callers").getByRole("link").click();
+  await expect(rowsOf(page, "Callers")).toHaveText([/^grind in mill.*40$/]);
   await showView(page, "Overview");
   await expect(page.getByRole("heading", { name: /shared library/ })).toBeVisible();
 

@@ -92,6 +92,11 @@ test("a copied trace or .fdata file counts once", async ({ page }) => {
   const { before } = JSON.parse(byCli("one.fdata")) as { before: { taken_branches: number } };
   const branches = page.getByRole("row", { name: "Taken branches" }).getByRole("cell").first();
   await expect(branches).toHaveText(before.taken_branches.toLocaleString("en"));
+
+  shell(`"$CLI" report prog "${profile()}" --format fdata -o one.fdata; touch -d "+1 min" one.fdata`);
+  await drop(page, path("one.fdata"));
+  await showView(page, "Files");
+  await expect(page.getByRole("list", { name: "Files" })).toContainText("switched off for its later state");
 });
 
 test("beside a good profile, a foreign one or junk is refused with the cause, on Optimize too", async ({ page }) => {
@@ -169,11 +174,11 @@ test("there is a word on each of three programs, a script with a zip, and an emp
   await drop(page, path("script"), path("notes.zip"));
   await expect(receipt(page)).toHaveText([/^notes.zip: .*holds no ELF file/, /^script: this is a script/]);
   await drop(page, "/usr/bin/ls", "/usr/bin/cat", "/usr/bin/sort");
-  await expect(receipt(page)).toHaveText([/^cat.*a program/, /^ls.*a program/, /^sort.*a program/]);
-  await expect(page.getByRole("list", { name: "Files" }).getByRole("listitem")).toHaveCount(6);
+  await expect(page.getByRole("list", { name: "Files" }).getByRole("listitem")).toHaveText([
+    /^cat.*a program/, /^empty/, /^ls.*a program/, /^notes.zip/, /^script/, /^sort.*a program/]);
 
-  await page.getByRole("button", { name: "Remove cat" }).click();
-  await expect(page).toHaveTitle("ls · bolt-web");
+  await page.getByRole("button", { name: "Remove ls" }).click();
+  await expect(page).toHaveTitle("cat · bolt-web");
   page.once("dialog", (dialog) => void dialog.accept());
   await page.getByRole("button", { name: "Remove all" }).click();
   await expect(page.getByRole("button", { name: "Choose a file" })).toBeVisible();
@@ -235,7 +240,7 @@ test("files in any order and grouping, with repeats and renames, give the CLI's 
   profile("a");
   const expected = shell('"$CLI" report prog a b c early merged --debug-file names --format json').toString();
   expect(expected).toMatch(/"runs": ?4/);
-  const files = [a, b, c, ORCHARD, ...["prog", "names", "early", "merged", "stranger", "prog.instrumented"].map(path)];
+  const files = [a, b, c, ORCHARD, ...["prog", "names", "full", "early", "merged", "stranger", "prog.instrumented"].map(path)];
 
   let seed = 20_240_229;
   const random = (below: number) => (seed = (seed * 48_271) % 2_147_483_647) % below;

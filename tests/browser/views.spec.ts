@@ -167,12 +167,13 @@ test("an old call graph is shown, and upgraded to the form that LLVM reads", asy
 });
 
 test("each member of an archive opens", async ({ page }) => {
-  const members = ["x86_64", "aarch64"].map((cpu, index) =>
-    compile(`${index}-${cpu}.o`, `${cpu}-linux-gnu-gcc`, "-c", `${ROOT}/web/samples/calculator.c`),
+  const members = ["x86_64", "aarch64"].map((cpu) =>
+    compile(`${cpu}.o`, `${cpu}-linux-gnu-gcc`, "-c", `${ROOT}/web/samples/calculator.c`),
   );
   const archive = test.info().outputPath("both.a");
   run("ar", "rcS", archive, ...members);
   await drop(page, archive);
+  await page.getByLabel("Chosen file").selectOption(`both.a/${basename(members[0] ?? "")}`);
   await expect(page.getByRole("heading", { name: /^x86-64 .*object/ })).toBeVisible();
   await page.getByLabel("Chosen file").selectOption(`both.a/${basename(members[1] ?? "")}`);
   await expect(page.getByRole("heading", { name: /^AArch64 .*object/ })).toBeVisible();

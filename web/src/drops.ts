@@ -8,8 +8,9 @@ import { formatCount } from "./format";
 import { currentView, linkTo, navigate } from "./router";
 import { act, moduleOf, openRow, refreshInventory, rowsWith, useSession } from "./session";
 
-/** What is opened first, of the ELF files in one drop. */
+/** What is opened first, of the ELF files in one drop. Among equals it is the largest. */
 const PREFERENCE: FileRow["class"][] = ["program", "library", "object", "rewritten", "other", "debug-file"];
+const PROGRESS_STEPS = 100;
 
 /** A picked file has its folders only if a folder was picked. */
 export function takeFiles(files: File[]): Promise<void> {
@@ -27,7 +28,9 @@ export function take(brought: Brought[], firstView?: string): Promise<void> {
       await show(dropped, firstView);
     } finally {
       const isPlain = dropped.length === 1 && dropped[0]?.id === useSession.getState().chosen;
-      if (!isPlain && !firstView) useSession.setState({ receipt: dropped.map(({ id }) => id) });
+      // The Files view says it all, but should not hide a refusal in a long list.
+      const isListed = currentView() === "files" && dropped.every(({ standing }) => standing === "taken");
+      if (!isPlain && !isListed && !firstView) useSession.setState({ receipt: dropped.map(({ id }) => id) });
     }
   });
 }
@@ -44,7 +47,7 @@ async function add(brought: Brought[]): Promise<Set<string>> {
       stopping.signal.throwIfAborted();
       const label = brought.length > 1 ? `Reading ${formatCount(brought.length)} files` : `Opening ${item.path}`;
       const show = (progress?: Progress) => useSession.setState({ opening: { label, progress, cancel } });
-      show({ stage: label, done, total: brought.length > 1 ? brought.length : 0 });
+      if (done % Math.ceil(brought.length / PROGRESS_STEPS) === 0) show({ stage: label, done, total: brought.length > 1 ? brought.length : 0 });
       const onProgress = (progress: Progress) => useSession.getState().opening?.cancel === cancel && show(progress);
       ids.add(await workspace.take(item, brought.length > 1 ? undefined : onProgress));
     }
@@ -92,12 +95,12 @@ function targetOf(dropped: FileRow[], chosen: FileRow | undefined): FileRow | un
   const first = best(elves);
   if (!chosen || !first) return chosen ?? first;
   const isWhole = first.module !== undefined && first.unfit === undefined;
-  // A twin only lends its names, unless it comes in an archive or a folder that the user will want to rewrite.
-  const isTwin = isWhole && first.module === chosen.module && (first.archive ?? first.folder) === undefined;
-  return !isTwin && (isWhole || (!hasRecordings(chosen) && first.class !== "debug-file")) ? first : chosen;
+  const onlyLendsNames = first.class === "debug-file" || (isWhole && first.belongs_to.includes(chosen.module ?? ""));
+  return !onlyLendsNames && (isWhole || !hasRecordings(chosen)) ? first : chosen;
 }
 
 function best(rows: FileRow[]): FileRow | undefined {
-  const rank = (row: FileRow) => PREFERENCE.indexOf(row.class) + (row.unfit === undefined ? 0 : PREFERENCE.length);
-  return rows.toSorted((one, other) => rank(one) - rank(other))[0];
+  const isSecondary = (row: FileRow) => row.unfit !== undefined || row.belongs_to.length > 0;
+  const rank = (row: FileRow) => PREFERENCE.indexOf(row.class) + (isSecondary(row) ? PREFERENCE.length : 0);
+  return rows.toSorted((one, other) => rank(one) - rank(other) || other.size - one.size)[0];
 }

@@ -1,6 +1,7 @@
 // Everything that the user has brought: the modules with what each needs, and what became of every file.
 
 import type { FileRow, ModuleNeeds } from "#core";
+import { Facts } from "../../components/Facts";
 import { FilePicker } from "../../components/FilePicker";
 import { Name } from "../../components/Name";
 import { Panel } from "../../components/Panel";
@@ -85,17 +86,12 @@ function Module({ row, module }: { row: FileRow; module: ModuleNeeds }) {
         )}
       </div>
       {row.unfit && <div className="unfit">Cannot be rewritten: {printable(row.unfit)}</div>}
-      {present && (
-        <div>
-          <span className="muted">Needs</span> <code>{present}</code>
-        </div>
-      )}
-      {absent && (
-        <div>
-          <span className="muted">{present ? "and, not here," : "Needs, not here,"}</span>{" "}
-          <code className="absent">{absent}</code>
-        </div>
-      )}
+      <Facts
+        facts={{
+          Needs: present !== "" && <code>{present}</code>,
+          "Needs, absent": absent !== "" && <code className="absent">{absent}</code>,
+        }}
+      />
     </li>
   );
 }

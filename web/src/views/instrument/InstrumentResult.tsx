@@ -82,9 +82,10 @@ function functionsText({ totals, cold_parts: [movedParts, skippedParts] }: Instr
 function Details({ name, summary }: { name: string; summary: InstrumentSummary }) {
   const { moved_bytes, skipped_bytes, warnings } = summary.totals;
   const [movedParts, skippedParts] = summary.cold_parts;
+  const hasSkipped = summary.skipped.length > 0;
   const parts = movedParts + skippedParts;
   return (
-    <Panel title={<Name>{name}</Name>} tools={<BeforeAndAfter kind="instrumented" />} className="grow">
+    <Panel title={<Name>{name}</Name>} tools={<BeforeAndAfter kind="instrumented" />} className={hasSkipped ? "grow" : ""}>
       <div className="stack padded">
         <Figures
           figures={{
@@ -96,13 +97,9 @@ function Details({ name, summary }: { name: string; summary: InstrumentSummary }
           }}
         />
         <Warnings warnings={warnings} />
+        {!hasSkipped && <p className="muted">None was skipped: every function is counted.</p>}
       </div>
-      <VirtualTable
-        label="Skipped functions"
-        rows={summary.skipped}
-        columns={SKIPPED_COLUMNS}
-        empty="None was skipped: every function is counted."
-      />
+      {hasSkipped && <VirtualTable label="Skipped functions" rows={summary.skipped} columns={SKIPPED_COLUMNS} />}
     </Panel>
   );
 }

@@ -189,7 +189,7 @@ function figuresOf(summary: ProfileSummary): Record<string, ReactNode> {
 function figuresOfAll(summary: ModulesSummary): Record<string, ReactNode> {
   const { shares, uncounted, measure } = summary;
   return {
-    Modules: withAside(shares.length, uncounted.length > 0 && `${formatCount(uncounted.length)} not counted`),
+    Modules: withAside(shares.length, uncounted.length > 0 && `of ${formatCount(shares.length + uncounted.length)}`),
     "Functions run": functionsRun(shares.map((share) => share.summary)),
     Calls: <Count count={totalOf(summary, "calls")} />,
     ...(measure === "instructions" && { Instructions: <Count count={totalOf(summary, "instructions")} /> }),

@@ -1,3 +1,4 @@
+import type { CallParty } from "#core";
 import { Name } from "../../components/Name";
 import { linkTo, linkWith, selection, useRoute } from "../../router";
 
@@ -12,9 +13,16 @@ export function functionLinkIn(address: string): string {
   return linkTo("profile", { part: "functions", file: null, ...selection({ address }) });
 }
 
-export function FunctionName({ name, address }: { name: string; address?: string | null }) {
+export function FunctionName({ name, address, module }: Pick<CallParty, "name"> & Partial<CallParty>) {
   const { part } = useRoute().params;
-  if (!address) return <Name>{name}</Name>;
+  if (!address) {
+    return (
+      <>
+        <Name>{name}</Name>
+        {module && <span className="muted"> in <Name>{module}</Name></span>}
+      </>
+    );
+  }
   return (
     <a href={functionLink(address, part)}>
       <Name>{name}</Name>

@@ -152,11 +152,11 @@ impl Collection {
             FileClass::Source => Kind::Text,
             _ if is_archive(&bytes) => Kind::Refused("an archive in a folder is not opened: drop it by itself".into()),
             _ => {
-                Elf::parse(&bytes)?;
+                let names = Elf::parse(&bytes).map(|elf| (elf.has_dwarf(), elf.symbols.len() > 1))?;
                 let is_module = matches!(class, FileClass::Program | FileClass::Library);
                 let module = is_module.then(|| identity(&bytes).ok()).flatten();
                 let unfit = refuse_unfit(&bytes).err().map(|refusal| refusal.to_string());
-                Kind::Elf { contents: Contents::new(bytes), module, unfit }
+                Kind::Elf { contents: Contents::new(bytes), module, names, unfit }
             }
         })
     }

@@ -71,6 +71,8 @@ enum Kind {
         contents: Contents,
         /// Set for a sound, original program or library.
         module: Option<Identity>,
+        /// Whether it has DWARF, and whether it has symbols.
+        names: (bool, bool),
         /// Why it cannot be rewritten.
         unfit: Option<String>,
     },
@@ -165,8 +167,19 @@ impl Collection {
             return Ok(workspace);
         }
         let mut workspace = Workspace::default();
-        for file in self.entries().filter(|it| matches!(it.kind, Kind::Elf { .. })).filter_map(Entry::file) {
-            workspace.add(file)?;
+        let mut elves = Vec::from_iter(self.entries().filter_map(|entry| match entry.kind {
+            Kind::Elf { module, names, .. } => Some((names, module, entry.file()?)),
+            _ => None,
+        }));
+        // Of twins, the stripped one is what was run, and the others only lend it their names.
+        elves.sort_by_key(|&(names, ..)| names);
+        let mut barest = BTreeMap::new();
+        for (names, module, file) in elves {
+            if module.is_some_and(|module| *barest.entry(module).or_insert(names) < names) {
+                workspace.add_debug_file(file, Origin::Found)?;
+            } else {
+                workspace.add(file)?;
+            }
         }
         Ok(self.modules.get_or_init(|| workspace))
     }
