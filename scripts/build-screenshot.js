@@ -11,7 +11,7 @@ const ROOT = resolve(import.meta.dirname, "..");
 const browser = await chromium.launch({ executablePath: execFileSync("which", ["chromium"]).toString().trim() });
 const page = await browser.newPage({ viewport: { width: 1280, height: 800 }, colorScheme: "light" });
 await page.goto(pathToFileURL(resolve(ROOT, "www-dist/index.html")).href);
-await page.locator("main input[type=file]").setInputFiles(resolve(ROOT, "web/samples/calculator-x86_64"));
+await page.locator("main input[type=file]").first().setInputFiles(resolve(ROOT, "web/samples/calculator-x86_64"));
 await page.getByRole("navigation").getByRole("link", { name: "Relocations" }).click();
 
 const table = page.getByRole("grid", { name: "Relocations", exact: true });

@@ -175,7 +175,13 @@ test("there is a word on each of three programs, a script with a zip, and an emp
   await expect(receipt(page)).toHaveText([/^notes.zip: .*holds no ELF file/, /^script: this is a script/]);
   await drop(page, "/usr/bin/ls", "/usr/bin/cat", "/usr/bin/sort");
   await expect(page.getByRole("list", { name: "Files" }).getByRole("listitem")).toHaveText([
-    /^cat.*a program/, /^empty/, /^ls.*a program/, /^notes.zip/, /^script/, /^sort.*a program/]);
+    /^cat.*a program/,
+    /^empty/,
+    /^ls.*a program/,
+    /^notes.zip/,
+    /^script/,
+    /^sort.*a program/,
+  ]);
 
   await page.getByRole("button", { name: "Remove ls" }).click();
   await expect(page).toHaveTitle("cat · bolt-web");
@@ -240,7 +246,13 @@ test("files in any order and grouping, with repeats and renames, give the CLI's 
   profile("a");
   const expected = shell('"$CLI" report prog a b c early merged --debug-file names --format json').toString();
   expect(expected).toMatch(/"runs": ?4/);
-  const files = [a, b, c, ORCHARD, ...["prog", "names", "full", "early", "merged", "stranger", "prog.instrumented"].map(path)];
+  const files = [
+    a,
+    b,
+    c,
+    ORCHARD,
+    ...["prog", "names", "full", "early", "merged", "stranger", "prog.instrumented"].map(path),
+  ];
 
   let seed = 20_240_229;
   const random = (below: number) => (seed = (seed * 48_271) % 2_147_483_647) % below;

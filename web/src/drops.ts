@@ -47,7 +47,8 @@ async function add(brought: Brought[]): Promise<Set<string>> {
       stopping.signal.throwIfAborted();
       const label = brought.length > 1 ? `Reading ${formatCount(brought.length)} files` : `Opening ${item.path}`;
       const show = (progress?: Progress) => useSession.setState({ opening: { label, progress, cancel } });
-      if (done % Math.ceil(brought.length / PROGRESS_STEPS) === 0) show({ stage: label, done, total: brought.length > 1 ? brought.length : 0 });
+      if (done % Math.ceil(brought.length / PROGRESS_STEPS) === 0)
+        show({ stage: label, done, total: brought.length > 1 ? brought.length : 0 });
       const onProgress = (progress: Progress) => useSession.getState().opening?.cancel === cancel && show(progress);
       ids.add(await workspace.take(item, brought.length > 1 ? undefined : onProgress));
     }

@@ -85,7 +85,11 @@ function Details({ name, summary }: { name: string; summary: InstrumentSummary }
   const hasSkipped = summary.skipped.length > 0;
   const parts = movedParts + skippedParts;
   return (
-    <Panel title={<Name>{name}</Name>} tools={<BeforeAndAfter kind="instrumented" />} className={hasSkipped ? "grow" : ""}>
+    <Panel
+      title={<Name>{name}</Name>}
+      tools={<BeforeAndAfter kind="instrumented" />}
+      className={hasSkipped ? "grow" : ""}
+    >
       <div className="stack padded">
         <Figures
           figures={{

@@ -19,7 +19,12 @@ export function FunctionName({ name, address, module }: Pick<CallParty, "name"> 
     return (
       <>
         <Name>{name}</Name>
-        {module && <span className="muted"> in <Name>{module}</Name></span>}
+        {module && (
+          <span className="muted">
+            {" "}
+            in <Name>{module}</Name>
+          </span>
+        )}
       </>
     );
   }
