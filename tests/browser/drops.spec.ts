@@ -136,6 +136,13 @@ for (const [helper, note] of [
     await showSource(page, "pear");
     await expect(rowsOf(page, "Source lines").filter({ hasText: "while (size" })).toHaveCount(1);
     await expect(page).toHaveTitle("prog · bolt-web");
+
+    await showView(page, "Functions");
+    await expect(page.getByRole("gridcell", { name: "harvest", exact: true })).toBeVisible();
+    await showView(page, "Instrument");
+    await page.getByLabel("Skip these functions").fill("harvest");
+    await instrument(page);
+    await expect(row(page, "Skipped functions", "harvest")).toBeVisible();
   });
 }
 

@@ -29,7 +29,9 @@ async function runShownCommands(page: Page, downloaded: string, finish: (command
   const folder = dirname(downloaded);
   const commands = finish(await page.locator(".commands pre").innerText());
   const output = execFileSync("sh", ["-ec", commands], { cwd: folder, encoding: "utf8" });
-  const profiles = readdirSync(folder).filter((name) => name.endsWith(".bwprof"));
+  const profiles = readdirSync(folder, { recursive: true, encoding: "utf8" }).filter((name) =>
+    name.endsWith(".bwprof"),
+  );
   expect(profiles).toHaveLength(1);
   return { output, profile: join(folder, profiles[0] ?? "") };
 }

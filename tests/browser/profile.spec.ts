@@ -201,7 +201,6 @@ test("every export is a download, equal to the command line's", async ({ page })
   const titles = {
     lcov: "lcov",
     fdata: "fdata",
-    json: "JSON",
     "call-graph-object": "Call-graph object",
     "call-graph-order": "Call-graph order",
     "symbol-order": "Symbol order",
@@ -209,7 +208,9 @@ test("every export is a download, equal to the command line's", async ({ page })
   for (const [format, title] of Object.entries(titles)) {
     expect((await download(page, title)).bytes.equals(fromCli(format)), format).toBe(true);
   }
-  // These two name the program, of which the page knows no folder.
+  // These three name the program, of which the page knows no folder.
+  const json = (await download(page, "JSON")).bytes.toString();
+  expect(json).toBe(fromCli("json").toString().replace(path("prog"), "prog"));
   const drcov = (await download(page, "drcov")).bytes.toString("latin1");
   expect(drcov).toBe(fromCli("drcov").toString("latin1").replace(path("prog"), "prog"));
   const pprof = await download(page, "pprof");

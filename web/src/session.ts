@@ -44,8 +44,8 @@ onReturnToSubject((id, link) => void choose(id, link));
 
 /** The chosen file, and those that have been edited, by id. */
 const openFiles = new Map<string, OpenFile>();
-/** Those that have been given their debug file. */
-const named = new WeakSet<OpenFile>();
+/** The id of the debug file that each has been given. */
+const lenders = new WeakMap<OpenFile, string | undefined>();
 /** By module, or "" for all. They last until the recordings change. */
 const reports = new Map<string, Report>();
 
@@ -74,6 +74,13 @@ export function useChosen(): { row?: FileRow; module?: ModuleNeeds } {
 
 export function moduleOf(row: FileRow | undefined, { modules }: Inventory): ModuleNeeds | undefined {
   return modules.find(({ identity }) => identity === row?.module);
+}
+
+/** The file that lends `row` its names. */
+export function debugFileOf(row: FileRow | undefined): FileRow | undefined {
+  const { inventory, rows } = useSession.getState();
+  const id = moduleOf(row, inventory)?.debug_file;
+  return id === row?.id ? undefined : rows.get(id ?? "");
 }
 
 export function rowsWith(ids: string[]): FileRow[] {
@@ -121,24 +128,15 @@ export async function refreshInventory(): Promise<void> {
   if (inventory.revision !== before.revision) reports.clear();
   useSession.setState({ inventory, rows: new Map(inventory.files.map((row) => [row.id, row])) });
   void queryClient.invalidateQueries({ queryKey: [workspace.id] });
-  await nameFunctions();
+  const { original, chosen = "", rows } = useSession.getState();
+  if (original) await lendNames(original, rows.get(chosen));
 }
 
-/** The file that has the names of a stripped module's functions. */
-export async function debugFileOf(row: FileRow | undefined): Promise<File | undefined> {
-  const { workspace, inventory } = useSession.getState();
-  const [debugRow] = rowsWith(moduleOf(row, inventory)?.debug_files ?? []);
-  return debugRow && workspace.snapshot(debugRow);
-}
-
-/** Hands the chosen file its debug file, whichever of them came first. */
-async function nameFunctions(): Promise<void> {
-  const { original, rows, chosen = "" } = useSession.getState();
-  if (!original || named.has(original)) return;
-  const debugFile = await debugFileOf(rows.get(chosen));
-  if (!debugFile) return;
-  named.add(original);
-  await original.change("setDebugFile", debugFile);
+async function lendNames(file: OpenFile, row: FileRow | undefined): Promise<void> {
+  const debugFile = debugFileOf(row);
+  if (lenders.get(file) === debugFile?.id) return;
+  lenders.set(file, debugFile?.id);
+  await file.change("setDebugFile", debugFile && (await useSession.getState().workspace.snapshot(debugFile)));
 }
 
 /** Makes an ELF file the one that the views are about, and goes to `link`. The one before keeps its edits and outputs. */
@@ -158,9 +156,10 @@ export async function openRow(row: FileRow, link: string): Promise<void> {
     if (original && editsOf(original).list.length + editsOf(original).redoable.length === 0) openFiles.delete(chosen);
     openFiles.set(row.id, file);
     useSession.setState(({ outputs }) => ({ chosen: row.id, original: file, rewritten: outputOf(row.id, outputs) }));
-    await nameFunctions();
   }
   navigate(link);
+  const { original: shown } = useSession.getState();
+  if (shown) await lendNames(shown, row);
 }
 
 export function choose(id: string, link = `#/${currentView()}`): Promise<void> {

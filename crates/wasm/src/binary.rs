@@ -19,10 +19,10 @@ impl Binary {
         Ok(Binary { workbench: Workbench::open(file.0)? })
     }
 
-    /// Takes names from a file that the workspace has matched with this one.
+    /// Takes names from a file that the workspace has matched with this one, or stops doing so.
     #[wasm_bindgen(js_name = setDebugFile)]
-    pub fn set_debug_file(&mut self, file: Bytes) {
-        self.workbench.set_debug_file(Some(Contents::new(file.0)));
+    pub fn set_debug_file(&mut self, file: Option<Bytes>) {
+        self.workbench.set_debug_file(file.map(|file| Contents::new(file.0)));
     }
 
     /// Why it cannot be instrumented or optimised, as far as that shows without trying.

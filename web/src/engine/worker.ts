@@ -69,8 +69,8 @@ const api = {
     input: Input,
     options: InstrumentOptions,
     isMember: boolean,
+    debugFile: Blob | undefined,
     onProgress: OnProgress,
-    debugFile?: Blob,
   ) {
     const report = throttled(onProgress);
     const names = debugFile && (await read({ file: debugFile }));

@@ -4,7 +4,7 @@ import type { FileRow, InstrumentMode, InstrumentOptions, InstrumentSummary } fr
 import { Choice } from "../../components/Choice";
 import { act, debugFileOf, refreshInventory, useSession } from "../../session";
 import { createJob } from "../rewrite/job";
-import { type Recipe, useRecipe } from "../rewrite/recipe";
+import { filesIngredient, type Recipe, useRecipe } from "../rewrite/recipe";
 import { RewriteView } from "../rewrite/RewriteView";
 import { type Selection, SelectionField, useSelection } from "../rewrite/Selection";
 import { InstrumentResult } from "./InstrumentResult";
@@ -49,12 +49,14 @@ function describe({ mode, only, skip, min_size, counters }: Options): string {
 
 function instrument(rows: FileRow[], options: Options, recipe: Recipe): Promise<void> {
   return start(rows, recipe, async (api, { row, input, edited, isMember, onProgress }) => {
+    const names = debugFileOf(row);
+    const debugFile = names && (await useSession.getState().workspace.snapshot(names));
     const done = await api.instrument(
       edited ? { file: edited } : input,
       { ...options, name: row.name },
       isMember,
+      debugFile,
       onProgress,
-      await debugFileOf(row),
     );
     if (edited) await act(() => keepEdited(row, edited));
     return done;
@@ -74,7 +76,13 @@ export function InstrumentView() {
   const options = optionsOf(useForm());
   const selection = useSelection("instrumented");
   const { selected } = selection;
-  const recipe = useRecipe(selected, { Options: { text: describe(options), key: options } });
+  // They change the output only through the names that patterns match.
+  const debugFiles =
+    options.only.length + options.skip.length > 0 ? selected.flatMap((row) => debugFileOf(row) ?? []) : [];
+  const recipe = useRecipe(selected, {
+    Options: { text: describe(options), key: options },
+    "Debug files": filesIngredient(debugFiles),
+  });
   const introduction = (
     <>
       Instrumenting makes a copy of {selected.length > 1 ? "these files" : "this file"} that counts what it runs.

@@ -40,7 +40,10 @@ export function OptimizeView() {
   const modules = selection.selected.flatMap((row) => moduleOf(row, inventory) ?? []);
   const recordings = rowsWith([...new Set(modules.flatMap((module) => module.recordings))]);
   const debugFiles = rowsWith([...new Set(modules.flatMap((module) => module.debug_files))]);
-  const recipe = useRecipe(selection.selected, { Profiles: filesIngredient(recordings) });
+  const recipe = useRecipe(selection.selected, {
+    Profiles: filesIngredient(recordings),
+    "Debug files": filesIngredient(debugFiles),
+  });
   const conflict = modules.find((module) => module.conflict)?.conflict;
   const unfit = useChosen().row?.unfit;
   const profiles = recordings.filter((row) => row.class === "profile");

@@ -69,7 +69,9 @@ pub struct ModuleNeeds {
     /// The id of the file that gives it its name.
     pub file: String,
     pub needed: Vec<NeededLibrary>,
-    /// The ids of its debug file and that one's supplement.
+    /// The id of the file that gives it names and lines.
+    pub debug_file: Option<String>,
+    /// That one, and the supplement to it or to the module's own DWARF.
     pub debug_files: Vec<String>,
     /// The ids of the profiles and `.fdata` files that add to its counts, and of those that are subtracted.
     pub recordings: Vec<String>,
@@ -121,6 +123,7 @@ impl Collection {
                 identity: row.identity,
                 file: id_of(&module.file().path),
                 needed: row.needed,
+                debug_file: row.debug_file.as_ref().map(id_of),
                 debug_files: debug_files.iter().map(id_of).collect(),
                 recordings: recordings.iter().map(id_of).collect(),
                 is_counted: recorded.contains(&module.identity),

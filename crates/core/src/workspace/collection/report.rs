@@ -64,6 +64,8 @@ impl Collection {
         for text in fdata.iter().filter_map(|entry| entry.contents()) {
             input.add_fdata(text, &program, debug.files().main)?;
         }
-        optimize(edited.unwrap_or(original), debug.files().main, &input, progress)
+        // An unstripped twin is its module's debug file, and needs none itself.
+        let debug = debug.files().main.filter(|&debug| !std::ptr::eq(debug, &**original));
+        optimize(edited.unwrap_or(original), debug, &input, progress)
     }
 }
