@@ -38,7 +38,7 @@ test("an archive goes through instrument, run, report and optimise, to the CLI's
   for (const { name, instructions } of report.modules) {
     await expect(cells(page, "Shares of modules", name).nth(2)).toHaveText(instructions.toLocaleString("en"));
   }
-  await expect(cells(page, FUNCTIONS, "squeeze")).toHaveText(["squeeze", "libpress.so.1", /\d/, "4,000"]);
+  await expect(cells(page, FUNCTIONS, "squeeze")).toHaveText(["squeeze", /\d/, "4,000", "libpress.so.1"]);
   await expectAccessible(page);
   await choose(page, "Export");
   expect((JSON.parse((await download(page, "JSON")).bytes.toString()) as Report).functions).toEqual(report.functions);

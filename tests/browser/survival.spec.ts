@@ -121,7 +121,7 @@ test("running out of memory while rewriting loses nothing", async ({ page }) => 
   await page.getByRole("button", { name: "Instrument" }).click();
   await expect(page.getByRole("alert")).toContainText("not enough memory");
   await showView(page, "Symbols");
-  await expect(page.getByRole("link", { name: "printf", exact: true })).toBeVisible();
+  await expect(page.getByRole("gridcell", { name: /^printf@/ })).toBeVisible();
   await expectStillWorks(page);
 });
 

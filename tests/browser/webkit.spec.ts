@@ -35,7 +35,7 @@ test("an archive goes through instrument, run, report and optimise in WebKit", a
       "$CLI" optimize app.tar.gz profiles -o fast.tar.gz`);
 
     await pick(shell('ls "$PWD"/profiles/*').toString().trim());
-    await expect.poll(() => evaluate("return document.body.textContent")).toMatch(/squeezelibpress.so.1[\d,]+4,000/);
+    await expect.poll(() => evaluate("return document.body.textContent")).toMatch(/squeeze[\d,]+4,000libpress.so.1/);
     expect((await rewrite("Optimize")).equals(readFileSync(path("fast.tar.gz")))).toBe(true);
   });
 });

@@ -17,10 +17,11 @@ export function takeFiles(files: File[]): Promise<void> {
   return take(files.map((file) => ({ file, path: file.webkitRelativePath || file.name })));
 }
 
-export function take(brought: Brought[], firstView?: string): Promise<void> {
+/** Drops are taken in the order that they were made, however long it takes to list a folder. */
+export function take(brought: Brought[] | Promise<Brought[]>, firstView?: string): Promise<void> {
   return act(async () => {
     useSession.setState({ receipt: undefined });
-    const ids = await add(brought);
+    const ids = await add(await brought);
     const dropped = useSession
       .getState()
       .inventory.files.filter(({ id, archive = "" }) => ids.has(id) || ids.has(archive));

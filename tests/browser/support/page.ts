@@ -31,9 +31,14 @@ export async function drop(page: Page, ...files: string[]): Promise<void> {
   const browser = await page.context().newCDPSession(page);
   const data = { items: [], files, dragOperationsMask: 1 };
   await page.getByRole("heading", { name: "bolt-web", exact: true }).waitFor();
+  const landing = await page.evaluateHandle(() => ({
+    done: new Promise<void>((resolve) => addEventListener("drop", () => resolve(), { once: true })),
+  }));
   for (const type of ["dragEnter", "dragOver", "drop"] as const) {
     await browser.send("Input.dispatchDragEvent", { type, x: 500, y: 300, data });
   }
+  // The browser delivers it later, and a drag that began meanwhile could overtake it.
+  await landing.evaluate(({ done }) => done);
 }
 
 /** Drops a file and waits until it is open. */

@@ -2,7 +2,6 @@ import { type FileWithPath, fromEvent } from "file-selector";
 import { useEffect, useState } from "react";
 import { take } from "../drops";
 import type { Brought } from "../engine/Workspace";
-import { useSession } from "../session";
 
 /** Makes the whole window take dropped files and folders. */
 export function DropTarget() {
@@ -23,7 +22,7 @@ export function DropTarget() {
     on("dragover", () => undefined);
     on("dragleave", (event) => setDragging(event.relatedTarget !== null));
     on("drop", (event) => {
-      filesOf(event).then(take, (error: unknown) => useSession.setState({ problem: error as Error }));
+      void take(filesOf(event));
     });
     return () => listening.abort();
   }, []);
@@ -32,15 +31,16 @@ export function DropTarget() {
 
 async function filesOf(event: DragEvent): Promise<Brought[]> {
   // The event's items are gone after the first wait.
-  const items = [...(event.dataTransfer?.items ?? [])].map((item) => ({ entry: item.webkitGetAsEntry(), item }));
-  const folders = items.flatMap(({ entry }) => (entry?.isDirectory ? entry.name : []));
-  // Through its entry, a file would get another name if one dropped with it has the same.
-  const loose = items.flatMap(({ entry, item }) => (entry?.isDirectory ? [] : (item.getAsFile() ?? [])));
-  const walked = folders.length > 0 ? await fromEvent(event) : [];
-  const within = walked
-    .filter((item): item is FileWithPath => item instanceof File)
-    .map((file) => ({ file, path: file.relativePath.replace(/^\.?\//, "") }))
-    .filter(({ path }) => path.includes("/"));
-  const empty = folders.filter((folder) => !within.some(({ path }) => path.startsWith(`${folder}/`)));
-  return [...loose.map((file) => ({ file, path: file.name })), ...within, ...empty.map((path) => ({ path }))];
+  const entries = [...(event.dataTransfer?.items ?? [])].map((item) => item.webkitGetAsEntry());
+  const folders = entries.flatMap((entry) => (entry?.isDirectory ? entry.name : []));
+  const files = (await fromEvent(event)).filter((item): item is FileWithPath => item instanceof File);
+  const brought = files.map((file) => ({ file, path: file.relativePath.replace(/^\.?\//, "") }));
+  const empty = folders.filter((folder) => !brought.some(({ path }) => path.startsWith(`${folder}/`)));
+  // Chromium calls the second of two dropped files with one name "util (1).c".
+  const paths = new Set(brought.map(({ path }) => path));
+  for (const item of brought.filter(({ path }) => !path.includes("/"))) {
+    const unnumbered = item.path.replace(/ \(\d+\)(?=\.|$)/, "");
+    if (paths.has(unnumbered)) item.path = unnumbered;
+  }
+  return [...brought, ...empty.map((path) => ({ path }))];
 }

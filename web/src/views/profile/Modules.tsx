@@ -80,7 +80,6 @@ function Hottest({ report, summary }: { report: Report; summary: ModulesSummary 
         </ModuleLink>
       ),
     },
-    { title: "Module", width: "1fr", cell: ({ module }) => <Name>{names.get(module)}</Name> },
     ...(Object.keys(orders) as (typeof order)[]).map((what): Column<ModuleFunction, FunctionOrder> => {
       const whole = totalOf(summary, what).value;
       return {
@@ -91,6 +90,7 @@ function Hottest({ report, summary }: { report: Report; summary: ModulesSummary 
         cell: (row) => <CountBar count={row.function[what]} whole={whole} />,
       };
     }),
+    { title: "Module", width: "1fr", cell: ({ module }) => <Name>{names.get(module)}</Name> },
   ];
   return (
     <Panel title="Functions" tools={<SearchBox label="Find a function" />} className="grow function-detail">
