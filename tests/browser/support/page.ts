@@ -31,14 +31,19 @@ export async function drop(page: Page, ...files: string[]): Promise<void> {
   const browser = await page.context().newCDPSession(page);
   const data = { items: [], files, dragOperationsMask: 1 };
   await page.getByRole("heading", { name: "bolt-web", exact: true }).waitFor();
-  const landing = await page.evaluateHandle(() => ({
-    done: new Promise<void>((resolve) => addEventListener("drop", () => resolve(), { once: true })),
-  }));
-  for (const type of ["dragEnter", "dragOver", "drop"] as const) {
-    await browser.send("Input.dispatchDragEvent", { type, x: 500, y: 300, data });
-  }
-  // The browser delivers it later, and a drag that began meanwhile could overtake it.
-  await landing.evaluate(({ done }) => done);
+  const landing = await page.evaluateHandle(() => {
+    const state = { hasLanded: false };
+    addEventListener("drop", () => (state.hasLanded = true), { once: true });
+    return state;
+  });
+  // A drop goes to the element that was last dragged over, and is lost if the page has replaced that meanwhile.
+  await expect(async () => {
+    if (await landing.evaluate(({ hasLanded }) => hasLanded)) return;
+    for (const type of ["dragEnter", "dragOver", "drop"] as const) {
+      await browser.send("Input.dispatchDragEvent", { type, x: 500, y: 300, data });
+    }
+    await expect.poll(() => landing.evaluate(({ hasLanded }) => hasLanded), { timeout: 2000 }).toBe(true);
+  }).toPass({ timeout: 30_000 });
 }
 
 /** Drops a file and waits until it is open. */
