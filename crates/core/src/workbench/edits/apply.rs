@@ -177,7 +177,8 @@ impl<'a> Editor<'a> {
         });
         let ids: Vec<RelocationId> = uses.map(|(id, _)| id).collect();
         if ids.is_empty() {
-            return Err(Error::new(format!("no relocation refers to {from}")));
+            let hint = if is_dynamic { "; for a function of the file itself, use replace-function" } else { "" };
+            return Err(Error::new(format!("no relocation refers to {from}{hint}")));
         }
         ids.iter().try_for_each(|&id| self.set_symbol(id, to))?;
         Ok(ids)
