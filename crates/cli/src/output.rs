@@ -14,6 +14,9 @@ use crate::terminal;
 /// `OUT.debug`: a file for a program, and a folder for a tree. A stream has no place where gdb could find one.
 pub fn debug_path(out: &Path) -> Option<PathBuf> {
     let out = out.components().as_path();
+    // gdb looks beside the program, not beside a link to it.
+    let target = files::replaced_file(out).filter(|_| out.is_symlink());
+    let out = target.as_deref().unwrap_or(out);
     let name = format!("{}.debug", out.file_name()?.to_string_lossy());
     (files::is_replaced(out) || out.is_dir()).then(|| out.with_file_name(name))
 }
@@ -45,7 +48,7 @@ pub fn save_among(folder: &Path, name: &str, debug_file: &[u8]) -> Result<()> {
 
 /// The user has not named this file, so only one that an earlier rewrite left may be replaced.
 fn refuse_to_replace(path: &Path) -> Result<()> {
-    let is_ours = || path.is_file() && Input::open(path).is_ok_and(|old| bolt_web_core::is_rewritten(&old));
+    let is_ours = || path.is_file() && Input::open(path).is_ok_and(|old| bolt_web_core::is_debug_file_of_output(&old));
     ensure!(
         !path.exists() || is_ours(),
         "the output's debug file would replace {}; choose another name",

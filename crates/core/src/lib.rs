@@ -19,5 +19,5 @@ pub use hex::{Hex, HexBytes, SignedHex, hex_digits};
 pub use optimize::{Footprint, HeatMap, HeatStrip, OptimizeSummary, Optimized, OptimizerInput, optimize};
 pub use rewrite::{
     Counters, InstrumentMode, InstrumentOptions, Instrumented, Progress, RewriteTotals, Rewritten, RewrittenFunction,
-    Stage, code_size, instrument, is_rewritten, refuse_unfit,
+    Stage, code_size, instrument, is_debug_file_of_output, refuse_unfit,
 };

@@ -158,9 +158,9 @@ pub fn code_size(file: &[u8]) -> Result<u64> {
     Ok(in_sections.reduce(u64::saturating_add).unwrap_or_else(in_segments))
 }
 
-/// Whether `file` is an output of bolt-web, or the debug file of one.
-pub fn is_rewritten(file: &[u8]) -> bool {
-    Elf::parse(file).is_ok_and(|elf| rewritten(&elf).is_some())
+/// Whether `file` is the debug file of an output of bolt-web.
+pub fn is_debug_file_of_output(file: &[u8]) -> bool {
+    Elf::parse(file).is_ok_and(|elf| elf.is_debug_file() && rewritten(&elf).is_some())
 }
 
 pub(crate) fn source<'a>(elf: &'a Elf<'a>, debug: Option<&'a Elf<'a>>, new_name: Option<&'a str>) -> Source<'a> {

@@ -67,11 +67,21 @@ fn it_is_found_by_its_build_id_too() {
 }
 
 #[test]
+fn it_lies_beside_the_file_that_a_link_leads_to() {
+    let sandbox = profiled("g++ -O2 -g", SPLIT);
+    sandbox.run("mkdir release; ln -s release/new current; bolt-web-cli optimize old profiles -o current");
+    let printed = sandbox.run("gdb -nx -batch -ex 'info line leaf' current");
+    assert!(printed.contains("debugged.cpp"), "{printed}");
+}
+
+#[test]
 fn it_replaces_only_an_earlier_one() {
     let sandbox = profiled("g++ -O2 -g", SPLIT);
     sandbox.run("for again in 1 2; do bolt-web-cli optimize old profiles -o new; done; cp old.debug other.debug");
     assert!(sandbox.refusal("bolt-web-cli optimize old profiles -o other").contains("would replace other.debug"));
     assert!(!sandbox.path("other").exists() && sandbox.read("other.debug") == sandbox.read("old.debug"));
+    let complaint = sandbox.refusal("cp counted program.debug; bolt-web-cli optimize old profiles -o program");
+    assert!(complaint.contains("would replace program.debug"), "an output of that name is no debug file");
     assert!(sandbox.json("bolt-web-cli optimize old profiles -o /dev/null --json")["debug_file"].is_null());
     // Neither the outputs nor their debug files get in the way of a report on their folder.
     sandbox.run("cp profiles/* .; bolt-web-cli report old . | grep leaf");

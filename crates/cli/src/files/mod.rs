@@ -115,7 +115,12 @@ pub fn check_output(out: &Path) -> Result<()> {
 
 /// Whether writing to `out` puts a new file in its place, where a stream would be added to.
 pub fn is_replaced(out: &Path) -> bool {
-    matches!(Destination::of(out), Ok(Destination::File(_)))
+    replaced_file(out).is_some()
+}
+
+/// Where that file is, past any links.
+pub fn replaced_file(out: &Path) -> Option<PathBuf> {
+    if let Ok(Destination::File(path)) = Destination::of(out) { Some(path) } else { None }
 }
 
 /// Whether two outputs would land in one place, which need not exist yet. A device such as `/dev/null` takes both.
