@@ -146,6 +146,24 @@ fn every_command_takes_and_prints_the_names_in_a_debug_file() {
     assert_has(&complaint, "would replace the input");
 }
 
+#[test]
+fn a_debug_link_with_the_programs_own_name_leads_past_the_program() {
+    for strip in ["--strip-all", "--strip-debug"] {
+        let sandbox = profiled(&format!(
+            "gcc -O2 -g $F/orchard.c -o full; mkdir .debug; objcopy --only-keep-debug full .debug/prog
+             objcopy {strip} --add-gnu-debuglink=.debug/prog full prog"
+        ));
+        assert_has(&sandbox.run("bolt-web-cli report prog profiles --format lcov"), "FNDA:30,pear");
+    }
+}
+
+#[test]
+fn a_stripped_copy_is_no_debug_file() {
+    let sandbox = profiled(SPLIT);
+    let complaint = sandbox.refusal("cp prog copy; bolt-web-cli report prog profiles --debug-file copy");
+    assert_has(&complaint, "copy: this is no debug file");
+}
+
 /// elfutils' own, with the files in `store`.
 struct Server(Child, u16);
 

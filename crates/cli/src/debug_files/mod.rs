@@ -11,7 +11,7 @@ use bolt_web_core::profile::{self, DebugLinks, DebugRole};
 use bolt_web_core::workspace::{Contents, File, Module, Origin, ReportScope};
 use clap::Args;
 
-use crate::files::Input;
+use crate::files::{self, Input};
 use crate::inputs::Inputs;
 
 #[derive(Args, Clone)]
@@ -142,8 +142,11 @@ impl DebugOptions {
         let installed = id.map(|id| self.debug_dir.join(format!(".build-id/{}/{}.debug", &id[..2], &id[2..])));
         let places = installed.into_iter().chain(id.and_then(debuginfod::cached)).chain(linked);
         let fits = |file: &[u8]| links.role_of(file) == Ok(role);
-        let mut files = places.filter(|place| place.is_file()).filter_map(|place| Input::open(&place).ok());
-        let found = match (files.find(|file| fits(file)), id) {
+        // A link may have the program's own name, and then means the file in another folder.
+        let places = places.filter(|place| place.is_file() && !files::same_file(place, Path::new(&owner.path)));
+        let fitting = places.filter_map(|place| Input::open(&place).ok()).filter(|file| fits(file));
+        let best = fitting.min_by_key(|file| !DebugLinks::of(file).is_ok_and(|it| it.has_dwarf));
+        let found = match (best, id) {
             (None, Some(id)) if self.debuginfod => debuginfod::fetch(id, &owner.name, fits)?,
             (found, _) => found,
         };

@@ -58,6 +58,9 @@ impl<'a> DebugLinks<'a> {
         if id.is_some() && id == self.supplement_id {
             return Ok(DebugRole::Supplement);
         }
+        if !other.has_dwarf() && other.symbols.len() <= 1 {
+            return Err(Error::new("this is no debug file: it has neither symbols nor DWARF"));
+        }
         match &self.build_id {
             Some(own) if id.as_ref() == Some(own) => Ok(DebugRole::Main),
             Some(own) => Err(Error::new(format!("this is not the program's debug file: its build id is not {own}"))),
