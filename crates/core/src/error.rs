@@ -52,6 +52,14 @@ pub enum Warning {
     DoubtfulProfile(String),
 }
 
+impl Warning {
+    /// Whether only those who keep the rewritten file need to know. A report reads the original.
+    pub fn concerns_only_the_copy(&self) -> bool {
+        use bolt_web_rewrite::Warning::{SplitDwarfCutLoose, TablesRemoved};
+        matches!(self, Self::Rewrite(SplitDwarfCutLoose | TablesRemoved(_)))
+    }
+}
+
 impl Serialize for Warning {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)

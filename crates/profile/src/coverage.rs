@@ -20,7 +20,7 @@ pub(crate) struct Coverage<'a> {
     profile: &'a Profile,
     dwarf: &'a Dwarf,
     /// By line and copy.
-    lines: FxHashMap<(Position, Instance), (Evidence, Work)>,
+    lines: FxHashMap<(Position, Instance), (Evidence, Work, Opening)>,
     scopes: FxHashMap<u32, Visits>,
 }
 
@@ -44,6 +44,16 @@ struct Evidence {
 struct Work {
     has_call: bool,
     has_run: bool,
+}
+
+/// Whether a line was entered from its start. gcc takes the last `;` of `{ fail(); };` for a statement, which begins
+/// whenever the block is passed over. So it does that of `FAIL();`, if the macro gives a block.
+#[derive(Clone, Copy, Default)]
+struct Opening {
+    /// The column of the leftmost statement, and whether that surely never began.
+    first: Option<(u16, bool)>,
+    /// Not 0 if any of the line's code may have run. `None` if it has none.
+    code: Option<Count>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -82,6 +92,17 @@ impl Work {
     /// first, or a closing brace to return past the destructors that were not needed.
     fn is_idle(self) -> bool {
         self.has_call && !self.has_run
+    }
+}
+
+impl Opening {
+    fn add(&mut self, other: Self) {
+        self.first = self.first.into_iter().chain(other.first).min();
+        self.code = self.code.into_iter().chain(other.code).reduce(Count::max);
+    }
+
+    fn was_passed_over(self) -> bool {
+        matches!(self.first, Some((_, true))) && self.code == Some(Count::ZERO)
     }
 }
 
@@ -139,7 +160,9 @@ impl<'a> Coverage<'a> {
             running = row.position.filter(|_| has_begun || running == row.position);
             let copy = self.scope_of(row).map_or(Instance::Function(function), Instance::Scope);
             if let Some(position) = row.position {
-                let (evidence, work) = self.lines.entry((position, copy)).or_default();
+                let (evidence, work, opening) = self.lines.entry((position, copy)).or_default();
+                let first = is_statement.then_some((row.column, at_start == Count::ZERO));
+                opening.add(Opening { first, code: (!code.is_empty()).then_some(most) });
                 evidence.note(running.map(|_| most).or(began), most != Count::ZERO);
                 work.note(self.profile, code, blocks);
             }
@@ -206,9 +229,10 @@ impl<'a> Coverage<'a> {
         let scope = &self.dwarf.scopes[index as usize];
         let header = self.dwarf.definition(scope).position.zip(Some(index));
         for (position, copy) in header.into_iter().chain(scope.call.zip(scope.parent)) {
-            let (evidence, work) = self.lines.entry((position, Instance::Scope(copy))).or_default();
+            let (evidence, work, opening) = self.lines.entry((position, Instance::Scope(copy))).or_default();
             evidence.note(Some(calls), false);
             work.has_run |= calls != Count::ZERO;
+            opening.add(Opening { first: None, code: Some(calls) });
         }
     }
 
@@ -219,12 +243,17 @@ impl<'a> Coverage<'a> {
         #[derive(Default)]
         struct Sum {
             evidence: Evidence,
+            opening: Opening,
             is_in_entered_copy: bool,
             is_in_called_function: bool,
         }
         let mut sums: FxHashMap<Position, Sum> = FxHashMap::default();
-        for (&(position, copy), (evidence, work)) in &self.lines {
+        for (&(position, copy), &(mut evidence, work, opening)) in &self.lines {
             let sum = sums.entry(position).or_default();
+            sum.opening.add(opening);
+            if opening.was_passed_over() && evidence.began.is_some_and(|count| count.at_least() > 0) {
+                evidence = Evidence { began: Some(Count::ZERO), may_have_run: false };
+            }
             sum.evidence.may_have_run |= evidence.may_have_run;
             let Some(count) = evidence.began else { continue };
             *sum.evidence.began.get_or_insert_default() += if work.is_idle() { Count::ZERO } else { count };
@@ -234,6 +263,10 @@ impl<'a> Coverage<'a> {
             }
         }
         let count = |(position, mut sum): (Position, Sum)| {
+            // Only a later statement is left where it ran: a `;`, but just as well the test of a loop that was removed.
+            if sum.opening.was_passed_over() && sum.evidence.began?.at_least() > 0 {
+                return Some((position, Count::UNKNOWN));
+            }
             // The copies that ran have lost the line. It may have been dead there, or have needed no code.
             sum.evidence.may_have_run |= sum.is_in_called_function && !sum.is_in_entered_copy;
             Some((position, sum.evidence.count()?))

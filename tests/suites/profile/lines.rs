@@ -17,6 +17,23 @@ fn statements_that_share_an_address_are_all_listed_and_moved_code_is_not() {
 }
 
 #[test]
+fn a_semicolon_after_a_block_that_never_ran_is_no_hit() {
+    for compiler in ["gcc -O0", "gcc -O2", "g++ -O2"] {
+        let tracefile = Tracefile::of(&profiled(&format!("{compiler} -g $F/lines/empty_statements.c -o prog")), "");
+        let record = tracefile.file("empty_statements.c");
+        assert_eq!([6, 7, 9, 11, 12, 14].map(|line| record.lines[&line]), [0, 1, 0, 1, 1, 0], "{compiler}");
+    }
+}
+
+#[test]
+fn split_dwarf_gives_lines_and_run_does_not_warn_of_its_copy() {
+    let sandbox = profiled("gcc -g -gsplit-dwarf $F/lines/empty_statements.c -o prog");
+    let printed = sandbox.run("bolt-web-cli run --format lcov -- ./prog 2>&1");
+    assert_has(&printed, "\nDA:6,0\nDA:7,1\n");
+    assert!(!printed.contains("warning"), "{printed}");
+}
+
+#[test]
 fn a_function_that_the_linker_dropped_has_no_lines() {
     for (linker, version) in LINKERS.into_iter().zip([5, 5, 5, 4]).chain([("bfd", 4)]) {
         let sandbox = profiled(&format!(
@@ -170,6 +187,16 @@ fn sources_are_found_mapped_and_chosen() {
     let note = sandbox.run("bolt-web-cli report prog profiles --format lcov --source-dir tool -o prog.info 2>&1");
     assert_has(&note, "1 of 3 source files, such as /build/tool-1.0/lib/o.c, are not here, and are left out");
     sandbox.run("genhtml prog.info -o html");
+}
+
+#[test]
+fn the_working_folder_is_not_taken_for_the_sources_by_one_name() {
+    let sandbox = profiled(SHIPPED);
+    let export =
+        |folder| sandbox.run(&format!("cd {folder}; bolt-web-cli report ../prog ../profiles --format lcov 2>&1"));
+    sandbox.run("mkdir -p other/src; echo 'int main() {}' > other/src/m.c");
+    assert_eq!(export("other").matches("SF:/build/tool-1.0/").count(), 3);
+    assert_has(&export("tool"), "the working folder is taken for /build/tool-1.0/");
 }
 
 #[test]

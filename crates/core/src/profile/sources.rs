@@ -15,8 +15,16 @@ use super::export::NEEDS_COUNTS;
 use crate::{Error, Result};
 
 /// Parts of the paths of code that came with the compiler or a package manager.
-const FOREIGN: [&str; 7] =
-    ["/usr/include/", "/usr/lib/", "/rustc/", "/rust/deps/", "/.cargo/registry/", "/.cargo/git/", "/.rustup/"];
+const FOREIGN: [&str; 8] = [
+    "/usr/include/",
+    "/usr/lib/",
+    "/usr/local/include/",
+    "/rustc/",
+    "/rust/deps/",
+    "/.cargo/registry/",
+    "/.cargo/git/",
+    "/.rustup/",
+];
 
 /// Gives the one true path of a file, if there is such a file.
 pub type SourceFinder<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -72,11 +80,17 @@ impl WorkspaceReport {
         let has_own = |places: &[Place]| places.iter().any(|place| place.is_own() && place.found.is_some());
         let mut notes = Vec::new();
         if options.source_dir.is_empty() && !has_own(&places) {
-            search(&mut places, ".", find);
+            // Another project may have a `src/main.c` too.
+            if let Some(found) = search(&places, ".", find).filter(|found| 2 * found.files.len() > found.wanted) {
+                let root = if found.root.is_empty() { "the build's" } else { &found.root };
+                notes.push(format!("the working folder is taken for {root}, as it has source files of the same names"));
+                found.apply(&mut places);
+            }
         }
         for folder in &options.source_dir {
-            if !search(&mut places, folder, find) {
-                notes.push(format!("no missing source file is in {folder}"));
+            match search(&places, folder, find) {
+                Some(found) => found.apply(&mut places),
+                None => notes.push(format!("no missing source file is in {folder}")),
             }
         }
 
@@ -150,12 +164,30 @@ fn under<'a>(path: &'a str, folder: &str) -> Option<&'a str> {
     }
 }
 
+/// The missing files that a folder has, if it stands for `root`.
+struct Found {
+    root: String,
+    /// How many are missing under `root`.
+    wanted: usize,
+    /// The index of each one's place, and its true path.
+    files: Vec<(usize, String)>,
+}
+
+impl Found {
+    fn apply(self, places: &mut [Place]) {
+        for (index, file) in self.files {
+            (places[index].path, places[index].found) = (file.clone(), Some(file));
+        }
+    }
+}
+
 /// Takes `folder` for the one folder of the build under which it has the most missing files, as a name such as
-/// `src/lib.rs` proves nothing alone. Says whether it has any.
-fn search(places: &mut [Place], folder: &str, find: SourceFinder<'_>) -> bool {
+/// `src/lib.rs` proves nothing alone.
+fn search(places: &[Place], folder: &str, find: SourceFinder<'_>) -> Option<Found> {
     let taken: BTreeSet<&String> = places.iter().flat_map(|place| &place.found).collect();
     let mut by_root: BTreeMap<&str, Vec<(usize, String)>> = BTreeMap::new();
-    for (index, place) in places.iter().enumerate().filter(|(_, place)| place.found.is_none() && place.is_own()) {
+    let missing = || places.iter().enumerate().filter(|(_, place)| place.found.is_none() && place.is_own());
+    for (index, place) in missing() {
         for cut in [0].into_iter().chain(place.path.match_indices('/').map(|(slash, _)| slash + 1)) {
             let (root, rest) = place.path.split_at(cut);
             if let Some(file) = find(&format!("{folder}/{rest}")).filter(|file| !taken.contains(file)) {
@@ -163,10 +195,7 @@ fn search(places: &mut [Place], folder: &str, find: SourceFinder<'_>) -> bool {
             }
         }
     }
-    let best = by_root.into_iter().max_by_key(|(root, files)| (files.len(), Reverse(root.len())));
-    let Some((_, files)) = best else { return false };
-    for (index, file) in files {
-        (places[index].path, places[index].found) = (file.clone(), Some(file));
-    }
-    true
+    let (root, files) = by_root.into_iter().max_by_key(|(root, files)| (files.len(), Reverse(root.len())))?;
+    let wanted = missing().filter(|(_, place)| place.path.starts_with(root)).count();
+    Some(Found { root: root.to_owned(), wanted, files })
 }

@@ -95,7 +95,7 @@ impl Cache {
         let mut outcome = Outcome::default();
         match bolt_web_core::instrument(original, options, &|step| bar.follow_as(&caption(step.stage), step)) {
             Ok(done) => {
-                for warning in &done.file.totals.warnings {
+                for warning in done.file.totals.warnings.iter().filter(|it| !it.concerns_only_the_copy()) {
                     let is_unmatched = matches!(warning, Warning::NoMatch { .. });
                     if is_unmatched { &mut outcome.unmatched } else { &mut outcome.warnings }.push(warning.to_string());
                 }
