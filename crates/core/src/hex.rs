@@ -1,5 +1,6 @@
 //! Numbers that travel as hex strings, since a JavaScript number cannot hold every address.
 
+use std::fmt;
 use std::str::FromStr;
 
 use bolt_web_elf::{Address, Offset};
@@ -87,8 +88,23 @@ impl FromStr for HexBytes {
     }
 }
 
+/// Takes a string, and shows this example to whoever wrote a number or a list instead.
+struct Text(&'static str);
+
+impl de::Visitor<'_> for Text {
+    type Value = String;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "a string in hex, such as {:?}", self.0)
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<String, E> {
+        Ok(text.into())
+    }
+}
+
 macro_rules! as_strings {
-    ($($type:ty),*) => {$(
+    ($($type:ty: $example:literal),*) => {$(
         impl Serialize for $type {
             fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.collect_str(self)
@@ -97,13 +113,13 @@ macro_rules! as_strings {
 
         impl<'de> Deserialize<'de> for $type {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+                deserializer.deserialize_string(Text($example))?.parse().map_err(de::Error::custom)
             }
         }
     )*};
 }
 
-as_strings!(Hex, SignedHex, HexBytes);
+as_strings!(Hex: "0x1139", SignedHex: "0x1", HexBytes: "6f6b");
 
 /// Two digits a byte, as build ids are written.
 pub fn hex_digits(bytes: &[u8]) -> String {

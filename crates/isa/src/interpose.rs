@@ -8,6 +8,12 @@ pub trait Interpose {
     /// `None` if the instruction in `bytes` has nothing to do with floating point or vectors.
     fn vector_use(bytes: &[u8]) -> Option<VectorUse>;
 
+    /// How much stack the instruction takes at once, if that is much. Only a CPU whose calls pass large structures on the
+    /// stack need say.
+    fn stack_taken(_bytes: &[u8]) -> u64 {
+        0
+    }
+
     /// Puts the value of a relocation of this type among the bits of the instructions at the front of `out`. The value
     /// is in range. `None` if the type is not known.
     fn fill_field(_out: &mut [u8], _kind: u32, _value: i64) -> Option<()> {

@@ -1,5 +1,6 @@
 //! Changing a program: every edit is made, and the result is run.
 
+mod assumptions;
 mod logging;
 mod own_code;
 mod refusals;

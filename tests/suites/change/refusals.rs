@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::logging::log;
 use crate::own_code::add_hook;
-use crate::{Build, Kind};
+use crate::{Build, Kind, PROGRAMS};
 
 #[track_caller]
 fn assert_refused(build: &Build, edit: Value, reason: &str) {
@@ -23,6 +23,7 @@ fn edits_that_do_not_fit() {
         (json!({"op": "return", "function": "greeting"}), "is a variable"),
         (json!({"op": "return", "function": at("check", 1)}), "is inside the function"),
         (json!({"op": "return", "function": "check", "value": "1"}), "hex number"),
+        (json!({"op": "return", "function": "check", "value": 1}), r#"a string in hex, such as "0x1""#),
         (json!({"op": "set-branch", "address": at("check_last", 0), "taken": true}), "not a conditional branch"),
         (json!({"op": "set-bytes", "address": at("checker", 7), "bytes": "00"}), "the loader would overwrite it"),
         (json!({"op": "set-bytes", "address": at("escape", 0), "bytes": "00"}), "not all stored"),
@@ -68,4 +69,22 @@ fn objects_that_cannot_be_linked() {
         let build = Build::new(cpu, Kind::Static, "subject.c");
         refuse(&build, "int crypt(void); int f(void) { return crypt(); }", "", "crypt is not among the file's symbols");
     }
+}
+
+#[test]
+fn likely_mistakes_are_named() {
+    let build = Build::new(Cpu::X86_64, Kind::Pie, "subject.c");
+    let replace = |with: &str| json!({"op": "replace-function", "function": "factorial", "with": with});
+    build.sandbox.write("hook.c", "long factorial(long); long mine(long n) { return factorial(n) + 1; }");
+    build.hook("hook.c", "");
+    assert!(build.patch(json!([add_hook(), replace("mine")])).contains("calls factorial, which now leads to mine"));
+    assert_eq!(build.patch(json!([add_hook()])), "");
+
+    build.sandbox.write("hook.c", "long factorial(long n) { return n; }");
+    build.hook("hook.c", "");
+    assert!(build.patch(json!([add_hook()])).contains("the file still calls its own factorial"));
+    assert_eq!(build.patch(json!([add_hook(), replace("factorial")])), "");
+
+    build.sandbox.run(&format!("gcc -O2 -D_FORTIFY_SOURCE=2 {PROGRAMS}/main.c {PROGRAMS}/subject.c -o original"));
+    assert_refused(&build, log("printf", &[], None), "the file calls it as __printf_chk");
 }

@@ -1,4 +1,4 @@
-//! The use of vector registers. Every relocation fills whole bytes.
+//! The use of vector registers and of the stack. Every relocation fills whole bytes.
 
 use yaxpeax_x86::long_mode::{Opcode, Operand, RegSpec, register_class as class};
 
@@ -40,6 +40,16 @@ impl Interpose for X86_64 {
             }
         }
         found
+    }
+
+    /// `sub $size, %rsp`, or the `lea -size(%rsp), %r11` that bounds a loop which takes a page at a time.
+    fn stack_taken(bytes: &[u8]) -> u64 {
+        match *bytes {
+            [0x48, 0x81, 0xec, a, b, c, d] | [0x4c, 0x8d, 0x9c, 0x24, a, b, c, d] => {
+                i32::from_le_bytes([a, b, c, d]).unsigned_abs().into()
+            }
+            _ => 0,
+        }
     }
 }
 

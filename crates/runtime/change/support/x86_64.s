@@ -63,7 +63,8 @@
     popfq
 .endm
 
-/* The copy is as aligned as the original, up to 64 bytes. */
+/* The copy is as aligned as the original, up to 64 bytes, and to 16 at least: gcc does not align the stack for a callee
+   that it knows has no need of that. */
 .macro copy_arguments
     mov constants + WINDOW(%rip), %ecx
     mov constants + DOUBTFUL(%rip), %eax
@@ -81,6 +82,7 @@
     sub %rsp, %rax
     and $-64, %rax
     sub %rax, %rdx
+    and $-16, %rdx
     mov %rdx, %rsp
     test %ecx, %ecx
     jz 3f

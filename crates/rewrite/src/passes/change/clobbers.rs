@@ -38,11 +38,19 @@ pub(super) struct Clobbers {
     pub general: Registers,
     /// `None` if no instruction has to do with them.
     pub vectors: Option<VectorUse>,
+    /// Some of the code is the file's, rather than added.
+    pub enters_file: bool,
 }
 
 impl Clobbers {
     pub fn may_use_vectors(&self) -> bool {
         self.sight != Sight::All || self.vectors.is_some()
+    }
+
+    /// Whether it might fault on a stack that is aligned only to a word. Where a call pushes the return address, gcc
+    /// leaves it so for a callee that it knows has no need of more (`-fipa-stack-alignment`).
+    pub fn needs_aligned_stack<I: Isa>(&self) -> bool {
+        I::ABI.entry_frame_size != 0 && self.may_use_vectors()
     }
 
     /// Whether it leaves alone the vector registers that `other` does.
@@ -58,7 +66,9 @@ pub(super) struct Tracer<'a> {
     pub added: &'a LinkedCode,
     /// Addresses that the trial gave to the old functions, which it might not have reached.
     pub stand_ins: &'a dyn Fn(u64) -> Option<u64>,
-    /// A call through one of those preserves every register, and compilers count on that.
+    /// The functions that are replaced with nothing preserved, as the file has no direct call of them.
+    pub unguarded: FxHashSet<u64>,
+    /// A call through a TLS descriptor preserves every register, and compilers count on that.
     pub has_tls_descriptors: bool,
 }
 
@@ -75,6 +85,9 @@ impl Tracer<'_> {
     pub fn clobbers<I: Isa>(&self, start: u64) -> Clobbers {
         let (mut found, mut pending, mut seen) = (Clobbers::default(), vec![start], FxHashSet::default());
         while let Some(address) = pending.pop().filter(|_| found.sight != Sight::Open) {
+            if self.unguarded.contains(&address) {
+                found.sight = Sight::Unsure;
+            }
             let address = (self.stand_ins)(address).unwrap_or(address);
             if !seen.insert(address) {
                 continue;
@@ -83,6 +96,7 @@ impl Tracer<'_> {
                 found.sight = Sight::Unsure;
                 continue;
             };
+            found.enters_file |= !self.added.range(Area::Code).contains(&address);
             found.general |= instruction.writes & I::CONVENTION.caller_saved;
             if let Some(VectorUse { written, is_wide }) = I::vector_use(bytes) {
                 let vectors = found.vectors.get_or_insert_default();

@@ -22,6 +22,7 @@ mod in_place;
 mod inlined;
 mod link;
 mod log;
+mod mistakes;
 mod names;
 mod objects;
 mod stack;

@@ -36,11 +36,19 @@ pub(super) fn window<I: Isa>(functions: &Functions<'_>, unit: usize, callers: &C
         (Some((end, false)), true) => bound.min(end.max(USUAL)),
         (Some((end, false)), false) => end.max(USUAL),
         (Some((_, true)), true) => bound,
-        (Some((end, true)), false) => bound.max(end).max(GENEROUS),
+        (Some((end, true)), false) => bound.max(end).max(GENEROUS + most_taken::<I>(functions, callers)),
     };
     let window = window.min(MOST).next_multiple_of(16);
     let is_sure = are_all_known && frames.iter().flatten().all(|frame| frame.1 >= window);
     Constants { window: window as u32, doubtful: if is_sure { 0 } else { window as u32 }, ..Constants::default() }
+}
+
+/// The most stack that one of the callers takes in large steps. With a frame pointer, its unwind table does not say.
+fn most_taken<I: Isa>(functions: &Functions<'_>, callers: &Callers) -> u64 {
+    let unknown = callers.calls.iter().filter(|&&call| frame_at::<I>(functions.image, call).is_none());
+    let units: FxHashSet<usize> = unknown.filter_map(|&call| Some(functions.holding(call)?.1)).collect();
+    let instructions = |unit: usize| functions.instructions_of::<I>(&functions.analysis.units[unit]);
+    units.into_iter().map(|unit| instructions(unit).map(|(bytes, _)| I::stack_taken(bytes)).sum()).max().unwrap_or(0)
 }
 
 /// The rows of the FDE that covers `address`, and the unit of their offsets.

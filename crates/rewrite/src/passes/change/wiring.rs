@@ -12,7 +12,7 @@ use super::functions::Functions;
 use super::link::{Area, Constants, Linker, Object, Value};
 use super::names::{Named, Names, address_in};
 use super::objects::{Scope, Steps};
-use super::{Change, EAGER_BINDING, LogType, Problem, blame, inlined, log, stack};
+use super::{Change, EAGER_BINDING, LogType, Problem, blame, inlined, log, mistakes, stack};
 use crate::{Error, Plan};
 
 /// The bits of a `replace` thunk's value, as in `common.s`.
@@ -107,7 +107,14 @@ pub(super) fn wire<'a, I: Isa>(
     let has_tls_descriptors =
         image.relocations.loaded().any(|it| image.relocations.class(it.1) == Class::TlsDescriptor);
     let added = &wirer.wiring.linker.link::<I>(start, plan.page_size, None)?;
-    let tracer = Tracer { functions, added, stand_ins: &stand_ins, has_tls_descriptors };
+    let unguarded = changes.iter().zip(&subjects).filter_map(|pair| match pair {
+        (Change::ReplaceFunction { .. }, &Some(Subject::Own { address, unit })) => {
+            functions.callers(unit).calls.is_empty().then_some(address)
+        }
+        _ => None,
+    });
+    let tracer =
+        Tracer { functions, added, stand_ins: &stand_ins, unguarded: unguarded.collect(), has_tls_descriptors };
     for (index, (change, subject)) in changes.iter().zip(&subjects).enumerate() {
         wirer.wiring.linker.change = index;
         match (change, subject) {
@@ -124,6 +131,7 @@ pub(super) fn wire<'a, I: Isa>(
     }
     wirer.redirect_imports();
     wirer.note_other_copies(&subjects, with_dwarf);
+    wirer.wiring.notes.extend(objects.iter().flat_map(|(_, object)| mistakes::notes(&wirer.scope, object, changes)));
     wirer.wiring.diversions.sort_by_key(|diversion| diversion.function);
     wirer.wiring.stops.sort_by_key(|stop| stop.address);
     Ok(wirer.wiring)
@@ -188,6 +196,9 @@ impl<'a> Wirer<'a> {
         let reason = match inlined::holders(with_dwarf, &[name].into()).remove(name) {
             _ if !clones.is_empty() => format!("; the compiler made {} of it", listed(&clones)),
             Some(holders) => format!("; it was inlined into {}", listed(&Vec::from_iter(holders))),
+            None if let Some(other) = mistakes::libc_spelling(&self.scope.names, name) => {
+                format!("; the file calls it as {other}")
+            }
             None if with_dwarf.symbols.is_empty() => {
                 "; the file is stripped, so give an address, as inspect --functions lists them".into()
             }
@@ -340,7 +351,7 @@ impl<'a> Wirer<'a> {
         let start = tracer.added.try_address(with);
         let new = start.map_or(Clobbers { sight: Sight::Open, ..Clobbers::default() }, |it| tracer.clobbers::<I>(it));
         let spares_vectors = new.has_vectors_within(&old);
-        if spares_vectors && old.general.has_all(new.general) {
+        if spares_vectors && old.general.has_all(new.general) && !new.needs_aligned_stack::<I>() {
             return Ok(with);
         }
         let shown = match returns {
@@ -377,7 +388,9 @@ impl<'a> Wirer<'a> {
         let errno = self.scope.names.symbol(b"__errno_location")?;
         let has_libc =
             errno.is_some() || functions.image.elf.needed_libraries().iter().any(|it| it.starts_with(b"libc."));
-        if has_libc && !self.scope.uses_errno && clobbers.is_none_or(|clobbers| clobbers.sight != Sight::All) {
+        let holds_libc = matches!(errno, Some(Named::Defined(_)));
+        let may_set_errno = clobbers.is_none_or(|it| it.sight != Sight::All || holds_libc && it.enters_file);
+        if has_libc && !self.scope.uses_errno && may_set_errno {
             let errno = self.scope.outside::<I>(linker, b"__errno_location", errno, false)?;
             let bindings = [("target", target), ("errno_location", errno)];
             target = linker.template::<I>("keep_errno", Area::Code, &[call.as_bytes(), b".keep_errno"], &bindings)?;
