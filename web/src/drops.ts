@@ -63,6 +63,17 @@ export function isRecording(row: FileRow): boolean {
   return row.class === "profile" || row.class === "samples";
 }
 
+/** An object file that is not a member of an archive. */
+export function isLooseObject(row: FileRow): boolean {
+  return row.class === "object" && row.archive === undefined;
+}
+
+/** Whether `row` is taken as code to add to `chosen`, and so is not shown in its place. */
+export function isOfferedTo(row: FileRow, chosen: FileRow | undefined): boolean {
+  const isChangeable = chosen && ["program", "library"].includes(chosen.class) && chosen.unfit === undefined;
+  return isLooseObject(row) && isChangeable === true;
+}
+
 async function show(dropped: FileRow[], firstView?: string): Promise<void> {
   const { inventory, chosen = "", rows } = useSession.getState();
   const recordings = dropped.filter(isRecording);
@@ -88,7 +99,7 @@ async function show(dropped: FileRow[], firstView?: string): Promise<void> {
 function targetOf(dropped: FileRow[], chosen: FileRow | undefined): FileRow | undefined {
   const { inventory } = useSession.getState();
   const hasRecordings = (row?: FileRow) => Boolean(moduleOf(row, inventory)?.recordings.length);
-  const elves = dropped.filter(({ is_elf }) => is_elf);
+  const elves = dropped.filter((row) => row.is_elf && !isOfferedTo(row, chosen));
   const recorded = new Set(dropped.filter(isRecording).flatMap(({ belongs_to }) => belongs_to));
   const named = rowsWith(inventory.modules.flatMap(({ identity, file }) => (recorded.has(identity) ? file : [])));
   const subjects = [...elves.filter(hasRecordings), ...named];

@@ -1,7 +1,7 @@
 // The edits to each open file, with their history. The worker is always given the whole list, and checks it first.
 
 import { create } from "zustand";
-import type { Edit, EditOutcome } from "#core";
+import type { Edit, EditOutcome, ObjectOffer } from "#core";
 import type { OpenFile } from "./engine/OpenFile";
 
 interface Edits {
@@ -41,7 +41,7 @@ function update(file: OpenFile, step: (edits: Edits) => Promise<Edits>): Promise
   return done;
 }
 
-function revise(file: OpenFile, revision: (list: Edit[]) => Edit[]): Promise<void> {
+export function revise(file: OpenFile, revision: (list: Edit[]) => Edit[]): Promise<void> {
   return update(file, async ({ list, undoable }) => {
     const revised = revision(list);
     return {
@@ -53,13 +53,56 @@ function revise(file: OpenFile, revision: (list: Edit[]) => Edit[]): Promise<voi
   });
 }
 
+/** Two edits with the same subject are two tries at one thing, of which only the later is wanted. */
+function subjectOf(edit: Edit): string | undefined {
+  switch (edit.op) {
+    case "return":
+    case "log-calls":
+      return `${edit.op} ${edit.function}`;
+    case "set-branch":
+      return `${edit.op} ${edit.address}`;
+    case "add-object":
+      return edit.path && `${edit.op} ${edit.path}`;
+    case "replace-function":
+      return `${edit.op} ${edit.function} ${edit.with}`;
+    case "call-at":
+      return `${edit.op} ${edit.address} ${edit.call}`;
+    case "set-interpreter":
+    case "set-soname":
+      return edit.op;
+    default:
+      return undefined;
+  }
+}
+
+function withEdit(list: Edit[], edit: Edit): Edit[] {
+  const subject = subjectOf(edit);
+  const earlier = subject ? list.findLastIndex((other) => subjectOf(other) === subject) : -1;
+  return earlier < 0 ? [...list, edit] : list.with(earlier, edit);
+}
+
 /** Adds one step to the history, however many edits it takes. */
 export function addEdits(file: OpenFile, edits: Edit[]): Promise<void> {
-  return revise(file, (list) => [...list, ...edits]);
+  return revise(file, (list) => edits.reduce(withEdit, list));
+}
+
+/** The functions of the objects that came into a list with an edit, and that leave it with the last to use them. */
+const broughtAlong = new WeakMap<Edit, string[]>();
+
+/** Adds an edit that uses a function of an object, and that object. */
+export function addWithObject(file: OpenFile, offer: ObjectOffer, edit: Edit): Promise<void> {
+  const object = { ...offer.edit };
+  const earlier = editsOf(file).list.find((other) => subjectOf(other) === subjectOf(object));
+  if (!earlier || broughtAlong.has(earlier)) broughtAlong.set(object, offer.functions);
+  return addEdits(file, [object, edit]);
 }
 
 export function dropEdit(file: OpenFile, edit: Edit): Promise<void> {
-  return revise(file, (list) => list.filter((other) => other !== edit));
+  return revise(file, (list) => {
+    const rest = list.filter((other) => other !== edit);
+    const used = new Set(rest.flatMap((other) => ("with" in other ? other.with : "call" in other ? other.call : [])));
+    return rest.filter((other) => broughtAlong.get(other)?.some((name) => used.has(name)) ?? true);
+  });
 }
 
 export function importEdits(file: OpenFile, json: Blob): Promise<void> {
@@ -111,7 +154,7 @@ export function describeEdit(edit: Edit): string {
     case "add-object":
       return `add ${edit.path ?? "an object"}`;
     case "replace-function":
-      return `${edit.function}: replace with ${edit.with}`;
+      return `${edit.function}: replace with ${edit.with}${edit.original ? `, keep as ${edit.original}` : ""}`;
     case "call-at":
       return `${edit.address}: call ${edit.call}`;
     case "set-interpreter":

@@ -4,8 +4,8 @@ import "./Instruction.css";
 /** Numbers as the disassemblers write them, but not the digits of a register's name. */
 const NUMBER = /((?<![\w.])-?(?:0x[0-9a-f]+|\d+)\b)/i;
 
-/** An instruction's text, coloured, and followed by a link to what it refers to. */
-export function Instruction({ text, target }: { text: string; target?: { name: string; link: string } }) {
+/** An instruction's text, coloured, and followed by what it refers to. */
+export function Instruction({ text, target }: { text: string; target?: { name: string; link?: string } }) {
   const [mnemonic = "", ...operands] = text.split(/\s+/);
   return (
     <span className="instruction">
@@ -20,7 +20,12 @@ export function Instruction({ text, target }: { text: string; target?: { name: s
             </span>
           ))}
       </span>
-      {target && (
+      {target && !target.link && (
+        <span className="muted">
+          <Name>{target.name}</Name>
+        </span>
+      )}
+      {target?.link && (
         <a href={target.link}>
           <Name>{target.name}</Name>
         </a>

@@ -2,6 +2,7 @@ import { useIsFetching } from "@tanstack/react-query";
 import { X } from "lucide-react";
 import { useEffect } from "react";
 import { ErrorBoundary } from "react-error-boundary";
+import { Changes } from "../changes/Changes";
 import { Problem } from "../components/Problem";
 import { ProgressBar } from "../components/ProgressBar";
 import type { OpenFile } from "../engine/OpenFile";
@@ -57,6 +58,7 @@ function Views({ file }: { file: OpenFile }) {
         <ErrorBoundary key={view.name} fallbackRender={({ error }) => <Problem error={String(error)} />}>
           <view.Component file={viewed} />
         </ErrorBoundary>
+        {(view.showsBytes ?? view.usesEdits) && !view.holdsChanges && <Changes file={viewed} />}
         {view.showsBytes && <HexDock file={file} />}
       </Stage>
     </>

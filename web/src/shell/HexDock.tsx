@@ -1,5 +1,6 @@
 import { ChevronDown, ChevronUp } from "lucide-react";
 import { memo } from "react";
+import { BytesAction } from "../changes/BytesAction";
 import { useKeys } from "../components/useKeys";
 import { Facts } from "../components/Facts";
 import { Name } from "../components/Name";
@@ -28,6 +29,7 @@ export function HexDock({ file }: { file: OpenFile }) {
   const hidden = usePreferences((preferences) => preferences.hexHidden);
   const toggle = () => usePreferences.setState({ hexHidden: !hidden });
   useKeys("h", toggle);
+  const { address, file_offset: offset } = selected?.spot ?? {};
   return (
     <section className={`panel hex-dock ${hidden ? "closed" : ""}`} aria-label="Selection">
       <div className="hex-place">
@@ -35,9 +37,14 @@ export function HexDock({ file }: { file: OpenFile }) {
           {hidden ? <ChevronUp size={14} /> : <ChevronDown size={14} />}
           Bytes
         </button>
-        <strong className="mono clipped">
-          <Name>{selected?.spot.label}</Name>
-        </strong>
+        <div className="row">
+          <strong className="mono clipped">
+            <Name>{selected?.spot.label}</Name>
+          </strong>
+          {selected && address && offset && (
+            <BytesAction file={file} address={address} offset={offset} size={selected.size} />
+          )}
+        </div>
         {!hidden &&
           (selected ? (
             <Place file={file} {...selected} />

@@ -1,8 +1,9 @@
 import { X } from "lucide-react";
 import { useEffect, useRef, useState } from "react";
 import type { FileRow, Standing } from "#core";
+import { ObjectOffer } from "../changes/NewCode";
 import { Problem } from "../components/Problem";
-import { isRecording } from "../drops";
+import { isOfferedTo, isRecording } from "../drops";
 import { formatCount, plural } from "../format";
 import { linkTo } from "../router";
 import { useSession } from "../session";
@@ -16,12 +17,13 @@ function dismiss(): void {
   useSession.setState({ receipt: undefined });
 }
 
-/** What became of each file of the last drop. It leaves by itself only if all were taken. */
+/** What became of each file of the last drop. It leaves by itself only if all were taken, and it offers nothing. */
 export function Receipt({ ids }: { ids: string[] }) {
-  const { rows, chosen } = useSession();
+  const { rows, chosen, original } = useSession();
   const files = ids.flatMap((id) => rows.get(id) ?? []);
   const left = files.filter(({ standing }) => standing === "refused").length;
-  const isGoodNews = files.every(({ standing }) => standing === "taken");
+  const isOffer = (row: FileRow) => isOfferedTo(row, rows.get(chosen ?? ""));
+  const isGoodNews = files.every((row) => row.standing === "taken" && !isOffer(row));
   const frame = useRef<HTMLElement>(null);
   const [isPointedAt, setPointedAt] = useState(false);
   useEffect(() => {
@@ -71,6 +73,7 @@ export function Receipt({ ids }: { ids: string[] }) {
             <li key={row.id} className="row">
               {isAlarming(row) ? <Problem error={`${row.label}: ${row.note}`} /> : <FileFacts row={row} />}
               <FileAction row={row} onDone={dismiss} />
+              {original && isOffer(row) && <ObjectOffer file={original} row={row} onDone={dismiss} />}
             </li>
           ))}
       </ul>

@@ -9,7 +9,7 @@ const FEATURES = [
   {
     Icon: Microscope,
     title: "Understand it",
-    text: "Layout, relocations, start-up order and code of any ELF file, all linked to its bytes. Edit relocations in place.",
+    text: "Layout, relocations, start-up order and code of any ELF file, all linked to its bytes. Stub, log or replace a function.",
   },
   {
     Icon: Gauge,

@@ -11,7 +11,6 @@ import { useAnswer } from "../engine/useAnswer";
 import { formatCount } from "../format";
 import { linkTo, selection } from "../router";
 import { select } from "../selection";
-import { DownloadEdited } from "./relocations/Changes";
 
 const symbolLink = (name: string) => (
   <a href={linkTo("symbols", { find: name })}>
@@ -78,7 +77,6 @@ function CallGraphPanel({ file, graph }: { file: OpenFile; graph?: CallGraph }) 
           Upgrade
         </button>
       )}
-      {upgraded && <DownloadEdited file={file} />}
     </>
   );
   const problem = upgrade.error ?? graph?.problem;

@@ -1,4 +1,6 @@
+import { useState } from "react";
 import type { SymbolRow } from "#core";
+import { FunctionActions } from "../changes/FunctionActions";
 import { Choice } from "../components/Choice";
 import { Name } from "../components/Name";
 import { Panel } from "../components/Panel";
@@ -6,6 +8,7 @@ import { SearchBox } from "../components/SearchBox";
 import { useSpotLinks } from "../components/SpotLink";
 import { ADDRESS_WIDTH, type Column, VirtualTable } from "../components/VirtualTable";
 import type { OpenFile } from "../engine/OpenFile";
+import { useAnswer } from "../engine/useAnswer";
 import { formatCount } from "../format";
 import { navigate, selection, useRoute } from "../router";
 import { linkToUsers, select, spotSelection } from "../selection";
@@ -20,11 +23,25 @@ function usersOf(row: SymbolRow): string {
   return linkToUsers(address ?? versioned(row.name, row), row.spot ? spotSelection(row.spot, row.size) : selection({}));
 }
 
+/** What an edit calls the symbol, if it may be a function. An import's version is given only to tell it from another. */
+function useChangeTarget(file: OpenFile, row: SymbolRow | undefined): string | undefined {
+  const canChange = useAnswer(file, "unfit", []).data === null;
+  const namesakes = useAnswer(file, "symbols", row && !row.defined ? [{ text: row.name }, 0, 1000] : undefined);
+  if (!row || !canChange) return undefined;
+  if (row.defined) return row.type === "FUNC" ? row.spot?.address : undefined;
+  if (!["FUNC", "NOTYPE"].includes(row.type)) return undefined;
+  const hasTwin = namesakes.data?.rows.some((it) => it.dynamic && it.name === row.name && it.version !== row.version);
+  return hasTwin && row.dynamic ? versioned(row.name, row) : row.name;
+}
+
 export function SymbolsView({ file }: { file: OpenFile }) {
   const { find = "", only } = useRoute().params;
   const query = { text: find, only_functions: only === "functions" };
   const linkToSpot = useSpotLinks(file);
   const linkOf = (row: SymbolRow) => (row.spot ? linkToSpot(row.spot, row.size) : usersOf(row));
+  // An import has no place in the file, so the route cannot select it.
+  const [picked, setPicked] = useState<SymbolRow>();
+  const target = useChangeTarget(file, picked);
 
   const columns: Column<SymbolRow>[] = [
     {
@@ -89,9 +106,17 @@ export function SymbolsView({ file }: { file: OpenFile }) {
           fetch: (start, count) => file.ask("symbols", query, start, count),
         }}
         columns={columns}
-        onSelect={({ spot, size }, how) => select(spot ? spotSelection(spot, size) : selection({}), how)}
+        onSelect={(row, how) => {
+          setPicked(row);
+          select(row.spot ? spotSelection(row.spot, row.size) : selection({}), how);
+        }}
         onActivate={(row) => navigate(linkOf(row))}
       />
+      {picked && target && (
+        <div className="actions">
+          <FunctionActions file={file} target={target} name={picked.demangled ?? picked.name} />
+        </div>
+      )}
     </Panel>
   );
 }

@@ -38,6 +38,8 @@ export interface View {
   showsBytes?: boolean;
   /** Whether the edits are part of what it makes, though it shows no bytes. */
   usesEdits?: boolean;
+  /** Whether it has a place of its own for the list of changes, which otherwise stands below it. */
+  holdsChanges?: boolean;
   /** Its key, in place of a digit. */
   letter?: string;
 }
@@ -48,7 +50,14 @@ const OVERVIEW: View = { name: "overview", title: "Overview", Icon: Info, Compon
 export const VIEWS: View[] = [
   OVERVIEW,
   { name: "layout", title: "Layout", Icon: Layers, Component: LayoutView, showsBytes: true },
-  { name: "relocations", title: "Relocations", Icon: Spline, Component: RelocationsView, showsBytes: true },
+  {
+    name: "relocations",
+    title: "Relocations",
+    Icon: Spline,
+    Component: RelocationsView,
+    showsBytes: true,
+    holdsChanges: true,
+  },
   { name: "symbols", title: "Symbols", Icon: Tag, Component: SymbolsView, showsBytes: true },
   { name: "functions", title: "Functions", Icon: Braces, Component: FunctionsView, showsBytes: true },
   {

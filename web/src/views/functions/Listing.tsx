@@ -1,6 +1,8 @@
 import { useQuery } from "@tanstack/react-query";
 import { useMemo } from "react";
 import type { CodeLine, Disassembly } from "#core";
+import { FunctionActions } from "../../changes/FunctionActions";
+import { InstructionActions } from "../../changes/InstructionActions";
 import { Choice } from "../../components/Choice";
 import { Instruction } from "../../components/Instruction";
 import { Name } from "../../components/Name";
@@ -9,7 +11,7 @@ import { ADDRESS_WIDTH, type Column, VirtualTable } from "../../components/Virtu
 import type { OpenFile } from "../../engine/OpenFile";
 import { useAnswer } from "../../engine/useAnswer";
 import { hex, hexBytes, printable } from "../../format";
-import { linkTo, linkWith, navigate, type Params, selection, useRoute } from "../../router";
+import { linkTo, linkWith, navigate, type Params, selection, useOption } from "../../router";
 import { entrySelection, linkToUsers, select, showing, spotSelection, within } from "../../selection";
 import { useSession } from "../../session";
 import { type LinePair, sideBySide } from "./sideBySide";
@@ -24,12 +26,19 @@ interface Props {
   atPosition: AtPosition;
 }
 
-/** One function's instructions; after a rewrite, beside those of its copy. */
+/** One function's instructions; after a change or a rewrite, beside the new ones. */
 export function Listing({ file, start, selected, atPosition }: Props) {
   const { data: code, error, isLoading } = useAnswer(file, "disassemble", start ? [start] : undefined);
   const rewritten = useSession((session) => (session.rewritten === file ? undefined : session.rewritten));
-  const alone = useRoute().params.code === "alone";
-  const copy = useCopy(alone ? undefined : rewritten, code);
+  const changed = useChanged(file, code);
+  const beside: Record<string, string> = {
+    ...(changed && { changed: "Beside the change" }),
+    ...(rewritten && { both: "Beside its copy" }),
+  };
+  const shown = useOption<string>("code", { ...beside, alone: "Alone" });
+  const moved = useCopy(shown === "both" ? rewritten : undefined, code);
+  const copy = shown === "changed" ? changed : moved;
+  const canChange = useAnswer(file, "unfit", []).data === null;
   const rows = useMemo<LinePair[]>(
     () => (copy ? sideBySide(code?.lines ?? [], copy) : (code?.lines.map((original) => ({ original })) ?? [])),
     [code, copy],
@@ -38,23 +47,27 @@ export function Listing({ file, start, selected, atPosition }: Props) {
     () => rows.findIndex(({ original }) => within(selected, original?.position, original?.bytes.length ?? 0)),
     [rows, selected],
   );
-  const jumpedTo = rows[index]?.original?.target?.code;
+  const line = rows[index]?.original;
+  const jumpedTo = line?.target?.code;
 
   const own = lineColumns("original", file, atPosition, copy ? "Original" : "Instruction");
-  const columns =
-    copy && rewritten ? [...own, ...lineColumns("copy", rewritten, atPosition, "Rewritten")] : withBytes(own);
+  const other =
+    shown === "changed"
+      ? lineColumns("copy", undefined, atPosition, "Changed")
+      : lineColumns("copy", rewritten, atPosition, "Rewritten");
+  const columns = copy ? [...own, ...other] : withBytes(own);
   const tools = (
     <>
       {code?.function.fragment && <span className="tag">part of another function</span>}
       {code?.truncated && <span className="tag warning">cut short</span>}
       {rewritten && copy === null && <span className="tag">no copy of its own</span>}
       {code && <a href={linkToUsers(code.function.position)}>Who uses this?</a>}
-      {rewritten && (
-        <Choice
+      {(changed ?? rewritten) && (
+        <Choice<string>
           label="Code to show"
-          value={alone ? "alone" : "both"}
-          options={{ alone: "Alone", both: "Beside its copy" }}
-          onChange={(shown) => select({ code: shown })}
+          value={shown}
+          options={{ alone: "Alone", ...beside }}
+          onChange={(code) => select({ code })}
         />
       )}
     </>
@@ -79,7 +92,7 @@ export function Listing({ file, start, selected, atPosition }: Props) {
           if (link) navigate(link);
         }}
         rowClass={({ original, copy }) =>
-          original ? (original.position === jumpedTo ? "jumped-to" : undefined) : copy?.origin ? undefined : "added"
+          copy && !copy.origin ? "added" : original && original.position === jumpedTo ? "jumped-to" : undefined
         }
         empty={
           error
@@ -89,8 +102,22 @@ export function Listing({ file, start, selected, atPosition }: Props) {
               : "Pick a function."
         }
       />
+      {code && canChange && (
+        <div className="actions">
+          {!code.function.fragment && (
+            <FunctionActions file={file} target={code.function.position} name={code.function.name} />
+          )}
+          {line && <InstructionActions file={file} line={line} />}
+        </div>
+      )}
     </Panel>
   );
+}
+
+/** The function as the edits leave it, if they change it. */
+function useChanged(file: OpenFile, code: Disassembly | undefined): CodeLine[] | undefined {
+  const { data, isPlaceholderData } = useAnswer(file, "disassembleChanged", code && [code.function.position]);
+  return data?.length && !isPlaceholderData ? data : undefined;
 }
 
 /** The function's copy in the rewritten file, or null if it has none. */
@@ -114,18 +141,27 @@ function targetLink(file: OpenFile, { target, relocation }: CodeLine, atPosition
     : linkTo("relocations", { ...showing(file), ...selection({}), ...entrySelection(file, relocation) });
 }
 
-function lineColumns(side: keyof LinePair, file: OpenFile, atPosition: AtPosition, title: string): Column<LinePair>[] {
+/** Changed code is in no open `file`, so it has no links. */
+function lineColumns(
+  side: keyof LinePair,
+  file: OpenFile | undefined,
+  atPosition: AtPosition,
+  title: string,
+): Column<LinePair>[] {
   const instruction = (line: CodeLine) => {
-    const link = targetLink(file, line, atPosition);
+    const link = file && targetLink(file, line, atPosition);
     return (
       <span title={printable(`${line.text} ${line.target?.name ?? ""}`)}>
-        <Instruction text={line.text} target={link ? { name: line.target?.name ?? "relocation", link } : undefined} />
+        <Instruction
+          text={line.text}
+          target={link || (!file && line.target) ? { name: line.target?.name ?? "relocation", link } : undefined}
+        />
       </span>
     );
   };
   return [
     {
-      title: side === "copy" ? "Moved to" : "Position",
+      title: side === "copy" ? (file ? "Moved to" : "Now at") : "Position",
       width: ADDRESS_WIDTH,
       align: "right",
       cell: (pair) => <span className="muted">{pair[side]?.position}</span>,

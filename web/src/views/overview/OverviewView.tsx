@@ -1,12 +1,15 @@
 import { CircleAlert, CircleCheck, Info, TriangleAlert } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import type { DynamicRow, Finding, Severity, Summary } from "#core";
+import { loaderFacts } from "../../changes/loaderFacts";
+import { SampleChange } from "../../changes/SampleChange";
 import { Facts } from "../../components/Facts";
 import { Loaded } from "../../components/Loaded";
 import { Name } from "../../components/Name";
 import { Panel } from "../../components/Panel";
 import { type Column, VirtualTable } from "../../components/VirtualTable";
 import { Warnings } from "../../components/Warnings";
+import { useEdits } from "../../edits";
 import type { OpenFile } from "../../engine/OpenFile";
 import { useAnswer } from "../../engine/useAnswer";
 import { formatCount, formatSize, plural, printable } from "../../format";
@@ -29,6 +32,7 @@ function dynamicColumns(rows: DynamicRow[]): Column<DynamicRow>[] {
 
 export function OverviewView({ file }: { file: OpenFile }) {
   const unfit = useAnswer(file, "unfit", []).data;
+  const isEdited = useEdits(file).list.length > 0;
   return (
     <Loaded answer={useAnswer(file, "summary", [])}>
       {(summary) => (
@@ -47,13 +51,17 @@ export function OverviewView({ file }: { file: OpenFile }) {
             {unfit && isOriginalModule(summary) && (
               <Warnings warnings={[`This file cannot be instrumented: ${unfit}`]} />
             )}
-            <Identity summary={summary} />
+            <Identity file={file} summary={summary} />
           </Panel>
           <div className="stack grow">
             <Panel title="Checks" className="checks">
               <Checks file={file} diagnostics={summary.diagnostics} />
             </Panel>
-            <Panel title="Dynamic section" className="grow">
+            <Panel
+              title="Dynamic section"
+              tools={isEdited && <span className="tag">before the changes</span>}
+              className="grow"
+            >
               <VirtualTable
                 label="Dynamic section"
                 rows={summary.dynamic}
@@ -72,8 +80,9 @@ function isOriginalModule({ kind, rewritten }: Summary): boolean {
   return !rewritten && !["object", "core", "unknown"].includes(kind);
 }
 
-function Identity({ summary }: { summary: Summary }) {
-  const { entry, tables, notes, needed, symbol_count, dynamic_symbol_count } = summary;
+function Identity({ file, summary }: { file: OpenFile; summary: Summary }) {
+  const loaderView = useAnswer(file, "loaderView", []).data;
+  const { entry, tables, notes, symbol_count, dynamic_symbol_count } = summary;
   const code = (text?: string) => text && <code>{printable(text)}</code>;
   const bytesLink = (offset: string, size: number, text: string) => (
     <a href={linkWith(selection({ offset, size }))}>{code(text)}</a>
@@ -90,14 +99,13 @@ function Identity({ summary }: { summary: Summary }) {
         {summary.has_debug_info && <span className="tag">has DWARF</span>}
         {summary.rewritten && <span className="tag good">rewritten by bolt-web</span>}
       </div>
+      <SampleChange file={file} />
       <Facts
         facts={{
           Size: plural(summary.size, "byte"),
           Appended: summary.appended > 0 && `${formatSize(summary.appended)} after the ELF image`,
           "Entry point": entry && <a href={linkTo("functions", selection({ address: entry }))}>{code(entry)}</a>,
-          Interpreter: code(summary.interpreter),
-          "Library name": code(summary.soname),
-          Needs: needed.length > 0 && code(needed.join(", ")),
+          ...loaderFacts(file, summary, loaderView),
           "Build id": code(summary.build_id),
           Symbols: (
             <a href={linkTo("symbols")}>

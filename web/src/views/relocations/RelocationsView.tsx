@@ -1,11 +1,11 @@
 import type { RelocationColumn, RelocationQuery } from "#core";
+import { Changes } from "../../changes/Changes";
 import { Panel } from "../../components/Panel";
 import type { OpenFile } from "../../engine/OpenFile";
 import { useAnswer } from "../../engine/useAnswer";
 import { hex, typedHex } from "../../format";
 import { type Route, useRoute } from "../../router";
 import { useSelectedEntry } from "../../selection";
-import { Changes } from "./Changes";
 import { DensityStrip } from "./DensityStrip";
 import { EntryPanel } from "./EntryPanel";
 import { Flows } from "./Flows";
@@ -39,7 +39,7 @@ export function RelocationsView({ file }: { file: OpenFile }) {
       </div>
       <div className="stack relocation-side">
         <EntryPanel file={file} id={selectedId} />
-        <Changes file={file} />
+        <Changes file={file} staysInSight />
       </div>
     </div>
   );
