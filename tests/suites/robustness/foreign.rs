@@ -59,9 +59,12 @@ fn in_the_place_of_a_program() {
     let sandbox = with_sound_files();
     let others = [("true", "empty"), ("echo hello", "a text file"), ("cat profile", "profile")];
     for (make, expected) in KINDS.into_iter().chain(others).chain([("head -c 40 program", "truncated")]) {
-        let takes_archives =
-            |command: &str| ["instrument", "optimize", "report"].iter().any(|it| command.starts_with(it));
-        let commands = AS_PROGRAM.into_iter().filter(|command| !(make.starts_with("tar ") && takes_archives(command)));
+        let takers: &[&str] = match expected {
+            "a tar archive" => &["instrument", "optimize", "report"],
+            "a script" => &["run"],
+            _ => &[],
+        };
+        let commands = AS_PROGRAM.into_iter().filter(|command| !takers.iter().any(|it| command.starts_with(it)));
         assert_named(&sandbox, make, &Vec::from_iter(commands), expected);
     }
 }
@@ -89,7 +92,9 @@ fn a_packed_program_is_shown_as_such_and_never_changed() {
     let sandbox = with_sound_files();
     sandbox.write("packed", packed_library());
     for make in ["cat packed", "cat packed program"] {
-        assert_named(&sandbox, make, &AS_PROGRAM[3..], "packed by UPX: unpack it first");
+        // `run` lets such a program run uncounted, unless the report is to be of the program alone.
+        let commands = [&AS_PROGRAM[3..7], &["run --format lcov -o out -- ./file"]].concat();
+        assert_named(&sandbox, make, &commands, "packed by UPX: unpack it first");
         for command in &AS_PROGRAM[..3] {
             let said = sandbox.run(&format!("bolt-web-cli {command} 2>&1"));
             assert!(said.contains("packed by UPX") && !said.contains("damaged"), "{make}\n{command}\n{said}");

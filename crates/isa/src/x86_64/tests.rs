@@ -55,6 +55,11 @@ fn compare(bytes: &[u8], factory: &mut InstructionInfoFactory) {
             _ => {}
         }
     }
+    // iced has `sbb r, r` read its register, but it gives 0 or -1 by the carry alone.
+    let register = theirs.op0_register();
+    if theirs.mnemonic() == Mnemonic::Sbb && register == theirs.op1_register() && register.size() >= 4 {
+        (reads, kills) = (reads & FLAGS, kills | writes & GENERAL);
+    }
     kills |= flags(theirs.rflags_modified()) & !flags(!theirs.rflags_modified());
     // Clearing part of a register by xor is a read to us, and a write to iced; the reverse would be a fault.
     assert!(ours.reads.has_all(reads), "reads {reads:x?}: {what}");
