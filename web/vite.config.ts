@@ -6,7 +6,7 @@ import { packedImports } from "./build/packedImports.ts";
 
 // A page opened from file:// may load no module, worker or wasm beside it, so everything goes into index.html.
 export default defineConfig(({ mode }) => ({
-  plugins: [react(), packedImports(mode === "production" ? 19 : 1), viteSingleFile(), contentSecurityPolicy()],
+  plugins: [react(), packedImports(mode === "production" ? "9e" : "0"), viteSingleFile(), contentSecurityPolicy()],
   logLevel: "warn",
   build: {
     emptyOutDir: true,

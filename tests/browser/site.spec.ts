@@ -1,5 +1,6 @@
 // The built site as a whole: where it runs, what it may reach, and what is inside it.
 
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { readdirSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -7,7 +8,6 @@ import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { test as plainTest } from "@playwright/test";
-import { decompress } from "fzstd";
 import { expect, test } from "./support/page";
 import { ROOT, SITE } from "./support/paths";
 
@@ -47,8 +47,8 @@ plainTest("is at most 1.5 MB gzipped", () => {
 });
 
 plainTest("names no folder of the machine that built it", () => {
-  const embedded = [...html().matchAll(/KLUv[\w+/=]{100,}/g)].map(([packed]) =>
-    Buffer.from(decompress(Buffer.from(packed, "base64"))).toString("latin1"),
+  const embedded = [...html().matchAll(/\/Td6WFoA[\w+/=]{100,}/g)].map(([packed]) =>
+    execFileSync("xz", ["-d"], { input: Buffer.from(packed, "base64"), encoding: "latin1", maxBuffer: Infinity }),
   );
   expect(embedded.some((file) => file.startsWith("\0asm"))).toBe(true);
   for (const text of [html(), ...embedded]) {

@@ -5,9 +5,9 @@ const SUFFIX = "?packed";
 
 /**
  * Makes `import packed from "./file?packed"` give the file, compressed and in base 64; `src/engine/unpack.ts` undoes it.
- * Zstandard leaves the wasm a fifth smaller than the browser's own gzip would.
+ * xz leaves the wasm over a quarter smaller than the browser's own gzip would.
  */
-export function packedImports(level: number): Plugin {
+export function packedImports(preset: string): Plugin {
   return {
     name: "packed-imports",
     enforce: "pre",
@@ -15,7 +15,9 @@ export function packedImports(level: number): Plugin {
       if (!id.endsWith(SUFFIX)) return null;
       const path = id.slice(0, -SUFFIX.length);
       this.addWatchFile(path);
-      const compressed = execFileSync("zstd", [`-${level}`, "--stdout", path], { maxBuffer: Infinity });
+      // Wasm's bytes have no alignment, hence pb=0. The decoder allocates a whole dictionary.
+      const options = ["--threads=1", "--check=crc32", `--lzma2=preset=${preset},pb=0,dict=8MiB`, "--stdout", path];
+      const compressed = execFileSync("xz", options, { maxBuffer: Infinity });
       return `export default "${compressed.toString("base64")}";`;
     },
   };

@@ -11,9 +11,10 @@ export const SAMPLES = [
 ];
 
 export async function openSample({ program }: { program: string }): Promise<void> {
-  const files = Object.entries(PACKED)
-    .filter(([path]) => path.includes(program) || path.endsWith(".c"))
-    .map(([path, packed]) => new File([unpack(packed)], path.replace("../samples/", "")));
+  const chosen = Object.entries(PACKED).filter(([path]) => path.includes(program) || path.endsWith(".c"));
+  const files = await Promise.all(
+    chosen.map(async ([path, packed]) => new File([await unpack(packed)], path.replace("../samples/", ""))),
+  );
   await take(
     files.map((file) => ({ file, path: file.name, provenance: "example" })),
     "overview",

@@ -91,6 +91,6 @@ pub(crate) fn named(image: &Image<'_>) -> Vec<(u64, u64, bool)> {
     let steps = steps.filter_map(|step| step.function.address_or_resolver(image.elf));
     let mut named: Vec<_> = symbols.chain(steps.map(|address| (address.0, 0, false))).collect();
     named.retain(|&(address, ..)| image.is_code(address));
-    named.sort_unstable_by_key(|&(address, size, _)| (address, std::cmp::Reverse(size)));
+    named.sort_by_key(|&(address, size, _)| (address, std::cmp::Reverse(size)));
     named
 }

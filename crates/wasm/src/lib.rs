@@ -33,8 +33,9 @@ fn replies<T: Tsify + Serialize>(items: Vec<T>) -> Replies<T> {
     items.iter().map(|item| Ok(item.into_ts()?)).collect()
 }
 
-/// Makes a panic throw an `Error` named "Panic" that holds its message. Left alone it would be a bare trap, which is
-/// also how a failed allocation ends, and the caller could not tell a fault of ours from a lack of memory.
+/// Makes a panic throw an `Error` named "Panic" that holds its message. The optimised build has no messages: there a
+/// panic is a bare trap, as a failed allocation is.
+#[cfg(debug_assertions)]
 #[wasm_bindgen(start)]
 fn throw_on_panic() {
     std::panic::set_hook(Box::new(|panic| {

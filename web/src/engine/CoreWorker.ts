@@ -5,14 +5,16 @@ import { unpack } from "./unpack";
 import type { WorkerApi } from "./worker";
 import InlineWorker from "./worker?worker&inline";
 
-const OUT_OF_MEMORY = "The browser ran out of memory for this file. bolt-web-cli does the same job without that limit.";
+/** The optimised core traps alike when it runs out of memory and when it panics. */
+const OUT_OF_MEMORY =
+  "The browser ran out of memory for this file, or bolt-web met a fault. bolt-web-cli has no such limit, and names a fault.";
 /** Firefox calls an exhausted stack an InternalError. */
 const TRAPS = ["RuntimeError", "RangeError", "InternalError"];
 /** The bindings put this before the core's reason for refusing an argument, such as an address that the user typed. */
 const BINDING_PREAMBLE = /^Failed to deserialize JsValue into type `.*?`: (Error: )?/;
 
 // Compiled once and shared, so that every worker starts at once and gains from the others' optimised code.
-const compiledCore = WebAssembly.compile(unpack(packedCore));
+const compiledCore = unpack(packedCore).then((bytes) => WebAssembly.compile(bytes));
 
 /**
  * A worker that runs the wasm core. Wasm can be neither interrupted nor made to give memory back, so stopping the

@@ -54,7 +54,7 @@ impl Translator {
 
     fn within(code: Vec<Range<u64>>, file_size: usize, map: AddressMap) -> Self {
         let AddressMap { mut pieces, retired, shared, mut entries } = map;
-        pieces.sort_unstable_by_key(|piece| (piece.old, piece.new));
+        pieces.sort_by_key(|piece| (piece.old, piece.new));
         entries.sort_unstable();
         let covered = pieces.iter().map(|piece| piece.old.0..piece.old.0 + u64::from(piece.old_size));
         let gone = merged(covered.chain(retired.iter().map(|range| range.start.0..range.end.0)).collect());

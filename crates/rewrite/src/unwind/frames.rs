@@ -51,7 +51,7 @@ pub(crate) fn frames_of_copy(
             frames.push((part, NewFrame { start, size, fde, instructions: program.bytes.into(), call_sites }));
         }
     }
-    frames.sort_unstable_by_key(|&(part, _)| part);
+    frames.sort_by_key(|&(part, _)| part);
     frames.into_iter().map(|(_, frame)| frame).collect()
 }
 

@@ -92,7 +92,7 @@ impl Listing {
             }
             first_byte = end;
         }
-        self.parts.sort_unstable_by_key(|part| part.addresses.start);
+        self.parts.sort_by_key(|part| part.addresses.start);
         Ok(())
     }
 

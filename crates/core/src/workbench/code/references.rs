@@ -60,7 +60,7 @@ impl Workbench<'_> {
     /// The position and entry of each relocation that names the subject or points into it.
     fn relocations_to<'s>(&'s self, subject: &'s Subject) -> impl Iterator<Item = (u64, &'s bolt_web_elf::Relocation)> {
         let mut ranges = subject.ranges.clone();
-        ranges.sort_unstable_by_key(|range| range.start);
+        ranges.sort_by_key(|range| range.start);
         let holds = move |position: u64| {
             ranges[..ranges.partition_point(|range| range.start <= position)].last().is_some_and(|it| it.end > position)
         };

@@ -37,7 +37,7 @@ impl<'a> Functions<'a> {
     pub fn new(image: &'a Image<'a>, analysis: &'a Analysis) -> Self {
         let units = analysis.units.iter().enumerate();
         let mut all = Vec::from_iter(units.flat_map(|(index, unit)| unit.functions.iter().map(move |&it| (it, index))));
-        all.sort_unstable_by_key(|(function, _)| function.start);
+        all.sort_by_key(|(function, _)| function.start);
         Self { image, analysis, all, uses_wide: vec![OnceCell::new(); analysis.units.len()], sources: OnceCell::new() }
     }
 
