@@ -8,7 +8,8 @@
 int total;
 
 KEPT int arithmetic(int x) { return (total += x) * 7 + (x >> 3); }
-KEPT int other(int x) { return x * x + 11 * x + total; }
+// The wrong hint leaves the optimiser something to gain, or else it might not move this.
+KEPT int other(int x) { return __builtin_expect(x != 12345, 0) ? x * x + 11 * x + total : ++total; }
 KEPT int tiny() { return 0; }
 KEPT int stays(int x) { return x * 13 + (x >> 5) + total * 1000; }
 
