@@ -113,7 +113,7 @@ test("beside a good profile, a foreign one or junk is refused with the cause, on
   await expect(page.getByRole("alert")).toHaveText([
     /^junk.fdata: line 1/,
     /^old.bwprof: .*another program or build/,
-    /^other.fdata: prog has only 1 of its 3 functions/,
+    /^other.fdata: \d+% of this profile does not fit the program/,
   ]);
   await page.getByRole("button", { name: "Remove old.bwprof" }).click();
   await expect(page.getByRole("alert")).toHaveCount(2);

@@ -146,8 +146,10 @@ test("a debug file names a stripped program's functions", async ({ page }) => {
   await showView(page, "Instrument");
   await page.getByLabel("Only these functions").fill("pear");
   await page.getByRole("button", { name: "Instrument", exact: true }).click();
-  shell('"$CLI" instrument prog --debug-file prog.debug --only pear -o expected');
-  expect((await download(page, "Download")).bytes.equals(readFileSync(path("expected")))).toBe(true);
+  shell('"$CLI" instrument prog --debug-file prog.debug --only pear -o prog.instrumented');
+  expect((await download(page, "Download")).bytes.equals(readFileSync(path("prog.instrumented")))).toBe(true);
+  const { bytes } = await download(page, "Save the debug file");
+  expect(bytes.equals(readFileSync(path("prog.instrumented.debug")))).toBe(true);
 });
 
 test("the treemap groups by namespace, and leads to a function", async ({ page }) => {

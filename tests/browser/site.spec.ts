@@ -53,6 +53,7 @@ plainTest("names no folder of the machine that built it", () => {
   expect(embedded.some((file) => file.startsWith("\0asm"))).toBe(true);
   for (const text of [html(), ...embedded]) {
     expect(text.includes(ROOT)).toBe(false);
-    expect(/\/(root|home|Users|tmp|work)\/[\w./-]+|\.cargo\/|\.cache\//.exec(text)?.[0]).toBeUndefined();
+    // /var/tmp is where the runtime may put a profile.
+    expect(/(?<!\/var)\/(root|home|Users|tmp|work)\/[\w./-]+|\.cargo\/|\.cache\//.exec(text)?.[0]).toBeUndefined();
   }
 });

@@ -16,7 +16,13 @@ export function packedImports(preset: string): Plugin {
       const path = id.slice(0, -SUFFIX.length);
       this.addWatchFile(path);
       // Wasm's bytes have no alignment, hence pb=0. The decoder allocates a whole dictionary.
-      const options = ["--threads=1", "--check=crc32", `--lzma2=preset=${preset},pb=0,lc=4,dict=8MiB`, "--stdout", path];
+      const options = [
+        "--threads=1",
+        "--check=crc32",
+        `--lzma2=preset=${preset},pb=0,lc=4,dict=8MiB`,
+        "--stdout",
+        path,
+      ];
       const compressed = execFileSync("xz", options, { maxBuffer: Infinity });
       return `export default "${compressed.toString("base64")}";`;
     },

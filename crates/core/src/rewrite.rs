@@ -60,7 +60,6 @@ pub struct InstrumentOptions {
     #[serde(skip)]
     pub debug_file: Option<Contents>,
     /// Asks for [`Rewritten::debug_file`], which will be saved under this file name.
-    #[serde(skip)]
     pub debug_name: Option<String>,
 }
 

@@ -27,6 +27,7 @@ pub struct Instrumented {
     summary: InstrumentSummary,
     copy_map: Vec<u8>,
     output: Vec<u8>,
+    debug_file: Option<Vec<u8>>,
 }
 
 #[wasm_bindgen]
@@ -39,6 +40,12 @@ impl Instrumented {
     #[wasm_bindgen(js_name = copyMap)]
     pub fn copy_map(&self) -> Bytes {
         Bytes(self.copy_map.clone())
+    }
+
+    /// The output's debug file, if the input has one and the options gave the new one a name.
+    #[wasm_bindgen(js_name = takeDebugFile)]
+    pub fn take_debug_file(&mut self) -> Option<Bytes> {
+        self.debug_file.take().map(Bytes)
     }
 
     /// Gives the file, and uses this object up.
@@ -88,7 +95,7 @@ impl Instrumented {
         skipped.retain(|function| function.skipped.is_some());
         let copy_map = file.copy_map();
         let summary = InstrumentSummary { totals: file.totals, skipped, cold_parts, fini_hook, counters };
-        Ok(Self { summary, copy_map, output: file.bytes })
+        Ok(Self { summary, copy_map, output: file.bytes, debug_file: file.debug_file })
     }
 }
 

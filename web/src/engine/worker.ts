@@ -75,7 +75,9 @@ const api = {
     const report = throttled(onProgress);
     const names = debugFile && (await read({ file: debugFile }));
     const done = (isMember ? instrumentMember : instrument)(await read(input, report), options, report, names);
-    return { summary: done.summary(), copyMap: done.copyMap().intoBlob(), output: done.intoOutput().intoBlob() };
+    const debug = done.takeDebugFile()?.intoBlob();
+    const summary = { ...done.summary(), debugFile: debug && new File([debug], options.debug_name ?? "") };
+    return { summary, copyMap: done.copyMap().intoBlob(), output: done.intoOutput().intoBlob() };
   },
 
   /** The first of `inputs` is the module, and the others are its recordings and debug files. */

@@ -8,6 +8,7 @@ import { Warnings } from "../../components/Warnings";
 import { takeFiles } from "../../drops";
 import { formatCount, formatPercent, formatSize } from "../../format";
 import { linkTo, selection } from "../../router";
+import { DebugFileDownload, type WithDebugFile } from "../rewrite/DebugFileDownload";
 import { HowToRun } from "../rewrite/HowToRun";
 import {
   BeforeAndAfter,
@@ -32,7 +33,9 @@ const SKIPPED_COLUMNS: Column<RewrittenFunction>[] = [
   { title: "Why", width: "2fr", cell: ({ skipped }) => <Name>{skipped}</Name> },
 ];
 
-export function InstrumentResult({ result, recipe }: ResultProps<InstrumentSummary>) {
+export type Summary = InstrumentSummary & WithDebugFile;
+
+export function InstrumentResult({ result, recipe }: ResultProps<Summary>) {
   const chosen = useChosenOutcome(result);
   const isTree = result.download.unpacked !== undefined;
   const describe = (summary: InstrumentSummary) => ({
@@ -48,6 +51,7 @@ export function InstrumentResult({ result, recipe }: ResultProps<InstrumentSumma
           <ol className="steps">
             <li>
               <OutputDownload kind="instrumented" result={result} recipe={recipe} />
+              <DebugFileDownload debugFile={chosen?.summary?.debugFile} />
             </li>
             <li>
               <HowToRun kind="instrumented" result={result} />

@@ -1,13 +1,14 @@
 import { Gauge } from "lucide-react";
 import { create } from "zustand";
-import type { FileRow, InstrumentMode, InstrumentOptions, InstrumentSummary } from "#core";
+import type { FileRow, InstrumentMode, InstrumentOptions } from "#core";
 import { Choice } from "../../components/Choice";
+import { safeFileName } from "../../format";
 import { act, debugFileOf, refreshInventory, useSession } from "../../session";
 import { createJob } from "../rewrite/job";
 import { filesIngredient, type Recipe, useRecipe } from "../rewrite/recipe";
 import { RewriteView } from "../rewrite/RewriteView";
 import { type Selection, SelectionField, useSelection } from "../rewrite/Selection";
-import { InstrumentResult } from "./InstrumentResult";
+import { InstrumentResult, type Summary } from "./InstrumentResult";
 import "./instrument.css";
 
 const MODES: Record<InstrumentMode, string> = { edges: "Edges", calls: "Calls", trace: "Trace" };
@@ -26,9 +27,9 @@ interface Form {
 }
 
 const useForm = create<Form>(() => ({ mode: "edges", only: "", skip: "", minSize: "", atomic: false }));
-const { useJob, start } = createJob<InstrumentSummary>("instrumented");
+const { useJob, start } = createJob<Summary>("instrumented");
 
-type Options = Required<Omit<InstrumentOptions, "name">>;
+type Options = Required<Omit<InstrumentOptions, "name" | "debug_name">>;
 
 function optionsOf({ mode, only, skip, minSize, atomic }: Form): Options {
   const patterns = (text: string) => text.split("\n").flatMap((line) => line.trim() || []);
@@ -53,7 +54,7 @@ function instrument(rows: FileRow[], options: Options, recipe: Recipe): Promise<
     const debugFile = names && (await useSession.getState().workspace.snapshot(names));
     const done = await api.instrument(
       edited ? { file: edited } : input,
-      { ...options, name: row.name },
+      { ...options, name: row.name, debug_name: isMember ? undefined : `${safeFileName(row.name)}.instrumented.debug` },
       isMember,
       debugFile,
       onProgress,
@@ -76,9 +77,7 @@ export function InstrumentView() {
   const options = optionsOf(useForm());
   const selection = useSelection("instrumented");
   const { selected } = selection;
-  // They change the output only through the names that patterns match.
-  const debugFiles =
-    options.only.length + options.skip.length > 0 ? selected.flatMap((row) => debugFileOf(row) ?? []) : [];
+  const debugFiles = selected.flatMap((row) => debugFileOf(row) ?? []);
   const recipe = useRecipe(selected, {
     Options: { text: describe(options), key: options },
     "Debug files": filesIngredient(debugFiles),

@@ -1,9 +1,9 @@
 import type { Footprint, OptimizeReport } from "#core";
-import { DownloadButton } from "../../components/DownloadButton";
 import { Name } from "../../components/Name";
 import { Panel } from "../../components/Panel";
 import { Warnings } from "../../components/Warnings";
 import { formatCount, formatPercent, plural } from "../../format";
+import { DebugFileDownload, type WithDebugFile } from "../rewrite/DebugFileDownload";
 import { HowToRun } from "../rewrite/HowToRun";
 import {
   BeforeAndAfter,
@@ -15,7 +15,7 @@ import {
 } from "../rewrite/output";
 import { HeatMapPicture } from "./HeatMapPicture";
 
-export type Report = OptimizeReport & { debugFile: File | undefined };
+export type Report = OptimizeReport & WithDebugFile;
 
 const FIGURES: [keyof Footprint, string][] = [
   ["taken_branches", "Taken branches"],
@@ -62,14 +62,7 @@ function Details({ name, report }: { name: string; report: Report }) {
             {plural(totals.moved_functions, "function")} moved, and {plural(summary.retargeted_calls, "call")} to them
             retargeted. {left > 0 && `${formatCount(left)} more ran, but must stay.`}
           </p>
-          {debugFile && (
-            <div className="row">
-              <DownloadButton name={debugFile.name} contents={() => Promise.resolve(debugFile)}>
-                Save the debug file
-              </DownloadButton>
-              <span className="muted">Debuggers look for {debugFile.name} beside the output.</span>
-            </div>
-          )}
+          <DebugFileDownload debugFile={debugFile} />
         </div>
       </Panel>
       <HeatMapPicture map={heat_map} />
