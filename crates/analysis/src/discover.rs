@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use bolt_web_isa::Isa;
-use rayon::prelude::*;
+use bolt_web_parallel::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::image::{Pointer, PointerKind};
@@ -62,7 +62,7 @@ pub(crate) fn discover<I: Isa>(image: &Image<'_>, progress: &dyn Fn(u64, u64)) -
         let pointers = image.stored_pointers();
         Ok::<_, Error>((hazards::fixed_code::<I>(image, &pointers), v8::builtins(image), pointers))
     };
-    let (mut discovery, surveyed) = rayon::join(|| Discovery::new::<I>(image), survey);
+    let (mut discovery, surveyed) = join(|| Discovery::new::<I>(image), survey);
     let (mut fixed, builtins, pointers) = surveyed?;
     // V8's code may lie in any gap, if its place is not known.
     let may_search_gaps = builtins.is_some();

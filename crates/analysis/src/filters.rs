@@ -2,7 +2,7 @@
 
 use bolt_web_elf::Address;
 use bolt_web_isa::{Decode, Flow, Instruction, Memory, Operation, Reference, Register, Registers};
-use rayon::prelude::*;
+use bolt_web_parallel::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::rules::filters::{Callee, installs_filter, is_telling};

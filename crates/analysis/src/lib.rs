@@ -22,7 +22,7 @@ pub mod unwind;
 use std::ops::Range;
 
 use bolt_web_isa::Isa;
-use rayon::prelude::*;
+use bolt_web_parallel::*;
 use rustc_hash::FxHashMap;
 
 use self::discover::Discovered;

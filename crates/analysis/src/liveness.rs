@@ -9,7 +9,7 @@
 //! once, what one caller keeps would come back up as an input to all the others, until nothing was dead anywhere.
 
 use bolt_web_isa::{Abi, Flow, Registers};
-use rayon::prelude::*;
+use bolt_web_parallel::*;
 
 use crate::{Analysis, Block, Image, IndirectJump, Onward, Stay, Unit};
 

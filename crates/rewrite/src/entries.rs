@@ -15,7 +15,7 @@ use bolt_web_isa::{
     Assembled, Branch, BranchForm, BranchKind, Code, Distances, Environment, Isa, NewAddress, Original, Register,
     Section, Target, Traits,
 };
-use rayon::prelude::*;
+use bolt_web_parallel::*;
 
 use crate::copy::jump_scratch;
 use crate::{Error, Plan, UnitPlan};

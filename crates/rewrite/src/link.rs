@@ -5,8 +5,8 @@ use std::ops::Range;
 use bolt_web_elf::Address;
 use bolt_web_elf::extend::{Extension, HUGE_PAGE, NewSection};
 use bolt_web_isa::{EntryFormat, Isa, NewAddress, Section, Target};
+use bolt_web_parallel::*;
 use bolt_web_verify::Witness;
-use rayon::prelude::*;
 
 use crate::copy::{Copies, NewEntry, UnitCopy};
 use crate::extend::{Additions, section};
@@ -75,7 +75,7 @@ fn complete<'e, I: Isa>(
 
     let frames = additions.as_ref().map_or(Ok(Vec::new()), |additions| additions.frames())?;
     let tables_end = tables + layout.tables_size;
-    let (unwind, ()) = rayon::join(
+    let (unwind, ()) = join(
         || unwind::sections::<I>(plan, &layout.copies, tables_end, frames),
         || annotate::move_symbols(plan, &layout.copies, &mut out),
     );

@@ -4,7 +4,7 @@ use bolt_web_analysis::{Analysis, Image, Stay, refuse_fragile};
 use bolt_web_elf::extend::rewritten;
 use bolt_web_elf::{Elf, FileKind, RelocationMap};
 use bolt_web_isa::{Decode, Isa, for_machine};
-use rayon::prelude::*;
+use bolt_web_parallel::*;
 
 use crate::copy::copy_all;
 use crate::extend::extend;

@@ -9,7 +9,7 @@ use bolt_web_analysis::{Block, Onward, Unit};
 use bolt_web_elf::Address;
 use bolt_web_elf::extend::Extension;
 use bolt_web_isa::{BranchKind, Code, Distances, Flow, Free, Isa, NewAddress, Original, Section, Target};
-use rayon::prelude::*;
+use bolt_web_parallel::*;
 
 use crate::link::Layout;
 use crate::{Error, Plan, UnitPlan, entries};

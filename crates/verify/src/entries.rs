@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use bolt_web_elf::Address;
-use rayon::prelude::*;
+use bolt_web_parallel::*;
 use rustc_hash::FxHashMap;
 
 use crate::cpu::{Cpu, Flow};

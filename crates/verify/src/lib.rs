@@ -20,7 +20,7 @@ mod unwind;
 pub mod witness;
 
 use bolt_web_elf::{Elf, abi};
-use rayon::prelude::*;
+use bolt_web_parallel::*;
 
 use crate::copy::Checker;
 use crate::cpu::{AArch64, Cpu, RiscV64, X86_64};
@@ -45,7 +45,7 @@ pub fn verify(original: &Elf<'_>, output: &[u8], witness: &Witness) -> Result<()
 }
 
 fn verify_for<C: Cpu>(files: &Files<'_>, witness: &Witness) -> Result<(), Fault> {
-    let (entries, unwinding) = rayon::join(|| Entries::follow::<C>(files, witness), || Unwinding::read(files));
+    let (entries, unwinding) = join(|| Entries::follow::<C>(files, witness), || Unwinding::read(files));
     let (entries, unwinding) = (entries?, unwinding?);
     let units = (0..witness.unit_count()).into_par_iter().with_min_len(32);
     let checker = || Checker::<C>::new(files, &entries, &unwinding, witness.runtime.clone());

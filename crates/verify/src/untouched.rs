@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bolt_web_elf::abi::{self, DynamicTag};
 use bolt_web_elf::{Address, Elf, Features, Offset, Segment, StepKind};
-use rayon::prelude::*;
+use bolt_web_parallel::*;
 
 use crate::cpu::{Cpu, Flow};
 use crate::entries::Entries;

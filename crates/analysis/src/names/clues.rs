@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bolt_web_elf::{Address, Elf, RelocationMap};
 use bolt_web_isa::{Decode, Flow, for_machine};
-use rayon::prelude::*;
+use bolt_web_parallel::*;
 
 use super::is_code;
 use super::sweep::Sweep;

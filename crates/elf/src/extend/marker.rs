@@ -3,8 +3,8 @@
 //! The note is loaded, so that `strip` keeps it. It is an NT_VERSION note, whose name is all that it says: every tool
 //! knows that type, whoever the owner. The name is `bolt-web 1`, then a space and the old build id in hex.
 
+use bolt_web_parallel::*;
 use object::elf as abi;
-use rayon::prelude::*;
 use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
 use crate::{Elf, Error};

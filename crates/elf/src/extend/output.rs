@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use rayon::prelude::*;
+use bolt_web_parallel::*;
 
 use super::layout::Layout;
 use super::sections::Sections;

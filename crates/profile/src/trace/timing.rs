@@ -74,9 +74,11 @@ pub fn timings(trace: &Trace) -> Vec<Timing> {
 
 impl Durations {
     fn of(durations: &mut [u64]) -> Option<Self> {
-        let (count, min) = (durations.len() as u64, *durations.iter().min()?);
-        let [median, p90, p99, max] = [50, 90, 99, 100]
-            .map(|percent| *durations.select_nth_unstable((count * percent).div_ceil(100) as usize - 1).1);
+        // In the page's standard library, `select_nth_unstable` takes quadratic time on many equal values.
+        durations.sort_unstable();
+        let (count, min) = (durations.len() as u64, *durations.first()?);
+        let [median, p90, p99, max] =
+            [50, 90, 99, 100].map(|percent| durations[(count * percent).div_ceil(100) as usize - 1]);
         Some(Self { min, median, p90, p99, max })
     }
 }

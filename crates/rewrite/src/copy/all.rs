@@ -2,7 +2,7 @@
 
 use bolt_web_analysis::Stay;
 use bolt_web_isa::{Assembled, Code, Distances, EntryFormat, Isa, NewAddress, Place, Section, Target};
-use rayon::prelude::*;
+use bolt_web_parallel::*;
 
 use super::{NewEntry, NewTable, UnitPass, copy_unit};
 use crate::unwind::{NewFrame, frames_of_copy};

@@ -10,7 +10,7 @@ mod steps;
 
 use std::ops::Range;
 
-use rayon::prelude::*;
+use bolt_web_parallel::*;
 
 use self::call_sites::CallSite;
 use self::records::{Finder, Index, Record};

@@ -23,8 +23,8 @@ use std::borrow::Cow;
 
 use bolt_web_analysis::{Stay, plt_stubs};
 use bolt_web_isa::{Isa, Section};
+use bolt_web_parallel::*;
 use bolt_web_profile::Weights;
-use rayon::prelude::*;
 
 use self::arrange::Arranger;
 use self::chains::{Edge, Node};
