@@ -25,12 +25,12 @@ pub fn debug_name(out: &Path) -> Option<String> {
     Some(debug_path(out)?.file_name()?.to_string_lossy().into_owned())
 }
 
-/// Returns the path of the debug file, if there is one.
-pub fn save(original: &Input, file: &Rewritten, out: &Path) -> Result<Option<PathBuf>> {
+/// Returns the path of the debug file, if there is one. It is as private as `debug_sources`, which it was made from.
+pub fn save(original: &Input, debug_sources: &[PathBuf], file: &Rewritten, out: &Path) -> Result<Option<PathBuf>> {
     let debug_file = file.debug_file.as_ref().zip(debug_path(out));
     if let Some((bytes, path)) = &debug_file {
         refuse_to_replace(path)?;
-        original.write_companion(path, bytes)?;
+        original.write_companion(path, bytes, debug_sources)?;
     }
     original.write_copy(out, &file.bytes)?;
     Ok(debug_file.map(|(_, path)| path))

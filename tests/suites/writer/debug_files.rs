@@ -108,3 +108,13 @@ fn those_of_a_tree_go_to_a_folder_by_build_id() {
         sandbox.run("gdb -nx -batch -iex \"set debug-file-directory $PWD/fast.debug\" -ex 'info line leaf' fast/old");
     assert!(printed.contains("debugged.cpp"), "{printed}");
 }
+
+#[test]
+fn a_private_debug_file_stays_private() {
+    let modes = sandbox!().run(
+        "echo 'int main() {}' | gcc -g -x c - -o prog; objcopy --only-keep-debug prog secret; strip prog
+         chmod 755 prog; chmod 600 secret; bolt-web-cli instrument prog --debug-file secret -o out >/dev/null
+         stat -c %a out out.debug",
+    );
+    assert_eq!(modes, "755\n600\n");
+}

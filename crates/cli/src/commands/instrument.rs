@@ -140,7 +140,7 @@ fn instrument_file(input: &Input, Arguments { file, output, choices, modules, de
     tree::require_chosen(file, modules)?;
     let debug_file = debug.names_of(input)?;
     let done = choices.instrument(input, debug_file.clone(), output)?;
-    let saved = output::save(input, &done.file, output)?;
+    let saved = output::save(input, debug.paths(), &done.file, output)?;
     if *json {
         let details = Details::of(&done, done.file.functions(input, debug_file.as_deref())?);
         let debug_file = saved.as_deref().map(Path::to_string_lossy);

@@ -92,7 +92,7 @@ impl Arguments {
         drop(bar);
         let (file, details) = self.describe(done.with_context(|| program.name())?, program, workspace)?;
         file.totals.warnings.iter().for_each(|warning| terminal::note(format_args!("warning: {warning}")));
-        let debug_file = output::save(program, &file, &self.output)?;
+        let debug_file = output::save(program, self.debug.paths(), &file, &self.output)?;
         if self.json {
             return terminal::print_json(&Listing {
                 details,

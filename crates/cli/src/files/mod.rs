@@ -77,9 +77,11 @@ impl Input {
         write_to(out, Some(permissions), |file| file.write_all(bytes))
     }
 
-    /// Writes a file that is no program, for those who may read this one.
-    pub fn write_companion(&self, out: &Path, bytes: &[u8]) -> Result<()> {
-        write_to(out, Some(Permissions::from_mode(self.metadata.mode() & 0o666)), |file| file.write_all(bytes))
+    /// Writes a file that is no program, for those who may read this one and each of `sources`.
+    pub fn write_companion(&self, out: &Path, bytes: &[u8], sources: &[PathBuf]) -> Result<()> {
+        let sources = sources.iter().filter_map(|source| fs::metadata(source).ok());
+        let mode = sources.fold(self.metadata.mode() & 0o666, |mode, source| mode & (source.mode() | 0o700));
+        write_to(out, Some(Permissions::from_mode(mode)), |file| file.write_all(bytes))
     }
 }
 
