@@ -33,6 +33,11 @@ test("a result names its options and profiles, and is out of date while they dif
   await expect(page.getByText("Out of date: the options have changed")).toBeVisible();
   await expect(page.getByRole("button", { name: "Download" })).toHaveText("Download the old result");
   await expect(madeWith(page)).toContainText("edges mode");
+  await showView(page, "Functions");
+  await choose(page, "Rewritten");
+  await expect(page.getByRole("banner")).toContainText("Out of date");
+  await choose(page, "Original");
+  await showView(page, "Instrument");
   await choose(page, "Edges");
   await expect(page.getByText("Out of date")).toHaveCount(0);
 

@@ -9,6 +9,8 @@ import { formatSize, printable } from "../format";
 import { linkWith, navigate, useRoute } from "../router";
 import { choose, compareWith, type Rewrite, useSession } from "../session";
 import { viewNamed } from "../views";
+import { useIsInstrumentedOutOfDate } from "../views/instrument/InstrumentView";
+import { useIsOptimizedOutOfDate } from "../views/optimize/OptimizeView";
 import { GoTo } from "./GoTo";
 import { usePreferences } from "./preferences";
 import { Shortcuts } from "./Shortcuts";
@@ -73,18 +75,22 @@ function OutputChoice({ isOriginal }: { isOriginal: boolean }) {
   const kind: Rewrite = outputs.instrumented.get(chosen) === rewritten ? "instrumented" : "optimized";
   const hasBoth = outputs.instrumented.has(chosen) && outputs.optimized.has(chosen);
   const kinds = hasBoth ? { instrumented: "Instrumented", optimized: "Optimized" } : { [kind]: "Rewritten" };
+  const isOutOfDate = { instrumented: useIsInstrumentedOutOfDate(), optimized: useIsOptimizedOutOfDate() }[kind];
   function show(shown: Rewrite | "original"): void {
     if (shown !== "original") compareWith(shown);
     // A relocation's number means another entry in another file.
     navigate(linkWith({ file: shown === "original" ? null : "rewritten", entry: null }));
   }
   return (
-    <Choice
-      label="File to show"
-      value={isOriginal ? "original" : kind}
-      options={{ original: "Original", ...kinds } as Record<Rewrite | "original", string>}
-      onChange={show}
-    />
+    <>
+      <Choice
+        label="File to show"
+        value={isOriginal ? "original" : kind}
+        options={{ original: "Original", ...kinds } as Record<Rewrite | "original", string>}
+        onChange={show}
+      />
+      {isOutOfDate && !isOriginal && <span className="tag warning">Out of date</span>}
+    </>
   );
 }
 

@@ -18,7 +18,9 @@ export function Stage({ file, view, children }: { file: OpenFile; view: View; ch
     preventDefault: true,
     // Text that is being typed has an undo of its own.
     ignoreEventWhen: ({ target }: KeyboardEvent) =>
-      (target instanceof HTMLInputElement || target instanceof HTMLTextAreaElement) && target.value !== "",
+      (target instanceof HTMLInputElement || target instanceof HTMLTextAreaElement) &&
+      !["checkbox", "radio"].includes(target.type) &&
+      target.value !== "",
   };
   useKeys("mod+z", () => void act(() => travel(file, "undoable")), options);
   useKeys(["mod+shift+z", "mod+y"], () => void act(() => travel(file, "redoable")), options);

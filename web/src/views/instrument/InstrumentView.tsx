@@ -5,7 +5,7 @@ import { Choice } from "../../components/Choice";
 import { safeFileName } from "../../format";
 import { act, debugFileOf, refreshInventory, useSession } from "../../session";
 import { createJob } from "../rewrite/job";
-import { filesIngredient, type Recipe, useRecipe } from "../rewrite/recipe";
+import { filesIngredient, isOutOfDate, type Recipe, useRecipe } from "../rewrite/recipe";
 import { RewriteView } from "../rewrite/RewriteView";
 import { type Selection, SelectionField, useSelection } from "../rewrite/Selection";
 import { InstrumentResult, type Summary } from "./InstrumentResult";
@@ -72,8 +72,8 @@ async function keepEdited({ name, path }: FileRow, edited: Blob): Promise<void> 
   await refreshInventory();
 }
 
-export function InstrumentView() {
-  const job = useJob();
+/** What a new result would be made of. */
+function useInputs() {
   const options = optionsOf(useForm());
   const selection = useSelection("instrumented");
   const { selected } = selection;
@@ -82,6 +82,17 @@ export function InstrumentView() {
     Options: { text: describe(options), key: options },
     "Debug files": filesIngredient(debugFiles),
   });
+  return { options, selection, recipe };
+}
+
+export function useIsInstrumentedOutOfDate(): boolean {
+  return isOutOfDate(useJob().result?.recipe, useInputs().recipe);
+}
+
+export function InstrumentView() {
+  const job = useJob();
+  const { options, selection, recipe } = useInputs();
+  const { selected } = selection;
   const introduction = (
     <>
       Instrumenting makes a copy of {selected.length > 1 ? "these files" : "this file"} that counts what it runs.

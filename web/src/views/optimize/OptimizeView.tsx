@@ -9,7 +9,7 @@ import { linkTo } from "../../router";
 import { moduleOf, rowsWith, useChosen, useSession } from "../../session";
 import { Remove, UnusedRecordings } from "../files/FileList";
 import { createJob } from "../rewrite/job";
-import { filesIngredient, type Recipe, useRecipe } from "../rewrite/recipe";
+import { filesIngredient, isOutOfDate, type Recipe, useRecipe } from "../rewrite/recipe";
 import { RewriteView } from "../rewrite/RewriteView";
 import { SelectionField, useSelection } from "../rewrite/Selection";
 import { OptimizeResult, type Report } from "./OptimizeResult";
@@ -33,8 +33,8 @@ function optimize(rows: FileRow[], recipe: Recipe): Promise<void> {
   });
 }
 
-export function OptimizeView() {
-  const job = useJob();
+/** What a new result would be made of. */
+function useInputs() {
   const { inventory } = useSession();
   const selection = useSelection("optimized", (row) => Boolean(moduleOf(row, inventory)?.recordings.length));
   const modules = selection.selected.flatMap((row) => moduleOf(row, inventory) ?? []);
@@ -44,6 +44,16 @@ export function OptimizeView() {
     Profiles: filesIngredient(recordings),
     "Debug files": filesIngredient(debugFiles),
   });
+  return { selection, modules, recordings, debugFiles, recipe };
+}
+
+export function useIsOptimizedOutOfDate(): boolean {
+  return isOutOfDate(useJob().result?.recipe, useInputs().recipe);
+}
+
+export function OptimizeView() {
+  const job = useJob();
+  const { selection, modules, recordings, debugFiles, recipe } = useInputs();
   const conflict = modules.find((module) => module.conflict)?.conflict;
   const unfit = useChosen().row?.unfit;
   const profiles = recordings.filter((row) => row.class === "profile");

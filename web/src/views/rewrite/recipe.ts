@@ -31,3 +31,7 @@ export function useRecipe(rows: FileRow[], more: Recipe): Recipe {
 export function changesBetween(used: Recipe, now: Recipe): string[] {
   return Object.keys(now).filter((name) => JSON.stringify(used[name]?.key) !== JSON.stringify(now[name]?.key));
 }
+
+export function isOutOfDate(used: Recipe | undefined, now: Recipe): boolean {
+  return used !== undefined && changesBetween(used, now).length > 0;
+}
