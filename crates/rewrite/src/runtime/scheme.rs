@@ -23,16 +23,19 @@ pub(super) fn may_install_filter(elf: &Elf<'_>, analysis: &Analysis) -> bool {
     analysis.installs_filter || mentions(b"seccomp") || mentions(b"SECCOMP")
 }
 
-/// About how many edges get a counter.
-fn counted_edges(plan: &Plan<'_>, mode: Mode) -> usize {
+/// About how many counters a slab has.
+fn counters(plan: &Plan<'_>, mode: Mode) -> usize {
+    // An indirect site has two, and it and each function have about three in the table of pairs.
+    const PAIRS: usize = 3;
     let moving = plan.analysis.units.iter().zip(&plan.units).filter(|(_, planned)| planned.moves());
     let edges = moving.flat_map(|(unit, _)| &unit.blocks).map(|block| match block.flow {
         Flow::Call(_) => 1 + usize::from(mode == Mode::Edges),
+        Flow::IndirectCall | Flow::IndirectJump => 2 + PAIRS + usize::from(mode == Mode::Edges),
         _ if mode != Mode::Edges => 0,
         Flow::Branch(_) => 2,
         _ => 1,
     });
-    edges.sum()
+    edges.sum::<usize>() + PAIRS * plan.analysis.entries.len()
 }
 
 /// `is_guarded` if the runtime will be shown the module's risky system calls.
@@ -46,7 +49,7 @@ pub(crate) fn choose_scheme(plan: &Plan<'_>, mode: Mode, is_for_glibc: bool, is_
     let is_the_executable = elf.kind() != FileKind::Library && (is_marked_pie || !elf.kind().is_position_independent());
     if elf.header.machine != abi::EM_X86_64
         || handles_thread_pointers && !is_guarded
-        || counted_edges(plan, mode) > MOST_COUNTERS_FOR_LANES
+        || counters(plan, mode) > MOST_COUNTERS_FOR_LANES
         || may_install_filter(elf, analysis)
     {
         CounterScheme::Atomic
