@@ -50,8 +50,10 @@ export function InstrumentResult({ result, recipe }: ResultProps<Summary>) {
           <Warnings warnings={result.download.warnings} />
           <ol className="steps">
             <li>
-              <OutputDownload kind="instrumented" result={result} recipe={recipe} />
-              <DebugFileDownload debugFile={chosen?.summary?.debugFile} />
+              <div className="stack">
+                <OutputDownload kind="instrumented" result={result} recipe={recipe} />
+                <DebugFileDownload debugFile={chosen?.summary?.debugFile} />
+              </div>
             </li>
             <li>
               <HowToRun kind="instrumented" result={result} />
