@@ -1,4 +1,6 @@
-//! Holds the records of an `.fdata` file against a program's instructions.
+//! Holds samples, and the records of an `.fdata` file, against a program's instructions.
+
+use std::collections::BTreeSet;
 
 use bolt_web_analysis::unwind::Frames;
 use bolt_web_elf::{Address, Elf};
@@ -7,6 +9,8 @@ use bolt_web_profile::Fit;
 
 /// llvm-bolt's blocks start after their padding, and it may name any instruction of a block that falls through.
 const MOST_SKIPPED: usize = 64;
+/// Instructions are not looked for further into a function.
+const LONGEST_SWEEP: u64 = 64 << 10;
 
 pub struct ProgramCode<'a> {
     elf: &'a Elf<'a>,
@@ -18,9 +22,36 @@ impl<'a> ProgramCode<'a> {
         Self { elf, frames: Frames::read(elf).unwrap_or_default() }
     }
 
-    fn decode(&self, address: u64) -> Option<Instruction> {
+    pub(crate) fn decode(&self, address: u64) -> Option<Instruction> {
         let bytes = self.elf.bytes_at(Address(address)).filter(|_| self.elf.can_call(Address(address)))?;
         for_machine!(self.elf.header.machine.0, I => I::decode(bytes, address))?
+    }
+
+    /// The instructions from `start` on, each with its address.
+    pub(crate) fn walk(&self, start: u64) -> impl Iterator<Item = (u64, Instruction)> {
+        let at = |address| Some((address, self.decode(address)?));
+        std::iter::successors(at(start), move |(address, last)| at(address.checked_add(last.length.into())?))
+    }
+
+    /// `None` where that cannot be told.
+    pub(crate) fn starts_instruction(&self, address: u64) -> Option<bool> {
+        let start = self.frames.fdes[self.frames.covering(address)?].start;
+        let mut instructions = self.walk(Some(start).filter(|start| address - start < LONGEST_SWEEP)?);
+        let (found, instruction) = instructions.find(|&(at, it)| address - at < it.length.into())?;
+        // RISC-V's far call is two instructions, and decoded as one.
+        Some(found == address).filter(|&is_start| is_start || instruction.length != 8)
+    }
+
+    /// Where the direct jumps and branches lead, in the functions that hold `addresses`.
+    pub(crate) fn branch_targets(&self, addresses: impl Iterator<Item = u64>) -> BTreeSet<u64> {
+        let functions = BTreeSet::from_iter(addresses.filter_map(|address| self.frames.covering(address)));
+        let functions = functions.into_iter().map(|index| &self.frames.fdes[index]);
+        let instructions = functions.flat_map(|fde| self.walk(fde.start).take_while(|&(at, _)| at < fde.end));
+        let target = |(_, it): (u64, Instruction)| match it.flow {
+            Flow::Jump(target) | Flow::Branch(target) => Some(target),
+            _ => None,
+        };
+        instructions.filter_map(target).collect()
     }
 
     /// Whether only instructions that `may_pass` lie between the two.

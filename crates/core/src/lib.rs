@@ -8,6 +8,7 @@ mod hints;
 mod optimize;
 pub mod profile;
 mod rewrite;
+pub mod samples;
 pub mod trace;
 pub mod tree;
 pub mod workbench;

@@ -10,9 +10,11 @@ use serde::Serialize;
 
 use crate::choice::Choice;
 use crate::rewrite::{relay, source};
+use crate::samples::{self, Placed};
+use crate::workspace::Module;
 use crate::{Error, Hex, ProgramCode, Progress, Result, Rewritten, Warning, profile};
 
-/// What the profiles of one program say, whether they are ours or `.fdata`.
+/// What the profiles of one program say, whether they are ours, `.fdata` or recordings by perf.
 #[derive(Clone, Default)]
 pub struct OptimizerInput {
     /// Patterns, as for instrumenting, of functions that must stay.
@@ -84,6 +86,18 @@ impl OptimizerInput {
             self.doubts.add(sum.doubts().clone());
         }
         Ok(())
+    }
+
+    pub(crate) fn add_perf_data(&mut self, recordings: &[Placed], module: &Module) -> Result<()> {
+        let program = module.file().open()?;
+        let warnings = samples::add_weights(&mut self.weights, recordings, module.identity, &Elf::parse(&program)?);
+        self.warnings.extend(warnings.into_iter().map(Warning::DoubtfulProfile));
+        Ok(())
+    }
+
+    /// What the optimiser goes by.
+    pub fn weights(&self) -> &Weights {
+        &self.weights
     }
 
     /// The functions that `fdata` names are looked up in `program`, and in its debug file if there is one.

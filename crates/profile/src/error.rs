@@ -43,6 +43,12 @@ pub enum Error {
     TooLarge,
     #[error("this trace has more than the 4 billion events that can be read")]
     LongTrace,
+    #[error("this recording is damaged: {0}")]
+    DamagedRecording(&'static str),
+    #[error("this recording cannot be read: {0}")]
+    Unreadable(String),
+    #[error("this recording holds no samples: {0}")]
+    NoSamples(&'static str),
     #[error("line {line}: {problem}")]
     Fdata { line: usize, problem: &'static str },
     #[error("none of the functions in this profile is in the program")]

@@ -18,7 +18,7 @@ use bolt_web_elf::Foreign;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::symbols::Origin;
-use crate::{Error, Symbols, Transfer, Weights};
+use crate::{Error, Symbols, Weights};
 
 pub(crate) const UNNAMED_PREFIX: &str = "__BOLT_FDE_FUNCat";
 const MOST_FIELDS: usize = 8;
@@ -118,10 +118,7 @@ impl Reader<'_> {
                 number(mispredicted)?;
                 if let count @ 1.. = number(count)? {
                     self.judge_branch(from, to, count, code);
-                    let (from, to) = (from.address(), to.address());
-                    self.weights.departures.extend(from.map(|from| (from, count)));
-                    self.weights.arrivals.extend(to.map(|to| (to, count)));
-                    self.weights.transfers.extend(from.zip(to).map(|(from, to)| Transfer { from, to, count }));
+                    self.weights.push_branch(from.address(), to.address(), count);
                 }
             }
             _ if self.samples => return Err("a sample has four fields: kind, name, offset and count"),

@@ -2,7 +2,7 @@
 //!
 //! Profile files are [`Gathered`] into a [`Sum`], which gives a [`Profile`]: counts by link-time address. A [`Program`]
 //! names those addresses, and the two together feed each [`export`]. The optimiser sees only [`Weights`]. The logs of
-//! trace mode are read by [`trace`].
+//! trace mode are read by [`trace`], and the recordings of `perf record` by [`perf`].
 
 mod count;
 mod coverage;
@@ -17,6 +17,7 @@ mod model;
 mod once;
 mod pair;
 mod part;
+pub mod perf;
 mod program;
 #[cfg(test)]
 #[path = "../../../tests/fuzz/readers/stamp.rs"]

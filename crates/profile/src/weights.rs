@@ -1,7 +1,7 @@
-//! What the optimiser asks of a profile, whether ours or llvm-bolt's: how hot each piece of code is.
+//! What the optimiser asks of a profile, whether ours, llvm-bolt's or perf's: how hot each piece of code is.
 //!
 //! Our profiles answer every question. An `.fdata` file with branch records lacks the edge from a call to the next
-//! instruction, so a block that starts there and ends in a return shows as 0. One of samples has no edges at all.
+//! instruction, so a block that starts there and ends in a return shows as 0. Timer samples have no edges at all.
 
 use std::ops::Range;
 
@@ -25,6 +25,7 @@ pub struct Weights {
     /// How often an instruction sent control away.
     pub(crate) departures: Vec<(u64, u64)>,
     pub(crate) samples: Vec<(u64, u64)>,
+    stack_calls: Vec<Transfer>,
     pub(crate) has_gaps: bool,
 }
 
@@ -47,9 +48,32 @@ impl Weights {
         self.sort();
     }
 
+    /// Takes addresses with their numbers of samples, and what [`Self::stack_calls`] is to give.
+    pub fn add_samples(&mut self, samples: Vec<(u64, u64)>, stack_calls: Vec<Transfer>) {
+        self.samples.extend(samples);
+        self.stack_calls.extend(stack_calls);
+        self.has_gaps = true;
+        self.sort();
+    }
+
+    /// Takes branch records: from, to and count. An end in another module is `None`.
+    pub fn add_branches(&mut self, branches: Vec<(Option<u64>, Option<u64>, u64)>) {
+        branches.into_iter().for_each(|(from, to, count)| self.push_branch(from, to, count));
+        self.has_gaps = true;
+        self.sort();
+    }
+
+    pub(crate) fn push_branch(&mut self, from: Option<u64>, to: Option<u64>, count: u64) {
+        self.departures.extend(from.map(|from| (from, count)));
+        self.arrivals.extend(to.map(|to| (to, count)));
+        self.transfers.extend(from.zip(to).map(|(from, to)| Transfer { from, to, count }));
+    }
+
     pub(crate) fn sort(&mut self) {
         let add = |first: &mut Transfer, other: &Transfer| first.count = first.count.saturating_add(other.count);
-        consolidate(&mut self.transfers, |transfer| (transfer.from, transfer.to), add);
+        for list in [&mut self.transfers, &mut self.stack_calls] {
+            consolidate(list, |transfer| (transfer.from, transfer.to), add);
+        }
         for list in [&mut self.arrivals, &mut self.departures, &mut self.samples] {
             consolidate(list, |item| item.0, |first, other| first.1 = first.1.saturating_add(other.1));
         }
@@ -88,6 +112,12 @@ impl Weights {
     /// The branches and calls, indirect ones included, that were taken from `range`, in order of source.
     pub fn leaving(&self, range: Range<u64>) -> &[Transfer] {
         within(&self.transfers, range, |transfer| transfer.from)
+    }
+
+    /// From samples with call chains, in order of source: `from` is the byte before the innermost return address, and `to`
+    /// the sampled address. Code without frame pointers gives wrong chains, so no call need lie at `from`.
+    pub fn stack_calls(&self) -> &[Transfer] {
+        &self.stack_calls
     }
 }
 

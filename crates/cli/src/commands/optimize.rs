@@ -25,13 +25,13 @@ use crate::tree::{self, Opened, Tree};
 #[derive(Args)]
 #[command(after_help = "Examples:
   bolt-web-cli optimize server profiles -o server.fast
-  bolt-web-cli optimize server perf.fdata -o server.fast
+  bolt-web-cli optimize server perf.data -o server.fast
   bolt-web-cli optimize /opt/app app.counted --baseline warm.bwprof -o app.fast")]
 pub struct Arguments {
     /// The original program or its unstripped twin, or a folder or archive of programs and libraries
     #[arg(value_name = "FILE|TREE")]
     file: PathBuf,
-    /// Its profiles, folders that hold them, or .fdata files
+    /// Its profiles or recordings by perf, folders that hold them, or .fdata files; - is standard input
     #[arg(required = true, value_name = "PROFILE")]
     profiles: Vec<PathBuf>,
     /// The file or folder to write

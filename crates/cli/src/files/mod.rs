@@ -51,6 +51,11 @@ impl Input {
         Ok(Self { path: path.to_owned(), metadata, bytes: bytes.into() })
     }
 
+    /// What came through the pipe at `path`.
+    pub fn piped(path: &Path, metadata: Metadata, bytes: Vec<u8>) -> Self {
+        Self { path: path.to_owned(), metadata, bytes: Arc::new(bytes) }
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

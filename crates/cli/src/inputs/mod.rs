@@ -1,6 +1,7 @@
 //! Fills a workspace from the paths on a command line.
 
 pub mod places;
+mod recording;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -9,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use bolt_web_core::profile::{Identity, ProfileSide};
 use bolt_web_core::workspace::{Contents, File, FileClass, Origin, Reading, ReportScope, Workspace};
 
+use self::recording::Recording;
 use crate::files::{self, Input};
 use crate::progress::Progress;
 use crate::tree::Tree;
@@ -30,14 +32,11 @@ pub struct Inputs {
     rewritten_tree: Option<String>,
 }
 
-/// Opened whenever it is needed, unless it is a pipe.
-fn lend(path: &Path) -> Result<File> {
-    if !path.is_file() {
-        return Ok(hold(Input::open(path)?));
-    }
+/// Opened whenever it is needed.
+fn lend(path: &Path) -> File {
     let own = path.to_owned();
     let open = move || Input::open(&own).map(Contents::new).map_err(|it| bolt_web_core::Error::new(format!("{it:#}")));
-    Ok(resolved(File::lent(path.display().to_string(), open), path))
+    resolved(File::lent(path.display().to_string(), open), path)
 }
 
 fn hold(input: Input) -> File {
@@ -99,7 +98,13 @@ impl Inputs {
         }
         let (mut is_any_ours, mut other) = (paths.is_empty() || !named.is_empty(), None);
         for folder in folders {
-            for path in self.profiles_in(folder).with_context(|| format!("cannot read {}", folder.display()))? {
+            let found = self.profiles_in(folder).with_context(|| format!("cannot read {}", folder.display()))?;
+            // One that is of something else is refused, as if it had been named.
+            for path in if found.is_empty() { places::perf_data_in(folder)? } else { Vec::new() } {
+                self.add_profile(&path, side, Origin::Named)?;
+                is_any_ours = true;
+            }
+            for path in found {
                 // With no subject, as in `merge`, every profile is wanted.
                 is_any_ours |= self.add_profile(&path, side, Origin::Found)? || self.subject.is_none();
                 other.get_or_insert(path);
@@ -181,8 +186,16 @@ impl Inputs {
         if files::inode(path).is_some_and(|inode| !self.seen.insert((is_current, inode))) {
             return Ok(false);
         }
-        let is_ours = self.workspace.add_profile(lend(path)?, side, origin)?;
         self.paths.push(path.to_owned());
+        let file = match recording::open(path)? {
+            Recording::Perf(name, data) => {
+                self.workspace.add_perf_data(name, data.into(), side, origin);
+                return Ok(true);
+            }
+            Recording::Piped(input) => hold(input),
+            Recording::Stored => lend(path),
+        };
+        let is_ours = self.workspace.add_profile(file, side, origin)?;
         self.profiles.extend((is_current && (is_ours || self.subject.is_none())).then(|| path.to_owned()));
         Ok(is_ours)
     }

@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use bolt_web_core::samples::is_perf_data;
 use bolt_web_core::workspace::{FileClass, classify};
 use walkdir::WalkDir;
 
@@ -37,15 +38,26 @@ pub fn profiles_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(files_in(folder)?.into_iter().filter(|file| is_profile(file)).collect())
 }
 
+/// The recordings by perf directly in `folder`, but for those that perf has set aside for a newer one.
+pub fn perf_data_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let is_current = |file: &PathBuf| file.extension().is_none_or(|extension| extension != "old");
+    Ok(files_in(folder)?
+        .into_iter()
+        .filter(is_current)
+        .filter(|it| start_of(it).is_some_and(|it| is_perf_data(&it)))
+        .collect())
+}
+
 /// A file with our extension is taken even if it is no profile, so that damage is reported.
 fn is_profile(file: &Path) -> bool {
-    let start = || {
-        let mut start = [0; 16];
-        // Reading a pipe, or a file of `/proc`, might never end. Neither has a size.
-        fs::metadata(file).ok().filter(|status| status.is_file() && status.len() != 0)?;
-        fs::File::open(file).and_then(|mut file| file.read_exact(&mut start)).ok().map(|()| start)
-    };
-    has_extension(file) || !is_draft(file) && start().is_some_and(|start| classify(&start) == FileClass::Profile)
+    has_extension(file) || !is_draft(file) && start_of(file).is_some_and(|start| classify(&start) == FileClass::Profile)
+}
+
+fn start_of(file: &Path) -> Option<[u8; 16]> {
+    let mut start = [0; 16];
+    // Reading a pipe, or a file of `/proc`, might never end. Neither has a size.
+    fs::metadata(file).ok().filter(|status| status.is_file() && status.len() != 0)?;
+    fs::File::open(file).and_then(|mut file| file.read_exact(&mut start)).ok().map(|()| start)
 }
 
 /// The runtime, and we ourselves, write a profile under such a name before it is whole.

@@ -43,8 +43,9 @@ pub fn optimize_member(
     if let Some(reason) = reason_to_copy(bytes) {
         return Ok(Fate::Copied(reason));
     }
-    let module = workspace.module(identity(bytes)?).filter(|module| workspace.has_recordings(module.identity));
-    let Some(module) = module else { return Ok(Fate::Copied("there is no profile".to_owned())) };
+    let identity = identity(bytes)?;
+    let module = workspace.module(identity).filter(|_| workspace.has_recordings(identity));
+    let Some(module) = module else { return Ok(Fate::Copied(workspace.lack_of(identity).to_owned())) };
     let mut input = workspace.optimizer_input(module, reading)?;
     (input.skip, input.debug_name) = (skip.to_vec(), debug_name);
     Ok(match optimize(bytes, workspace.debug_contents(module)?.files().main, &input, progress) {

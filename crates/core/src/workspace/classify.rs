@@ -2,6 +2,7 @@
 
 use bolt_web_elf::{Elf, FileKind, Foreign};
 use bolt_web_profile::is_profile;
+use bolt_web_profile::perf::is_perf_data;
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -30,7 +31,7 @@ pub fn classify(file: &[u8]) -> FileClass {
     match Foreign::of(start) {
         _ if file.starts_with(b"\x7fELF") => Elf::parse(file).map_or(FileClass::Other, |elf| class_of_elf(&elf)),
         _ if is_profile(file) => FileClass::Profile,
-        _ if file.starts_with(b"PERFILE2") => FileClass::Samples,
+        _ if is_perf_data(file) => FileClass::Samples,
         Some(kind) if kind.is_container() => FileClass::Archive,
         Some(kind) if kind.is_plain_text() => class_of_text(&String::from_utf8_lossy(start)),
         _ => FileClass::Other,

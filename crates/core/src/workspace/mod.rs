@@ -9,8 +9,10 @@ mod debug;
 mod file;
 mod listing;
 mod recordings;
+mod samples;
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 
 use bolt_web_elf::Elf;
 pub use classify::{FileClass, classify};
@@ -20,6 +22,7 @@ pub use listing::{ModuleRow, NeededLibrary, UnmatchedFile};
 pub use recordings::{Merged, Origin};
 
 use crate::profile::{self, Identity, Report, Sum, Uncounted, WorkspaceReport, file_name, link_reports};
+use crate::samples::{Placed, is_perf_data};
 use crate::tree::{Member, choice};
 use crate::{Error, Result};
 
@@ -33,6 +36,8 @@ pub struct Workspace {
     main: Option<Identity>,
     debug_files: Vec<debug::Candidate>,
     recordings: Vec<recordings::Recording>,
+    /// Those by perf, matched to the modules.
+    placed: OnceLock<Arc<[Placed]>>,
     /// Each with its original's build id.
     outputs: Vec<(File, Vec<u8>)>,
     /// Files that can belong to no module, each with the reason.
@@ -48,7 +53,7 @@ pub struct Module {
     /// Its copies and unstripped twins. The first gives the module its name.
     files: Vec<File>,
     class: FileClass,
-    build_id: Vec<u8>,
+    pub(crate) build_id: Vec<u8>,
     soname: Option<String>,
     needed: Vec<String>,
 }
@@ -64,7 +69,11 @@ impl Module {
 
     /// Those of all its files.
     pub fn names(&self) -> Vec<&str> {
-        self.files.iter().map(|file| file_name(&file.path)).collect()
+        self.paths().map(file_name).collect()
+    }
+
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &str> {
+        self.files.iter().map(|file| &*file.path)
     }
 }
 
@@ -98,6 +107,9 @@ impl Workspace {
             }
             FileClass::DebugFile => self.add_debug_file(file, Origin::Found)?,
             FileClass::Profile => self.add_profile(file, profile::ProfileSide::Current, Origin::Found).map(drop)?,
+            FileClass::Samples if is_perf_data(&bytes) => {
+                self.add_profile(file, profile::ProfileSide::Current, Origin::Found).map(drop)?;
+            }
             FileClass::Rewritten => {
                 let marker = bolt_web_elf::extend::rewritten(&Elf::parse(&bytes)?);
                 self.outputs.push((file, marker.map(|marker| marker.original_build_id).unwrap_or_default()));
@@ -138,6 +150,7 @@ impl Workspace {
     fn insert_module(&mut self, file: &File, bytes: &[u8]) -> Result<Identity> {
         let (identity, elf) = (profile::identity(bytes)?, Elf::parse(bytes)?);
         let text = |name: &[u8]| String::from_utf8_lossy(name).into_owned();
+        self.placed.take();
         let module = self.modules.entry(identity).or_insert_with(|| Module {
             identity,
             files: Vec::new(),

@@ -1,11 +1,13 @@
 //! Which profiles are whose, and what each module's add up to.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use bolt_web_profile::{Piece, bundle, pieces};
 
 use super::{File, Module, Reading, Workspace};
 use crate::profile::{Files, Gathered, Identity, ProfileError, ProfileSide, Sum, is_fdata, program_of};
+use crate::samples::{PerfData, is_perf_data};
 use crate::trace::Trace;
 use crate::{Error, OptimizerInput, Result};
 
@@ -28,12 +30,14 @@ pub(super) struct Recording {
 }
 
 #[derive(Clone)]
-enum Subject {
+pub(super) enum Subject {
     /// A profile, with the name that the module had.
     Module(Identity, String),
     Bundle(Vec<Piece>),
     /// `.fdata` names functions, and no module. It is taken to be of the main program.
     Fdata,
+    /// It holds the samples of any number of modules.
+    Perf(Arc<PerfData>),
     /// It is refused wherever it lies, as a sum without it might be short.
     Unreadable(ProfileError),
 }
@@ -52,6 +56,9 @@ impl Subject {
             (Ok(Some(pieces)), _) => Self::Bundle(pieces),
             (Err(error), _) => Self::Unreadable(error),
             (_, Some((identity, outline))) => Self::Module(identity, outline.name),
+            _ if is_perf_data(file) => {
+                PerfData::read(&mut &*file).map_or_else(Self::Unreadable, |data| Self::Perf(Arc::new(data)))
+            }
             _ if is_fdata(file) => Self::Fdata,
             _ => Self::Unreadable(Sum::default().add(file).err().unwrap_or(ProfileError::Replaced)),
         }
@@ -63,8 +70,12 @@ impl Recording {
         match &self.subject {
             Subject::Module(identity, name) => vec![(*identity, name)],
             Subject::Bundle(pieces) => pieces.iter().map(|piece| (piece.program, &*piece.name)).collect(),
-            Subject::Fdata | Subject::Unreadable(_) => Vec::new(),
+            Subject::Fdata | Subject::Perf(_) | Subject::Unreadable(_) => Vec::new(),
         }
+    }
+
+    pub fn perf_data(&self) -> Option<&Arc<PerfData>> {
+        if let Subject::Perf(data) = &self.subject { Some(data) } else { None }
     }
 
     pub fn is_of(&self, module: Identity) -> bool {
@@ -137,27 +148,44 @@ pub(super) fn timeline(logs: &[(usize, Extract<'_>)]) -> Result<Option<Trace>> {
 }
 
 impl Workspace {
-    /// Takes a file that should be a profile or `.fdata`. Gives false if it is a sound profile of none of the modules
+    /// Takes a file that should be a profile, `.fdata` or a recording by perf. Gives false if it is a sound profile of none of the modules
     /// that are here so far.
     pub fn add_profile(&mut self, file: File, side: ProfileSide, origin: Origin) -> Result<bool> {
-        let recording = Recording { subject: Subject::of(&file.open()?), file, side, origin };
-        let is_foreign = self.is_foreign(&recording);
-        self.recordings.push(recording);
-        Ok(!is_foreign)
+        let subject = Subject::of(&file.open()?);
+        self.add_recording(file, subject, side, origin);
+        Ok(!self.recordings.last().is_some_and(|recording| self.is_foreign(recording)))
+    }
+
+    pub(super) fn add_recording(&mut self, file: File, subject: Subject, side: ProfileSide, origin: Origin) {
+        if matches!(subject, Subject::Perf(_)) {
+            self.placed.take();
+        }
+        self.recordings.push(Recording { file, side, origin, subject });
     }
 
     fn is_foreign(&self, recording: &Recording) -> bool {
+        if let Some(data) = recording.perf_data() {
+            return self.placed_as(data).is_some_and(|placed| placed.refusal(self.main).is_some());
+        }
         let modules = recording.modules();
         !modules.is_empty() && !modules.iter().any(|(identity, _)| self.modules.contains_key(identity))
     }
 
     /// Why a recording is of no use to any module.
-    pub(super) fn problem_of(&self, recording: &Recording, takes_fdata: bool) -> Option<Error> {
+    pub(super) fn problem_of(&self, recording: &Recording, takes_samples: bool) -> Option<Error> {
         match &recording.subject {
             Subject::Unreadable(error) => Some(error.clone().into()),
-            Subject::Fdata if !takes_fdata || recording.side == ProfileSide::Baseline => {
+            Subject::Fdata if !takes_samples || recording.side == ProfileSide::Baseline => {
                 recording.file.open().and_then(|text| Ok(Sum::default().add(&text)?)).err()
             }
+            Subject::Perf(_) if recording.side == ProfileSide::Baseline => Some(Error::new(
+                "a recording by perf cannot be a baseline: leave out start-up with `perf record --delay`",
+            )),
+            Subject::Perf(_) if !takes_samples => Some(Error::new(
+                "this is a recording by perf, and samples cannot be added to counts: \
+                 `report` takes any number of recordings by themselves, and `optimize` with profiles too",
+            )),
+            Subject::Perf(data) => self.placed_as(data)?.refusal(self.main).map(Error::new),
             Subject::Fdata if self.main.is_none() => {
                 Some(Error::new("an .fdata file does not say which module it is of: give that module alone"))
             }
@@ -169,16 +197,16 @@ impl Workspace {
     }
 
     /// Fails if a recording is unreadable, or was named and is of no module.
-    pub fn check_recordings(&self, takes_fdata: bool) -> Result<()> {
+    pub fn check_recordings(&self, takes_samples: bool) -> Result<()> {
         let mut binding = self.recordings.iter().filter(|it| it.origin == Origin::Named || !self.is_foreign(it));
-        binding.find_map(|it| Some(it.file.blame(self.problem_of(it, takes_fdata)?))).map_or(Ok(()), Err)
+        binding.find_map(|it| Some(it.file.blame(self.problem_of(it, takes_samples)?))).map_or(Ok(()), Err)
     }
 
     /// A baseline counts too, so that one without a later state is refused.
     pub(crate) fn has_recordings(&self, module: Identity) -> bool {
         let is_of_it =
             |it: &Recording| it.is_of(module) || matches!(it.subject, Subject::Fdata) && self.main == Some(module);
-        self.recordings.iter().any(is_of_it)
+        self.recordings.iter().any(is_of_it) || self.placed().iter().any(|placed| placed.has_samples_of(module))
     }
 
     /// The names of absent modules whose profiles are bundled with one of a module that is here.
@@ -214,6 +242,9 @@ impl Workspace {
                 let (program, debug) = (module.file().open()?, self.debug_contents(module)?);
                 input.add_fdata(&file.open()?, &program, debug.files().main).map_err(|error| file.blame(error))?;
             }
+        }
+        if !self.placed().is_empty() {
+            input.add_perf_data(self.placed(), module)?;
         }
         input.add_sum(self.gather(module.identity, reading)?.0.sum)?;
         Ok(input)

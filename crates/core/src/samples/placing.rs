@@ -1,0 +1,217 @@
+//! Which module each file of a recording is, and where in that module each of its spots lies.
+//!
+//! A build id settles the first question. A recording has none if it went through a pipe, was cut short or was made with
+//! `-B`. Then the file's name must agree, and so must the code, which is evidence and no proof.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bolt_web_elf::Elf;
+use bolt_web_profile::perf::{Image, ImageKind, PerfData, Spot};
+
+use crate::profile::{Identity, file_name};
+use crate::workspace::Module;
+use crate::{ProgramCode, hex_digits};
+
+/// perf keeps no more of a build id, and once padded shorter ones with zeros.
+const BUILD_ID_SIZE: usize = 20;
+const PAGE_SIZES: [u64; 3] = [4 << 10, 16 << 10, 64 << 10];
+/// So many sampled addresses are held against the code.
+const MOST_TRIED: usize = 500;
+const MOST_NAMED: usize = 3;
+
+/// A recording, as it relates to a set of modules.
+pub(crate) struct Placed {
+    /// What messages call it.
+    pub name: String,
+    pub data: Arc<PerfData>,
+    /// One of each for every image.
+    owners: Vec<Owner>,
+    samples: Vec<u64>,
+}
+
+enum Owner {
+    Module(Placement),
+    /// The module has the file's name. With why it is not that file.
+    OtherBuild(Identity, String),
+    Absent,
+}
+
+/// How offsets in a recorded file become a module's link-time addresses.
+struct Placement {
+    module: Identity,
+    /// The offsets of each executable segment, and its address.
+    code: Vec<(Range<u64>, u64)>,
+}
+
+impl Placement {
+    fn new(module: Identity, elf: &Elf<'_>) -> Self {
+        let code = elf.loads().filter(|it| it.is_executable());
+        let code = code.map(|it| (it.offset.0..it.offset.0.saturating_add(it.file_size), it.address.0));
+        Self { module, code: code.collect() }
+    }
+
+    fn address(&self, offset: u64) -> Option<u64> {
+        let (offsets, start) = self.code.iter().find(|(offsets, _)| offsets.contains(&offset))?;
+        start.checked_add(offset - offsets.start)
+    }
+
+    /// Whether the code has the place and size that were mapped, and instructions start where it was `sampled`.
+    fn fits(&self, elf: &Elf<'_>, image: &Image, sampled: &[u64]) -> bool {
+        let was_mapped = |(offsets, _): &(Range<u64>, u64)| {
+            PAGE_SIZES.iter().any(|page| {
+                image.mapped.iter().any(|&(first, _)| first == offsets.start & !(page - 1))
+                    && image.mapped.iter().any(|&(_, last)| last == offsets.end.saturating_sub(1) | (page - 1))
+            })
+        };
+        let code = ProgramCode::new(elf);
+        let tried = sampled.iter().step_by(sampled.len().div_ceil(MOST_TRIED).max(1));
+        let verdicts = tried.filter_map(|&it| self.address(it).map_or(Some(false), |it| code.starts_instruction(it)));
+        let (all, misses) = verdicts.fold((0, 0), |(all, misses), fits| (all + 1, misses + usize::from(!fits)));
+        // In another x86-64 build most would miss. In the right one a few may, where data lies among the instructions.
+        self.code.iter().any(was_mapped) && 10 * misses <= all
+    }
+}
+
+impl Placed {
+    /// Of `modules` that suit a file equally, the first gets it.
+    pub fn new(name: &str, data: &Arc<PerfData>, modules: &[&Module]) -> Self {
+        let (mut samples, mut sampled) = (vec![0; data.images.len()], vec![Vec::new(); data.images.len()]);
+        for frame in data.events.iter().flat_map(|event| &event.frames).filter(|frame| frame.samples != 0) {
+            samples[frame.spot.image as usize] += frame.samples;
+            sampled[frame.spot.image as usize].push(frame.spot.offset);
+        }
+        let mut candidates: BTreeMap<Vec<u8>, Vec<&Module>> = BTreeMap::new();
+        for &module in modules {
+            let names = module.names().into_iter().map(|name| name.as_bytes().to_vec());
+            for key in names.chain(Some(padded(&module.build_id)).filter(|_| !module.build_id.is_empty())) {
+                candidates.entry(key).or_default().push(module);
+            }
+        }
+        let owner = |(image, mut sampled): (&Image, Vec<u64>)| {
+            sampled.sort_unstable();
+            sampled.dedup();
+            let keys = image.build_ids.iter().map(|id| padded(id)).chain([file_name(&image.path).into()]);
+            let keys = keys.filter(|_| image.kind == ImageKind::File);
+            Owner::of(image, &sampled, keys.filter_map(|key| candidates.get(&key)).flatten().copied().collect())
+        };
+        let owners = data.images.iter().zip(sampled).map(owner).collect();
+        Self { name: name.to_owned(), data: data.clone(), owners, samples }
+    }
+
+    /// The module that `spot` is in, and its link-time address there.
+    pub fn locate(&self, spot: Spot) -> Option<(Identity, u64)> {
+        let Owner::Module(placement) = &self.owners[spot.image as usize] else { return None };
+        Some((placement.module, placement.address(spot.offset)?))
+    }
+
+    /// The images that are modules, each with its module and its number of samples.
+    pub fn modules(&self) -> impl Iterator<Item = (&Image, Identity, u64)> {
+        self.images().filter_map(|(image, owner, samples)| match owner {
+            Owner::Module(placement) => Some((image, placement.module, samples)),
+            _ => None,
+        })
+    }
+
+    fn images(&self) -> impl Iterator<Item = (&Image, &Owner, u64)> {
+        self.data.images.iter().zip(&self.owners).zip(&self.samples).map(|((image, owner), &n)| (image, owner, n))
+    }
+
+    pub fn has_samples_of(&self, module: Identity) -> bool {
+        self.modules().any(|(_, owner, samples)| owner == module && samples != 0)
+    }
+
+    /// A sentence for each module of which only another build was recorded.
+    pub fn other_builds(&self) -> impl Iterator<Item = (Identity, String)> {
+        self.images().filter_map(|(image, owner, _)| match owner {
+            Owner::OtherBuild(module, reason) if self.modules().all(|(_, other, _)| other != *module) => {
+                Some((*module, format!("this is a recording of another build of {}: {reason}", file_name(&image.path))))
+            }
+            _ => None,
+        })
+    }
+
+    /// Why it is of no use, if so. `main` is the module that the user asked about.
+    pub fn refusal(&self, main: Option<Identity>) -> Option<String> {
+        let is_foreign = self.modules().next().is_none();
+        let other_build = self.other_builds().find(|&(module, _)| is_foreign || Some(module) == main);
+        other_build.map(|(_, sentence)| sentence).or_else(|| is_foreign.then(|| self.describe_strangers()))
+    }
+
+    fn describe_strangers(&self) -> String {
+        let files = self.busiest_files();
+        let remedy = match files.first() {
+            None => return "none of the samples in this recording is in a program or library".to_owned(),
+            Some(file) if file.build_ids.is_empty() => {
+                ", and without build ids, so a file must have the name that it ran under"
+            }
+            Some(_) => "",
+        };
+        let names = Vec::from_iter(files.iter().map(|file| file_name(&file.path)));
+        format!("this is a recording of other programs ({}){remedy}", names.join(", "))
+    }
+
+    /// The few with the most samples.
+    pub fn busiest_files(&self) -> Vec<&Image> {
+        let mut files = Vec::from_iter(self.images().filter(|&(it, _, n)| it.kind == ImageKind::File && n != 0));
+        files.sort_by_key(|&(.., samples)| std::cmp::Reverse(samples));
+        files.into_iter().take(MOST_NAMED).map(|(image, ..)| image).collect()
+    }
+
+    /// Sentences on how far its samples of the modules that `are_wanted` can be trusted.
+    pub fn warnings(&self, are_wanted: &dyn Fn(Identity) -> bool) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if self.data.is_cut_short {
+            warnings.push("this recording was cut short, so its last samples may be missing".to_owned());
+        }
+        if self.data.lost != 0 {
+            warnings.push(format!("perf lost {} records: give it a lower rate (-F) or more room (-m)", self.data.lost));
+        }
+        let guessed =
+            self.modules().find(|&(image, it, samples)| !image.is_identified && samples != 0 && are_wanted(it));
+        warnings.extend(guessed.map(|(image, ..)| {
+            format!("no build id shows that this is the same {}: record with --buildid-mmap", file_name(&image.path))
+        }));
+        warnings.extend(self.other_builds().filter(|&(module, _)| are_wanted(module)).map(|(_, sentence)| sentence));
+        warnings.iter().map(|warning| format!("{}: {warning}", self.name)).collect()
+    }
+}
+
+impl Owner {
+    /// `candidates` have the image's build id or name.
+    fn of(image: &Image, sampled: &[u64], mut candidates: Vec<&Module>) -> Self {
+        let agreement = |module: &Module| {
+            let agreed = |path: &str| path.rsplit('/').zip(image.path.rsplit('/')).take_while(|(a, b)| a == b).count();
+            module.paths().map(agreed).max()
+        };
+        candidates.sort_by_key(|module| std::cmp::Reverse(agreement(module)));
+        let mut verdict = Self::Absent;
+        for module in candidates {
+            match (place(module, image, sampled), &verdict) {
+                (Ok(placement), _) => return Self::Module(placement),
+                (Err(reason), Self::Absent) => verdict = Self::OtherBuild(module.identity, reason),
+                _ => {}
+            }
+        }
+        verdict
+    }
+}
+
+/// Or else why `module` is not `image`.
+fn place(module: &Module, image: &Image, sampled: &[u64]) -> Result<Placement, String> {
+    let is_its_id = |id: &Vec<u8>| padded(id) == padded(&module.build_id);
+    if let Some(id) = image.build_ids.first().filter(|_| !image.build_ids.iter().any(is_its_id)) {
+        let own = if module.build_id.is_empty() { "none".to_owned() } else { hex_digits(&module.build_id) };
+        return Err(format!("that had the build id {}, and {} has {own}", hex_digits(id), module.file().name));
+    }
+    let bytes = module.file().open().map_err(|error| error.to_string())?;
+    let elf = Elf::parse(&bytes).map_err(|error| error.to_string())?;
+    let placement = Some(Placement::new(module.identity, &elf));
+    let placement = placement.filter(|placement| image.is_identified || placement.fits(&elf, image, sampled));
+    placement.ok_or_else(|| format!("its samples do not fit the code of {}", module.file().name))
+}
+
+fn padded(build_id: &[u8]) -> Vec<u8> {
+    build_id.iter().copied().chain(std::iter::repeat(0)).take(BUILD_ID_SIZE).collect()
+}
