@@ -5,6 +5,7 @@
 //! Only then are the gaps searched, as by then what is left of them is smallest.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter::Peekable;
 use std::ops::Range;
 
 use bolt_web_isa::Isa;
@@ -16,7 +17,7 @@ use crate::rules::gaps::Evidence;
 use crate::runtimes::{self, dotnet, rust, v8};
 use crate::seeds::{self, Start};
 use crate::unit::{self, Context, Explorer, Findings, Request, Territory};
-use crate::{Error, Image, IndirectJump, Stay, Unit, gaps, hazards, liveness, stubs};
+use crate::{Error, Image, Stay, Unit, gaps, hazards, liveness, stubs};
 
 /// Each round follows calls one level deeper, in code that nothing declares.
 const MOST_ROUNDS: usize = 2000;
@@ -28,7 +29,23 @@ const BATCH: usize = 8192;
 struct Analysed {
     request: Request,
     unit: Unit,
+}
+
+/// What is known of one territory.
+#[derive(Default)]
+struct Share {
+    inputs: Inputs,
+    /// If it is the first of its unit: what the analysis of that gave.
+    analysed: Option<Box<Analysed>>,
     gaps: Vec<Range<u64>>,
+}
+
+/// Pointers and entries are only ever added, so a unit's request is the same while its territories and these are.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Inputs {
+    unit_start: u64,
+    pointers: usize,
+    entries: usize,
 }
 
 pub(crate) struct Discovery<'a> {
@@ -43,8 +60,8 @@ pub(crate) struct Discovery<'a> {
     never_return: FxHashSet<u64>,
     territories: Vec<Territory>,
     functions: FxHashSet<u64>,
-    /// By first address.
-    analysed: BTreeMap<u64, Analysed>,
+    /// One for each territory.
+    shares: Vec<Share>,
     /// Each gap that has been searched, with the number of pointers into it at the time.
     searched: FxHashSet<(u64, u64, usize)>,
 }
@@ -90,7 +107,8 @@ pub(crate) fn discover<I: Isa>(image: &Image<'_>, progress: &dyn Fn(u64, u64)) -
     }
 
     let unknown_bytes = discovery.gaps().map(|gap| gap.end - image.skip_padding::<I>(gap.start, gap.end)).sum();
-    let mut units: Vec<Unit> = std::mem::take(&mut discovery.analysed).into_values().map(|it| it.unit).collect();
+    let mut units = Vec::with_capacity(discovery.units().count());
+    units.extend(std::mem::take(&mut discovery.shares).into_iter().filter_map(|share| Some(share.analysed?.unit)));
     discovery.keep_hazards_in_place::<I>(&mut units, fixed);
     Ok(Discovered { units, pointers: discovery.pointers, unknown_bytes })
 }
@@ -101,7 +119,7 @@ impl<'a> Discovery<'a> {
         let named =
             seeds::function_symbols(image.elf).map(|symbol| (symbol.value, symbol.name)).chain(stubs.iter().copied());
         let never_return = named.filter(|(_, name)| seeds::never_returns(name)).map(|(address, _)| address).collect();
-        let (entries, links, territories, functions, analysed, searched) = Default::default();
+        let (entries, links, territories, functions, shares, searched) = Default::default();
         let (starts, stubs) = (seeds::from_frames::<I>(image), stubs.iter().map(|stub| stub.0).collect());
         let mut pointers = Vec::new();
         // Symbols of other kinds name data in code, or entries that assembly gave no type.
@@ -128,7 +146,7 @@ impl<'a> Discovery<'a> {
             never_return,
             territories,
             functions,
-            analysed,
+            shares,
             searched,
         };
         for (address, size, fragment) in seeds::named(image) {
@@ -174,7 +192,11 @@ impl<'a> Discovery<'a> {
         Territory::index_holding(&self.territories, address)
     }
 
-    fn divide_code(&mut self) {
+    fn units(&self) -> impl Iterator<Item = &Unit> {
+        self.shares.iter().filter_map(|share| Some(&share.analysed.as_ref()?.unit))
+    }
+
+    fn divide_code(&self) -> Vec<Territory> {
         let limits = self.starts.keys().skip(1).copied().chain([u64::MAX]);
         let territories = self.starts.iter().zip(limits).map(|((&start, known), next)| {
             let is_pointed_to = || {
@@ -190,11 +212,11 @@ impl<'a> Discovery<'a> {
                 doubtful: !known.evidence.suffices(is_pointed_to),
             }
         });
-        self.territories = territories.collect();
-        self.functions = self.territories.iter().filter(|it| !it.fragment && !it.doubtful).map(|it| it.start).collect();
+        territories.collect()
     }
 
-    fn requests(&self) -> Vec<Request> {
+    /// For each territory, the index of the first of its unit.
+    fn roots(&self) -> Vec<usize> {
         // Union-find, in which a set's root is its first territory.
         let mut parents: Vec<usize> = (0..self.territories.len()).collect();
         let root = |parents: &mut [usize], mut index: usize| {
@@ -210,50 +232,89 @@ impl<'a> Discovery<'a> {
                 parents[one.max(other)] = one.min(other);
             }
         }
-        let mut requests: Vec<Request> = vec![Request::default(); parents.len()];
-        let mut pointers = self.pointers.iter().peekable();
-        for (index, &territory) in self.territories.iter().enumerate() {
-            let request = &mut requests[root(&mut parents, index)];
-            let inside = territory.start + u64::from(!territory.fragment)..territory.limit;
-            request.territories.push(territory);
-            request.entries.extend(self.entries.range(inside.clone()));
-            let passed = std::iter::from_fn(|| pointers.next_if(|pointer| pointer.address < inside.end));
-            request.pointers.extend(
-                passed.filter(|it| it.address >= inside.start).map(|&it| Pointer { slot: it.slot.min(1), ..it }),
-            );
-            request.pointers.dedup();
+        (0..parents.len()).map(|index| root(&mut parents, index)).collect()
+    }
+
+    /// Brings the territories up to date. Returns their roots, and for each root whether its unit may have changed.
+    fn update_shares(&mut self) -> (Vec<usize>, Vec<bool>) {
+        let territories = self.divide_code();
+        let old =
+            std::mem::replace(&mut self.territories, territories).into_iter().zip(std::mem::take(&mut self.shares));
+        let (roots, mut old) = (self.roots(), old.peekable());
+        let (mut pointers, mut entries) =
+            (self.pointers.iter().map(|it| it.address).peekable(), self.entries.iter().copied().peekable());
+        let mut is_stale = vec![false; roots.len()];
+        self.shares.reserve(roots.len());
+        for (index, (territory, &root)) in self.territories.iter().zip(&roots).enumerate() {
+            let inputs = Inputs {
+                unit_start: self.territories[root].start,
+                pointers: pass(&mut pointers, inside(territory)),
+                entries: pass(&mut entries, inside(territory)),
+            };
+            let (before, mut share) = old.next_if(|old| old.0.start == territory.start).unwrap_or_default();
+            if before != *territory {
+                if territory.fragment || territory.doubtful {
+                    self.functions.remove(&territory.start);
+                } else {
+                    self.functions.insert(territory.start);
+                }
+            }
+            is_stale[root] |=
+                before != *territory || share.inputs != inputs || root == index && share.analysed.is_none();
+            if before.limit != 0 && share.inputs.unit_start != inputs.unit_start {
+                let left = self.territory_index(share.inputs.unit_start).expect("no start is ever forgotten");
+                is_stale[roots[left]] = true;
+                share = Share::default();
+            }
+            self.shares.push(Share { inputs, ..share });
         }
-        requests.retain(|request| !request.territories.is_empty());
+        (roots, is_stale)
+    }
+
+    /// Those that are new or have changed, in order, each with the index of its first territory.
+    fn changed_requests(&mut self) -> Vec<(usize, Request)> {
+        let (roots, is_stale) = self.update_shares();
+        let mut members: Vec<usize> = (0..roots.len()).filter(|&index| is_stale[roots[index]]).collect();
+        members.sort_by_key(|&index| roots[index]);
+        let requests = members.chunk_by(|&one, &other| roots[one] == roots[other]).map(|members| {
+            let territories = members.iter().map(|&index| self.territories[index]).collect();
+            let mut request = Request { territories, ..Request::default() };
+            for &index in members {
+                let (inside, inputs) = (inside(&self.territories[index]), self.shares[index].inputs);
+                if inputs.entries != 0 || inputs.pointers != 0 {
+                    request.entries.extend(self.entries.range(inside.clone()));
+                    let pointers = Pointer::within(&self.pointers, inside).iter();
+                    request.pointers.extend(pointers.map(|&it| Pointer { slot: it.slot.min(1), ..it }));
+                }
+            }
+            request.pointers.dedup();
+            (members[0], request)
+        });
         requests
+            .filter(|(root, request)| self.shares[*root].analysed.as_ref().is_none_or(|it| it.request != *request))
+            .collect()
     }
 
     /// Analyses the units that are new or have changed, and says whether that may have changed any other.
     fn analyse_changed<I: Isa>(&mut self, progress: &dyn Fn(u64, u64)) -> bool {
-        self.divide_code();
-        // Both are in address order. A unit that no request asks for any more has been joined to another.
-        let (mut requests, mut changed) = (self.requests().into_iter().peekable(), Vec::new());
-        self.analysed.retain(|&start, analysed| {
-            changed.extend(std::iter::from_fn(|| requests.next_if(|request| request.territories[0].start < start)));
-            requests.next_if_eq(&analysed.request).is_some()
-        });
-        changed.extend(requests);
-
+        let mut changed = self.changed_requests();
+        changed.iter().for_each(|&(root, _)| self.shares[root].analysed = None);
         let (total, known_pointers, mut has_learnt) = (changed.len(), self.pointers.len(), false);
         for (number, batch) in changed.chunks_mut(BATCH).enumerate() {
             progress((number * BATCH) as u64, total as u64);
             let context = self.context();
-            let analyse = |explorer: &mut Explorer, request: &mut Request| {
+            let analyse = |explorer: &mut Explorer, (_, request): &mut (usize, Request)| {
                 let (mut unit, findings) = unit::analyse::<I>(&context, request, explorer);
                 liveness::solve_alone(&mut unit, &I::ABI);
-                (unit, findings)
+                (Box::new(Analysed { request: std::mem::take(request), unit }), findings)
             };
-            let results: Vec<(Unit, Findings)> =
+            let results: Vec<(Box<Analysed>, Findings)> =
                 batch.par_iter_mut().with_min_len(32).map_init(Explorer::default, analyse).collect();
-            for (request, (unit, mut findings)) in batch.iter_mut().map(std::mem::take).zip(results) {
-                let gaps = std::mem::take(&mut findings.gaps);
+            for (&(root, _), (analysed, mut findings)) in batch.iter().zip(results) {
+                self.shares[root].gaps = std::mem::take(&mut findings.gaps);
                 has_learnt |= findings.may_change_units();
-                self.learn(&request, findings);
-                self.analysed.insert(request.territories[0].start, Analysed { request, unit, gaps });
+                self.learn(&analysed.request, findings);
+                self.shares[root].analysed = Some(analysed);
             }
         }
         self.sort_pointers();
@@ -308,7 +369,7 @@ impl<'a> Discovery<'a> {
             let first = self.starts.range(start..).next().map_or(u64::MAX, |(&first, _)| first);
             start..first.min(start + bytes.len() as u64)
         });
-        heads.chain(self.analysed.values().flat_map(|analysed| analysed.gaps.clone())).filter(|gap| !gap.is_empty())
+        heads.chain(self.shares.iter().flat_map(|share| share.gaps.iter().cloned())).filter(|gap| !gap.is_empty())
     }
 
     /// Says whether that found anything.
@@ -333,7 +394,8 @@ impl<'a> Discovery<'a> {
     /// were any.
     fn accept_callers(&mut self) -> bool {
         let context = self.context();
-        let units = self.analysed.values().map(|analysed| &analysed.unit);
+        let doubtful = self.shares.iter().zip(&self.territories).filter(|(_, territory)| territory.doubtful);
+        let units = doubtful.filter_map(|(share, _)| Some(&share.analysed.as_ref()?.unit));
         let callers = units.filter(|unit| unit.stay == Some(Stay::Unproven) && context.calls_known_function(unit));
         let accepted: Vec<u64> = callers.filter(|unit| unit.functions.len() == 1).map(Unit::start).collect();
         accepted.iter().for_each(|&start| self.add_start(start, None, false));
@@ -350,12 +412,20 @@ impl<'a> Discovery<'a> {
                 && !matches!(unit.stay, Some(Stay::Undecodable(_) | Stay::LocalCall(_)))
                 && unit.tail_calls().all(|target| self.never_return.contains(&target))
         };
-        let units = self.analysed.values().map(|analysed| &analysed.unit);
-        let stopping: Vec<u64> = units.filter(stops).map(|unit| unit.block(unit.entries[0]).address).collect();
+        let stopping: Vec<u64> = self.units().filter(stops).map(|unit| unit.block(unit.entries[0]).address).collect();
         self.never_return.extend(stopping);
-        let units = self.analysed.len();
-        self.analysed
-            .retain(|_, analysed| !analysed.unit.jumps.iter().any(|jump| matches!(jump.1, IndirectJump::Lookup)));
-        self.analysed.len() != units
+        let forgotten =
+            self.shares.iter_mut().filter_map(|share| share.analysed.take_if(|it| it.unit.lookups().next().is_some()));
+        forgotten.count() != 0
     }
+}
+
+/// Where something that leads into `territory` does not just lead to its function.
+fn inside(territory: &Territory) -> Range<u64> {
+    territory.start + u64::from(!territory.fragment)..territory.limit
+}
+
+/// Takes the addresses below the end of `range`, and says how many of them lie in it.
+fn pass(addresses: &mut Peekable<impl Iterator<Item = u64>>, range: Range<u64>) -> usize {
+    std::iter::from_fn(|| addresses.next_if(|&address| address < range.end)).filter(|&it| it >= range.start).count()
 }

@@ -9,7 +9,7 @@ use bolt_web_isa::Decode;
 
 use crate::image::{Pointer, PointerKind};
 use crate::rules::gaps::{Candidate, Evidence, FUNCTION_ALIGNMENT, Run, weigh};
-use crate::unit::{Context, Explorer, Request, Territory, analyse, skip_traps};
+use crate::unit::{Context, Explorer, Request, Territory, sketch, skip_traps};
 
 /// `pointers` are those into the gap, in order.
 pub(crate) fn candidates<I: Decode>(
@@ -74,8 +74,7 @@ fn candidate<I: Decode>(
     explorer: &mut Explorer,
 ) -> Option<(Candidate, u64)> {
     let territory = Territory { start: room.start, limit: room.end, ..Territory::default() };
-    let (unit, findings) =
-        analyse::<I>(context, &Request { territories: vec![territory], ..Request::default() }, explorer);
+    let (unit, gaps) = sketch::<I>(context, &Request { territories: vec![territory], ..Request::default() }, explorer);
     let last = unit.blocks.last()?;
     let runs_out = last.end() == room.end
         && matches!(last.next(), Some(crate::Onward::Outside(_)))
@@ -83,7 +82,7 @@ fn candidate<I: Decode>(
     if unit.stay.is_some() || runs_out || !explorer.found_plausible_code(context) {
         return None;
     }
-    let end = findings.gaps.first().map_or(room.end, |gap| gap.start);
+    let end = gaps.first().map_or(room.end, |gap| gap.start);
     let into_it = Pointer::within(pointers, room.start..context.image.skip_padding::<I>(end, room.end));
     let candidate = Candidate {
         start: room.start,

@@ -19,6 +19,8 @@ pub struct Image<'a> {
     pub fixed_address: bool,
     /// Where functions may lie, in order, with the bytes there. Leaves out the PLT.
     pub(crate) code: Vec<(u64, &'a [u8])>,
+    /// The longest of those runs, which holds nearly every address that is asked for.
+    longest_run: (u64, &'a [u8]),
     /// Where the no-ops of `-fpatchable-function-entry` start, which may be where another function ends.
     pub(crate) patch_areas: FxHashSet<u64>,
 }
@@ -85,11 +87,18 @@ impl<'a> Image<'a> {
             (0..elf.section_bytes(list).len() as u64).step_by(8).map(|offset| list.address.0.wrapping_add(offset))
         });
         let patch_areas = slots.filter_map(|slot| Some(relocations.pointer_at(elf, Address(slot))?.0)).collect();
-        Ok(Self { elf, relocations, frames: Frames::read(elf)?, fixed_address, code, patch_areas })
+        let longest_run = code.iter().copied().max_by_key(|run| run.1.len()).unwrap_or_default();
+        Ok(Self { elf, relocations, frames: Frames::read(elf)?, fixed_address, code, longest_run, patch_areas })
     }
 
     /// The bytes from `address` to the end of its run of code; none if it is not code.
+    #[inline]
     pub fn code_at(&self, address: u64) -> &'a [u8] {
+        let (offset, bytes) = (address.wrapping_sub(self.longest_run.0), self.longest_run.1);
+        if offset < bytes.len() as u64 { &bytes[offset as usize..] } else { self.search_code(address) }
+    }
+
+    fn search_code(&self, address: u64) -> &'a [u8] {
         let index = self.code.partition_point(|&(start, _)| start <= address);
         let run = index.checked_sub(1).map(|index| self.code[index]);
         run.and_then(|(start, bytes)| bytes.get(usize::try_from(address - start).ok()?..)).unwrap_or_default()

@@ -51,7 +51,17 @@ pub fn share_one_libc_arena() {
     }
 }
 
-/// Gives back what has been freed, so that what is allocated next does not come on top of it.
+/// The output is about to be put together, from pieces that are freed as they are used. So that it does not come on top
+/// of them, or of all that was freed before, memory goes back to the kernel at once, until [`keep_free_memory`].
 pub fn release_free_memory() {
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
+    // A thread can give up only its own pages.
+    rayon::spawn_broadcast(|_| mimalloc::collect(true));
     mimalloc::collect(true);
+}
+
+/// Memory that is used again soon need not be cleared again.
+pub fn keep_free_memory() {
+    const MILLISECONDS: libc::c_long = 1000;
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, MILLISECONDS);
 }

@@ -36,8 +36,10 @@ impl Progress {
     }
 
     pub fn follow_as(&self, caption: &str, step: bolt_web_core::Progress) {
-        if step.stage == Stage::Writing {
-            crate::memory::release_free_memory();
+        match step.stage {
+            Stage::Writing => crate::memory::release_free_memory(),
+            Stage::Verifying => crate::memory::keep_free_memory(),
+            _ => {}
         }
         self.update(caption, step.done, step.total);
     }

@@ -7,7 +7,8 @@
 use std::ops::{Add, Range, Sub};
 
 use crate::code::{Gap, Position, Stream};
-use crate::{Branch, Code, Emit, Environment, Label, Origin, Section, Symbol, Target};
+use crate::references::{Reference, ReferenceWriter, put_number, references, take_number};
+use crate::{Branch, Code, Emit, Environment, Label, Origin, Section, Target};
 
 /// After this many rounds, branches grow before they must, so that a long chain of them cannot take a round each.
 const EXACT_ROUNDS: u32 = 8;
@@ -66,14 +67,6 @@ pub struct Span {
     pub origin: Origin,
 }
 
-#[derive(Clone, Copy, Debug)]
-struct Fixup<T> {
-    section: Section,
-    offset: u32,
-    kind: u8,
-    target: T,
-}
-
 #[derive(Default)]
 pub struct Assembled {
     /// By [`Section`].
@@ -81,70 +74,120 @@ pub struct Assembled {
     /// Where each part starts, its size, and which of `spans` cover it.
     pub parts: Vec<(Place, u32, Range<usize>)>,
     pub spans: Vec<Span>,
-    /// Offsets in the main section, which is where all probes are.
-    pub lock_prefixes: Vec<u32>,
     labels: Vec<Place>,
-    fixups: Vec<Fixup<Target>>,
-    /// Most fixups are of symbols, which take half the room when kept apart.
-    symbols: Vec<Fixup<Symbol>>,
-    /// Those that linking writes, with their forms.
-    branches: Vec<(Place, Branch, u8)>,
+    /// The distance of each from the one before.
+    lock_prefixes: Box<[u8]>,
+    references: Box<[u8]>,
+    refers_to_label: bool,
 }
 
-/// The offsets of one stream in its section.
+/// The forms and offsets of all streams. Each stream has a *slot* for each of its gaps, and one more for its end.
 #[derive(Default)]
 struct Layout {
-    forms: Vec<u8>,
-    /// What to add to a byte count with this many gaps before it.
+    /// By stream.
+    first_slots: Vec<u32>,
+    /// By slot: a branch's form, and its size. Padding has no fixed size.
+    forms: Vec<(u8, Option<u8>)>,
+    /// By slot: what to add to a byte count that has the stream's earlier gaps before it.
     shifts: Vec<u32>,
+    /// The branches to labels of their own section that may still grow.
+    growing: Vec<Growing>,
+}
+
+struct Growing {
+    stream: u32,
+    /// Each is a byte count and a slot.
+    from: (u32, u32),
+    to: (u32, u32),
+    /// That of its present form.
+    reach: (i64, i64),
 }
 
 impl Layout {
-    fn offset(&self, position: Position) -> u32 {
-        position.bytes + self.shifts[position.gaps as usize]
+    fn offset(&self, stream: usize, position: Position) -> u32 {
+        position.bytes + self.shifts[(self.first_slots[stream] + position.gaps) as usize]
     }
+
+    /// Works out every offset from the current forms, and returns the sizes of the sections.
+    fn update(&mut self, streams: &[Stream]) -> [u32; 2] {
+        let mut sizes = [0; 2];
+        for (stream, &first) in streams.iter().zip(&self.first_slots) {
+            let (mut shift, first) = (sizes[stream.section as usize], first as usize);
+            for ((gap, &(_, size)), slot) in stream.gaps.iter().zip(&self.forms[first..]).zip(&mut self.shifts[first..])
+            {
+                *slot = shift;
+                shift += size.map_or_else(|| padding(gap.0 + shift, gap.1), u32::from);
+            }
+            self.shifts[first + stream.gaps.len()] = shift;
+            sizes[stream.section as usize] = shift + stream.bytes.len() as u32;
+        }
+        sizes
+    }
+
+    /// Says whether any did.
+    fn grow_branches<I: Emit>(&mut self, streams: &[Stream], margin: i64) -> Result<bool, NoScratch> {
+        let (mut grew, offset) = (false, |(bytes, slot): (u32, u32)| i64::from(bytes + self.shifts[slot as usize]));
+        for Growing { stream, from, to, reach } in &mut self.growing {
+            let (distance, slot) = (offset(*to) - offset(*from), from.1 as usize);
+            if reach.0 <= distance - margin && distance + margin <= reach.1 {
+                continue;
+            }
+            let gap = &streams[*stream as usize].gaps[slot - self.first_slots[*stream as usize] as usize].1;
+            let Gap::Branch(branch) = gap else { continue };
+            let form = form_for::<I>(branch, self.forms[slot].0, distance - margin, distance + margin)?;
+            let shape = I::branch_forms(branch.kind)[form as usize];
+            grew |= form != self.forms[slot].0;
+            (self.forms[slot], *reach) = ((form, Some(shape.size)), shape.reach);
+        }
+        Ok(grew)
+    }
+}
+
+fn padding(offset: u32, gap: Gap) -> u32 {
+    let Gap::Align { to, at_most } = gap else { return 0 };
+    let padding = offset.wrapping_neg() % u32::from(to);
+    if padding <= at_most.into() { padding } else { 0 }
 }
 
 impl Code {
     pub fn assemble<I: Emit>(&self, distances: Distances) -> Result<Assembled, NoScratch> {
         let streams = &self.streams[..self.used];
-        let mut layouts = Vec::with_capacity(streams.len());
-        for stream in streams {
-            let forms = stream.gaps.iter().map(|(_, gap)| self.first_form::<I>(stream, gap, distances));
-            layouts.push(Layout { forms: forms.collect::<Result<_, _>>()?, shifts: Vec::new() });
-        }
-        let mut sizes = lay_out::<I>(streams, &mut layouts);
+        let mut layout = self.first_layout::<I>(distances)?;
+        let mut sizes = layout.update(streams);
         let mut round = 0_u32;
-        while self.grow_branches::<I>(&mut layouts, (1 << round.saturating_sub(EXACT_ROUNDS).min(16)) - 1)? {
-            sizes = lay_out::<I>(streams, &mut layouts);
+        while layout.grow_branches::<I>(streams, (1 << round.saturating_sub(EXACT_ROUNDS).min(16)) - 1)? {
+            sizes = layout.update(streams);
             round += 1;
         }
 
         let place = |&(stream, position): &(u32, Position)| Place {
             section: streams[stream as usize].section,
-            offset: layouts[stream as usize].offset(position),
+            offset: layout.offset(stream as usize, position),
         };
-        let fixups = || streams.iter().flat_map(|stream| &stream.fixups);
-        let symbols = fixups().filter(|fixup| matches!(fixup.2, Target::Symbol(_))).count();
+        let count = |of: fn(&Stream) -> usize| streams.iter().map(of).sum::<usize>();
         let mut out = Assembled {
-            bytes: sizes.map(|size| Vec::with_capacity(size as usize)),
-            spans: Vec::with_capacity(streams.iter().map(|stream| stream.origins.len()).sum()),
+            bytes: sizes.map(|size| vec![0; size as usize]),
+            parts: Vec::with_capacity(streams.len() / 2),
+            spans: Vec::with_capacity(count(|stream| stream.origins.len())),
             labels: self.labels.iter().map(|label| label.as_ref().map(place).unwrap_or_default()).collect(),
-            fixups: Vec::with_capacity(fixups().count() - symbols),
-            symbols: Vec::with_capacity(symbols),
-            lock_prefixes: Vec::with_capacity(streams.iter().map(|stream| stream.lock_prefixes.len()).sum()),
             ..Assembled::default()
         };
-        for (pair, layouts) in streams.chunks(2).zip(layouts.chunks(2)) {
-            let (start, first_span) =
-                (Place { section: pair[0].section, offset: layouts[0].shifts[0] }, out.spans.len());
-            for (stream, layout) in pair.iter().zip(layouts) {
-                self.write_stream::<I>(stream, layout, &mut out);
+        let mut references = ReferenceWriter::default();
+        references.bytes.reserve(8 * count(|stream| stream.fixups.len() + stream.gaps.len()));
+        let (mut prefixes, mut last_prefix) = (Vec::with_capacity(2 * count(|stream| stream.lock_prefixes.len())), 0);
+        for main in (0..streams.len()).step_by(2) {
+            let (start, first_span) = (place(&(main as u32, Position::default())), out.spans.len());
+            let mut end = start.offset;
+            for index in [main, main + 1] {
+                end = self.write_stream::<I>(index, &layout, &mut out, &mut references);
+                for offset in streams[index].lock_prefixes.iter().map(|&position| layout.offset(index, position)) {
+                    put_number(&mut prefixes, offset.wrapping_sub(std::mem::replace(&mut last_prefix, offset)).into());
+                }
             }
-            let size = out.bytes[start.section as usize].len() as u32 - start.offset;
-            out.parts.push((start, size, first_span..out.spans.len()));
+            out.parts.push((start, end - start.offset, first_span..out.spans.len()));
         }
-        out.branches.shrink_to_fit();
+        (out.lock_prefixes, out.references) = (prefixes[..].into(), references.bytes[..].into());
+        out.refers_to_label = references.names_label;
         Ok(out)
     }
 
@@ -155,70 +198,76 @@ impl Code {
         (self.streams[index as usize].section == stream.section).then_some((index as usize, position))
     }
 
-    fn first_form<I: Emit>(&self, stream: &Stream, gap: &Gap, distances: Distances) -> Result<u8, NoScratch> {
-        match gap {
-            Gap::Branch(branch) if self.local_target(stream, branch).is_none() => {
-                let limit = if matches!(branch.target, Target::Old(_)) { distances.to_old } else { distances.to_new };
-                form_for::<I>(branch, 0, -limit, limit)
-            }
-            _ => Ok(0),
+    fn first_layout<I: Emit>(&self, distances: Distances) -> Result<Layout, NoScratch> {
+        let (streams, mut layout, mut slots) = (&self.streams[..self.used], Layout::default(), 0);
+        for stream in streams {
+            layout.first_slots.push(slots as u32);
+            slots += stream.gaps.len() + 1;
         }
-    }
-
-    fn grow_branches<I: Emit>(&self, layouts: &mut [Layout], margin: i64) -> Result<bool, NoScratch> {
-        let mut grew = false;
-        for (index, stream) in self.streams[..self.used].iter().enumerate() {
-            for (number, (bytes, gap)) in stream.gaps.iter().enumerate() {
+        (layout.forms, layout.shifts) = (vec![(0, None); slots], vec![0; slots]);
+        layout.growing.reserve(slots);
+        for (index, stream) in streams.iter().enumerate() {
+            for ((bytes, gap), slot) in stream.gaps.iter().zip(layout.first_slots[index]..) {
                 let Gap::Branch(branch) = gap else { continue };
-                let Some((target_stream, target)) = self.local_target(stream, branch) else { continue };
-                let from = bytes + layouts[index].shifts[number];
-                let distance = i64::from(layouts[target_stream].offset(target)) - i64::from(from);
-                let form = &mut layouts[index].forms[number];
-                let needed = form_for::<I>(branch, *form, distance - margin, distance + margin)?;
-                grew |= needed != *form;
-                *form = needed;
+                let (shapes, mut form) = (I::branch_forms(branch.kind), 0);
+                if let Some((target, Position { bytes: to, gaps })) = self.local_target(stream, branch) {
+                    // No reach at all has the first round ask for a register.
+                    let reach = if shapes[0].needs_scratch { (i64::MAX, i64::MIN) } else { shapes[0].reach };
+                    let (from, to) = ((*bytes, slot), (to, layout.first_slots[target] + gaps));
+                    layout.growing.push(Growing { stream: index as u32, from, to, reach });
+                } else {
+                    let limit =
+                        if matches!(branch.target, Target::Old(_)) { distances.to_old } else { distances.to_new };
+                    form = form_for::<I>(branch, 0, -limit, limit)?;
+                }
+                layout.forms[slot as usize] = (form, Some(shapes[form as usize].size));
             }
         }
-        Ok(grew)
+        Ok(layout)
     }
 
-    fn write_stream<I: Emit>(&self, stream: &Stream, layout: &Layout, out: &mut Assembled) {
-        let section = stream.section;
-        let bytes = &mut out.bytes[section as usize];
-        let mut written = 0;
-        for (number, &(position, gap)) in stream.gaps.iter().enumerate() {
-            bytes.extend_from_slice(&stream.bytes[written..position as usize]);
-            written = position as usize;
-            let start = bytes.len();
-            bytes.resize(start + (layout.shifts[number + 1] - layout.shifts[number]) as usize, 0);
-            let form = layout.forms[number];
+    /// Returns the offset of its end.
+    fn write_stream<I: Emit>(
+        &self,
+        index: usize,
+        layout: &Layout,
+        out: &mut Assembled,
+        references: &mut ReferenceWriter,
+    ) -> u32 {
+        let (stream, first_slot) = (&self.streams[index], layout.first_slots[index] as usize);
+        let (section, shifts) = (stream.section, &layout.shifts[first_slot..=first_slot + stream.gaps.len()]);
+        let offset = |position: Position| position.bytes + shifts[position.gaps as usize];
+        let (bytes, mut written) = (&mut out.bytes[section as usize], 0);
+        for (number, (position, gap)) in stream.gaps.iter().enumerate() {
+            let (run, start) = (&stream.bytes[written..*position as usize], (position + shifts[number]) as usize);
+            bytes[start - run.len()..start].copy_from_slice(run);
+            written = *position as usize;
+            let (room, form) =
+                (&mut bytes[start..written + shifts[number + 1] as usize], layout.forms[first_slot + number].0);
             match gap {
-                Gap::Align { .. } => I::write_nops(&mut bytes[start..]),
-                Gap::Branch(branch @ Branch { kind, target, .. }) => match target {
+                Gap::Align { .. } => I::write_nops(room),
+                Gap::Branch(branch) => match branch.target {
                     // A form with a scratch register may depend on the page, which is not known yet.
                     Target::Label(label)
                         if out.labels[label.0 as usize].section == section
-                            && !I::branch_forms(kind)[form as usize].needs_scratch =>
+                            && !I::branch_forms(branch.kind)[form as usize].needs_scratch =>
                     {
                         let to = out.labels[label.0 as usize].offset.into();
-                        I::write_branch(&mut bytes[start..], &branch, start as u64, to, self.environment);
+                        I::write_branch(room, branch, start as u64, to, self.environment);
                     }
-                    _ => out.branches.push((Place { section, offset: start as u32 }, branch, form)),
+                    _ => references.branch(Place { section, offset: start as u32 }, branch, form),
                 },
             }
         }
-        bytes.extend_from_slice(&stream.bytes[written..]);
+        let (run, end) = (&stream.bytes[written..], stream.bytes.len() as u32 + shifts[stream.gaps.len()]);
+        bytes[end as usize - run.len()..end as usize].copy_from_slice(run);
         for &(position, kind, target) in &stream.fixups {
-            let offset = layout.offset(position);
-            match target {
-                Target::Symbol(target) => out.symbols.push(Fixup { section, offset, kind, target }),
-                target => out.fixups.push(Fixup { section, offset, kind, target }),
-            }
+            references.fixup(Place { section, offset: offset(position) }, target, kind);
         }
-        out.lock_prefixes.extend(stream.lock_prefixes.iter().map(|&position| layout.offset(position)));
-        let end = bytes.len() as u32;
-        let spans = stream.origins.iter().map(|&(position, origin)| Span { offset: layout.offset(position), origin });
-        out.spans.extend(spans.filter(|span| span.offset < end));
+        let used = stream.origins.iter().rposition(|origin| offset(origin.0) < end).map_or(0, |last| last + 1);
+        let spans = stream.origins[..used].iter().map(|&(position, origin)| Span { offset: offset(position), origin });
+        out.spans.extend(spans);
+        end
     }
 }
 
@@ -231,39 +280,28 @@ fn form_for<I: Emit>(branch: &Branch, least: u8, low: i64, high: i64) -> Result<
     if forms[form].needs_scratch && branch.scratch.is_none() { Err(NoScratch) } else { Ok(form as u8) }
 }
 
-/// Works out every offset from the current forms, and returns the sizes of the sections.
-fn lay_out<I: Emit>(streams: &[Stream], layouts: &mut [Layout]) -> [u32; 2] {
-    let mut sizes = [0; 2];
-    for (stream, layout) in streams.iter().zip(layouts) {
-        let mut shift = sizes[stream.section as usize];
-        layout.shifts.clear();
-        layout.shifts.reserve(stream.gaps.len() + 1);
-        layout.shifts.push(shift);
-        for (&(bytes, gap), &form) in stream.gaps.iter().zip(&layout.forms) {
-            shift += match gap {
-                Gap::Branch(branch) => I::branch_forms(branch.kind)[form as usize].size.into(),
-                Gap::Align { to, at_most } => {
-                    let padding = (bytes + shift).wrapping_neg() % u32::from(to);
-                    if padding <= at_most.into() { padding } else { 0 }
-                }
-            };
-            layout.shifts.push(shift);
-        }
-        sizes[stream.section as usize] = shift + stream.bytes.len() as u32;
-    }
-    sizes
-}
-
 impl Assembled {
     pub fn place(&self, label: Label) -> Place {
         self.labels[label.0 as usize]
     }
 
+    /// Until it is linked: their offsets in the main section, which is where all probes are.
+    pub fn lock_prefixes(&self) -> impl Iterator<Item = u32> {
+        let (mut rest, mut offset) = (&self.lock_prefixes[..], 0_u32);
+        std::iter::from_fn(move || {
+            offset = offset.wrapping_add(take_number(&mut rest)? as u32);
+            Some(offset)
+        })
+    }
+
+    /// No fewer than there are [`Self::lock_prefixes`], and not many more.
+    pub fn most_lock_prefixes(&self) -> usize {
+        self.lock_prefixes.len()
+    }
+
     /// Frees the labels' places, unless linking needs them. Nothing may ask for one afterwards.
     pub fn forget_labels(&mut self) {
-        let mut targets =
-            self.fixups.iter().map(|fixup| fixup.target).chain(self.branches.iter().map(|it| it.1.target));
-        if !targets.any(|target| matches!(target, Target::Label(_))) {
+        if !self.refers_to_label {
             self.labels = Vec::new();
         }
     }
@@ -279,20 +317,26 @@ impl Assembled {
         let value = |target| {
             if let Target::Label(label) = target { address(self.labels[label.0 as usize]) } else { value(target) }
         };
-        let symbols = std::mem::take(&mut self.symbols).into_iter().map(|Fixup { section, offset, kind, target }| {
-            Fixup { section, offset, kind, target: Target::Symbol(target) }
-        });
-        for Fixup { section, offset, kind, target } in symbols.chain(std::mem::take(&mut self.fixups)) {
-            let (from, to) = (address(Place { section, offset }), value(target));
-            I::apply_fixup(&mut self.bytes[section as usize][offset as usize..], kind, from, to).ok_or(OutOfReach)?;
-        }
-        for (place, branch, form) in std::mem::take(&mut self.branches) {
-            let (from, to, shape) = (address(place), value(branch.target), I::branch_forms(branch.kind)[form as usize]);
-            if !shape.reaches(to.wrapping_sub(from) as i64) {
-                return Err(OutOfReach);
+        self.lock_prefixes = Box::default();
+        for (place, target, reference) in references(&std::mem::take(&mut self.references)) {
+            let (from, to) = (address(place), value(target));
+            let out = &mut self.bytes[place.section as usize][place.offset as usize..];
+            match reference {
+                Reference::Fixup { kind } => I::apply_fixup(out, kind, from, to).ok_or(OutOfReach)?,
+                Reference::Branch { kind, scratch, form } => {
+                    let shape = I::branch_forms(kind)[form as usize];
+                    if !shape.reaches(to.wrapping_sub(from) as i64) {
+                        return Err(OutOfReach);
+                    }
+                    I::write_branch(
+                        &mut out[..shape.size.into()],
+                        &Branch { kind, target, scratch },
+                        from,
+                        to,
+                        environment,
+                    );
+                }
             }
-            let out = &mut self.bytes[place.section as usize][place.offset as usize..][..shape.size.into()];
-            I::write_branch(out, &branch, from, to, environment);
         }
         Ok(())
     }

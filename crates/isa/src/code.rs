@@ -7,6 +7,7 @@
 //! Code goes into *parts*, one for each future FDE. A part is two streams: its main line, and behind it the paths set
 //! aside. A stream holds no bytes for a branch, so a position is a byte count and the number of gaps before it.
 
+use crate::references::FlatTarget;
 use crate::{Environment, Register};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,9 +26,8 @@ pub enum Target {
 }
 
 /// An address or a number that a pass names while it writes code, and gives a value when that is linked. Its two
-/// fields mean what the pass likes. It is packed, as a file has one for every probe.
+/// fields mean what the pass likes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[repr(C, packed)]
 pub struct Symbol {
     pub kind: u8,
     pub index: u32,
@@ -108,7 +108,7 @@ pub(crate) struct Stream {
     pub section: Section,
     pub bytes: Vec<u8>,
     pub gaps: Vec<(u32, Gap)>,
-    pub fixups: Vec<(Position, u8, Target)>,
+    pub fixups: Vec<(Position, u8, FlatTarget)>,
     pub origins: Vec<(Position, Origin)>,
     pub lock_prefixes: Vec<Position>,
 }
@@ -213,12 +213,18 @@ impl Code {
         self.labels[label.0 as usize] == Some((self.current as u32, self.position()))
     }
 
+    #[inline]
     pub fn bytes(&mut self, bytes: &[u8]) {
         self.streams[self.current].bytes.extend_from_slice(bytes);
     }
 
     /// Writes bytes that `Emit::apply_fixup` completes, given `kind`, once `target` has a value.
+    #[inline]
     pub fn fixup(&mut self, bytes: &[u8], kind: u8, target: Target) {
+        self.flat_fixup(bytes, kind, FlatTarget::of(target));
+    }
+
+    fn flat_fixup(&mut self, bytes: &[u8], kind: u8, target: FlatTarget) {
         let position = self.position();
         self.streams[self.current].fixups.push((position, kind, target));
         self.bytes(bytes);
@@ -281,6 +287,8 @@ impl Code {
         self.stack(Stack { depth: stack.depth.wrapping_add_signed(bytes), saved_link });
     }
 
+    /// Inlined, as an `Origin` that is passed in memory is read back whole before its fields have got there.
+    #[inline(always)]
     fn set_origin(&mut self, origin: Origin) {
         self.origin = origin;
         let position = self.position();
@@ -292,11 +300,13 @@ impl Code {
         }
     }
 
+    #[inline(always)]
     fn gap(&mut self, gap: Gap) {
         let stream = &mut self.streams[self.current];
         stream.gaps.push((stream.bytes.len() as u32, gap));
     }
 
+    #[inline]
     fn position(&self) -> Position {
         let stream = &self.streams[self.current];
         Position { bytes: stream.bytes.len() as u32, gaps: stream.gaps.len() as u32 }

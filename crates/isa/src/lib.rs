@@ -11,6 +11,7 @@ mod emit;
 mod interpose;
 mod load_store;
 mod probe;
+mod references;
 mod registers;
 pub mod riscv64;
 #[cfg(test)]

@@ -41,10 +41,10 @@ pub(crate) fn move_symbols(plan: &Plan<'_>, copies: &[UnitCopy], out: &mut Exten
     }
 }
 
-/// Needs the copies' spans.
+/// Covers the copies that have kept their spans.
 pub(crate) fn address_map(plan: &Plan<'_>, copies: &[UnitCopy], abi: &Abi) -> AddressMap {
     let mut map = AddressMap::default();
-    for copy in copies {
+    for copy in copies.iter().filter(|copy| plan.keeps_spans(&plan.units[copy.unit])) {
         let unit = &plan.units[copy.unit];
         for (index, function) in unit.functions.iter().enumerate() {
             map.retired.push(Address(function.start)..Address(function.end));

@@ -80,7 +80,7 @@ fn complete<'e, I: Isa>(
         || annotate::move_symbols(plan, &layout.copies, &mut out),
     );
     read_only.extend(unwind?);
-    let map = plan.keeps_spans.then(|| annotate::address_map(plan, &layout.copies, &I::ABI));
+    let map = annotate::address_map(plan, &layout.copies, &I::ABI);
     let mut warnings = debug::translate_frames::<I>(plan, &layout.copies, &mut out);
 
     let mut code = vec![layout.text::<I>()];
@@ -88,7 +88,7 @@ fn complete<'e, I: Isa>(
         let free = read_only.last().map_or(tables_end, |last| NewAddress(last.end().0));
         additions.append(&mut code, &mut read_only, free);
     }
-    warnings.extend(map.into_iter().flat_map(|map| debug::translate(map, &mut out)));
+    warnings.extend(debug::translate(map, &mut out));
     Ok(Linked { out, code, read_only, additions, witness, warnings })
 }
 

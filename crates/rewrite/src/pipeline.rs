@@ -58,7 +58,7 @@ fn run<I: Isa, P: Pass>(
     }
 
     let mut plan = Plan::new(&image, &analysis, &I::ABI, select, P::ONLY_MOVES)?;
-    plan.keeps_spans = source.describes_code();
+    plan.has_debug_info = source.has_debug_info();
     let mut pass = P::new::<I>(options, &mut plan)?;
     let extended = loop {
         plan.place_entry_jumps::<I>(); // 2. plan

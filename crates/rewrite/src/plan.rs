@@ -41,8 +41,8 @@ pub struct Plan<'a> {
     /// A file that asks for both BTI and a guarded stack can have no far branch: `br` would need a branch mark at its
     /// target, and `ret` a call. If near ones do not reach, this is cleared, and the output does without that stack.
     pub near_only: bool,
-    /// The copies remember which original instruction each byte stands for, as debug information needs.
-    pub(crate) keeps_spans: bool,
+    /// There is debug information to translate.
+    pub(crate) has_debug_info: bool,
     /// The output says that it was rewritten, and so cannot be rewritten again.
     pub is_marked: bool,
     free_address: NewAddress,
@@ -118,7 +118,7 @@ impl<'a> Plan<'a> {
             expected_size: expected_size(&units),
             units,
             huge_pages: false,
-            keeps_spans: false,
+            has_debug_info: false,
             is_marked: true,
             near_only: guarded && image.elf.asks_for_guarded_stack(),
             page_size: file.page_size(),
@@ -162,6 +162,11 @@ impl<'a> Plan<'a> {
 
     pub fn moving(&self) -> impl Iterator<Item = &UnitPlan<'a>> {
         self.units.iter().filter(|unit| unit.moves())
+    }
+
+    /// Whether the copy of `unit` remembers which original instruction each byte stands for.
+    pub(crate) fn keeps_spans(&self, unit: &UnitPlan<'_>) -> bool {
+        self.has_debug_info || unit.has_static_probe
     }
 
     pub fn unit_of(&self, entry: &Entry) -> &UnitPlan<'a> {

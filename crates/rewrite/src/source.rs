@@ -19,9 +19,8 @@ impl<'a> From<&'a Elf<'a>> for Source<'a> {
 }
 
 impl<'a> Source<'a> {
-    /// Whether there is anything to translate, which takes an [`crate::AddressMap`].
-    pub(crate) fn describes_code(self) -> bool {
-        debug::is_wanted(self.elf) || self.useful_debug_file().is_some_and(|file| debug::is_wanted(file.elf))
+    pub(crate) fn has_debug_info(self) -> bool {
+        debug::is_in(self.elf) || self.useful_debug_file().is_some_and(|file| debug::is_in(file.elf))
     }
 
     /// An output with no edits yet. `mini_debug_info` is the file in `.gnu_debugdata`.

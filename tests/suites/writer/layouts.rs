@@ -42,6 +42,21 @@ fn check_layout(cpu: Cpu, compiler: &str) {
     assert_eq!(sandbox.run(&format!("{} ./new", cpu.emulator())), EXPECTED, "without section headers");
 }
 
+#[test]
+fn a_middling_bss_takes_no_room_and_hides_no_code_from_perf() {
+    let sandbox = build("gcc -DBSS_SIZE=800000");
+    extend(&sandbox, Cpu::X86_64, "old", "new");
+    assert_survives_strip(&sandbox, Cpu::X86_64, "new", "./new", EXPECTED);
+    let (old, new) = (sandbox.read("old"), sandbox.read("new"));
+    assert!(new.len() < old.len() + 100_000, "{} bytes", new.len());
+
+    let new = Elf::parse(&new).unwrap();
+    let bss = new.section_named(".bss").unwrap();
+    for code in new.loads().filter(|load| load.is_executable()) {
+        assert!(code.offset.0 + code.file_size <= bss.offset.0 || bss.offset.0 + bss.size <= code.offset.0);
+    }
+}
+
 macro_rules! layouts {
     ($($name:ident: $cpu:ident, $compiler:literal;)*) => {$(
         #[test]

@@ -134,6 +134,8 @@ pub(super) struct Builder<'a, I> {
     /// Where instructions start in a straight run through each territory, as far as has been asked.
     pub sweeps: FxHashMap<u64, Vec<u64>>,
     pub allowance: Allowance,
+    /// Within a declared range.
+    has_unreached_code: bool,
     pub unit: Unit,
     pub findings: Findings,
     isa: PhantomData<I>,
@@ -144,6 +146,20 @@ pub(crate) fn analyse<I: Decode>(
     request: &Request,
     explorer: &mut Explorer,
 ) -> (Unit, Findings) {
+    build::<I>(context, request, explorer).finish()
+}
+
+/// Gives only a unit's blocks, its exits and whether it stays, and the gaps that it leaves.
+pub(crate) fn sketch<I: Decode>(
+    context: &Context<'_>,
+    request: &Request,
+    explorer: &mut Explorer,
+) -> (Unit, Vec<Range<u64>>) {
+    let Builder { unit, findings, .. } = build::<I>(context, request, explorer);
+    (unit, findings.gaps)
+}
+
+fn build<'a, I: Decode>(context: &'a Context<'a>, request: &'a Request, explorer: &'a mut Explorer) -> Builder<'a, I> {
     explorer.begin(&request.territories);
     let frame = FrameFacts::read(context.image, &I::ABI, &request.territories);
     let unit = Unit { stay: frame.stay, unwind_registers: frame.registers, ..Unit::default() };
@@ -160,6 +176,7 @@ pub(crate) fn analyse<I: Decode>(
         hints,
         sweeps,
         allowance: Allowance::of(&request.territories),
+        has_unreached_code: false,
         unit,
         findings,
         isa: PhantomData,
@@ -177,7 +194,11 @@ pub(crate) fn analyse<I: Decode>(
         }
         builder.cut();
     }
-    builder.finish()
+    builder.list_functions();
+    builder.list_exits();
+    builder.list_holes();
+    builder.check_entries();
+    builder
 }
 
 impl<I: Decode> Builder<'_, I> {
@@ -281,15 +302,11 @@ impl<I: Decode> Builder<'_, I> {
         trimmed.filter(|gap| !gap.is_empty()).collect()
     }
 
-    fn finish(mut self) -> (Unit, Findings) {
-        self.list_functions();
-        self.list_exits();
-        self.list_pointers();
-        let mut has_unreached_code = false;
+    fn list_holes(&mut self) {
         for hole in self.holes() {
             let rest = self.context.image.skip_padding::<I>(hole.start, hole.end);
             match (self.is_declared(hole.start), rest < hole.end) {
-                (true, is_code) => has_unreached_code |= is_code,
+                (true, is_code) => self.has_unreached_code |= is_code,
                 (false, true) if self.holds_only_dead_traps(hole.clone()) => {}
                 (false, true) => self.findings.gaps.push(hole),
                 (false, false) => {
@@ -301,12 +318,19 @@ impl<I: Decode> Builder<'_, I> {
                 }
             }
         }
+    }
+
+    fn check_entries(&mut self) {
         if let Some(&entry) = self.entries.iter().find(|&&entry| self.explorer.is_inside_instruction(entry)) {
             self.stay(Stay::EntryInsideInstruction(entry));
         }
         if self.entries.is_empty() {
             self.stay(Stay::Orphan);
         }
+    }
+
+    fn finish(mut self) -> (Unit, Findings) {
+        self.list_pointers();
         self.unit.makes_clone_call = self.makes_clone_call();
         let mut instructions = self.explorer.instructions.iter();
         self.unit.may_install_filter =
@@ -319,7 +343,9 @@ impl<I: Decode> Builder<'_, I> {
         self.prove_bounds();
         self.list_labels();
 
-        let Self { mut unit, findings, request, .. } = self;
+        let Self { mut unit, findings, request, has_unreached_code, .. } = self;
+        // A clone has no spare room.
+        (unit.exits, unit.relocated) = (unit.exits.clone(), unit.relocated.clone());
         unit.has_unread_bytes = has_unreached_code || !findings.gaps.is_empty();
         let is_pointed_into = !request.pointers.is_empty() || unit.hides_labels;
         unit.sealed = unit.jumps.iter().all(|jump| jump.1.is_closed()) && !has_unreached_code && !is_pointed_into;

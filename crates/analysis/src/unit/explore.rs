@@ -95,8 +95,19 @@ impl Explorer {
 
     /// The indices of a block's instructions.
     pub(super) fn indices(&self, block: &Block) -> impl Iterator<Item = usize> {
-        let following = |&index: &usize| self.index_at(self.instructions[index].end());
-        std::iter::successors(self.index_at(block.address), following).take(block.instructions as usize)
+        let mut last = None;
+        (0..block.instructions).map_while(move |_| {
+            last = last.map_or_else(|| self.index_at(block.address), |last| self.following(last));
+            last
+        })
+    }
+
+    /// The index of the instruction that starts where the one with this index ends. As a rule it was decoded next.
+    #[inline]
+    fn following(&self, index: usize) -> Option<usize> {
+        let end = self.instructions[index].end();
+        let is_next = self.instructions.get(index + 1).is_some_and(|next| next.address == end);
+        if is_next { Some(index + 1) } else { self.index_at(end) }
     }
 
     /// Decodes all that control can reach from `start`. At damage it does as much as it can, and names the first.
@@ -142,7 +153,9 @@ impl Explorer {
             }
             _ => true,
         };
-        let overlaps = (decoded.address + 1..decoded.end()).any(|address| self.index_at(address).is_some());
+        let slot = self.locate(decoded.address).map_or(0, |(_, slot)| slot);
+        let overlaps =
+            self.marks[slot + 1..slot + usize::from(decoded.instruction.length)].iter().any(|it| it & INDEX != 0);
         leads_to_code && !overlaps && !decoded.instruction.traits.has(Traits::IMPLAUSIBLE)
     }
 
@@ -226,14 +239,22 @@ impl Explorer {
         starts.sort_unstable();
         unit.relocated.clear();
         unit.effects = Vec::with_capacity(starts.len());
-        unit.blocks = starts.iter().map(|&start| self.cut_block(start, unit)).collect();
+        // By instruction: the block that it starts.
+        let mut started = vec![Link::UNEXPECTED; self.instructions.len()];
+        unit.blocks = (starts.iter().enumerate())
+            .map(|(number, &start)| {
+                let (territory, slot) = self.locate(start).expect("leaders lie in the unit");
+                started[(self.marks[slot] & INDEX) as usize - 1] = Link(number as u32);
+                self.cut_block(territory, slot, unit)
+            })
+            .collect();
         for index in 0..starts.len() {
             let link = |address: u64| match starts.get(index + 1) {
                 Some(&next) if next == address => Link(index as u32 + 1),
-                _ => match starts.binary_search(&address) {
-                    Ok(block) => Link(block as u32),
-                    Err(_) if self.locate(address).is_some() => Link::UNEXPECTED,
-                    Err(_) => Link::OUTSIDE,
+                _ => match self.locate(address).map(|(_, slot)| self.marks[slot] & INDEX) {
+                    None => Link::OUTSIDE,
+                    Some(0) => Link::UNEXPECTED,
+                    Some(mark) => started[mark as usize - 1],
                 },
             };
             let block = &mut unit.blocks[index];
@@ -246,11 +267,11 @@ impl Explorer {
         }
     }
 
-    fn cut_block(&self, start: u64, unit: &mut Unit) -> Block {
-        let (territory, mut slot) = self.locate(start).expect("leaders lie in the unit");
-        let mut decoded = &self.instructions[(self.marks[slot] & INDEX) as usize - 1];
+    fn cut_block(&self, territory: &Territory, mut slot: usize, unit: &mut Unit) -> Block {
+        let mut index = (self.marks[slot] & INDEX) as usize - 1;
+        let mut decoded = &self.instructions[index];
         let mut block = Block {
-            address: start,
+            address: decoded.address,
             size: 0,
             instructions: 0,
             flow: Flow::Next,
@@ -289,7 +310,8 @@ impl Explorer {
             if flow != Flow::Next || decoded.dead_end || mark & LEADER != 0 || mark & INDEX == 0 {
                 break;
             }
-            decoded = &self.instructions[(mark & INDEX) as usize - 1];
+            index = self.following(index).expect("it has a mark");
+            decoded = &self.instructions[index];
         }
         unit.effects.push(effects);
         unit.written |= block.written;

@@ -43,7 +43,7 @@ impl<I: Decode> Builder<'_, I> {
             Operation::Load { from: Memory { base, index: Some(_), .. }, .. } => base,
             _ => None,
         });
-        let (base, at_start) = (bases.last()?, values.at_start[block as usize]?);
+        let (base, at_start) = (bases.last()?, values.at_start(block)?);
         (at_start.get(base).is_none() && self.unit.effects[block as usize][0].uses.has(base)).then_some(base)
     }
 

@@ -6,9 +6,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::bounds::only_predecessors;
 use super::build::Builder;
+use super::labels::LONGEST_INSTRUCTION;
 use super::tables::{Recognised, Shape, recognise};
 use super::values::{Values, decode_operations};
 use super::{Explorer, IndirectJump, Onward, Table, Territory, Unit};
+use crate::Image;
 use crate::image::{Pointer, PointerKind};
 
 /// Each round finds the tables behind the last round's. Real code nests far less deeply.
@@ -16,6 +18,9 @@ const MOST_ROUNDS: u32 = 64;
 const MOST_ENTRIES: u64 = 1 << 20;
 /// Only in a unit with fewer instructions may each one be the target of a computed distance.
 const STRIDING_UNIT_LIMIT: usize = 1024;
+/// Rather than decode more bytes than this to reach an address, we try [`falls_into_step`].
+const LONGEST_SWEEP: u64 = 1 << 15;
+const LEAD_IN: usize = 160;
 
 pub(super) enum Resolution {
     /// With the address in each entry; `Err` for one that the compiler knew would never be used.
@@ -200,9 +205,12 @@ impl<I: Decode> Builder<'_, I> {
             return self.explorer.index_at(address).is_some();
         }
         let sweep = self.sweeps.entry(start).or_insert_with(|| vec![start]);
+        let is_far = sweep.last().is_some_and(|&last| address.saturating_sub(last) > LONGEST_SWEEP);
+        if let Some(answer) = is_far.then(|| falls_into_step::<I>(self.context.image, start, address)).flatten() {
+            return answer;
+        }
         while let Some(&last) = sweep.last().filter(|&&last| last < address) {
-            let instruction = I::decode(self.context.image.code_at(last), last);
-            sweep.push(last + u64::from(instruction.map_or(I::ABI.instruction_alignment, |it| it.length)));
+            sweep.push(last + stride::<I>(self.context.image, last));
         }
         sweep.binary_search(&address).is_ok()
     }
@@ -355,6 +363,30 @@ impl<I: Decode> Builder<'_, I> {
             .for_each(|start| is_target[start as usize] = false);
         (0..).zip(is_target).filter_map(|(block, is_target)| is_target.then_some(block)).collect()
     }
+}
+
+/// How far a straight run through the code goes on from `address`.
+fn stride<I: Decode>(image: &Image<'_>, address: u64) -> u64 {
+    I::decode(image.code_at(address), address).map_or(I::ABI.instruction_alignment, |it| it.length).into()
+}
+
+/// Whether a straight run from `start`, far below, comes to `address`, if the bytes just before that settle it.
+///
+/// Runs that start a few bytes apart soon fall into step. The one from `start` must stop somewhere in any stretch as
+/// long as the longest instruction. So if the runs from all of such a stretch agree, it agrees too.
+fn falls_into_step<I: Decode>(image: &Image<'_>, start: u64, address: u64) -> Option<bool> {
+    let step = usize::from(I::ABI.instruction_alignment);
+    if !(address - start).is_multiple_of(step as u64) {
+        return Some(false);
+    }
+    // By distance below `address`.
+    let mut arrives = [true; LEAD_IN + 1];
+    for distance in (step..=LEAD_IN).step_by(step) {
+        let rest = distance.checked_sub(stride::<I>(image, address - distance as u64) as usize);
+        arrives[distance] = rest.is_some_and(|rest| arrives[rest]);
+    }
+    let mut stretch = arrives[LEAD_IN - LONGEST_INSTRUCTION as usize..].iter().step_by(step);
+    stretch.all(|&it| it == arrives[LEAD_IN]).then_some(arrives[LEAD_IN])
 }
 
 /// Whether an instruction that follows `starts` names one of `registers` as a source before any writes it. A lookup is

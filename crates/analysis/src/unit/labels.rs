@@ -11,7 +11,7 @@ use crate::image::{Pointer, PointerKind};
 use crate::rules::labels::{Label, Outline, Place, Verdict, judge};
 
 /// In bytes, on any CPU, rounded up.
-const LONGEST_INSTRUCTION: u64 = 16;
+pub(super) const LONGEST_INSTRUCTION: u64 = 16;
 
 impl<I: Decode> Builder<'_, I> {
     /// Says whether that added an entry.

@@ -19,7 +19,7 @@ use std::ops::Range;
 
 use bolt_web_isa::{Flow, Registers, TableIndex, Traits};
 
-pub(crate) use self::build::{Context, Findings, Request, Territory, analyse};
+pub(crate) use self::build::{Context, Findings, Request, Territory, analyse, sketch};
 pub(crate) use self::explore::Explorer;
 pub(crate) use self::frame::is_frameless;
 pub(crate) use self::traps::{skip_traps, trap_with_data};

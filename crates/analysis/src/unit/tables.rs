@@ -86,7 +86,7 @@ pub(super) fn recognise(
     block: u32,
     guard: Option<u32>,
 ) -> Recognised {
-    let constants = values.at_start[guard.unwrap_or(block) as usize].unwrap_or_default();
+    let constants = values.at_start(guard.unwrap_or(block)).unwrap_or_default();
     let registers = std::array::from_fn(|number| {
         let unknown = Value::Unknown { name: number as u32, shift: 0, offset: 0 };
         constants.get(Register(number as u8)).map_or(unknown, Value::Constant)

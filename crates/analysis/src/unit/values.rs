@@ -5,6 +5,9 @@
 //!
 //! A call is taken to preserve all but its results. Where it does not, correct code does not use what is left.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 use bolt_web_isa::{Decode, Flow, Memory, Operation, Reference, Register, Registers};
 
 use super::frame::FrameFacts;
@@ -45,12 +48,28 @@ impl Constants {
     }
 }
 
+/// [`Constants`] without room for the registers that were never known, which are most.
+#[derive(Clone, Copy)]
+struct Stored {
+    known: Registers,
+    upper: Registers,
+    absolute: Registers,
+    /// The registers that have a value in [`Values::pool`], from `first` on.
+    pooled: Registers,
+    first: u32,
+    is_pending: bool,
+}
+
+/// The blocks whose successors have yet to learn of a change, lowest first.
+type Pending = BinaryHeap<Reverse<u32>>;
+
 pub(super) struct Values<'a> {
     pub explorer: &'a Explorer,
     /// For each of the explorer's instructions.
     pub operations: &'a [Operation],
     /// For each block, unless nothing leads there.
-    pub at_start: Vec<Option<Constants>>,
+    at_start: Vec<Option<Stored>>,
+    pool: Vec<u64>,
     results: Registers,
 }
 
@@ -68,9 +87,14 @@ impl<'a> Values<'a> {
         unit: &Unit,
         frame: &FrameFacts,
     ) -> Self {
-        let mut values =
-            Self { explorer, operations, at_start: vec![None; unit.blocks.len()], results: I::ABI.results };
-        let mut pending = std::collections::BTreeSet::new();
+        let mut values = Self {
+            explorer,
+            operations,
+            at_start: vec![None; unit.blocks.len()],
+            pool: Vec::new(),
+            results: I::ABI.results,
+        };
+        let (mut pending, mut state) = (Pending::new(), Constants::default());
         for &entry in &unit.entries {
             values.merge(entry, &Constants::default(), &mut pending);
         }
@@ -79,7 +103,7 @@ impl<'a> Values<'a> {
         // Compilers put unrelated code after a trap, so it leads only to blocks that nothing else does.
         let mut after_traps: Vec<u32> = Vec::new();
         loop {
-            let Some(index) = pending.pop_first() else {
+            let Some(Reverse(index)) = pending.pop() else {
                 let Some(block) = after_traps.pop() else { return values };
                 if values.at_start[block as usize].is_none() {
                     values.merge(block, &Constants::default(), &mut pending);
@@ -87,7 +111,8 @@ impl<'a> Values<'a> {
                 continue;
             };
             let block = unit.block(index);
-            let mut state = values.at_start[index as usize].unwrap_or_default();
+            values.at_start[index as usize].iter_mut().for_each(|stored| stored.is_pending = false);
+            values.load(index, &mut state);
             explorer.indices(block).for_each(|instruction| values.step(&mut state, instruction));
             let pads = frame.pads_of(block.address, block.end()).filter_map(|pad| unit.block_at(pad));
             for successor in unit.successors(index).filter_map(Onward::block).chain(pads) {
@@ -107,11 +132,39 @@ impl<'a> Values<'a> {
         }
     }
 
-    fn merge(&mut self, block: u32, state: &Constants, pending: &mut std::collections::BTreeSet<u32>) {
-        let slot = &mut self.at_start[block as usize];
-        if slot.as_mut().is_none_or(|known| known.meet(state)) {
-            slot.get_or_insert(*state);
-            pending.insert(block);
+    /// What is known at the start of a block, unless nothing leads there.
+    pub fn at_start(&self, block: u32) -> Option<Constants> {
+        let mut state = self.at_start[block as usize].map(|_| Constants::default())?;
+        self.load(block, &mut state);
+        Some(state)
+    }
+
+    fn load(&self, block: u32, state: &mut Constants) {
+        (state.known, state.upper, state.absolute) = Default::default();
+        if let Some(stored) = &self.at_start[block as usize] {
+            (state.known, state.upper, state.absolute) = (stored.known, stored.upper, stored.absolute);
+            for (register, &value) in stored.pooled.iter().zip(&self.pool[stored.first as usize..]) {
+                state.values[usize::from(register.0)] = value;
+            }
+        }
+    }
+
+    fn merge(&mut self, block: u32, state: &Constants, pending: &mut Pending) {
+        let Some(stored) = &mut self.at_start[block as usize] else {
+            let (&Constants { known, upper, absolute, .. }, first) = (state, self.pool.len() as u32);
+            self.at_start[block as usize] =
+                Some(Stored { known, upper, absolute, pooled: known, first, is_pending: true });
+            self.pool.extend(known.iter().map(|register| state.values[usize::from(register.0)]));
+            return pending.push(Reverse(block));
+        };
+        let before = stored.known;
+        for (register, &value) in stored.pooled.iter().zip(&self.pool[stored.first as usize..]) {
+            if state.get(register) != Some(value) {
+                stored.known = stored.known.without(register);
+            }
+        }
+        if stored.known != before && !std::mem::replace(&mut stored.is_pending, true) {
+            pending.push(Reverse(block));
         }
     }
 
@@ -124,7 +177,7 @@ impl<'a> Values<'a> {
     /// If the block with that index may write `register`, the constant that it leaves there, if any.
     pub fn written_in(&self, block: &Block, index: u32, register: Register) -> Option<Option<u64>> {
         self.explorer.indices(block).any(|instruction| self.writes(instruction).has(register)).then(|| {
-            let mut state = self.at_start[index as usize].unwrap_or_default();
+            let mut state = self.at_start(index).unwrap_or_default();
             self.explorer.indices(block).for_each(|instruction| self.step(&mut state, instruction));
             state.get(register)
         })
@@ -150,8 +203,9 @@ impl<'a> Values<'a> {
 
     /// Adds the code addresses that are completed, or read through, in registers.
     pub fn find_pointers(&self, image: &Image<'_>, unit: &Unit, pointers: &mut Vec<Pointer>) {
-        for (block, state) in unit.blocks.iter().zip(&self.at_start) {
-            let mut state = state.unwrap_or_default();
+        let mut state = Constants::default();
+        for (block, number) in unit.blocks.iter().zip(0..) {
+            self.load(number, &mut state);
             for index in self.explorer.indices(block) {
                 let found = match self.operations[index] {
                     Operation::Sum { sum: Memory { base: Some(base), .. }, .. }

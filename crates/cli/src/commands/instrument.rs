@@ -153,13 +153,15 @@ fn instrument_file(input: &Input, Arguments { file, output, choices, modules, de
 fn instrument_tree(tree: &Tree, Arguments { output, choices, modules, debug, json, .. }: &Arguments) -> Result<()> {
     files::refuse_to_overwrite(output, debug.paths())?;
     let (copy, mut inputs) = (tree.copy_to(output)?, Inputs::default());
-    if (*json || choices.use_names()) && !tree.members.is_empty() {
+    let needs_names = *json || choices.use_names();
+    if needs_names && !tree.members.is_empty() {
         inputs.add_tree(tree)?;
         debug.add_named(&mut inputs)?;
     }
     let inputs = Mutex::new(inputs);
     let listing = copy.rewrite(modules, |member, progress| {
-        let debug_file = debug.names_among(&mut inputs.lock().expect("no search panics"), &member.bytes)?;
+        let search = || debug.names_among(&mut inputs.lock().expect("no search panics"), &member.bytes);
+        let debug_file = if needs_names { search()? } else { None };
         let options = InstrumentOptions { debug_file: debug_file.clone(), ..choices.options("") };
         Ok(match instrument_member(&member.path, &member.bytes, &options, progress) {
             Fate::Rewritten(done) => {

@@ -16,8 +16,10 @@ use crate::{Address, Elf, Error, FileKind, Offset, SMALLEST_PAGE, Segment};
 
 /// The most zeroes that are stored only to suit old kernels.
 pub(super) const MOST_PADDING: u64 = 64 << 20;
-/// The largest `.bss` that new code is moved past in the file.
-const SMALL_BSS: u64 = 1 << 20;
+/// Up to this size, it is simplest to start the new code past a `.bss` in the file.
+const SMALL_BSS: u64 = 64 << 10;
+/// The largest `.bss` for which that is done if its segment cannot move.
+const MOST_SKIPPED: u64 = 1 << 20;
 /// Far more than linkers make. It bounds the size of a damaged file's output.
 const MOST_STORED_ANEW: usize = 16;
 
@@ -69,7 +71,9 @@ impl Extension<'_> {
         early.splice(..0, own);
         let old = layout.headers.iter().chain(early.iter().map(|segment| &segment.header));
         let mut old = old.filter(|header| header.kind == abi::PT_LOAD);
-        if let Some(data) = old.next_back().filter(|data| self.adds_code() && data.file_size > 0 && !is_large(data)) {
+        if let Some(data) =
+            old.next_back().filter(|data| self.adds_code() && data.file_size > 0 && zeroes(data) <= MOST_SKIPPED)
+        {
             end = end.max(data.offset.0 + data.memory_size);
         }
         for segment in &mut self.segments {
@@ -135,12 +139,12 @@ impl Extension<'_> {
     ///
     /// perf knows each symbol by its offset in the file, and gives those of `.bss` the offsets that they would have.
     /// Samples in code that is stored there would go to variables. So the code starts after a small `.bss`, and a
-    /// large one's segment is stored after the code.
+    /// large one's segment is stored after the code. A dynamic loader's zeroes are in the file anyway.
     fn large_bss(&self, layout: &Layout) -> Option<Address> {
-        let data = self.elf.loads().next_back().filter(|data| data.file_size > 0 && is_large(data))?;
+        let data = self.elf.loads().next_back().filter(|data| data.file_size > 0 && zeroes(data) > SMALL_BSS)?;
         let holds_headers = self.inserted_in(data).any(|part| matches!(part.label, Label::None));
         let can_move = self.can_store_anew(data) && !holds_headers && layout.taken.end <= data.address;
-        (self.adds_code() && can_move).then_some(data.address)
+        (self.adds_code() && can_move && !self.is_loader).then_some(data.address)
     }
 
     /// Turns the old segments from `first` on into new ones with the same contents.
@@ -175,8 +179,8 @@ fn is_stored_with(segment: &Segment, first: &Segment, elf: &Elf<'_>) -> bool {
     segment.file_size > 0 && elf.sections.is_empty() && elf.address_of(segment.offset).is_none()
 }
 
-fn is_large(data: &Segment) -> bool {
-    data.memory_size.saturating_sub(data.file_size) > SMALL_BSS
+fn zeroes(data: &Segment) -> u64 {
+    data.memory_size.saturating_sub(data.file_size)
 }
 
 /// The largest page under which an old segment loads.

@@ -216,12 +216,13 @@ impl<'a> Extension<'a> {
         }
         for (name, address, size) in &self.symbol_edits.added {
             let name = match name {
-                Name::Given(name) => Some(name.clone()),
-                Name::After(old, suffix) => names.get(old).map(|name| [name, suffix.as_bytes()].concat()),
+                Name::Given(name) => Some((&name[..], "")),
+                Name::After(old, suffix) => names.get(old).map(|&name| (name, *suffix)),
             };
-            let Some(name) = name else { continue };
+            let Some((stem, suffix)) = name else { continue };
+            let last = if suffix == ".cold" { b"" } else { no_breakpoint(stem) };
             let symbol =
-                function_symbol(builder.name(&[&name, no_breakpoint(&name)])?, abi::STB_LOCAL, address.0, *size);
+                function_symbol(builder.name(&[stem, suffix.as_bytes(), last])?, abi::STB_LOCAL, address.0, *size);
             builder.push(symbol.in_section(self.number_at(&leading, *address)));
         }
         builder.finish(&mut sections.list, table);
@@ -242,7 +243,11 @@ impl<'a> Extension<'a> {
 /// gdb takes a mangled name with a suffix for a clone of the function, and `break f` stops in every clone but a cold
 /// one. So what is not an entry says that it is cold.
 fn no_breakpoint(name: &[u8]) -> &'static [u8] {
-    if name.starts_with(b"_Z") && memchr::memmem::find(name, b".cold").is_none() { b".cold" } else { b"" }
+    if name.starts_with(b"_Z") && !memchr::memchr_iter(b'.', name).any(|dot| name[dot..].starts_with(b".cold")) {
+        b".cold"
+    } else {
+        b""
+    }
 }
 
 /// Assembly may give a function a size but no type. Names that start with `$` only mark a kind of contents.

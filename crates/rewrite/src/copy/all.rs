@@ -79,7 +79,7 @@ fn copy_one<I: Isa, P: Pass>(
     let mut code = buffer.assemble::<I>(distances).map_err(|_| Stay::NoScratch)?;
     let frames = frames_of_copy(plan.image, &I::ABI, unit, &arrangement, &code, &contents.landing_pads);
     let (packed_spans, note) = (pack_spans(&code), unit_pass.finish(&contents, &code));
-    if !plan.keeps_spans {
+    if !plan.keeps_spans(unit) {
         code.spans = Vec::new();
     }
     let (table_offsets, tables_size) = lay_out_tables(&contents.tables);

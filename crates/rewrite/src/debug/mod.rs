@@ -20,9 +20,9 @@ use crate::{AddressMap, Plan, Warning, unwind};
 
 const FRAMES: &str = ".debug_frame";
 
-/// Whether the file has anything to translate, and so needs an [`AddressMap`].
-pub(crate) fn is_wanted(elf: &Elf<'_>) -> bool {
-    elf.has_dwarf() || elf.debug_section(FRAMES).is_some() || elf.section_named(probes::SECTION).is_some()
+/// Whether the file describes its code in a way that takes an [`AddressMap`] of all of it. Static probes do not.
+pub(crate) fn is_in(elf: &Elf<'_>) -> bool {
+    elf.has_dwarf() || elf.debug_section(FRAMES).is_some()
 }
 
 /// Gives `extension` the translated sections. What cannot be translated is left for

@@ -118,13 +118,13 @@ impl Recorder {
         let prefixes = layout
             .copies
             .iter()
-            .flat_map(|copy| copy.code.lock_prefixes.iter().map(|&offset| copy.sections[0].0 + u64::from(offset)));
+            .flat_map(|copy| copy.code.lock_prefixes().map(|offset| copy.sections[0].0 + u64::from(offset)));
         let describe = |out: &mut Vec<u8>| {
             out.reserve(
                 notes
                     .iter()
                     .zip(&layout.copies)
-                    .map(|(note, copy)| note.bytes.len() + copy.code.lock_prefixes.len())
+                    .map(|(note, copy)| note.bytes.len() + copy.code.most_lock_prefixes())
                     .sum(),
             );
             let mut notes = notes.into_iter();

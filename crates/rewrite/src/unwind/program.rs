@@ -1,5 +1,7 @@
 //! Writes an FDE's program from the rows that it should give.
 
+use std::cell::Cell;
+
 use bolt_web_analysis::unwind::{Cfa, Cie, Fde, Row, Rule, for_each_operator};
 use bolt_web_isa::{Abi, Origin, Stack};
 
@@ -14,6 +16,8 @@ pub(super) struct Rows<'a> {
     end: u64,
     /// For code that the FDE does not cover, where unwinding must stop.
     beyond: Row<'a>,
+    /// The index of the row that was found last, which most often is wanted next.
+    recent: Cell<usize>,
 }
 
 impl<'a> Rows<'a> {
@@ -22,13 +26,26 @@ impl<'a> Rows<'a> {
         cie.for_each_row(fde, |address, row| rows.push((address, row.clone())))?;
         let mut beyond = cie.initial_row()?;
         beyond.set(cie.return_register, Some(Rule::Undefined));
-        Some(Self { rows, end: fde.end, beyond })
+        Some(Self { rows, end: fde.end, beyond, recent: Cell::new(0) })
     }
 
     /// The row before the instruction at `address`, which may be the FDE's end.
     pub fn at(&self, address: u64) -> &Row<'a> {
         let index = self.rows.partition_point(|row| row.0 <= address).saturating_sub(1);
         if address > self.end { &self.beyond } else { &self.rows[index].1 }
+    }
+
+    /// The row of all the instructions in `start..end`, if they have one.
+    #[inline]
+    fn throughout(&self, start: u64, end: u64) -> Option<&Row<'a>> {
+        let covering = |index: usize| {
+            let limit = self.rows.get(index + 1).map_or(self.end, |next| next.0.min(self.end));
+            self.rows.get(index).filter(|row| row.0 <= start && end <= limit).map(|row| &row.1)
+        };
+        covering(self.recent.get()).or_else(|| {
+            self.recent.set(self.rows.partition_point(|row| row.0 <= start).saturating_sub(1));
+            covering(self.recent.get())
+        })
     }
 
     /// Each row of the instructions in `start..end`, with its distance from `start`.
@@ -56,8 +73,14 @@ impl<'r, 'a> ProgramWriter<'r, 'a> {
     }
 
     /// Gives `size` bytes at `offset` the rows of the code that they stand for.
+    #[inline]
     pub fn span(&mut self, offset: u64, size: u64, origin: Origin, rows: &'r Rows<'a>) {
-        if origin.copied {
+        if let Some(row) = rows.throughout(origin.address, origin.address + if origin.copied { size.max(1) } else { 1 })
+        {
+            if !std::ptr::eq(self.current.0, row) || self.current.1 != origin.stack {
+                self.row(offset, row, origin.stack);
+            }
+        } else if origin.copied {
             rows.within(origin.address, origin.address + size)
                 .for_each(|(distance, row)| self.row(offset + distance, row, origin.stack));
         } else {
@@ -68,7 +91,8 @@ impl<'r, 'a> ProgramWriter<'r, 'a> {
     /// From `offset` on, the state is `row`, with the stack changed as `stack` says.
     pub fn row(&mut self, offset: u64, row: &'r Row<'a>, stack: Stack) {
         let (old, old_stack) = std::mem::replace(&mut self.current, (row, stack));
-        if old_stack == stack && (std::ptr::eq(old, row) || old == row) {
+        let is_same = std::ptr::eq(old, row);
+        if old_stack == stack && (is_same || old == row) {
             return;
         }
         self.advance(offset);
@@ -80,11 +104,11 @@ impl<'r, 'a> ProgramWriter<'r, 'a> {
             stack.saved_link.filter(|_| matches!(row.rule(link), None | Some(Rule::SameValue)))
         };
         let (was_saved, saved) = (saved_link(old, old_stack), saved_link(row, stack));
-        for &(register, _) in old.rules.iter().filter(|rule| row.rule(rule.0).is_none()) {
+        for &(register, _) in old.rules.iter().filter(|rule| !is_same && row.rule(rule.0).is_none()) {
             self.set_rule(register, None, 0);
         }
         for &(register, rule) in &row.rules {
-            if old.rule(register) != Some(rule)
+            if !is_same && old.rule(register) != Some(rule)
                 || moved && matches!(rule, Rule::Expression(_) | Rule::ValueExpression(_))
             {
                 self.set_rule(register, Some(rule), stack.depth);
