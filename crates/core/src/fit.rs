@@ -37,7 +37,7 @@ impl<'a> ProgramCode<'a> {
     pub(crate) fn starts_instruction(&self, address: u64) -> Option<bool> {
         let start = self.frames.fdes[self.frames.covering(address)?].start;
         let mut instructions = self.walk(Some(start).filter(|start| address - start < LONGEST_SWEEP)?);
-        let (found, instruction) = instructions.find(|&(at, it)| address - at < it.length.into())?;
+        let (found, instruction) = instructions.find(|&(at, it)| address - at < u64::from(it.length))?;
         // RISC-V's far call is two instructions, and decoded as one.
         Some(found == address).filter(|&is_start| is_start || instruction.length != 8)
     }

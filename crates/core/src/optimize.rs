@@ -145,7 +145,7 @@ pub fn optimize(
         () if done.forecast.promises_gain() => None,
         () => Some("The profile promises no gain: the code that ran would hardly branch less or fit the cache better."),
     };
-    let Forecast { before, after, cell_size, strips } = done.forecast;
+    let Forecast { before, after, cell_size, strips, .. } = done.forecast;
     let summary = OptimizeSummary {
         before: before.into(),
         after: after.into(),

@@ -104,6 +104,16 @@ impl Weights {
         [&self.arrivals, &self.departures, &self.samples].iter().any(|list| total(list, range.clone()) > 0)
     }
 
+    /// Whether anything in `range` was counted, as opposed to sampled.
+    pub fn has_counts(&self, range: Range<u64>) -> bool {
+        total(&self.arrivals, range.clone()) > 0 || total(&self.departures, range) > 0
+    }
+
+    /// The addresses in `range` that samples fell on, each with how many.
+    pub fn samples(&self, range: Range<u64>) -> &[(u64, u64)] {
+        within(&self.samples, range, |item| item.0)
+    }
+
     pub fn edge(&self, from: u64, to: u64) -> u64 {
         let found = self.transfers.binary_search_by_key(&(from, to), |transfer| (transfer.from, transfer.to));
         found.map_or(0, |index| self.transfers[index].count)

@@ -1,14 +1,20 @@
 //! Counts the branches that the profiled runs would take. The choice of functions and the forecast both rest on this.
 
-use bolt_web_analysis::{Block, Onward, Unit};
+use bolt_web_analysis::{Block, Entry, Onward, Unit};
 use bolt_web_isa::{Flow, Section};
-use bolt_web_profile::Weights;
 
 use super::Hot;
 use super::expect::usual_case;
 use super::heat::{Heat, is_call};
 use super::shortcuts::{Shortcut, Shortcuts};
 use crate::{Plan, UnitPlan};
+
+/// Estimates of a function's calls, at its entry and at its callers, may differ by this factor with no pointer involved.
+const ESTIMATE_ERROR: f64 = 3.0;
+
+pub(super) fn arrivals(hot: &[Option<Hot>], entry: &Entry) -> f64 {
+    hot[entry.unit as usize].as_ref().map_or(0.0, |hot| hot.heat.blocks[entry.block as usize])
+}
 
 pub(super) fn in_place(unit: &Unit, heat: &Heat) -> f64 {
     let blocks = unit.blocks.iter().zip(0..).filter(|it| heat.is_hot(it.1));
@@ -34,12 +40,16 @@ pub(super) fn in_copy(unit: &Unit, Hot { heat, arrangement, shortcuts, .. }: &Ho
 /// `taken` is by unit, and `is_retargeted` is asked about the direct transfers of units that stay.
 pub(super) fn detours(
     plan: &Plan<'_>,
-    (hot, weights): (&[Option<Hot>], &Weights),
+    hot: &[Option<Hot>],
     taken: &[Vec<u32>],
     is_retargeted: impl Fn(&UnitPlan<'_>, &Block) -> bool,
 ) -> Vec<f64> {
     let analysis = plan.analysis;
-    let mut passing: Vec<f64> = analysis.entries.iter().map(|entry| weights.arrivals(entry.address) as f64).collect();
+    let to_explain = |entry: &Entry| {
+        let is_estimate = hot[entry.unit as usize].as_ref().is_some_and(|hot| hot.heat.is_estimate);
+        arrivals(hot, entry) / if is_estimate && !entry.address_taken { ESTIMATE_ERROR } else { 1.0 }
+    };
+    let mut passing: Vec<f64> = analysis.entries.iter().map(to_explain).collect();
     for ((unit, hot), taken) in plan.units.iter().zip(hot).zip(taken) {
         let Some(hot @ Hot { heat, .. }) = hot else { continue };
         let is_direct = |block: &Block| {

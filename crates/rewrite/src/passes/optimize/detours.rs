@@ -6,7 +6,6 @@
 
 use bolt_web_analysis::{Block, Stay};
 use bolt_web_isa::{Flow, Isa, Target};
-use bolt_web_profile::Weights;
 
 use super::shortcuts::Shortcut;
 use super::{Hot, branches, is_plain_code};
@@ -34,17 +33,12 @@ struct Account {
     spared: f64,
 }
 
-pub(super) fn keep_losers_in_place<I: Isa>(
-    plan: &mut Plan<'_>,
-    hot: &[Option<Hot>],
-    weights: &Weights,
-    is_large: bool,
-) {
+pub(super) fn keep_losers_in_place<I: Isa>(plan: &mut Plan<'_>, hot: &[Option<Hot>], is_large: bool) {
     // Nearness and the benefit of the doubt are guesses, which must not make the program as a whole branch more.
     let (mut is_strict, knows_edges) = (false, hot.iter().flatten().any(|hot| hot.heat.knows_edges));
     for _ in 0..MOST_ROUNDS {
         plan.place_entry_jumps::<I>();
-        let accounts = accounts::<I>(plan, hot, weights);
+        let accounts = accounts::<I>(plan, hot);
         let losers = |is_strict: bool| {
             let loses = |&Account { saved, detours, direct, spared }: &Account| match is_strict {
                 true => detours > saved,
@@ -67,7 +61,7 @@ pub(super) fn keep_losers_in_place<I: Isa>(
 }
 
 /// By unit; empty for one that stays.
-fn accounts<I: Isa>(plan: &Plan<'_>, hot: &[Option<Hot>], weights: &Weights) -> Vec<Account> {
+fn accounts<I: Isa>(plan: &Plan<'_>, hot: &[Option<Hot>]) -> Vec<Account> {
     let moves = |address: u64| plan.target_of(address) == Target::Copy(address);
     let shortcuts_of = |(unit, hot): (&UnitPlan<'_>, &Option<Hot>)| {
         let all = hot.iter().filter(|_| unit.moves() && I::SHORTCUTS.is_some()).flat_map(|hot| &hot.shortcuts.0);
@@ -79,7 +73,7 @@ fn accounts<I: Isa>(plan: &Plan<'_>, hot: &[Option<Hot>], weights: &Weights) -> 
     let is_retargeted = |unit: &UnitPlan<'_>, block: &Block| {
         is_plain_code(unit) && block.flow != Flow::Next && block.last_size >= SHORTEST_FAR_BRANCH
     };
-    let detours = branches::detours(plan, (hot, weights), &taken, is_retargeted);
+    let detours = branches::detours(plan, hot, &taken, is_retargeted);
 
     let mut accounts = vec![Account::default(); plan.units.len()];
     for (unit, hot) in plan.moving().filter_map(|unit| Some((unit, hot[unit.index].as_ref()?))) {
@@ -92,7 +86,7 @@ fn accounts<I: Isa>(plan: &Plan<'_>, hot: &[Option<Hot>], weights: &Weights) -> 
     for jump in &plan.entry_jumps {
         let (account, passing) = (&mut accounts[jump.unit as usize], detours[jump.entry]);
         account.detours += if jump.slot.is_some() { 2.0 * passing } else { passing };
-        account.direct += weights.arrivals(jump.address) as f64 - passing;
+        account.direct += branches::arrivals(hot, &plan.analysis.entries[jump.entry]) - passing;
     }
     accounts
 }

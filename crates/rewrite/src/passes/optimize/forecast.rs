@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use bolt_web_analysis::{Block, Unit};
 use bolt_web_isa::{Isa, Section};
-use bolt_web_profile::Weights;
 
 use super::heat::Heat;
 use super::shortcuts::Written;
@@ -20,6 +19,8 @@ const MOST_CELLS: u64 = 4096;
 pub struct Forecast {
     pub before: Footprint,
     pub after: Footprint,
+    /// Taken branches fall by a twentieth, if only by an estimate.
+    branches_less: bool,
     /// How many bytes of code a cell of a [`Strip`] stands for.
     pub cell_size: u64,
     /// The original code before, the same after, and the new code.
@@ -29,7 +30,7 @@ pub struct Forecast {
 /// Of all the code that ran.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Footprint {
-    /// Jumps and taken branches, if the profile has edges. Calls and returns do not change, and are left out.
+    /// Jumps and taken branches, if the profile counts edges. Calls and returns do not change, and are left out.
     pub taken_branches: Option<u64>,
     pub cache_lines: u64,
     pub pages: u64,
@@ -52,7 +53,6 @@ struct Tally {
 
 pub(super) struct Subject<'a> {
     pub plan: &'a Plan<'a>,
-    pub weights: &'a Weights,
     pub hot: &'a [Option<Hot>],
     pub layout: &'a Layout,
 }
@@ -61,10 +61,10 @@ impl Forecast {
     pub(super) fn new<I: Isa>(subject: &Subject<'_>, notes: &[Written]) -> Self {
         let (mut before, mut after) = (Tally::default(), Tally::default());
         let mut copies = subject.layout.copies.iter().zip(notes).peekable();
-        let mut knows_edges = false;
+        let (mut knows_edges, mut is_estimate) = (false, false);
         for (index, (unit, hot)) in subject.plan.analysis.units.iter().zip(subject.hot).enumerate() {
             let Some(hot @ Hot { heat, .. }) = hot else { continue };
-            knows_edges |= heat.knows_edges;
+            (knows_edges, is_estimate) = (knows_edges || heat.knows_edges, is_estimate || heat.is_estimate);
             before.add_original(unit, heat);
             match copies.next_if(|(copy, _)| copy.unit == index) {
                 Some((copy, written)) => after.add_copy(unit, hot, copy, written),
@@ -79,8 +79,9 @@ impl Forecast {
         let cell_size = longest.div_ceil(MOST_CELLS).next_power_of_two().max(CACHE_LINE);
         let strips = [(&before, old_code.clone()), (&after, old_code), (&after, new_code)];
         Self {
-            before: before.footprint(knows_edges),
-            after: after.footprint(knows_edges),
+            before: before.footprint(knows_edges && !is_estimate),
+            after: after.footprint(knows_edges && !is_estimate),
+            branches_less: knows_edges && after.taken_branches < 0.95 * before.taken_branches,
             cell_size,
             strips: strips.map(|(tally, code)| tally.strip(code, cell_size)),
         }
@@ -91,8 +92,7 @@ impl Forecast {
         let (before, after) = (self.before, self.after);
         let falls = |before: u64, after: u64| after < before - before / 20;
         let is_denser = falls(before.cache_lines, after.cache_lines) || falls(before.pages, after.pages);
-        before.taken_branches.zip(after.taken_branches).is_some_and(|(before, after)| falls(before, after))
-            || is_denser && before.cache_lines * CACHE_LINE > CACHE_SIZE
+        self.branches_less || is_denser && before.cache_lines * CACHE_LINE > CACHE_SIZE
     }
 }
 
@@ -125,7 +125,7 @@ impl Tally {
         let is_retargeted = |_: &UnitPlan<'_>, block: &Block| {
             subject.layout.retargeted.binary_search(&block.last_instruction()).is_ok()
         };
-        let passing = branches::detours(subject.plan, (subject.hot, subject.weights), &taken, is_retargeted);
+        let passing = branches::detours(subject.plan, subject.hot, &taken, is_retargeted);
         for jump in subject.plan.entry_jumps.iter().filter(|jump| passing[jump.entry] > 0.0) {
             let hops = [jump.slot.map(|_| jump.head::<I>()), Some(jump.long())];
             for hop in hops.into_iter().flatten() {
@@ -144,14 +144,14 @@ impl Tally {
         })
     }
 
-    fn footprint(&self, knows_edges: bool) -> Footprint {
+    fn footprint(&self, counts_edges: bool) -> Footprint {
         let touched = |size: u64| {
             let mut numbers: Vec<u64> = self.spread(size).map(|(number, _)| number).collect();
             numbers.sort_unstable();
             numbers.dedup();
             numbers.len() as u64
         };
-        let taken_branches = knows_edges.then_some(self.taken_branches as u64);
+        let taken_branches = counts_edges.then_some(self.taken_branches as u64);
         Footprint { taken_branches, cache_lines: touched(CACHE_LINE), pages: touched(PAGE) }
     }
 

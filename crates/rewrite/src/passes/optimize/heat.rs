@@ -1,17 +1,20 @@
 //! How often each block and edge of a unit ran, as far as the profile tells.
 //!
 //! Our edge profiles tell all. Branch records lack the edges that are no branch, which follow from the rest. Samples
-//! and call counts have no edges, and show only a few of the blocks that ran: there a block is cold only if the
-//! profile gives a reason, and the blocks keep their order.
+//! and call counts have no edges, and show only a few of the blocks that ran: the rest is [inferred](super::infer).
 
-use bolt_web_analysis::{Block, Onward, Unit};
+use bolt_web_analysis::{Analysis, Block, Onward, Unit};
 use bolt_web_isa::Flow;
+use bolt_web_parallel::*;
 use bolt_web_profile::Weights;
+
+use super::infer::{Evidence, samples};
 
 /// Bounds the pairs of a lookup and a block that it may have led to, in a unit.
 const MOST_LOOKUP_EDGES: usize = 256;
 
 /// Counts are floating-point, so that no sum of them overflows.
+#[derive(Default)]
 pub(super) struct Heat {
     /// By block. A cold one has 0.
     pub blocks: Vec<f64>,
@@ -22,6 +25,8 @@ pub(super) struct Heat {
     pub knows_edges: bool,
     /// The edges include those of jumps whose targets the analysis does not know.
     pub knows_lookups: bool,
+    /// It was inferred, and must not be shown as counts.
+    pub is_estimate: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -40,21 +45,28 @@ pub(super) struct Call {
 }
 
 impl Heat {
-    /// `None` if nothing shows that the unit ran.
-    pub fn of(unit: &Unit, weights: &Weights) -> Option<Self> {
-        if !unit.functions.iter().any(|function| weights.ran(function.start..function.end)) {
+    /// By unit, `None` if nothing shows that it ran.
+    pub fn of_all(analysis: &Analysis, weights: &Weights) -> Vec<Option<Self>> {
+        let mut heats: Vec<_> = analysis.units.par_iter().map(|unit| Self::counted(unit, weights)).collect();
+        samples::estimate(analysis, weights, &mut heats);
+        heats
+    }
+
+    fn counted(unit: &Unit, weights: &Weights) -> Option<Self> {
+        if !unit.functions.iter().any(|function| weights.has_counts(function.start..function.end)) {
             return None;
         }
         let blocks = unit.blocks.iter().map(|block| weights.block(block.address..block.end()) as f64).collect();
-        let mut heat = Self { blocks, edges: Vec::new(), calls: Vec::new(), knows_edges: false, knows_lookups: false };
+        let mut heat = Self { blocks, ..Self::default() };
         (0..unit.blocks.len() as u32).for_each(|block| heat.read_transfers(unit, block, weights));
         heat.knows_edges = weights.is_complete() || !heat.edges.is_empty();
         if !heat.knows_edges {
-            heat.guess(unit, weights);
-        } else if !weights.is_complete() {
+            return Some(Self::infer(unit, &heat.call_counts(unit)));
+        }
+        if !weights.is_complete() {
             heat.add_straight_edges(unit, weights);
         }
-        heat.knows_lookups = heat.knows_edges && heat.add_lookup_edges(unit);
+        heat.knows_lookups = heat.add_lookup_edges(unit);
         Some(heat)
     }
 
@@ -133,7 +145,7 @@ impl Heat {
 
     /// Our profiles count the jumps that look their target up, and the arrivals, but not in pairs. So the arrivals that
     /// no edge explains are shared out among those jumps. Says whether they were few enough for that.
-    fn add_lookup_edges(&mut self, unit: &Unit) -> bool {
+    pub fn add_lookup_edges(&mut self, unit: &Unit) -> bool {
         let unexplained = |from: u32| {
             let edges = self.edges_from(from).iter().map(|edge| edge.count);
             self.blocks[from as usize] - edges.chain(self.calls_from(from).iter().map(|call| call.count)).sum::<f64>()
@@ -159,35 +171,13 @@ impl Heat {
         true
     }
 
-    /// Takes for warm whatever an entry or a hot block leads to, short of a fragment or a call that was never made.
-    fn guess(&mut self, unit: &Unit, weights: &Weights) {
-        let entered = unit.entries.iter().map(|&entry| weights.arrivals(unit.block(entry).address) as f64).sum::<f64>();
-        let knows_calls = entered > 0.0;
-        let mut pending: Vec<u32> = (0..unit.blocks.len() as u32).filter(|&block| self.is_hot(block)).collect();
-        if !knows_calls {
-            let calls = pending.iter().filter_map(|&block| match unit.block(block).flow {
-                Flow::Call(to) => Some(Call { block, to, count: self.blocks[block as usize] }),
-                _ => None,
-            });
-            self.calls.extend(calls);
-            self.calls.sort_by_key(|call| call.block);
-        }
-        // Well below one sample, so that guesses do not outweigh what was seen.
-        let warmth = if knows_calls { entered } else { 1.0 / 64.0 };
-        for &entry in &unit.entries {
-            self.blocks[entry as usize] = self.blocks[entry as usize].max(warmth);
-            pending.push(entry);
-        }
-        let is_in_fragment = |block: u32| unit.functions[unit.function_of(unit.block(block).address)].fragment;
-        while let Some(from) = pending.pop() {
-            for to in unit.successors(from).filter_map(Onward::block) {
-                let never_called = knows_calls && matches!(unit.block(to).flow, Flow::Call(_));
-                if !self.is_hot(to) && !never_called && (!is_in_fragment(to) || is_in_fragment(from)) {
-                    self.blocks[to as usize] = warmth;
-                    pending.push(to);
-                }
-            }
-        }
+    /// Call counts tell how often each entry and each direct call ran.
+    fn call_counts(self, unit: &Unit) -> Evidence {
+        let known = unit.blocks.iter().zip(0..).map(|(block, index)| {
+            let count = self.blocks[index as usize];
+            (count > 0.0 || matches!(block.flow, Flow::Call(_))).then_some(count)
+        });
+        Evidence { blocks: known.collect(), edges: Vec::new(), calls: self.calls }
     }
 }
 

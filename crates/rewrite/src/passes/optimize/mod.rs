@@ -17,9 +17,11 @@ mod expect;
 mod ext_tsp;
 mod forecast;
 mod heat;
+mod infer;
 mod shortcuts;
 
 use std::borrow::Cow;
+use std::marker::PhantomData;
 
 use bolt_web_analysis::{Stay, plt_stubs};
 use bolt_web_isa::{Isa, Section};
@@ -44,7 +46,8 @@ const CACHE_SIZE: u64 = 32 << 10;
 const LEAST_FOR_HUGE_PAGES: u64 = 512 << 10;
 
 pub(super) struct Optimize<'a> {
-    weights: &'a Weights,
+    /// The options borrow for this long.
+    options: PhantomData<&'a ()>,
     /// By unit.
     hot: Vec<Option<Hot>>,
     pub huge_pages: bool,
@@ -79,10 +82,10 @@ impl<'a> Pass for Optimize<'a> {
         }
         let (all_size, all_hot_size) = moving_sizes(plan, &hot);
         (plan.expected_size, plan.huge_pages) = (2 * all_size + 4096, all_hot_size >= LEAST_FOR_HUGE_PAGES);
-        detours::keep_losers_in_place::<I>(plan, &hot, weights, all_hot_size > CACHE_SIZE);
+        detours::keep_losers_in_place::<I>(plan, &hot, all_hot_size > CACHE_SIZE);
         let (moving_size, hot_size) = moving_sizes(plan, &hot);
         (plan.expected_size, plan.huge_pages) = (2 * moving_size + 4096, hot_size >= LEAST_FOR_HUGE_PAGES);
-        Ok(Self { weights, hot, huge_pages: plan.huge_pages, forecast: Forecast::default() })
+        Ok(Self { options: PhantomData, hot, huge_pages: plan.huge_pages, forecast: Forecast::default() })
     }
 
     fn arrange(&self, unit: &UnitPlan<'_>) -> Cow<'_, Arrangement> {
@@ -122,8 +125,7 @@ impl<'a> Pass for Optimize<'a> {
         layout: &Layout,
         notes: Vec<Written>,
     ) -> Result<Option<Box<dyn Additions>>, Error> {
-        self.forecast =
-            Forecast::new::<I>(&forecast::Subject { plan, weights: self.weights, hot: &self.hot, layout }, &notes);
+        self.forecast = Forecast::new::<I>(&forecast::Subject { plan, hot: &self.hot, layout }, &notes);
         Ok(None)
     }
 
@@ -158,7 +160,7 @@ fn moving_sizes(plan: &Plan<'_>, hot: &[Option<Hot>]) -> (u64, u64) {
 /// By unit.
 fn arrange_all<I: Isa>(plan: &Plan<'_>, weights: &Weights) -> Vec<Option<Hot>> {
     let (image, analysis) = (plan.image, plan.analysis);
-    let heats: Vec<Option<Heat>> = analysis.units.par_iter().map(|unit| Heat::of(unit, weights)).collect();
+    let heats = Heat::of_all(analysis, weights);
     let ran = analysis.units.iter().zip(&heats).filter_map(|(unit, heat)| Some((unit, heat.as_ref()?)));
     let total_instructions = ran.map(|(unit, heat)| heat.all_instructions(unit)).sum();
     let probes = debug::static_probes(image.elf).into_iter().map(|address| address.0).collect();
