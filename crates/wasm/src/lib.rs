@@ -6,7 +6,10 @@
 mod binary;
 mod bytes;
 mod code;
+#[cfg(target_arch = "wasm32")]
+mod heap;
 mod optimize;
+mod outputs;
 mod profile;
 mod rewrite;
 mod trace;

@@ -6,6 +6,7 @@ use serde::Serialize;
 use tsify::Tsify;
 use wasm_bindgen::prelude::*;
 
+use crate::outputs::{Outputs, export_outputs};
 use crate::rewrite::{refuse_too_much_code, relay};
 use crate::{Bytes, Reply, Workspace};
 
@@ -20,10 +21,10 @@ pub struct OptimizeReport {
 #[wasm_bindgen]
 pub struct Optimized {
     report: OptimizeReport,
-    copy_map: Vec<u8>,
-    output: Vec<u8>,
-    debug_file: Option<Vec<u8>>,
+    outputs: Outputs,
 }
+
+export_outputs!(Optimized);
 
 #[wasm_bindgen]
 impl Workspace {
@@ -41,9 +42,9 @@ impl Workspace {
         refuse_too_much_code(self.0.contents(id)?)?;
         let edited = edited.as_ref().map(|edited| &edited.0[..]);
         let done = self.0.optimize(id, edited, is_member == Some(true), debug_name, &relay(on_progress))?;
-        let copy_map = done.file.copy_map();
-        let report = OptimizeReport { totals: done.file.totals, summary: done.summary, heat_map: done.heat_map };
-        Ok(Optimized { report, copy_map, output: done.file.bytes, debug_file: done.file.debug_file })
+        let report =
+            OptimizeReport { totals: done.file.totals.clone(), summary: done.summary, heat_map: done.heat_map };
+        Ok(Optimized { report, outputs: done.file.into() })
     }
 }
 
@@ -51,23 +52,5 @@ impl Workspace {
 impl Optimized {
     pub fn report(&self) -> Reply<OptimizeReport> {
         Ok(self.report.into_ts()?)
-    }
-
-    /// For `setCopyMap` on the opened output.
-    #[wasm_bindgen(js_name = copyMap)]
-    pub fn copy_map(&self) -> Bytes {
-        Bytes(self.copy_map.clone())
-    }
-
-    /// Gives the output's debug file, once, if the input has a separate one.
-    #[wasm_bindgen(js_name = takeDebugFile)]
-    pub fn take_debug_file(&mut self) -> Option<Bytes> {
-        self.debug_file.take().map(Bytes)
-    }
-
-    /// Gives the file, and uses this object up.
-    #[wasm_bindgen(js_name = intoOutput)]
-    pub fn into_output(self) -> Bytes {
-        Bytes(self.output)
     }
 }

@@ -8,6 +8,7 @@ use serde::Serialize;
 use tsify::{Ts, Tsify};
 use wasm_bindgen::prelude::*;
 
+use crate::outputs::{Outputs, export_outputs};
 use crate::{Bytes, Reply};
 
 #[derive(Serialize, Tsify)]
@@ -25,33 +26,15 @@ pub struct InstrumentSummary {
 #[wasm_bindgen]
 pub struct Instrumented {
     summary: InstrumentSummary,
-    copy_map: Vec<u8>,
-    output: Vec<u8>,
-    debug_file: Option<Vec<u8>>,
+    outputs: Outputs,
 }
+
+export_outputs!(Instrumented);
 
 #[wasm_bindgen]
 impl Instrumented {
     pub fn summary(&self) -> Reply<InstrumentSummary> {
         Ok(self.summary.into_ts()?)
-    }
-
-    /// For `setCopyMap` on the opened output.
-    #[wasm_bindgen(js_name = copyMap)]
-    pub fn copy_map(&self) -> Bytes {
-        Bytes(self.copy_map.clone())
-    }
-
-    /// The output's debug file, if the input has one and the options gave the new one a name.
-    #[wasm_bindgen(js_name = takeDebugFile)]
-    pub fn take_debug_file(&mut self) -> Option<Bytes> {
-        self.debug_file.take().map(Bytes)
-    }
-
-    /// Gives the file, and uses this object up.
-    #[wasm_bindgen(js_name = intoOutput)]
-    pub fn into_output(self) -> Bytes {
-        Bytes(self.output)
     }
 }
 
@@ -93,9 +76,8 @@ impl Instrumented {
         let bolt_web_core::Instrumented { file, fini_hook, counters, .. } = done;
         let (mut skipped, cold_parts) = (file.functions(original, options.debug_file.as_deref())?, file.cold_parts());
         skipped.retain(|function| function.skipped.is_some());
-        let copy_map = file.copy_map();
-        let summary = InstrumentSummary { totals: file.totals, skipped, cold_parts, fini_hook, counters };
-        Ok(Self { summary, copy_map, output: file.bytes, debug_file: file.debug_file })
+        let summary = InstrumentSummary { totals: file.totals.clone(), skipped, cold_parts, fini_hook, counters };
+        Ok(Self { summary, outputs: file.into() })
     }
 }
 

@@ -6,8 +6,10 @@ import init, {
   Binary,
   Bytes,
   instrument,
+  type Instrumented,
   instrumentMember,
   type InstrumentOptions,
+  type Optimized,
   Packer,
   type Progress,
   Workspace,
@@ -75,9 +77,7 @@ const api = {
     const report = throttled(onProgress);
     const names = debugFile && (await read({ file: debugFile }));
     const done = (isMember ? instrumentMember : instrument)(await read(input, report), options, report, names);
-    const debug = done.takeDebugFile()?.intoBlob();
-    const summary = { ...done.summary(), debugFile: debug && new File([debug], options.debug_name ?? "") };
-    return { summary, copyMap: done.copyMap().intoBlob(), output: done.intoOutput().intoBlob() };
+    return handOver(done, done.summary(), options.debug_name ?? "");
   },
 
   /** The first of `inputs` is the module, and the others are its recordings and debug files. */
@@ -96,9 +96,7 @@ const api = {
     }
     const editedBytes = edited && (await read({ file: edited }));
     const done = workspace.optimize(module ?? "", editedBytes, isMember, debugName, report);
-    const debug = done.takeDebugFile()?.intoBlob();
-    const summary = { ...done.report(), debugFile: debug && new File([debug], debugName) };
-    return { summary, copyMap: done.copyMap().intoBlob(), output: done.intoOutput().intoBlob() };
+    return handOver(done, done.report(), debugName);
   },
 
   async replace(archive: Input, members: [number, Blob][]) {
@@ -116,6 +114,15 @@ const api = {
 
 export type WorkerApi = typeof api;
 expose(api);
+
+function handOver<Summary>(done: Instrumented | Optimized, summary: Summary, debugName: string) {
+  const debug = done.takeDebugFile()?.intoBlob();
+  return {
+    summary: { ...summary, debugFile: debug && new File([debug], debugName) },
+    copyMap: done.copyMap().intoBlob(),
+    output: done.intoOutput().intoBlob(),
+  };
+}
 
 function invoke(target: object, method: string, args: unknown[]): unknown {
   const reply: unknown = Reflect.apply(Reflect.get(target, method) as () => unknown, target, args);
