@@ -140,7 +140,7 @@ async function lendNames(file: OpenFile, row: FileRow | undefined): Promise<void
 }
 
 /** Makes an ELF file the one that the views are about, and goes to `link`. The one before keeps its edits and outputs. */
-export async function openRow(row: FileRow, link: string): Promise<void> {
+export async function openRow(row: FileRow, link?: string): Promise<void> {
   const { workspace, chosen = "", original } = useSession.getState();
   if (row.id !== chosen) {
     const file = openFiles.get(row.id) ?? new OpenFile(await workspace.snapshot(row));
@@ -157,12 +157,13 @@ export async function openRow(row: FileRow, link: string): Promise<void> {
     openFiles.set(row.id, file);
     useSession.setState(({ outputs }) => ({ chosen: row.id, original: file, rewritten: outputOf(row.id, outputs) }));
   }
-  navigate(link);
+  // The user may have changed the view while the file opened.
+  navigate(link ?? `#/${currentView()}`);
   const { original: shown } = useSession.getState();
   if (shown) await lendNames(shown, row);
 }
 
-export function choose(id: string, link = `#/${currentView()}`): Promise<void> {
+export function choose(id: string, link?: string): Promise<void> {
   return act(async () => {
     for (const row of rowsWith([id])) await openRow(row, link);
   });
@@ -221,6 +222,6 @@ export function removeFiles(removed: FileRow[]): Promise<void> {
     await workspace.change("remove", [...ids]);
     await refreshInventory();
     const next = useSession.getState().inventory.files.find(({ is_elf }) => is_elf);
-    if (next && ids.has(chosen)) await openRow(next, `#/${currentView()}`);
+    if (next && ids.has(chosen)) await openRow(next);
   });
 }
