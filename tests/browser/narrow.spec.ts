@@ -2,6 +2,7 @@
 
 import type { Page } from "@playwright/test";
 import { expect, instrument, settled, showView, test } from "./support/page";
+import { samplePath } from "./support/paths";
 
 test.use({ viewport: { width: 390, height: 800 } });
 
@@ -35,4 +36,16 @@ test("every view and dialog fits 390 pixels", async ({ page }) => {
     .first()
     .setInputFiles({ name: "junk", mimeType: "", buffer: Buffer.from([0, 1]) });
   await expect(page.locator(".notice").first()).toBeInViewport({ ratio: 1 });
+});
+
+test("the file menu keeps room for a name beside the choice of output", async ({ page }) => {
+  await page
+    .locator("header input[type=file]")
+    .first()
+    .setInputFiles([samplePath("x86_64"), samplePath("aarch64")]);
+  await instrument(page);
+  await showView(page, "Overview");
+  await expect(page.getByRole("radiogroup", { name: "File to show" })).toBeVisible();
+  expect((await page.getByLabel("Chosen file").boundingBox())?.width).toBeGreaterThan(140);
+  expect(await stickingOut(page)).toEqual([]);
 });
