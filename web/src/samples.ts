@@ -1,8 +1,11 @@
 import { take } from "./drops";
-import { unpack } from "./engine/unpack";
 
 /** The samples' source, and each program with its profile, by path. `scripts/build-samples` makes them. */
-const PACKED = import.meta.glob<string>("../samples/calculator*", { query: "?packed", import: "default", eager: true });
+const FILES = import.meta.glob<BlobPart>("../samples/calculator*", {
+  query: "?packed",
+  import: "default",
+  eager: true,
+});
 
 export const SAMPLES = [
   { cpu: "x86-64", program: "calculator-x86_64" },
@@ -11,10 +14,8 @@ export const SAMPLES = [
 ];
 
 export async function openSample({ program }: { program: string }): Promise<void> {
-  const chosen = Object.entries(PACKED).filter(([path]) => path.includes(program) || path.endsWith(".c"));
-  const files = await Promise.all(
-    chosen.map(async ([path, packed]) => new File([await unpack(packed)], path.replace("../samples/", ""))),
-  );
+  const chosen = Object.entries(FILES).filter(([path]) => path.includes(program) || path.endsWith(".c"));
+  const files = chosen.map(([path, contents]) => new File([contents], path.replace("../samples/", "")));
   await take(
     files.map((file) => ({ file, path: file.name, provenance: "example" })),
     "overview",

@@ -1,7 +1,6 @@
 import { proxy, type Remote, wrap } from "comlink";
-import packedCore from "../../wasm/core_bg.wasm?packed";
+import coreBytes from "../../wasm/core_bg.wasm?packed";
 import { readPiece } from "./disk";
-import { unpack } from "./unpack";
 import type { WorkerApi } from "./worker";
 import InlineWorker from "./worker?worker&inline";
 
@@ -14,7 +13,7 @@ const TRAPS = ["RuntimeError", "RangeError", "InternalError"];
 const BINDING_PREAMBLE = /^Failed to deserialize JsValue into type `.*?`: (Error: )?/;
 
 // Compiled once and shared, so that every worker starts at once and gains from the others' optimised code.
-const compiledCore = unpack(packedCore).then((bytes) => WebAssembly.compile(bytes));
+const compiledCore = WebAssembly.compile(coreBytes);
 
 /**
  * A worker that runs the wasm core. Wasm can be neither interrupted nor made to give memory back, so stopping the
