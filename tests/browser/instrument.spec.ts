@@ -58,6 +58,23 @@ test("a stock program goes from the drop to its hottest functions", async ({ pag
   await expect(hottest).toContainText(report.functions[0]?.calls.toLocaleString("en") ?? "no count");
 });
 
+test("coverage mode shows what ran, and no counts", async ({ page }) => {
+  await open(page, "/usr/bin/ls");
+  await showView(page, "Instrument");
+  await page.getByRole("radio", { name: "Coverage" }).click();
+  await instrument(page);
+  const { path, bytes } = await download(page, "Download");
+  expect(bytes.equals(instrumentedByCli("/usr/bin/ls", "--mode", "coverage"))).toBe(true);
+
+  await drop(page, (await runShownCommands(page, path, (commands) => `${commands} /`)).profile);
+  const first = rowsOf(page, "Hottest functions").first();
+  await expect(first).toContainText("100");
+  await first.click();
+  await page.getByRole("radio", { name: "Disassembly" }).click();
+  await expect(rowsOf(page, "Disassembly with counts").first()).toContainText("ran");
+  await expect(page.getByRole("main")).not.toContainText("≥");
+});
+
 test("the commands for a library make a program load it", async ({ page }) => {
   await open(page, "/usr/lib/x86_64-linux-gnu/libz.so.1");
   await instrument(page);

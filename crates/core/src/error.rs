@@ -11,6 +11,8 @@ pub enum Error {
     Rewrite(#[from] bolt_web_rewrite::Error),
     #[error("this profile is a trace, which has no counts of edges or calls: instrument the program in edges mode")]
     TraceWithoutCounts,
+    #[error("a profile in coverage mode says what ran, but not how often: instrument the program in edges mode")]
+    CoverageWithoutCounts,
     #[error(transparent)]
     Profile(#[from] bolt_web_profile::Error),
     /// Of a workspace, where the front end cannot know which file is meant.

@@ -81,8 +81,11 @@ impl OptimizerInput {
         if sum.has_traces() && !sum.has_counts() {
             return Err(Error::TraceWithoutCounts);
         }
+        if sum.has_only_flags() {
+            return Err(Error::CoverageWithoutCounts);
+        }
         if !sum.is_empty() {
-            self.weights.add_profile(&sum.profile());
+            self.weights.add_profile(&sum.counted_profile());
             self.doubts.add(sum.doubts().clone());
         }
         Ok(())

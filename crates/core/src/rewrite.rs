@@ -24,6 +24,8 @@ pub enum InstrumentMode {
     Edges,
     /// Count only who calls whom.
     Calls,
+    /// Record only whether each block and branch ran, which costs least.
+    Coverage,
     /// Record timed entries and exits.
     Trace,
 }
@@ -115,7 +117,7 @@ pub struct RewrittenFunction {
 pub struct Instrumented {
     pub file: Rewritten,
     pub fini_hook: &'static str,
-    /// "per thread" or "atomic".
+    /// "per thread", "atomic" or "flags".
     pub counters: &'static str,
     /// Bytes of executable sections that are in no function: data, or code that was not found.
     pub unknown_bytes: u64,
@@ -128,13 +130,18 @@ pub fn instrument(file: &[u8], options: &InstrumentOptions, progress: &dyn Fn(Pr
     let mode = match options.mode {
         InstrumentMode::Edges => bolt_web_format::Mode::Edges,
         InstrumentMode::Calls => bolt_web_format::Mode::Calls,
+        InstrumentMode::Coverage => bolt_web_format::Mode::Coverage,
         InstrumentMode::Trace => bolt_web_format::Mode::Trace,
     };
     let (atomic, is_loaded_by_glibc) = (options.counters == Counters::Atomic, options.is_loaded_by_glibc);
     let source = source(&elf, debug.as_ref(), options.debug_name.as_deref());
     let options = rewrite::Options { mode, atomic, is_loaded_by_glibc, name: &options.name, select };
     let done = rewrite::instrument(source, &options, &relay(progress))?;
-    let counters = if done.counters == CounterScheme::Atomic { "atomic" } else { "per thread" };
+    let counters = match done.counters {
+        _ if mode == bolt_web_format::Mode::Coverage => "flags",
+        CounterScheme::Atomic => "atomic",
+        _ => "per thread",
+    };
     let mut file = Rewritten { traced: done.traced, ..Rewritten::new(done.outcome, choice.warnings()) };
     let (totals, unknown_bytes) = (&mut file.totals, done.unknown_bytes);
     // A few tables among the code are usual.

@@ -17,6 +17,14 @@
 //!   [`EdgeKind::Escape`] edges was taken, if a jump site of it has unattributed targets, or if any site reached an
 //!   address in one of its functions that is not the end of an `Entry` edge. Its blocks, edges and sites are then
 //!   unknown. Its functions' calls still hold, unless it [`Group::reenters`].
+//!
+//! # Coverage mode
+//!
+//! Each counter is a flag, there are no sites, and an edge that is not counted may yet be known:
+//!
+//! - If it is the only edge to its block, it was taken if an edge from that block was.
+//! - A `Call` or `TailCall` that is not counted only marks its block as ending in one, and leads nowhere. An `Entry` stands
+//!   for every call of its function, and an `Arrival` may stand for any way into its block.
 
 use alloc::vec::Vec;
 
@@ -28,7 +36,7 @@ pub struct Group {
     pub reenters: bool,
     /// In address order.
     pub functions: Vec<Function>,
-    /// In address order, and only in edges mode. Two overlap where a branch skips an instruction's prefix.
+    /// In address order, and only in edges and coverage mode. Two overlap where a branch skips an instruction's prefix.
     pub blocks: Vec<Block>,
     pub edges: Vec<Edge>,
     pub sites: Vec<Site>,

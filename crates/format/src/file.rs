@@ -7,7 +7,7 @@
 //! claims        CLAIMS_SIZE bytes, in which the runtime notes who has each slab; readers ignore them
 //! keys          u64, written once: one per indirect site, then one per slot of the pair table
 //! modules       if there are sites: the identities of the other modules that keys name, each written once
-//! slabs         u64 counters: [edges] [2 per site] [1 per pair slot] [2 per traced function]
+//! slabs         u64 counters: [edges] [2 per site] [1 per pair slot] [2 per traced function]; in coverage mode, u8 flags
 //! log           trace mode: see `trace`
 //! room          a hole, which more slabs or more of the log may fill
 //! ```
@@ -193,7 +193,7 @@ impl Header {
             return Err(HeaderError::Version(self.version));
         }
         // With these bounds no offset overflows.
-        let sound = self.mode <= Mode::Trace as u16
+        let sound = self.mode <= Mode::Coverage as u16
             && self.alignment.is_power_of_two()
             && self.alignment >= 8
             && self.description_size < 1 << 40
@@ -212,7 +212,7 @@ impl Header {
     }
 
     pub fn mode(&self) -> Mode {
-        [Mode::Edges, Mode::Calls].get(usize::from(self.mode)).copied().unwrap_or(Mode::Trace)
+        [Mode::Edges, Mode::Calls, Mode::Trace].get(usize::from(self.mode)).copied().unwrap_or(Mode::Coverage)
     }
 
     pub fn name(&self) -> &[u8] {
@@ -241,14 +241,19 @@ impl Header {
         span(self.keys().end, if self.shape.sites == 0 { 0 } else { 16 * (u64::from(MOST_MODULES) + 1) })
     }
 
+    /// In coverage mode a counter is a flag.
+    pub fn counter_size(&self) -> u64 {
+        if self.mode() == Mode::Coverage { 1 } else { 8 }
+    }
+
     /// The distance from one slab to the next.
     pub fn slab_size(&self) -> u64 {
-        self.align(8 * self.shape.counters().max(1))
+        self.align(self.counter_size() * self.shape.counters().max(1))
     }
 
     /// The counters of one slab.
     pub fn slab(&self, index: u64) -> Range<u64> {
-        span(self.align(self.modules().end) + index * self.slab_size(), 8 * self.shape.counters())
+        span(self.align(self.modules().end) + index * self.slab_size(), self.counter_size() * self.shape.counters())
     }
 
     /// The chunks in use.

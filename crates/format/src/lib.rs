@@ -24,4 +24,6 @@ pub enum Mode {
     Calls = 1,
     /// Timed entries and exits.
     Trace = 2,
+    /// Only whether each block and branch ran.
+    Coverage = 3,
 }

@@ -1,13 +1,14 @@
 //! What bolt-web knows of x86-64, AArch64 and RISC-V 64.
 //!
 //! The analysis and the passes see a CPU only through [`Isa`]. [`Decode`] says what an instruction does. The other
-//! traits write into a [`Code`] buffer: [`Emit`] and [`Dispatch`] move code, and [`Probe`] has what passes insert.
+//! traits write into a [`Code`] buffer: [`Emit`] and [`Dispatch`] move code, and [`Probe`] and [`Flags`] have what passes insert.
 
 pub mod aarch64;
 mod assemble;
 mod code;
 mod decode;
 mod emit;
+mod flags;
 mod interpose;
 mod load_store;
 mod probe;
@@ -25,12 +26,13 @@ pub use emit::{
     BranchForm, Dispatch, Emit, EntryFormat, Environment, Free, LookupRange, Original, Shortcuts, TableIndex,
     TableLoad, TableRead,
 };
+pub use flags::{Flag, Flags};
 pub use interpose::{Convention, Interpose, VectorUse};
 pub use probe::{CounterScheme, Probe, Rewind, RuntimeSymbol, SiteSymbols};
 pub use registers::{Register, Registers};
 
 /// What every CPU has, and the abilities that only some have.
-pub trait Isa: Decode + Emit + Dispatch + Probe + Interpose {
+pub trait Isa: Decode + Emit + Dispatch + Probe + Flags + Interpose {
     const SHORTCUTS: Option<&dyn Shortcuts> = None;
     const REWIND: Option<&dyn Rewind> = None;
 }

@@ -14,6 +14,9 @@ impl Count {
     pub const ZERO: Self = Self(0);
     pub const UNKNOWN: Self = Self(INEXACT);
 
+    /// All that a flag tells.
+    pub const RAN: Self = Self(INEXACT | 1);
+
     pub fn new(count: u64) -> Self {
         Self(if count < INEXACT { count } else { u64::MAX })
     }
@@ -29,6 +32,11 @@ impl Count {
     /// The same number, as a mere lower bound unless `exact`.
     pub fn exact_if(self, exact: bool) -> Self {
         if exact { self } else { Self(self.0 | INEXACT) }
+    }
+
+    /// No more than whether it happened.
+    pub fn as_flag(self) -> Self {
+        if self.at_least() > 0 { Self::RAN } else { self }
     }
 
     pub fn times(self, factor: u64) -> Self {

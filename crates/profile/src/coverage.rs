@@ -269,7 +269,7 @@ impl<'a> Coverage<'a> {
             }
             // The copies that ran have lost the line. It may have been dead there, or have needed no code.
             sum.evidence.may_have_run |= sum.is_in_called_function && !sum.is_in_entered_copy;
-            Some((position, sum.evidence.count()?))
+            Some((position, self.profile.reported(sum.evidence.count()?)))
         };
         sums.into_iter().filter_map(count).collect()
     }

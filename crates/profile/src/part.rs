@@ -138,6 +138,10 @@ impl Part {
         self.header.mode() == Mode::Trace
     }
 
+    pub fn is_coverage(&self) -> bool {
+        self.header.mode() == Mode::Coverage
+    }
+
     /// Whether a baseline was taken off.
     pub fn is_period(&self) -> bool {
         self.members.values().any(Member::is_period)

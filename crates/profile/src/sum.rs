@@ -101,6 +101,16 @@ impl Sum {
         !self.parts.values().all(Part::is_trace)
     }
 
+    /// Whether it has runs in coverage mode, and none that counted edges or calls.
+    pub fn has_only_flags(&self) -> bool {
+        self.parts.values().any(Part::is_coverage) && self.parts.values().all(|it| it.is_coverage() || it.is_trace())
+    }
+
+    /// Whether a baseline was taken off some runs in coverage mode.
+    pub fn has_period_of_flags(&self) -> bool {
+        self.parts.values().any(|part| part.is_coverage() && part.is_period())
+    }
+
     /// The sum as a profile file.
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
         self.pack(Compression::new(4))
@@ -125,6 +135,11 @@ impl Sum {
     /// The same for the traced runs alone.
     pub fn traced_profile(&self) -> Profile {
         self.profile_of(Part::is_trace)
+    }
+
+    /// The same without the runs in coverage mode, which do not say what is hot.
+    pub fn counted_profile(&self) -> Profile {
+        self.profile_of(|part| !part.is_coverage())
     }
 
     fn profile_of(&self, is_wanted: fn(&Part) -> bool) -> Profile {

@@ -88,7 +88,7 @@ fn report(file: &[u8]) {
 }
 
 fn instrument(file: &[u8]) {
-    let modes = [InstrumentMode::Edges, InstrumentMode::Calls, InstrumentMode::Trace];
+    let modes = [InstrumentMode::Edges, InstrumentMode::Calls, InstrumentMode::Coverage, InstrumentMode::Trace];
     let mode = modes[choices(file).fork().usize(..modes.len())];
     let options = InstrumentOptions { name: "program".into(), mode, ..InstrumentOptions::default() };
     if let Ok(done) = bolt_web_core::instrument(file, &options, &|_| ()) {

@@ -13,7 +13,7 @@ pub struct Build {
     pub cpu: Cpu,
     pub compiler: &'static str,
     pub flags: &'static str,
-    /// "optimize" must come after "edges", whose profile it uses.
+    /// "optimize" and "coverage" must come after "edges", whose profile it uses.
     pub modes: &'static [&'static str],
 }
 
@@ -108,7 +108,9 @@ impl Case {
             if found != expected {
                 return Err(format!("{mode}: {found:?}, where the original gives {expected:?}"));
             }
-            if mode != "optimize" {
+            if mode == "coverage" {
+                modules.iter().try_for_each(|module| crate::coverage::compare(sandbox, module))?;
+            } else if mode != "optimize" {
                 self.compare_counts(sandbox, mode, &modules, &symbols)
                     .map_err(|failure| format!("{mode}: {failure}"))?;
             }

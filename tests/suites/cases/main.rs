@@ -1,5 +1,5 @@
 //! Builds each program in `tests/cases` several ways, rewrites it in every mode, and holds its behaviour against the
-//! original's and its call counts against the true ones.
+//! original's and its call counts against the true ones. Coverage mode is held against edges mode.
 //!
 //! The comment at the top of a case describes it, and then says how to build it and what to expect:
 //!
@@ -16,12 +16,14 @@
 //! `CASES=longjmp,ifunc` in the environment runs only those.
 
 mod case;
+mod coverage;
 
 use bolt_web_tests::{Cpu, sandbox, tests_folder};
 use case::{Build, Case};
 use rayon::prelude::*;
 
 const EVERY_MODE: &[&str] = &["edges", "calls", "trace", "optimize"];
+const WITH_COVERAGE: &[&str] = &["edges", "coverage", "calls", "trace", "optimize"];
 const EDGES: &[&str] = &["edges"];
 const FIXED: &str = "-fno-pie -no-pie";
 
@@ -49,7 +51,7 @@ macro_rules! builds {
 
 builds! {
     x86_64_pie: X86_64, "gcc", "", EDGES;
-    x86_64_stripped: X86_64, "gcc", "", EVERY_MODE;
+    x86_64_stripped: X86_64, "gcc", "", WITH_COVERAGE;
     x86_64_fixed: X86_64, "gcc", FIXED, EVERY_MODE;
     x86_64_static: X86_64, "gcc", "-static", EDGES;
     x86_64_static_pie: X86_64, "gcc", "-static-pie", EDGES;
@@ -57,10 +59,10 @@ builds! {
     x86_64_mold: X86_64, "gcc", "-fuse-ld=mold", EDGES;
     x86_64_clang_lld: X86_64, "clang", "-fuse-ld=lld", EVERY_MODE;
     x86_64_musl_static: X86_64, "musl", "-static", EVERY_MODE;
-    aarch64_stripped: AArch64, "gcc", "", EVERY_MODE;
+    aarch64_stripped: AArch64, "gcc", "", WITH_COVERAGE;
     aarch64_fixed: AArch64, "gcc", FIXED, EDGES;
     aarch64_static: AArch64, "gcc", "-static", EDGES;
-    riscv64_stripped: RiscV64, "gcc", "", EVERY_MODE;
+    riscv64_stripped: RiscV64, "gcc", "", WITH_COVERAGE;
     riscv64_fixed: RiscV64, "gcc", FIXED, EDGES;
     riscv64_static: RiscV64, "gcc", "-static", EDGES;
 }

@@ -2,6 +2,7 @@
 
 mod coverage;
 mod damage;
+mod flags;
 mod lines;
 mod link_order;
 mod llvm_bolt;

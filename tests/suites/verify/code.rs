@@ -1,5 +1,6 @@
 //! Moved instructions, branches, calls and added code.
 
+use bolt_web_format::Mode;
 use bolt_web_isa::{Flow, Reference, Traits};
 use bolt_web_tests::Cpu;
 use bolt_web_verify::Problem;
@@ -186,5 +187,27 @@ fn a_call_to_an_export_whose_test_does_not_fit_it() {
         for operand in [expected.address + 3, comparison.address + 3] {
             library.assert_refused(library.flipped(operand, 8), "calls", Problem::Transfer);
         }
+    }
+}
+
+#[test]
+fn a_coverage_probe_that_branches_to_the_wrong_place() {
+    for cpu in Cpu::ALL {
+        let specimen = Specimen::new(cpu, "", Some(Mode::Coverage));
+        specimen.verify(&[]).unwrap();
+        let instructions = specimen.instructions("loop");
+        let is_copied = |address| instructions.iter().any(|it| it.address == address && it.kind == SpanKind::Copied);
+        let mut tried = 0;
+        for test in instructions.iter().filter(|it| it.kind != SpanKind::Copied && !is_branch(it)) {
+            for (patch, new) in specimen.variants(test.address) {
+                // To go straight on would only lose the flag.
+                let is_elsewhere = |to| is_copied(to) && to != test.address + u64::from(new.length);
+                if new.flow != test.instruction.flow && matches!(new.flow, Flow::Branch(to) if is_elsewhere(to)) {
+                    specimen.refusal(&[patch], "loop");
+                    tried += 1;
+                }
+            }
+        }
+        assert!(tried > 0, "{cpu:?}");
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use bolt_web_profile::{Count, Doubts};
+use bolt_web_profile::{Count, Doubts, Profile};
 use serde::{Deserialize, Serialize};
 
 use super::{Counted, Report, Sum};
@@ -55,13 +55,25 @@ impl CountChange {
     }
 }
 
+/// In coverage mode the lower bound of a function's `instructions` is exactly how many of them ran.
+fn comparable(profile: &Profile, function: usize, instructions: Count) -> Count {
+    let is_known = || profile.blocks_in(profile.extent(function)).iter().all(|block| block.count != Count::UNKNOWN);
+    if profile.is_coverage && instructions.at_least() > 0 && is_known() {
+        Count::new(instructions.at_least())
+    } else {
+        instructions
+    }
+}
+
 impl Report {
     /// `baseline` must be of the same program.
     pub fn compare_with(&mut self, baseline: &Sum) {
         let other = baseline.profile();
         let counts = self.profile.functions.iter().map(|function| {
             let index = other.function_at(function.address);
-            index.map_or([Count::UNKNOWN; 2], |index| [other.functions[index].calls, other.instructions(index)])
+            index.map_or([Count::UNKNOWN; 2], |index| {
+                [other.functions[index].calls, comparable(&other, index, other.instructions(index))]
+            })
         });
         self.baseline =
             Some(Baseline { runs: other.runs, doubts: baseline.doubts().clone(), counts: counts.collect() });
@@ -72,8 +84,9 @@ impl Report {
         let baseline = self.baseline.as_ref().ok_or_else(|| Error::new("there is no baseline to compare with"))?;
         let changes = |index: usize| {
             let [calls, instructions] = baseline.counts[index];
-            let calls = CountChange::new(calls, self.profile.functions[index].calls);
-            [calls, CountChange::new(instructions, self.totals[index].instructions)]
+            let (calls, now) =
+                (CountChange::new(calls, self.profile.functions[index].calls), self.totals[index].instructions);
+            [calls, CountChange::new(instructions, comparable(&self.profile, index, now))]
         };
         let mut indices = self.search(&query.text);
         indices.retain(|&index| changes(index).iter().any(|change| change.before.value != change.after.value));

@@ -46,6 +46,10 @@ impl ExportFormat {
         self.describes_one_file() || self == Self::Lcov
     }
 
+    fn takes_flags(self) -> bool {
+        matches!(self, Self::Json | Self::Lcov | Self::Drcov)
+    }
+
     pub fn needs_lines(self) -> bool {
         matches!(self, Self::Json | Self::Lcov | Self::Pprof)
     }
@@ -68,6 +72,9 @@ pub(super) fn export(reports: &[Report], programs: &[&[u8]], format: ExportForma
                 .write_json(&FunctionQuery::default(), usize::MAX, &mut out)
                 .map(|()| out)
                 .map_err(Error::new);
+        }
+        _ if reports.iter().all(|report| report.profile.is_coverage) && !format.takes_flags() => {
+            return Err(Error::CoverageWithoutCounts);
         }
         ExportFormat::Pprof => {
             let files = programs.iter().map(|bytes| Elf::parse(bytes)).collect::<Result<Vec<_>, _>>()?;

@@ -109,6 +109,8 @@ pub struct ProfileSummary {
     pub has_counts: bool,
     pub has_trace: bool,
     pub has_blocks: bool,
+    /// All runs were in coverage mode, so nothing is known of how often code ran, or of who called it.
+    pub is_coverage: bool,
     pub has_lines: bool,
     pub has_names: bool,
     /// `.cold` parts are not counted among the functions.
@@ -118,7 +120,7 @@ pub struct ProfileSummary {
     pub functions_unknown: usize,
     pub calls: Counted,
     pub instructions: Counted,
-    /// Bytes in blocks that ran and in those that did not, of the functions whose counts are exact.
+    /// Bytes in blocks that ran and in those that did not, of the functions where that is known of every block.
     pub bytes_run: u64,
     pub bytes_not_run: u64,
     /// Sentences on how far the counts can be trusted.
@@ -139,6 +141,7 @@ pub struct Report {
     scopes: OnceCell<Vec<Vec<String>>>,
     baseline: Option<difference::Baseline>,
     has_counts: bool,
+    has_period_of_flags: bool,
     /// The traced runs alone, if there are others too. Times stand beside the calls that they are of.
     pub(crate) traced: Option<Profile>,
     pub(crate) timed: Option<crate::trace::Timed>,
@@ -186,6 +189,7 @@ impl Report {
             scopes,
             baseline,
             has_counts: sum.has_counts(),
+            has_period_of_flags: sum.has_period_of_flags(),
             traced: (sum.has_counts() && sum.has_traces()).then(|| sum.traced_profile()),
             timed: None,
         })
@@ -202,9 +206,10 @@ impl Report {
             runs: profile.runs,
             finished: profile.finished,
             baseline_runs: self.baseline.as_ref().map(|baseline| baseline.runs),
-            has_counts: self.has_counts,
+            has_counts: self.has_counts && !profile.is_coverage,
             has_trace: self.timed.is_some(),
             has_blocks: !profile.blocks.is_empty(),
+            is_coverage: profile.is_coverage,
             has_lines: self.program.dwarf.is_some(),
             has_names: self.program.symbols.are_complete() || self.program.dwarf.is_some(),
             functions: whole().count(),
@@ -222,8 +227,9 @@ impl Report {
         let lost = "A process could not keep its counts exact, or a merged profile lacked some, so every count is only a lower bound.";
         let mixed =
             "These profiles come from differently instrumented files. What only some of them counted is a lower bound.";
-        let warnings =
-            [(self.profile.lost > self.doubts.incomplete + self.doubts.running, lost), (self.profile.mixed, mixed)];
+        let period = "Coverage mode notes only the first time that code runs. Whether code that ran before the baseline ran again is unknown.";
+        let has_lost = self.profile.lost > self.doubts.incomplete + self.doubts.running;
+        let warnings = [(has_lost, lost), (self.profile.mixed, mixed), (self.has_period_of_flags, period)];
         let warnings = warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.to_owned());
         let doubts = |doubts: &Doubts| doubts.warnings(|address| self.program.name(address));
         let of_baseline = self.baseline.iter().flat_map(|baseline| doubts(&baseline.doubts));
@@ -274,8 +280,9 @@ impl Report {
 impl Totals {
     fn of(profile: &Profile, index: usize) -> Self {
         let instructions = profile.instructions(index);
-        // With lower bounds, only the blocks that ran are known, and they alone would make a share of 100%.
-        let blocks = if instructions.exact().is_some() { profile.blocks_in(profile.extent(index)) } else { &[] };
+        // Where some blocks are unknown, those that ran would alone make a share of 100%.
+        let blocks = profile.blocks_in(profile.extent(index));
+        let blocks = if blocks.iter().any(|block| block.count == Count::UNKNOWN) { &[] } else { blocks };
         let bytes = |wanted: fn(Count) -> bool| {
             let sizes = blocks.iter().filter(|block| wanted(block.count)).map(|block| u64::from(block.size));
             sizes.sum::<u64>().min(profile.functions[index].size)

@@ -46,6 +46,8 @@ impl Uncounted {
 pub enum Measure {
     Instructions,
     Calls,
+    /// Bytes of code that ran, in coverage mode.
+    Bytes,
     /// Nanoseconds in the functions themselves.
     Time,
 }
@@ -65,6 +67,7 @@ pub struct ModuleShare {
 impl Measure {
     pub(super) fn of(reports: &[Report]) -> Self {
         match () {
+            () if reports.iter().all(|report| report.profile.is_coverage) => Self::Bytes,
             () if reports.iter().any(|report| !report.profile.blocks.is_empty()) => Self::Instructions,
             () if reports.iter().any(|report| report.has_counts) => Self::Calls,
             () => Self::Time,
@@ -82,6 +85,7 @@ impl Report {
         match measure {
             Measure::Instructions => self.totals.iter().map(|totals| totals.instructions).sum(),
             Measure::Calls => self.profile.functions.iter().map(|function| function.calls).sum(),
+            Measure::Bytes => Count::new(self.totals.iter().map(|totals| totals.bytes_run).sum()),
             Measure::Time => self.trace().map_or(Count::UNKNOWN, |trace| Count::new(trace.own_time())),
         }
     }
@@ -177,7 +181,7 @@ impl WorkspaceReport {
         let measure = self.measure();
         let work = |report: &Report, is_wanted: &dyn Fn(usize) -> bool| -> u128 {
             let order = match measure {
-                Measure::Instructions => FunctionOrder::Instructions,
+                Measure::Instructions | Measure::Bytes => FunctionOrder::Instructions,
                 Measure::Calls => FunctionOrder::Calls,
                 Measure::Time => FunctionOrder::SelfTime,
             };

@@ -2,7 +2,7 @@
 
 use super::branch::{self, BR, CALL, CBZ, GUARDED_CALL, TBZ_SIGN};
 use super::{AArch64, ABI, BTI_C, BTI_J, BTI_JC, FLAGS, LINK, NOP, Word, X16, X17};
-use crate::load_store::{Frame, LoadStore, bits, fill_fields, fixup_pair, frame_size};
+use crate::load_store::{Frame, LoadStore, bits, fill_fields, fixup_pair, frame_size, words};
 use crate::{
     Branch, BranchForm, BranchKind, Code, Condition, Emit, Environment, Free, Label, Original, Register, Registers,
     Stack, Target,
@@ -20,6 +20,7 @@ const UBFM: u32 = 0xd340_0000;
 const MOVZ_LOW: u32 = 0x5280_0000;
 const MOVK_HIGH: u32 = 0x72a0_0000;
 const LOAD_BYTE: u32 = 0x3940_0000;
+const STORE_BYTE: u32 = 0x3900_0000;
 const LOAD: u32 = 0xf940_0000;
 const LOAD_SIGNED_INDEXED: u32 = 0xb8a0_6800;
 const LDXR: u32 = 0xc85f_7c00;
@@ -118,6 +119,23 @@ impl LoadStore for AArch64 {
         (Register(word_of(original).bits(5, 5) as u8), 0)
     }
 
+    fn only_computes(instruction: &[u8]) -> bool {
+        /// The mask and value of each class of ARMv8.0: `adr`, `add` with a constant, the other operations with one,
+        /// logic and `add` on registers, `ccmp`, `csel`, `madd`, and `nop`.
+        const CLASSES: [(u32, u32); 9] = [
+            (0x1f00_0000, 0x1000_0000),
+            (0x1f80_0000, 0x1100_0000),
+            (0x1f00_0000, 0x1200_0000),
+            (0x1f80_0000, 0x1300_0000),
+            (0x1e00_0000, 0x0a00_0000),
+            (0x3fe0_0410, 0x3a40_0000),
+            (0x3fe0_0800, 0x1a80_0000),
+            (0x7fe0_0000, 0x1b00_0000),
+            (u32::MAX, NOP),
+        ];
+        words(instruction).all(|word| CLASSES.iter().any(|&(mask, value)| word & mask == value))
+    }
+
     fn push(code: &mut Code, registers: &[Register]) {
         let size = frame_size(registers);
         let (low, high) = registers.split_at(registers.len().min(2));
@@ -154,6 +172,10 @@ impl LoadStore for AArch64 {
 
     fn load_byte(code: &mut Code, to: Register, target: Target) {
         through_page(code, LOAD_BYTE, to, to, PAGE_AND_BYTES, target);
+    }
+
+    fn store_byte(code: &mut Code, value: Register, address: Register) {
+        emit(code, STORE_BYTE, value, address, UNUSED);
     }
 
     fn load_word(code: &mut Code, to: Register, target: Target) {

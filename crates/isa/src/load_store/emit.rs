@@ -175,7 +175,7 @@ fn lookup_free(free: Free) -> Free {
     Free { dead: Registers::NONE, ..free }
 }
 
-fn is_not_zero<I: LoadStore>(register: Register) -> Condition {
+pub(super) fn is_not_zero<I: LoadStore>(register: Register) -> Condition {
     I::invert(I::is_zero(register)).expect("each of these CPUs' conditions has an opposite")
 }
 
@@ -193,7 +193,13 @@ fn jump_if_misaligned<I: LoadStore>(code: &mut Code, value: Register, alignment:
 }
 
 /// Runs `rare` if `byte` is set, or if it is clear.
-fn test_byte<I: LoadStore>(code: &mut Code, byte: Target, if_set: bool, free: Free, rare: impl FnOnce(&mut Code)) {
+pub(super) fn test_byte<I: LoadStore>(
+    code: &mut Code,
+    byte: Target,
+    if_set: bool,
+    free: Free,
+    rare: impl FnOnce(&mut Code),
+) {
     let frame = Frame::open::<I>(code, free, 1);
     let (value, slow) = (frame.registers()[0], code.label());
     I::load_byte(code, value, byte);

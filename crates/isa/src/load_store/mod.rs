@@ -5,6 +5,7 @@
 //! condition flag, so no probe ever has flags to save.
 
 mod emit;
+mod flags;
 mod frame;
 #[cfg(test)]
 pub mod testing;
@@ -32,6 +33,9 @@ pub trait LoadStore: Decode + Emit {
     /// The register through which an indirect call or jump goes, and what it adds to it.
     fn transfer_operand(original: Original) -> (Register, i16);
 
+    /// As [`crate::Flags::is_quiet`].
+    fn only_computes(instruction: &[u8]) -> bool;
+
     /// Lowers the stack pointer by [`frame_size`] and stores `registers` from there up.
     fn push(code: &mut Code, registers: &[Register]);
     /// Undoes [`Self::push`]. The link register no longer counts as saved once it is loaded.
@@ -42,6 +46,7 @@ pub trait LoadStore: Decode + Emit {
     fn number(code: &mut Code, to: Register, target: Target);
     fn address(code: &mut Code, to: Register, target: Target);
     fn load_byte(code: &mut Code, to: Register, target: Target);
+    fn store_byte(code: &mut Code, value: Register, address: Register);
     fn load_word(code: &mut Code, to: Register, target: Target);
     /// Loads the signed 32-bit entry at `table + (index << shift)`. A negative `shift` goes to the right.
     fn load_entry(code: &mut Code, to: Register, table: Register, index: Register, shift: i8);

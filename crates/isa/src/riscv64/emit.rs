@@ -85,6 +85,16 @@ impl LoadStore for RiscV64 {
         (word.rs1(), word.i_immediate() as i16)
     }
 
+    fn only_computes(instruction: &[u8]) -> bool {
+        let Some((word, _)) = Word::at(instruction) else { return false };
+        // Extensions have taken the other values of the top bits.
+        match (word.major(), word.funct3()) {
+            (OP_IMM | OP_IMM_32, 1 | 5) => matches!((word.funct3(), word.bits(26, 6)), (_, 0) | (5, 0x10)),
+            (OP | OP_32, funct3) => matches!((funct3, word.bits(25, 7)), (_, 0 | 1) | (0 | 5, 0x20)),
+            (major, _) => matches!(major, OP_IMM | OP_IMM_32 | LUI | AUIPC),
+        }
+    }
+
     fn push(code: &mut Code, registers: &[Register]) {
         grow_stack(code, frame_size(registers));
         for (&register, slot) in registers.iter().zip(0..) {
@@ -123,6 +133,10 @@ impl LoadStore for RiscV64 {
 
     fn load_byte(code: &mut Code, to: Register, target: Target) {
         relative(code, LBU, to, target);
+    }
+
+    fn store_byte(code: &mut Code, value: Register, address: Register) {
+        emit(code, s_type(opcode(STORE, 0, 0), value, address, 0));
     }
 
     fn load_word(code: &mut Code, to: Register, target: Target) {

@@ -11,7 +11,7 @@ use crate::{
 };
 
 pub(super) const ADD_TO_REGISTER: u8 = 0x03;
-const SUBTRACT_FROM_REGISTER: u8 = 0x2b;
+pub(super) const SUBTRACT_FROM_REGISTER: u8 = 0x2b;
 pub(super) const COMPARE: u8 = 0x3b;
 pub(super) const LOAD_SIGNED_32: u8 = 0x63;
 pub(super) const STORE: u8 = 0x89;

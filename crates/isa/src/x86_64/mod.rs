@@ -8,6 +8,7 @@ mod decode;
 mod emit;
 mod encoding;
 mod expect;
+mod flags;
 mod frame;
 mod interpose;
 mod operation;

@@ -93,6 +93,9 @@ pub(crate) fn is_complete(stored: &Stored<'_>, counters: &[u64], keys: &[u64]) -
     }
     require_reachable([runs, finished, lost])?;
     (0..slabs).try_for_each(|slab| require_reachable(stored.slab(slab)))?;
+    if stored.header.mode() == Mode::Coverage && counters.iter().any(|&flag| flag > 1) {
+        return Err(Error::Damaged("it holds a flag that is neither 0 nor 1"));
+    }
     if stored.is_version_1() {
         version1::check(stored, counters, keys)?;
     }

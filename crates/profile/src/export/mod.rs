@@ -35,7 +35,7 @@ fn shifts(modules: &[Module<'_>]) -> Vec<u64> {
 /// What an export needs and does not have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Lack {
-    #[error("this format needs block counts: instrument the program in edges mode")]
+    #[error("this format needs blocks: instrument the program in coverage or edges mode")]
     Blocks,
     #[error("this format needs source lines, and the program has no DWARF: supply its debug file, or build it with -g")]
     Lines,

@@ -212,7 +212,10 @@ fn unpack_part(from: &mut Unpacker<'_>, head: &Head) -> Option<Part> {
     let size = from.number()?;
     let description = from.bytes(size)?.to_vec();
     // Each edge and site takes a byte or more to describe.
-    if mode >= Mode::Trace as u16 || u64::from(shape.edges) + u64::from(shape.sites) > size as u64 {
+    if mode == Mode::Trace as u16
+        || mode > Mode::Coverage as u16
+        || u64::from(shape.edges) + u64::from(shape.sites) > size as u64
+    {
         return None;
     }
     let (program, name, description_size) = (head.program, head.name, size as u64);

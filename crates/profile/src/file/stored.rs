@@ -138,7 +138,9 @@ impl<'a> Stored<'a> {
 
     pub fn slab(&self, index: u64) -> impl Iterator<Item = u64> + use<'a> {
         let (first, distance) = (&self.layout.first_slab, index * self.layout.slab_size);
-        self.words(first.start + distance..first.end + distance)
+        let range = first.start + distance..first.end + distance;
+        let (flags, words) = if self.header.counter_size() == 1 { (range, 0..0) } else { (0..0, range) };
+        self.part(flags).iter().map(|&flag| flag.into()).chain(self.words(words))
     }
 
     pub fn counters(&self) -> Vec<u64> {

@@ -93,6 +93,7 @@ impl Profile {
     fn direct_calls(&self) -> impl Iterator<Item = Call> {
         self.edges.iter().filter(|edge| edge.count.at_least() > 0).filter_map(|edge| {
             let kind = match edge.kind {
+                _ if self.is_coverage => return None,
                 EdgeKind::Call => CallKind::Direct,
                 EdgeKind::TailCall => CallKind::Tail,
                 _ => return None,

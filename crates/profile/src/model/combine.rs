@@ -13,6 +13,7 @@ impl Profile {
             finished: self.finished.saturating_add(other.finished),
             lost: self.lost.saturating_add(other.lost),
             mixed: true,
+            is_coverage: self.is_coverage && other.is_coverage,
             functions: union(&self.functions, &other.functions, |function| function.address, add_functions),
             blocks: union(&self.blocks, &other.blocks, |block| block.address, add_blocks),
             edges: union(&self.edges, &other.edges, Edge::key, |edge, other| Edge {
@@ -32,6 +33,9 @@ impl Profile {
             bindings: [self.bindings, other.bindings].concat(),
         };
         sum.sort_targets();
+        if sum.is_coverage {
+            sum.settle_flags();
+        }
         sum
     }
 }

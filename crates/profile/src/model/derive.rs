@@ -6,7 +6,7 @@ use bolt_web_format::Mode;
 use bolt_web_format::description::{self, Group};
 use rustc_hash::FxHashSet;
 
-use super::{Binding, Block, Edge, EdgeKind, Function, Profile, Site, Target, consolidate};
+use super::{Binding, Block, Edge, EdgeKind, Function, Profile, Site, Target, consolidate, flags};
 use crate::Count;
 use crate::pair::{Destination, Pair};
 use crate::part::Part;
@@ -26,6 +26,7 @@ impl Profile {
         let (program, tally) = (part.header.program, part.header.tally);
         let mut profile =
             Self { program, runs: tally.runs, finished: tally.finished, lost: tally.lost, ..Self::default() };
+        profile.is_coverage = part.is_coverage();
         let mut spans = profile.read_groups(part);
         profile.find_escapes(part, &mut spans);
 
@@ -42,6 +43,9 @@ impl Profile {
         taken.iter().filter(|edge| edge.kind.has_destination()).for_each(|edge| profile.arrive(edge));
         if part.header.mode() == Mode::Trace {
             profile.take_traced_calls(part);
+        }
+        if profile.is_coverage {
+            profile.settle_flags();
         }
         for address in overcounted {
             if let Some(index) = profile.function_at(address) {
@@ -62,8 +66,8 @@ impl Profile {
     fn read_groups(&mut self, part: &Part) -> Vec<Span> {
         let (mut group, mut rest) = (Group::default(), &part.description[..]);
         let (mut counters, mut site_numbers) = (part.edges.iter(), 0..);
-        let next =
-            |counters: &mut std::slice::Iter<'_, u64>| counters.next().map_or(Count::UNKNOWN, |&n| Count::new(n));
+        let count = if part.is_coverage() { flags::count_of } else { Count::new };
+        let next = |counters: &mut std::slice::Iter<'_, u64>| counters.next().map_or(Count::UNKNOWN, |&n| count(n));
         let mut spans = Vec::new();
         self.edges.reserve(part.edges.len());
         while group.decode(&mut rest).is_some() {
@@ -90,6 +94,9 @@ impl Profile {
             let (first_edge, first_site) = (append(&mut self.edges, edges).start, self.sites.len());
             group.sites.iter().zip(&mut site_numbers).for_each(|(site, number)| self.read_site(part, site, number));
             let (edges, sites) = (first_edge..self.edges.len(), first_site..self.sites.len());
+            if part.is_coverage() {
+                flags::infer(&group, &mut self.edges[edges.clone()]);
+            }
             let escaped =
                 self.edges[edges.clone()].iter().any(|e| e.kind == EdgeKind::Escape && e.count != Count::ZERO)
                     || self.sites[sites.clone()].iter().any(|site| site.is_jump && site.unattributed != Count::ZERO);

@@ -3,6 +3,7 @@
 mod calls;
 mod combine;
 mod derive;
+pub(crate) mod flags;
 
 use std::ops::Range;
 
@@ -22,6 +23,8 @@ pub struct Profile {
     pub lost: u64,
     /// Whether the runs were counted by several instrumented files, of different modes or functions.
     pub mixed: bool,
+    /// All runs were in coverage mode: no count is known but 0, and no call's two ends.
+    pub is_coverage: bool,
     pub functions: Vec<Function>,
     /// Empty unless some run counted edges.
     pub blocks: Vec<Block>,

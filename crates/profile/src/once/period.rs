@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use super::member::{Member, Recording, latest};
 use super::{Files, Gathered};
+use crate::model::flags::RAISED_BEFORE;
 use crate::part::Part;
 use crate::{Error, Profile};
 
@@ -66,6 +67,11 @@ fn subtract(later: &mut Part, earlier: &Part) -> Option<()> {
     for (key, &before) in &earlier.pairs {
         let count = later.pairs.get_mut(key)?;
         *count = count.checked_sub(before)?;
+    }
+    if later.is_coverage() {
+        for (flag, before) in later.edges.iter_mut().zip(&earlier.edges) {
+            *flag = flag.saturating_add(RAISED_BEFORE * u64::from(*before != 0));
+        }
     }
     later.pairs.retain(|_, count| *count > 0);
     later.escaped_before.append(&mut BTreeSet::from_iter(Profile::escaped_groups(earlier)));

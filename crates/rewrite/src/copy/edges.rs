@@ -20,6 +20,11 @@ pub(super) struct Route {
 }
 
 impl Route {
+    fn edge(&self) -> Edge {
+        let &Self { source, kind, to, live, block, .. } = self;
+        Edge { kind, source: Some(source), to: Some(to), block, live }
+    }
+
     /// Whether it stays in its function, and so leads to the very start of a block.
     pub fn is_local(&self) -> bool {
         self.block.is_some() && self.kind != EdgeKind::TailCall
@@ -29,8 +34,10 @@ impl Route {
 impl<I: Isa, P: UnitPass> Copier<'_, I, P> {
     /// Lets the pass write an edge's probe here.
     pub(super) fn offer(&mut self, edge: Edge) {
-        if self.pass.probes(edge.kind) {
-            P::at_edge(self, edge);
+        match self.pass.probes(edge.kind) {
+            true if self.pass.spares(edge) => self.pass.miss_edge(edge),
+            true => P::at_edge(self, edge),
+            false => {}
         }
     }
 
@@ -93,18 +100,24 @@ impl<I: Isa, P: UnitPass> Copier<'_, I, P> {
     }
 
     pub(super) fn has_probe(&self, route: &Route) -> bool {
-        self.pass.probes(route.kind) && !self.is_exclusive(route)
+        self.pass.probes(route.kind) && !self.pass.spares(route.edge()) && !self.is_exclusive(route)
     }
 
     /// Writes an edge's probe. If it can have none, neither here nor after the exclusive store, tells the pass so.
     pub(super) fn probe(&mut self, route: &Route) {
-        let &Route { source, kind, to, live, block, .. } = route;
-        let edge = Edge { kind, source: Some(source), to: Some(to), block, live };
+        let edge @ Edge { kind, block, .. } = route.edge();
         if !self.is_exclusive(route) {
             self.offer(edge);
         } else if self.pass.probes(kind) && block.is_some_and(|it| self.ways.deferred_edge(self.unit, it).is_none()) {
             self.pass.miss_edge(edge);
         }
+    }
+
+    fn probe_and_jump(&mut self, route: &Route) {
+        self.jump_after_probe = if let Target::Label(label) = route.target { Some(label) } else { None };
+        self.probe(route);
+        self.jump_after_probe = None;
+        self.jump_along(BranchKind::Jump, route);
     }
 
     pub(super) fn jump_along(&mut self, kind: BranchKind, route: &Route) {
@@ -120,9 +133,10 @@ impl<I: Isa, P: UnitPass> Copier<'_, I, P> {
     pub fn follow(&mut self, source: u32, kind: EdgeKind, onward: Option<Onward>, following: Option<u32>) {
         if let Some(onward) = onward {
             let route = self.route(source, kind, onward);
-            self.probe(&route);
             if route.block.is_none() || route.block != following {
-                self.jump_along(BranchKind::Jump, &route);
+                self.probe_and_jump(&route);
+            } else {
+                self.probe(&route);
             }
         }
     }
@@ -152,8 +166,7 @@ impl<I: Isa, P: UnitPass> Copier<'_, I, P> {
         {
             let skip = self.code.label();
             self.code.jump_if(opposite, skip);
-            self.probe(&route);
-            self.jump_along(BranchKind::Jump, &route);
+            self.probe_and_jump(&route);
             self.code.bind(skip);
         } else {
             let stub = self.edge_stub(&route, false);
@@ -180,8 +193,7 @@ impl<I: Isa, P: UnitPass> Copier<'_, I, P> {
             {
                 copier.keep_branch_mark(block);
             }
-            copier.probe(route);
-            copier.jump_along(BranchKind::Jump, route);
+            copier.probe_and_jump(route);
         })
     }
 
@@ -192,7 +204,8 @@ impl<I: Isa, P: UnitPass> Copier<'_, I, P> {
         for (block, source) in unit.blocks.iter().zip(0..).filter(|(block, _)| matches!(block.flow, Flow::Branch(_))) {
             let Some(Onward::Block(target)) = block.taken() else { continue };
             let is_free = !self.ways.is_fallen_into(target) && self.entry_labels(target).is_none();
-            if is_free && self.pass.probes(EdgeKind::Branch) && !self.ways.is_exclusive(source, target) {
+            let route = self.route(source, EdgeKind::Branch, Onward::Block(target));
+            if is_free && self.has_probe(&route) {
                 let label = self.fronts[target as usize].map_or_else(|| self.code.label(), |front| front.0);
                 self.fronts[target as usize] = Some((label, source));
             }

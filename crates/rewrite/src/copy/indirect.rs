@@ -130,7 +130,10 @@ impl<'a, I: Isa, P: UnitPass> Copier<'a, I, P> {
             Some(*labels.entry(onward).or_insert_with(|| {
                 let route = self.route(index, EdgeKind::Table, onward);
                 match route.target {
-                    Target::Label(label) if !self.has_probe(&route) && route.is_local() => label,
+                    Target::Label(label) if !self.has_probe(&route) && route.is_local() => {
+                        self.probe(&route);
+                        label
+                    }
                     _ => self.edge_stub(&route, true),
                 }
             }))

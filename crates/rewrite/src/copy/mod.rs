@@ -107,6 +107,8 @@ pub struct Copier<'a, I, P> {
     pub code: &'a mut Code,
     pub pass: P,
     pub contents: Contents,
+    /// While [`UnitPass::at_edge`] writes a probe that a jump within the unit follows: where that leads.
+    pub jump_after_probe: Option<Label>,
     arrangement: &'a Arrangement,
     ways: Ways,
     has_open_labels: bool,
@@ -142,6 +144,7 @@ fn copy_unit<I: Isa, P: UnitPass>(
         code,
         pass,
         contents,
+        jump_after_probe: None,
         arrangement,
         ways,
         has_open_labels: plan.has_open_labels(unit),
@@ -225,6 +228,7 @@ impl<'a, I: Isa, P: UnitPass> Copier<'a, I, P> {
             P::at_entry(self, block);
         }
         self.code.bind(self.contents.blocks[index as usize]);
+        P::at_block(self, index);
     }
 
     /// Says whether there was nothing to write.
@@ -262,7 +266,7 @@ impl<'a, I: Isa, P: UnitPass> Copier<'a, I, P> {
     }
 
     /// Where an indirect branch comes to a probe in front of `block`, that must have a branch mark if the block had.
-    fn keep_branch_mark(&mut self, block: &Block) {
+    pub fn keep_branch_mark(&mut self, block: &Block) {
         if block.first_traits.has(Traits::BRANCH_MARK) {
             self.code.bytes(I::branch_mark(self.original(block.address, 4)));
         }

@@ -17,13 +17,21 @@ pub trait UnitPass: Sized {
         false
     }
 
+    /// Whether it does without a probe on this one edge, of a kind that it probes.
+    fn spares(&self, _edge: Edge) -> bool {
+        false
+    }
+
     fn at_edge<I: Isa>(_copier: &mut Copier<'_, I, Self>, _edge: Edge) {}
 
-    /// An edge that it probes lies between an exclusive load and its store, where nothing may be inserted.
+    /// An edge has no probe, as it is spared or lies between an exclusive load and its store.
     fn miss_edge(&mut self, _edge: Edge) {}
 
     /// Every call of the entry `block` passes here, whether it comes from a copy or by the old address.
     fn at_entry<I: Isa>(_copier: &mut Copier<'_, I, Self>, _block: &Block) {}
+
+    /// Every way into the block with this index passes here.
+    fn at_block<I: Isa>(_copier: &mut Copier<'_, I, Self>, _block: u32) {}
 
     /// Before the return that ends `block`. The other exits are edges and indirect jumps.
     fn at_return<I: Isa>(_copier: &mut Copier<'_, I, Self>, _block: &Block) {}

@@ -2,6 +2,7 @@
 
 pub mod change;
 mod count;
+mod cover;
 pub(crate) mod optimize;
 mod trace;
 
@@ -40,6 +41,9 @@ pub fn instrument<'a>(
     let (mut outcome, recorder, traced) = if options.mode == Mode::Trace {
         let (outcome, trace) = rewrite::<trace::Trace<'_>>(source, options.name, options.select, progress)?;
         (outcome, trace.recorder, trace.traced)
+    } else if options.mode == Mode::Coverage {
+        let (outcome, cover) = rewrite::<cover::Cover<'_>>(source, options.name, options.select, progress)?;
+        (outcome, cover.recorder, Vec::new())
     } else {
         let (outcome, count) = rewrite::<count::Count<'_>>(source, options, options.select, progress)?;
         (outcome, count.recorder, Vec::new())

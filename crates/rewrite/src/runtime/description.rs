@@ -31,7 +31,7 @@ impl<'a> Describer<'a> {
             size: it.end - it.start,
             fragment: it.fragment,
         });
-        let blocks = unit.blocks.iter().filter(|_| unit.moves() && mode == Mode::Edges);
+        let blocks = unit.blocks.iter().filter(|_| unit.moves() && matches!(mode, Mode::Edges | Mode::Coverage));
         let blocks =
             blocks.map(|&Block { address, size, instructions, .. }| format::Block { address, size, instructions });
         let group =
@@ -49,6 +49,11 @@ impl<'a> Describer<'a> {
             self.describe(edge, true);
             I::count(code, self.next_counter(), free);
         }
+    }
+
+    pub fn new_flag(&mut self, edge: Edge) -> Target {
+        self.describe(edge, true);
+        self.next_counter()
     }
 
     pub fn describe(&mut self, edge: Edge, counted: bool) {

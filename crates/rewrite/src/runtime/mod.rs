@@ -185,7 +185,7 @@ impl Runtime {
     pub fn counter(&self, number: u64, is_atomic: bool) -> u64 {
         let slab =
             if self.scheme == CounterScheme::Table && !is_atomic { 0 } else { self.in_data(self.data.counters).0 };
-        slab + 8 * number
+        slab + self.header.counter_size() * number
     }
 
     pub fn site_key(&self, site: u32) -> Address {

@@ -77,7 +77,7 @@ impl Recorder {
     /// Only glibc's loader lets it, but a library that imports nothing does not say which it is for.
     fn meets_peers(&self, elf: &Elf<'_>) -> bool {
         let is_loaded = !matches!(elf.kind(), FileKind::Static | FileKind::StaticPie) && !is_dynamic_loader(elf);
-        self.mode != Mode::Trace && is_loaded && self.hooks.has_fini() && self.adds_tags
+        matches!(self.mode, Mode::Edges | Mode::Calls) && is_loaded && self.hooks.has_fini() && self.adds_tags
     }
 
     /// Puts the runtime behind the copies. `notes` has an item for each of those.

@@ -11,10 +11,11 @@ import { type Selection, SelectionField, useSelection } from "../rewrite/Selecti
 import { InstrumentResult, type Summary } from "./InstrumentResult";
 import "./instrument.css";
 
-const MODES: Record<InstrumentMode, string> = { edges: "Edges", calls: "Calls", trace: "Trace" };
+const MODES: Record<InstrumentMode, string> = { edges: "Edges", calls: "Calls", coverage: "Coverage", trace: "Trace" };
 const MODE_HINTS: Record<InstrumentMode, string> = {
   edges: "Counts every block, branch and call.",
   calls: "Counts only who calls whom, and runs faster.",
+  coverage: "Records only whether each block and branch ran.",
   trace: "Records the time of every entry and exit.",
 };
 
@@ -33,7 +34,7 @@ type Options = Required<Omit<InstrumentOptions, "name" | "debug_name">>;
 
 function optionsOf({ mode, only, skip, minSize, atomic }: Form): Options {
   const patterns = (text: string) => text.split("\n").flatMap((line) => line.trim() || []);
-  const counters = atomic ? "atomic" : "auto";
+  const counters = atomic && mode !== "coverage" ? "atomic" : "auto";
   return { mode, only: patterns(only), skip: patterns(skip), min_size: Number(minSize), counters };
 }
 
@@ -159,6 +160,7 @@ function OptionsForm({ selection, busy, onSubmit }: { selection: Selection; busy
         <input
           type="checkbox"
           checked={form.atomic}
+          disabled={form.mode === "coverage"}
           onChange={({ target }) => useForm.setState({ atomic: target.checked })}
         />
         Always use atomic counters

@@ -14,7 +14,7 @@ const MEASURES = { instructions: "Instructions", calls: "Calls" };
 
 export function Compare({ report, summary }: { report: Report; summary: ProfileSummary }) {
   const chosen = useOption("measure", MEASURES);
-  const measure = summary.has_blocks ? chosen : "calls";
+  const measure = summary.is_coverage ? "instructions" : summary.has_blocks ? chosen : "calls";
   const query = { text: useRoute().params.find ?? "", by_calls: measure === "calls" };
   if (typeof summary.baseline_runs !== "number") {
     return (
@@ -34,7 +34,7 @@ export function Compare({ report, summary }: { report: Report; summary: ProfileS
   ];
   const title = (
     <>
-      Changes{" "}
+      {summary.is_coverage ? "Changes in instructions covered" : "Changes"}{" "}
       <span className="muted">
         from {plural(summary.baseline_runs, "run")} of the baseline to {plural(summary.runs, "current run")}
       </span>
@@ -42,7 +42,7 @@ export function Compare({ report, summary }: { report: Report; summary: ProfileS
   );
   const tools = (
     <>
-      {summary.has_blocks && (
+      {summary.has_blocks && !summary.is_coverage && (
         <Choice
           label="Measure"
           value={measure}

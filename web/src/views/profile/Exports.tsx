@@ -95,7 +95,7 @@ const EXPORTS: Record<ExportFormat, Export> = {
 
 const LACKS = {
   has_counts: "Needs a profile in edges or calls mode",
-  has_blocks: "Needs a profile in edges mode",
+  has_blocks: "Needs a profile in coverage or edges mode",
   has_lines: "Needs DWARF or a debug file",
   has_names: "Needs symbols or a debug file",
 };
@@ -117,7 +117,11 @@ export function Exports({ report, summaries }: { report: Report; summaries: Prof
       <ul className="file-list exports scrolls">
         {formats.map(([format, { title, suffix, purpose, use, needs }]) => {
           const name = `${program}.${suffix}`;
-          const lack = needs?.find((need) => !summaries.some((summary) => summary[need]));
+          const isCoverage = summaries.every(({ is_coverage }) => is_coverage);
+          const lack =
+            format === "pprof" && isCoverage
+              ? "has_counts"
+              : needs?.find((need) => !summaries.some((summary) => summary[need]));
           return (
             <li key={format}>
               <div className="grow">

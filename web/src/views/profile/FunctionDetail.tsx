@@ -12,7 +12,8 @@ import { Disassembly } from "./Disassembly";
 import { FlowGraph } from "./FlowGraph";
 import { Source } from "./Source";
 
-const DETAILS = { calls: "Calls", graph: "Graph", code: "Disassembly", source: "Source" };
+const OF_CODE = { graph: "Graph", code: "Disassembly", source: "Source" };
+const DETAILS = { calls: "Calls", ...OF_CODE };
 
 export function FunctionDetail({
   report,
@@ -23,12 +24,13 @@ export function FunctionDetail({
   row: FunctionRow;
   summary: ProfileSummary;
 }) {
-  const detail = useOption("detail", DETAILS);
+  const details = (summary.is_coverage ? OF_CODE : DETAILS) as typeof DETAILS;
+  const detail = useOption("detail", details);
   const { address } = row;
   const code = useAnswer(report, "profiledCode", detail === "graph" || detail === "code" ? [address] : undefined);
   const tools = (
     <>
-      <Choice label="Detail" value={detail} options={DETAILS} onChange={(to) => navigate(linkWith({ detail: to }))} />
+      <Choice label="Detail" value={detail} options={details} onChange={(to) => navigate(linkWith({ detail: to }))} />
       <button className="quiet" aria-label="Close" onClick={() => navigate(linkWith(selection({})))}>
         <X size={16} />
       </button>

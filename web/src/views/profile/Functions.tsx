@@ -7,7 +7,7 @@ import type { Report } from "../../engine/Workspace";
 import { useAnswer } from "../../engine/useAnswer";
 import { formatSize } from "../../format";
 import { linkWith, navigate, selection, useOption, useRoute } from "../../router";
-import { CountBar, countWidth, coverageText } from "./counts";
+import { CountBar, countWidth, coverageOf, coverageText } from "./counts";
 import { FunctionDetail } from "./FunctionDetail";
 
 const SETS: Record<FunctionSet, string> = { all: "All", run: "Ran", "not-run": "Never ran", unknown: "Not counted" };
@@ -40,7 +40,7 @@ function columnsFor(summary: ProfileSummary): (Column<FunctionRow, FunctionOrder
       sortKey: "coverage",
       width: "11ch",
       align: "right",
-      cell: (row) => (row.instructions.exact ? coverageText(row) : <span className="inexact">?</span>),
+      cell: (row) => (coverageOf(row) === undefined ? <span className="inexact">?</span> : coverageText(row)),
     },
     { title: "Size", sortKey: "size", width: "9ch", align: "right", cell: ({ size }) => formatSize(size) },
     { title: "Address", sortKey: "address", width: "12ch", align: "right", cell: ({ address }) => address },
@@ -51,7 +51,12 @@ export function Functions({ report, summary }: { report: Report; summary: Profil
   const { at, find = "", order, reversed } = useRoute().params;
   const set = useOption("set", SETS);
   const needsBlocks: FunctionOrder[] = ["instructions", "coverage"];
-  const columns = columnsFor(summary).filter(({ sortKey }) => summary.has_blocks || !needsBlocks.includes(sortKey));
+  const hidden: FunctionOrder[] = summary.is_coverage
+    ? ["instructions", "calls"]
+    : summary.has_blocks
+      ? []
+      : needsBlocks;
+  const columns = columnsFor(summary).filter(({ sortKey }) => !hidden.includes(sortKey));
   const column = columns.find(({ sortKey }) => sortKey === order)?.sortKey ?? columns[1]?.sortKey ?? "calls";
   const query: FunctionQuery = { text: find, set, order: column, reversed: reversed !== undefined };
   const selected = useAnswer(report, "profiledFunction", at ? [at] : undefined).data;

@@ -12,10 +12,10 @@ import { linkWith, navigate, useOption, useRoute } from "../../router";
 import { choose } from "../../session";
 import { fileOfModule, ModuleLink } from "../files/ModuleLink";
 import { formatTime } from "../trace/time";
-import { CountBar, countWidth } from "./counts";
+import { CountBar, countWidth, coverageText } from "./counts";
 import { functionLinkIn } from "./links";
 
-const MEASURES = { instructions: "Instructions", calls: "Calls", time: "Own time" };
+const MEASURES = { instructions: "Instructions", calls: "Calls", bytes: "Bytes run", time: "Own time" };
 
 export function totalOf({ shares }: ModulesSummary, what: "calls" | "instructions") {
   const counts = shares.map(({ summary }) => summary[what]);
@@ -43,7 +43,14 @@ function Shares({ summary: { shares, identities, measure, uncounted } }: { summa
         </ModuleLink>
       ),
     },
-    { title: "Share", width: "6ch", align: "right", cell: ({ amount }) => formatPercent(amount.value / (whole || 1)) },
+    measure === "bytes"
+      ? { title: "Code run", width: "9ch", align: "right", cell: ({ summary }) => coverageText(summary) }
+      : {
+          title: "Share",
+          width: "6ch",
+          align: "right",
+          cell: ({ amount }) => formatPercent(amount.value / (whole || 1)),
+        },
     {
       title: MEASURES[measure],
       width: countWidth(whole, 12),
@@ -63,11 +70,21 @@ function Shares({ summary: { shares, identities, measure, uncounted } }: { summa
   );
 }
 
+const CODE_RUN: Column<ModuleFunction, FunctionOrder> = {
+  title: "Code run",
+  sortKey: "coverage",
+  width: "11ch",
+  align: "right",
+  cell: (row) => coverageText(row.function),
+};
+
 function Hottest({ report, summary }: { report: Report; summary: ModulesSummary }) {
   const orders =
     summary.measure === "instructions" ? { instructions: "Instructions", calls: "Calls" } : { calls: "Calls" };
   const order = useOption("order", orders as Record<"instructions" | "calls", string>);
-  const query: FunctionQuery = { text: useRoute().params.find ?? "", set: "all", order, reversed: false };
+  const isCoverage = summary.measure === "bytes";
+  const column = isCoverage ? "coverage" : order;
+  const query: FunctionQuery = { text: useRoute().params.find ?? "", set: "all", order: column, reversed: false };
   const names = new Map(summary.shares.map(({ module, name }) => [module, name]));
   const fileOf = (module: number) => fileOfModule(summary.identities[module]);
   const columns: Column<ModuleFunction, FunctionOrder>[] = [
@@ -80,16 +97,19 @@ function Hottest({ report, summary }: { report: Report; summary: ModulesSummary 
         </ModuleLink>
       ),
     },
-    ...(Object.keys(orders) as (typeof order)[]).map((what): Column<ModuleFunction, FunctionOrder> => {
-      const whole = totalOf(summary, what).value;
-      return {
-        title: MEASURES[what],
-        sortKey: what,
-        width: countWidth(whole, what === "calls" ? 8 : 14),
-        align: "right",
-        cell: (row) => <CountBar count={row.function[what]} whole={whole} />,
-      };
-    }),
+    ...(isCoverage ? [CODE_RUN] : []),
+    ...(Object.keys(isCoverage ? {} : orders) as (typeof order)[]).map(
+      (what): Column<ModuleFunction, FunctionOrder> => {
+        const whole = totalOf(summary, what).value;
+        return {
+          title: MEASURES[what],
+          sortKey: what,
+          width: countWidth(whole, what === "calls" ? 8 : 14),
+          align: "right",
+          cell: (row) => <CountBar count={row.function[what]} whole={whole} />,
+        };
+      },
+    ),
     { title: "Module", width: "1fr", cell: ({ module }) => <Name>{names.get(module)}</Name> },
   ];
   return (
@@ -102,7 +122,7 @@ function Hottest({ report, summary }: { report: Report; summary: ModulesSummary 
         }}
         columns={columns}
         onActivate={(row) => void choose(fileOf(row.module), functionLinkIn(row.function.address))}
-        sort={{ column: order, descending: true }}
+        sort={{ column, descending: true }}
         onSort={({ column }) => navigate(linkWith({ order: column }))}
       />
     </Panel>

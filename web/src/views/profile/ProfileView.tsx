@@ -86,7 +86,7 @@ function OneModule({ report, hasPeers }: { report: Report; hasPeers: boolean }) 
             flame: <FlameGraph report={report} />,
             times: <Times report={report} />,
             functions: <Functions report={report} summary={summary} />,
-            treemap: <Treemap report={report} hasBlocks={summary.has_blocks} />,
+            treemap: <Treemap report={report} hasBlocks={summary.has_blocks} isCoverage={summary.is_coverage} />,
             compare: <Compare report={report} summary={summary} />,
             export: <Exports report={report} summaries={[summary]} />,
             files: <ProfileFiles module={report.module} />,
@@ -111,7 +111,13 @@ function AllModules({ report }: { report: Report }) {
             timeline: <Timeline report={report} />,
             flame: <FlameGraph report={report} />,
             functions: <Modules report={report} summary={summary} />,
-            treemap: <Treemap report={report} hasBlocks={summary.measure === "instructions"} />,
+            treemap: (
+              <Treemap
+                report={report}
+                hasBlocks={summary.measure === "instructions"}
+                isCoverage={summary.measure === "bytes"}
+              />
+            ),
             export: <Exports report={report} summaries={summary.shares.map((share) => share.summary)} />,
             files: <ProfileFiles />,
           }}
@@ -177,11 +183,9 @@ function figuresOf(summary: ProfileSummary): Record<string, ReactNode> {
   return {
     Runs: withAside(runs, finished < runs && `${formatCount(runs - finished)} unfinished`),
     "Functions run": functionsRun([summary]),
-    Calls: <Count count={summary.calls} />,
-    ...(summary.has_blocks && {
-      Instructions: <Count count={summary.instructions} />,
-      "Code run": coverageText(summary),
-    }),
+    ...(!summary.is_coverage && { Calls: <Count count={summary.calls} /> }),
+    ...(summary.has_blocks && !summary.is_coverage && { Instructions: <Count count={summary.instructions} /> }),
+    ...(summary.has_blocks && { "Code run": coverageText(summary) }),
     ...(!summary.has_names && { Names: <span className="muted">Drop its debug file</span> }),
   };
 }
@@ -191,7 +195,7 @@ function figuresOfAll(summary: ModulesSummary): Record<string, ReactNode> {
   return {
     Modules: withAside(shares.length, uncounted.length > 0 && `of ${formatCount(shares.length + uncounted.length)}`),
     "Functions run": functionsRun(shares.map((share) => share.summary)),
-    Calls: <Count count={totalOf(summary, "calls")} />,
+    ...(measure !== "bytes" && { Calls: <Count count={totalOf(summary, "calls")} /> }),
     ...(measure === "instructions" && { Instructions: <Count count={totalOf(summary, "instructions")} /> }),
   };
 }

@@ -23,9 +23,18 @@ const PATH_SEPARATOR = "::";
 
 type Node = HierarchyRectangularNode<CodeTile>;
 
-export function Treemap({ report, hasBlocks }: { report: Report; hasBlocks: boolean }) {
+export function Treemap({
+  report,
+  hasBlocks,
+  isCoverage,
+}: {
+  report: Report;
+  hasBlocks: boolean;
+  isCoverage: boolean;
+}) {
   const { group, skip } = useRoute().params;
-  const areas = (hasBlocks ? AREAS : { size: AREAS.size, calls: AREAS.calls }) as typeof AREAS;
+  const { size, calls } = AREAS;
+  const areas = (isCoverage ? { size } : hasBlocks ? AREAS : { size, calls }) as typeof AREAS;
   const area = useOption("area", areas);
   const colour = useOption("colour", COLOURS);
   const path = group?.split(PATH_SEPARATOR) ?? [];
@@ -43,7 +52,7 @@ export function Treemap({ report, hasBlocks }: { report: Report; hasBlocks: bool
       {skip && <span className="muted">(the smaller functions)</span>}
     </span>
   );
-  const tools = (
+  const tools = !isCoverage && (
     <>
       <span className="muted">Area</span>
       <Choice
@@ -65,11 +74,14 @@ export function Treemap({ report, hasBlocks }: { report: Report; hasBlocks: bool
       )}
     </>
   );
-  const measure = hasBlocks ? (colour === "heat" ? "instructions" : "coverage") : "calls";
+  const measure =
+    isCoverage || (hasBlocks && colour === "coverage") ? "coverage" : hasBlocks ? "instructions" : "calls";
   return (
     <Panel title={title} tools={tools} className="grow">
       <Loaded answer={answer}>
-        {(root) => <Picture root={root} path={path} measure={measure} identities={identities} />}
+        {(root) => (
+          <Picture root={root} path={path} measure={measure} isCoverage={isCoverage} identities={identities} />
+        )}
       </Loaded>
     </Panel>
   );
@@ -85,11 +97,12 @@ interface PictureProps {
   root: CodeTile;
   path: string[];
   measure: Measure;
+  isCoverage: boolean;
   /** Those of the modules, if the outermost tiles are modules. */
   identities?: string[];
 }
 
-function Picture({ root, path, measure, identities }: PictureProps) {
+function Picture({ root, path, measure, isCoverage, identities }: PictureProps) {
   const [frame, { width, height }] = useSize();
   const [pointed, setPointed] = useState<CodeTile>();
   const nodes = useMemo(() => place(root, width, height), [root, width, height]);
@@ -137,7 +150,7 @@ function Picture({ root, path, measure, identities }: PictureProps) {
         {root.area > 0 ? tiles : <p className="placeholder">Nothing here ran.</p>}
       </div>
       <footer className="row treemap-footer">
-        <Description tile={pointed ?? root} hasBlocks={measure !== "calls"} />
+        <Description tile={pointed ?? root} hasBlocks={measure !== "calls"} isCoverage={isCoverage} />
         <span className="legend heat-never">never ran</span>
         <span className={`legend scale ${measure === "coverage" ? "of-coverage" : ""}`}>
           {measure === "coverage" ? "partly → wholly run" : "cool → hot"}
@@ -171,7 +184,7 @@ function average(tile: CodeTile, measure: "instructions" | "calls"): Counted {
 function paint(tile: CodeTile, measure: Measure, most: number): { className: string; style?: CSSProperties } {
   if (measure !== "coverage") return heat(average(tile, measure), most);
   const coverage = coverageOf(tile);
-  if (!tile.instructions.exact && (!coverage || tile.address)) return { className: "heat-unknown" };
+  if (!tile.instructions.exact && !coverage) return { className: "heat-unknown" };
   if (!coverage) return { className: "heat-never" };
   return { className: "covered", style: { "--covered": coverage } as CSSProperties };
 }
@@ -187,13 +200,13 @@ function linkOf(node: Node, group: string): string {
   return linkWith({ group: [...(group ? [group] : []), ...names].join(PATH_SEPARATOR), skip, scope: null });
 }
 
-function Description({ tile, hasBlocks }: { tile: CodeTile; hasBlocks: boolean }) {
+function Description({ tile, hasBlocks, isCoverage }: { tile: CodeTile; hasBlocks: boolean; isCoverage: boolean }) {
   const facts = [
     !tile.address && plural(tile.functions, "function"),
     formatSize(tile.size),
-    `${countText(tile.calls)} calls`,
-    hasBlocks && `${countText(tile.instructions)} instructions`,
-    hasBlocks && (tile.instructions.exact || !tile.address) && `${coverageText(tile)} run`,
+    !isCoverage && `${countText(tile.calls)} calls`,
+    hasBlocks && !isCoverage && `${countText(tile.instructions)} instructions`,
+    hasBlocks && coverageOf(tile) !== undefined && `${coverageText(tile)} run`,
   ];
   return (
     <p className="row grow" role="status">

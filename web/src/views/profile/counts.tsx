@@ -8,12 +8,19 @@ function isUnknown({ value, exact }: Counted): boolean {
   return !exact && value === 0;
 }
 
+/** All that coverage mode tells. */
+function isFlag({ value, exact }: Counted): boolean {
+  return !exact && value === 1;
+}
+
 export function countText(count: Counted): string {
+  if (isFlag(count)) return "ran";
   return isUnknown(count) ? "?" : `${count.exact ? "" : "≥ "}${formatCount(count.value)}`;
 }
 
 export function Count({ count }: { count: Counted }) {
-  if (count.exact) return <span className={count.value === 0 ? "muted" : undefined}>{countText(count)}</span>;
+  if (count.exact || isFlag(count))
+    return <span className={count.value === 0 ? "muted" : undefined}>{countText(count)}</span>;
   return (
     <span className="inexact" title={isUnknown(count) ? "Not counted" : "Only part of it was counted"}>
       {countText(count)}

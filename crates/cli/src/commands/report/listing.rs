@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::time::SystemTime;
 
-use bolt_web_core::profile::{CountedListing, WorkspaceReport};
+use bolt_web_core::profile::{Counted, CountedListing, WorkspaceReport};
 
 use super::text::number;
 use crate::commands::inspect::code::instruction;
@@ -15,7 +15,7 @@ const LARGEST_SOURCE: u64 = 16 << 20;
 
 pub fn write(report: &WorkspaceReport, listings: &[CountedListing], out: &mut dyn Write) -> io::Result<()> {
     for CountedListing { module, name, calls, instructions } in listings {
-        writeln!(out, "{} in {}; calls: {}", safe(name), safe(module), number(*calls))?;
+        writeln!(out, "{} in {}; calls: {}", safe(name), safe(module), times(*calls))?;
         let program = report.reports().iter().find(|report| report.module_name() == module);
         let built = program.and_then(|report| fs::metadata(&report.program().path).ok()?.modified().ok());
         let width = instructions.iter().map(|it| number(it.count).len()).max().unwrap_or(0);
@@ -28,13 +28,17 @@ pub fn write(report: &WorkspaceReport, listings: &[CountedListing], out: &mut dy
                 writeln!(out, "{}", safe(format!("{file}:{number}  {text}").trim_end()))?;
                 last_line = Some(source);
             }
-            let taken = line.taken.map(|taken| format!("  taken {}", number(taken))).unwrap_or_default();
+            let taken = line.taken.map(|taken| format!("  taken {}", times(taken))).unwrap_or_default();
             let text = instruction(&line.text, line.target.as_deref());
             writeln!(out, "  {:>width$}  {}  {}{taken}", number(line.count), line.address, safe(&text))?;
         }
         writeln!(out)?;
     }
     Ok(())
+}
+
+fn times(count: Counted) -> String {
+    if count == (Counted { value: 1, exact: false }) { "at least once".to_owned() } else { number(count) }
 }
 
 /// A file that has changed since the program was `built` would put the wrong text beside the counts.

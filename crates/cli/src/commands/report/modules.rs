@@ -53,11 +53,14 @@ fn write_shares(shares: &[ModuleShare], measure: Measure, limit: usize, out: &mu
     let title = match measure {
         Measure::Instructions => "Instructions",
         Measure::Calls => "Calls",
+        Measure::Bytes => "Bytes run",
         Measure::Time => "Self",
     };
-    let mut table = Table::new([Right(title), Right("Share"), Right("Functions run"), Right("Runs"), Left("Module")]);
+    let share = if measure == Measure::Bytes { "Covered" } else { "Share" };
+    let mut table = Table::new([Right(title), Right(share), Right("Functions run"), Right("Runs"), Left("Module")]);
     for ModuleShare { name, path, amount, summary, .. } in shares.iter().take(limit) {
         let figure = if measure == Measure::Time { time(amount.value) } else { number(*amount) };
+        let total = if measure == Measure::Bytes { summary.bytes_run + summary.bytes_not_run } else { total };
         let share = percent(amount.value, if amount.exact || amount.value > 0 { total } else { 0 });
         let [run, all] = [summary.functions_run, summary.functions].map(|count| grouped(count as u64));
         let name = if shares.iter().filter(|other| other.name == *name).count() > 1 { path } else { name };

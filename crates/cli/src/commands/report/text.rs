@@ -26,7 +26,11 @@ pub fn write(report: &WorkspaceReport, query: FunctionQuery, limit: usize, out: 
             if searching { "No function has such a name." } else { "No counted function ran." }
         );
     }
-    write_functions(report, &rows, out)?;
+    if report.measure() == Measure::Bytes {
+        write_coverage(report, &rows, out)
+    } else {
+        write_functions(report, &rows, out)
+    }?;
     write_rest(total - rows.len(), out)?;
     for (module, row) in rows.iter().filter(|_| searching) {
         let calls = module.calls(row.address).map_err(io::Error::other)?;
@@ -55,9 +59,13 @@ fn write_summary(summary: &ProfileSummary, out: &mut dyn Write) -> io::Result<()
     let mut facts = Table::new([Left(""), Left("")]);
     facts.row([&"Runs", &runs(summary)]);
     facts.row([&"Functions", &format!("{run} of {all} ran{unknown}")]);
-    facts.row([&"Calls", &number(summary.calls)]);
-    if summary.has_blocks {
+    if !summary.is_coverage {
+        facts.row([&"Calls", &number(summary.calls)]);
+    }
+    if summary.has_blocks && !summary.is_coverage {
         facts.row([&"Instructions", &number(summary.instructions)]);
+    }
+    if summary.has_blocks {
         let share = percent(summary.bytes_run, summary.bytes_run + summary.bytes_not_run);
         facts.row([&"Coverage", &format!("{share} of the counted code's bytes ran")]);
     }
@@ -76,8 +84,7 @@ fn write_functions(report: &WorkspaceReport, rows: &[(&Report, FunctionRow)], ou
     for (module, row) in rows {
         let amount = if has_blocks { row.instructions } else { row.calls };
         let share = percent(amount.value, if amount.exact || amount.value > 0 { total } else { 0 });
-        let covered =
-            percent(row.bytes_run, if row.instructions.exact { row.bytes_run + row.bytes_not_run } else { 0 });
+        let covered = percent(row.bytes_run, row.bytes_run + row.bytes_not_run);
         table.row([
             &number(amount),
             &share,
@@ -87,6 +94,20 @@ fn write_functions(report: &WorkspaceReport, rows: &[(&Report, FunctionRow)], ou
             &module.module_name(),
             &hinted(&row.name, &row.hint),
         ]);
+    }
+    table.write(out)
+}
+
+fn write_coverage(report: &WorkspaceReport, rows: &[(&Report, FunctionRow)], out: &mut dyn Write) -> io::Result<()> {
+    let [run, not_run, covered, address] = ["Bytes run", "Not run", "Covered", "Address"].map(Right);
+    let mut table = Table::new([run, not_run, covered, address, Left("Module"), Left("Function")])
+        .showing("Module", report.reports().len() > 1);
+    for (module, row) in rows {
+        let known = row.bytes_run + row.bytes_not_run;
+        let [run, not_run] =
+            [row.bytes_run, row.bytes_not_run].map(|it| if known > 0 { grouped(it) } else { "?".into() });
+        let (covered, name) = (percent(row.bytes_run, known), hinted(&row.name, &row.hint));
+        table.row([&run, &not_run, &covered, &row.address, &module.module_name(), &name]);
     }
     table.write(out)
 }
@@ -117,6 +138,7 @@ pub fn number(count: Counted) -> String {
     match count {
         Counted { exact: true, value } => grouped(value),
         Counted { value: 0, .. } => "?".to_owned(),
+        Counted { value: 1, .. } => "ran".to_owned(),
         Counted { value, .. } => format!(">={}", grouped(value)),
     }
 }

@@ -17,6 +17,8 @@ use crate::{Count, Dwarf, Edge, EdgeKind, Line, Profile, Program};
 #[derive(Default)]
 pub struct Tracefile {
     records: BTreeMap<String, Record>,
+    /// The profiles have only flags, so no count is above 1.
+    is_coverage: bool,
 }
 
 /// A file that a tracefile has a record of.
@@ -32,7 +34,8 @@ impl Tracefile {
         if modules.iter().all(|(profile, _)| profile.blocks.is_empty()) {
             return Err(Lack::Blocks);
         }
-        let mut tracefile = Self::default();
+        let mut tracefile =
+            Self { is_coverage: modules.iter().all(|(profile, _)| profile.is_coverage), ..Self::default() };
         for (profile, program) in modules {
             let Some(dwarf) = &program.dwarf else { continue };
             let coverage = Coverage::new(profile, dwarf, 0..profile.functions.len());
@@ -64,7 +67,7 @@ impl Tracefile {
 
     /// Gives each of [`Self::sources`] a new path, or leaves it out. Those that get the same one are added up.
     pub fn moved(self, paths: impl IntoIterator<Item = Option<String>>) -> Self {
-        let mut moved = Self::default();
+        let mut moved = Self { is_coverage: self.is_coverage, ..Self::default() };
         for (record, path) in self.records.into_values().zip(paths) {
             if let Some(path) = path {
                 moved.add(&path, record);
@@ -76,7 +79,15 @@ impl Tracefile {
     pub fn into_bytes(self) -> Vec<u8> {
         let mut out = String::new();
         for (path, record) in self.records {
-            let _ = record.reconciled().write(&mut out, &path);
+            let mut record = record.reconciled();
+            if self.is_coverage {
+                record
+                    .lines
+                    .values_mut()
+                    .chain(record.functions.values_mut())
+                    .for_each(|count| *count = count.as_flag());
+            }
+            let _ = record.write(&mut out, &path);
         }
         out.into_bytes()
     }
