@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::choice::Choice;
 use crate::rewrite::{relay, source};
-use crate::samples::{self, Placed};
+use crate::samples::{self, Listed, Placed};
 use crate::workspace::Module;
 use crate::{Error, Hex, ProgramCode, Progress, Result, Rewritten, Warning, profile};
 
@@ -96,6 +96,17 @@ impl OptimizerInput {
         let warnings = samples::add_weights(&mut self.weights, recordings, module.identity, &Elf::parse(&program)?);
         self.warnings.extend(warnings.into_iter().map(Warning::DoubtfulProfile));
         Ok(())
+    }
+
+    /// The numbers in `fdata`, which is all that has been added.
+    pub(crate) fn into_listed(self, module: &Module, fdata: &[u8]) -> Listed {
+        let (event, samples) = bolt_web_profile::fdata_samples(fdata, self.weights);
+        Listed {
+            module: module.identity,
+            event,
+            samples,
+            warnings: self.warnings.iter().map(Warning::to_string).collect(),
+        }
     }
 
     /// What the optimiser goes by.

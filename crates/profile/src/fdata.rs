@@ -72,6 +72,16 @@ impl Weights {
     }
 }
 
+/// What an `.fdata` file's numbers are of, and each address with its number. A branch counts for its source.
+pub fn fdata_samples(file: &[u8], weights: Weights) -> (String, Vec<(u64, u64)>) {
+    if weights.samples.is_empty() {
+        return ("branches".to_owned(), weights.departures);
+    }
+    let start = String::from_utf8_lossy(&file[..file.len().min(256)]);
+    let event = start.split_once("no_lbr ").and_then(|(_, rest)| rest.split([':', ' ', '\r', '\n']).next());
+    (event.filter(|name| !name.is_empty()).unwrap_or("an unnamed event").to_owned(), weights.samples)
+}
+
 #[derive(Default)]
 struct Reader<'a> {
     addresses: FxHashMap<Cow<'a, str>, u64>,

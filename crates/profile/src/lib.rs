@@ -35,7 +35,7 @@ pub use damage::Doubts;
 pub use demangle::demangle;
 pub use dwarf::{Dwarf, DwarfUse, Frame, Line, normalise_path, survey_dwarf};
 pub use error::Error;
-pub use fdata::{Fit, Matches, is_fdata};
+pub use fdata::{Fit, Matches, fdata_samples, is_fdata};
 pub use file::bundle::{Piece, bundle, pieces};
 pub use file::{OUTLINE_SIZE, Outline, is_profile, is_sum, outline, program_of};
 pub use model::{Binding, Block, Call, CallKind, Edge, EdgeKind, Function, Place, Profile, Site, Target, link_calls};

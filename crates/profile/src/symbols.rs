@@ -153,6 +153,11 @@ impl Symbols {
         self.all.iter().filter(|it| it.is_code && it.origin != Origin::Stub).map(|it| (it.address, &*it.name))
     }
 
+    /// The address and size of each symbol of code, and whether it is a PLT stub.
+    pub fn extents(&self) -> impl Iterator<Item = (u64, u64, bool)> {
+        self.all.iter().filter(|it| it.is_code).map(|it| (it.address, it.size, it.origin == Origin::Stub))
+    }
+
     /// The name of the function that the resolver at `address` stands for.
     pub fn ifunc_name(&self, address: u64) -> Option<&str> {
         self.at(address).find(|symbol| symbol.is_ifunc).map(|symbol| &*symbol.name)

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use bolt_web_core::profile::ProfileError;
-use bolt_web_core::samples::{PerfData, Source, Stream, is_perf_data};
+use bolt_web_core::samples::{PerfData, is_perf_data};
 
 use crate::files::Input;
 use crate::progress::Progress;
@@ -35,8 +35,8 @@ pub fn open(path: &Path) -> Result<Recording> {
     let mut start = Vec::new();
     (&file).take(MAGIC_SIZE).read_to_end(&mut start).with_context(unreadable)?;
     let data = match (is_perf_data(&start), kind.is_file()) {
-        (true, true) => PerfData::read(&mut OnDisk { file, size: metadata.len(), bar: Progress::default() }),
-        (true, false) => PerfData::read(&mut Stream::new(start.as_slice().chain(file))),
+        (true, true) => read_stored(&file, metadata.len()),
+        (true, false) => PerfData::read_pipe(start.as_slice().chain(file)),
         (false, true) if !is_stdin => return Ok(Recording::Stored),
         (false, _) => {
             file.read_to_end(&mut start).with_context(unreadable)?;
@@ -47,19 +47,13 @@ pub fn open(path: &Path) -> Result<Recording> {
     Ok(Recording::Perf(name, data))
 }
 
-struct OnDisk {
-    file: File,
-    size: u64,
-    bar: Progress,
-}
-
-impl Source for OnDisk {
-    fn append(&mut self, offset: u64, size: usize, out: &mut Vec<u8>) -> Result<(), ProfileError> {
-        let offset = offset.min(self.size);
-        self.bar.update("Reading samples", offset, self.size);
-        // perf may still be writing.
-        let size = (size as u64).min(self.size - offset);
-        let read = self.file.seek(SeekFrom::Start(offset)).and_then(|_| (&self.file).take(size).read_to_end(out));
-        read.map(drop).map_err(|error| ProfileError::Unreadable(error.to_string()))
-    }
+/// perf may still be writing, so the file is taken to end at `end`.
+fn read_stored(mut file: &File, end: u64) -> Result<PerfData, ProfileError> {
+    let bar = Progress::default();
+    PerfData::read(&mut |offset, size| {
+        let (offset, mut piece) = (offset.min(end), Vec::with_capacity(size));
+        bar.update("Reading samples", offset, end);
+        file.seek(SeekFrom::Start(offset))?;
+        file.take((size as u64).min(end - offset)).read_to_end(&mut piece).map(|_| piece)
+    })
 }

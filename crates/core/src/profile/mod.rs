@@ -67,6 +67,16 @@ pub fn symbols(program: &Elf<'_>, debug: Option<&Elf<'_>>) -> Symbols {
     symbols_with(program, debug, dwarf.and_then(Result::ok).flatten().as_ref())
 }
 
+/// `path` is where the user keeps `elf`. Without `lines`, DWARF is read only if nothing else has names.
+pub(crate) fn program(path: &str, elf: &Elf<'_>, debug: DebugFiles<'_>, lines: bool) -> Result<Program> {
+    let debug_file = debug.main.map(Elf::parse).transpose()?;
+    let supplement = debug.supplement.map(Elf::parse).transpose()?;
+    let debug_file = debug_file.as_ref();
+    let needs_dwarf = lines || lacks_symbols(elf, debug_file);
+    let dwarf = if needs_dwarf { Dwarf::load(with_dwarf(elf, debug_file), supplement.as_ref())? } else { None };
+    Ok(Program::new(path, elf, symbols_with(elf, debug_file, dwarf.as_ref()), dwarf))
+}
+
 fn symbols_with(program: &Elf<'_>, debug: Option<&Elf<'_>>, dwarf: Option<&Dwarf>) -> Symbols {
     let mut symbols = Symbols::new(program, debug, bolt_web_analysis::plt_stubs(program));
     if let Some(dwarf) = dwarf.filter(|_| lacks_symbols(program, debug)) {
@@ -159,12 +169,7 @@ impl Report {
     /// `path` is where the user keeps `program`. Without `lines`, DWARF is read only if nothing else has names.
     pub fn new(sum: &Sum, path: &str, program: &[u8], debug: DebugFiles<'_>, lines: bool) -> Result<Self> {
         let elf = Elf::parse(program)?;
-        let debug_file = debug.main.map(Elf::parse).transpose()?;
-        let supplement = debug.supplement.map(Elf::parse).transpose()?;
-        let debug_file = debug_file.as_ref();
-        let needs_dwarf = lines || lacks_symbols(&elf, debug_file);
-        let dwarf = if needs_dwarf { Dwarf::load(with_dwarf(&elf, debug_file), supplement.as_ref())? } else { None };
-        let program = Program::new(path, &elf, symbols_with(&elf, debug_file, dwarf.as_ref()), dwarf);
+        let program = self::program(path, &elf, debug, lines)?;
 
         let profile = sum.profile();
         let blocks = profile.blocks.iter().map(|block| block.size.into());

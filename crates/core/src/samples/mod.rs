@@ -3,16 +3,26 @@
 //! A sample shows that code ran, and roughly what share of the time it took. It says nothing of how often, and code without
 //! one may well have run. So samples never meet counts, except in the optimiser's weights.
 
+mod code;
+mod export;
 mod placing;
+mod report;
+mod rows;
+mod stacks;
 mod weights;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use bolt_web_profile::perf::Event;
-pub use bolt_web_profile::perf::{PerfData, Source, Stream, is_perf_data};
+pub use bolt_web_profile::perf::{PerfData, Reading, Step, is_perf_data, needs_reading};
+pub use export::SampleFormat;
 pub(crate) use placing::Placed;
+pub(crate) use report::Listed;
+pub use report::{SampleReport, SampleSummary, SampledKind, SampledModule};
+pub use rows::{SampleQuery, SampledDetail, SampledFunction, SampledFunctions, SampledInstruction, SampledLine};
 use serde::Serialize;
+pub use stacks::FlameBar;
 pub(crate) use weights::add_weights;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -19,6 +19,8 @@ const BUILD_ID_SIZE: usize = 20;
 const PAGE_SIZES: [u64; 3] = [4 << 10, 16 << 10, 64 << 10];
 /// So many sampled addresses are held against the code.
 const MOST_TRIED: usize = 500;
+/// One record in so many may be lost without a warning.
+const TOLERATED_LOSS: u64 = 100;
 const MOST_NAMED: usize = 3;
 
 /// A recording, as it relates to a set of modules.
@@ -165,7 +167,7 @@ impl Placed {
         if self.data.is_cut_short {
             warnings.push("this recording was cut short, so its last samples may be missing".to_owned());
         }
-        if self.data.lost != 0 {
+        if self.data.lost > self.samples.iter().sum::<u64>() / TOLERATED_LOSS {
             warnings.push(format!("perf lost {} records: give it a lower rate (-F) or more room (-m)", self.data.lost));
         }
         let guessed =

@@ -19,7 +19,7 @@ pub enum TraceFormat {
     XrayMap,
     /// A trace, for Perfetto, Chrome and speedscope
     Perfetto,
-    /// A trace's stacks, for flame graphs
+    /// The stacks of a trace or of samples, for flame graphs
     Folded,
 }
 

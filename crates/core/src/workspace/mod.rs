@@ -193,6 +193,11 @@ impl Workspace {
             others.retain(|other| modules.iter().all(|module| module.identity != other.identity));
             modules.extend(others);
         }
+        // Any module that was mapped may be in a call chain.
+        for (_, mapped, _) in self.placed().iter().flat_map(Placed::modules) {
+            let is_new = modules.iter().all(|module| module.identity != mapped);
+            modules.extend(self.module(mapped).filter(|_| is_new));
+        }
         modules
     }
 
@@ -259,7 +264,7 @@ impl Workspace {
 }
 
 impl ReportScope {
-    fn takes(&self, names: &[&str]) -> bool {
+    pub(crate) fn takes(&self, names: &[&str]) -> bool {
         choice::takes(&self.modules, &self.skipped_modules, names)
     }
 }

@@ -56,9 +56,7 @@ impl Subject {
             (Ok(Some(pieces)), _) => Self::Bundle(pieces),
             (Err(error), _) => Self::Unreadable(error),
             (_, Some((identity, outline))) => Self::Module(identity, outline.name),
-            _ if is_perf_data(file) => {
-                PerfData::read(&mut &*file).map_or_else(Self::Unreadable, |data| Self::Perf(Arc::new(data)))
-            }
+            _ if is_perf_data(file) => PerfData::parse(file).map_or_else(Self::Unreadable, |it| Self::Perf(it.into())),
             _ if is_fdata(file) => Self::Fdata,
             _ => Self::Unreadable(Sum::default().add(file).err().unwrap_or(ProfileError::Replaced)),
         }
@@ -72,6 +70,14 @@ impl Recording {
             Subject::Bundle(pieces) => pieces.iter().map(|piece| (piece.program, &*piece.name)).collect(),
             Subject::Fdata | Subject::Perf(_) | Subject::Unreadable(_) => Vec::new(),
         }
+    }
+
+    pub fn holds_samples(&self) -> bool {
+        matches!(self.subject, Subject::Fdata | Subject::Perf(_))
+    }
+
+    pub fn holds_counts(&self) -> bool {
+        matches!(self.subject, Subject::Module(..) | Subject::Bundle(_))
     }
 
     pub fn perf_data(&self) -> Option<&Arc<PerfData>> {
@@ -232,16 +238,26 @@ impl Workspace {
         Ok((gathered, current))
     }
 
+    /// Nothing but its contents tells a copy from another recording.
+    pub(super) fn distinct_fdata(&self) -> Result<Vec<&File>> {
+        let (mut files, mut seen) = (Vec::new(), BTreeSet::new());
+        for Recording { file, .. } in self.recordings.iter().filter(|it| matches!(it.subject, Subject::Fdata)) {
+            files.extend(seen.insert(super::collection::digest(&file.open()?)).then_some(file));
+        }
+        Ok(files)
+    }
+
+    pub(super) fn add_fdata_to(&self, input: &mut OptimizerInput, file: &File, module: &Module) -> Result<()> {
+        let (program, debug) = (module.file().open()?, self.debug_contents(module)?);
+        input.add_fdata(&file.open()?, &program, debug.files().main).map_err(|error| file.blame(error))
+    }
+
     /// What the recordings say of `module`.
     pub fn optimizer_input(&self, module: &Module, reading: Reading<'_>) -> Result<OptimizerInput> {
         self.check_recordings(true)?;
-        let (mut input, mut seen) = (OptimizerInput::default(), BTreeSet::new());
-        for Recording { file, .. } in self.recordings.iter().filter(|it| matches!(it.subject, Subject::Fdata)) {
-            // Nothing but its contents tells a copy from another recording.
-            if self.main == Some(module.identity) && seen.insert(super::collection::digest(&file.open()?)) {
-                let (program, debug) = (module.file().open()?, self.debug_contents(module)?);
-                input.add_fdata(&file.open()?, &program, debug.files().main).map_err(|error| file.blame(error))?;
-            }
+        let mut input = OptimizerInput::default();
+        for file in self.distinct_fdata()?.into_iter().filter(|_| self.main == Some(module.identity)) {
+            self.add_fdata_to(&mut input, file, module)?;
         }
         if !self.placed().is_empty() {
             input.add_perf_data(self.placed(), module)?;

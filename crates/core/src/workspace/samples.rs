@@ -3,16 +3,45 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{File, Origin, Workspace};
-use crate::Error;
+use super::{File, Module, Origin, ReportScope, Workspace};
 use crate::profile::{Identity, ProfileSide};
-use crate::samples::{PerfData, Placed};
+use crate::samples::{PerfData, Placed, SampleReport};
+use crate::{Error, OptimizerInput, Result};
 
 impl Workspace {
     /// Takes a recording that has been read already, as it may be too large to hold, or have come through a pipe.
     pub fn add_perf_data(&mut self, name: String, data: Arc<PerfData>, side: ProfileSide, origin: Origin) {
         let file = File::lent(name, || Err(Error::new("a recording by perf is read only once")));
         self.add_recording(file, super::recordings::Subject::Perf(data), side, origin);
+    }
+
+    /// Whether what it has are samples, and no counts. They get a [report of their own](Self::sample_report).
+    pub fn has_only_samples(&self) -> bool {
+        self.recordings.iter().any(|it| it.holds_samples()) && self.recordings.iter().all(|it| !it.holds_counts())
+    }
+
+    /// With no `event`, it is on the one that tells best where time went.
+    pub fn sample_report(&self, scope: &ReportScope, event: Option<&str>) -> Result<SampleReport> {
+        self.check_recordings(true)?;
+        let main = self.main.and_then(|main| self.module(main));
+        let fdata = self.distinct_fdata()?.into_iter().filter_map(|file| Some((file.clone(), main?)));
+        self.sample_report_with(fdata.collect(), scope, event)
+    }
+
+    /// Each `.fdata` file comes with its module.
+    pub(super) fn sample_report_with(
+        &self,
+        fdata: Vec<(File, &Module)>,
+        scope: &ReportScope,
+        event: Option<&str>,
+    ) -> Result<SampleReport> {
+        let mut listed = Vec::new();
+        for (file, module) in fdata {
+            let mut input = OptimizerInput::default();
+            self.add_fdata_to(&mut input, &file, module)?;
+            listed.push(input.into_listed(module, &file.open()?));
+        }
+        SampleReport::new(self, &listed, scope, event)
     }
 
     /// Each recording once, however often it was copied.
@@ -28,6 +57,16 @@ impl Workspace {
 
     pub(crate) fn placed_as(&self, data: &PerfData) -> Option<&Placed> {
         self.placed().iter().find(|placed| placed.data.digest == data.digest)
+    }
+
+    /// Forgets the recordings by perf that are of no module.
+    pub(super) fn drop_foreign_samples(&mut self) {
+        let foreign = self.placed().iter().filter(|placed| placed.refusal(self.main).is_some());
+        let foreign = Vec::from_iter(foreign.map(|placed| placed.data.digest));
+        if !foreign.is_empty() {
+            self.recordings.retain(|it| it.perf_data().is_none_or(|data| !foreign.contains(&data.digest)));
+            self.placed.take();
+        }
     }
 
     /// Why nothing says what `module` did.

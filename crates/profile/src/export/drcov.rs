@@ -8,7 +8,9 @@ pub fn drcov(modules: &[Module<'_>]) -> Result<Vec<u8>, Lack> {
         return Err(Lack::Blocks);
     }
     let (mut rows, mut table) = (Vec::new(), Vec::new());
-    for (id, ((profile, program), shift)) in (0..=u16::MAX).zip(modules.iter().zip(shifts(modules))) {
+    for (id, ((profile, program), shift)) in
+        (0..=u16::MAX).zip(modules.iter().zip(shifts(modules.iter().map(|&(_, program)| program))))
+    {
         let [base, end, entry] =
             [program.image.start, program.image.end, program.header.entry.0].map(|address| address.wrapping_add(shift));
         let path = one_line(&program.path);

@@ -13,7 +13,7 @@ pub use drcov::drcov;
 pub use fdata::fdata;
 pub use lcov::{Source, Tracefile};
 pub use order::{call_graph_order, symbol_order};
-pub use pprof::pprof;
+pub use pprof::{SampledFrame, pprof, pprof_of_samples};
 
 use crate::{Profile, Program};
 
@@ -21,15 +21,15 @@ pub type Module<'a> = (&'a Profile, &'a Program);
 
 /// Link-time addresses of modules overlap, and other tools expect one address space. So this gives what to add to each
 /// module's addresses for it to lie after those before it. The first stays where it is.
-fn shifts(modules: &[Module<'_>]) -> Vec<u64> {
+fn shifts<'a>(programs: impl Iterator<Item = &'a Program>) -> Vec<u64> {
     const ALIGNMENT: u64 = 1 << 32;
     let mut free = 0u64;
-    let shift = |(_, program): &Module<'_>| {
+    let shift = |program: &Program| {
         let shift = free.checked_next_multiple_of(ALIGNMENT).unwrap_or(0);
         free = shift.saturating_add(program.image.end);
         shift
     };
-    modules.iter().map(shift).collect()
+    programs.map(shift).collect()
 }
 
 /// What an export needs and does not have.
@@ -48,4 +48,9 @@ pub enum Lack {
 /// Keeps a name from ending its line.
 pub(crate) fn one_line(text: &str) -> String {
     text.replace(char::is_control, "?")
+}
+
+/// A name as one frame of a folded stack. Rust's array types hold the separator.
+pub fn folded_name(name: &str) -> String {
+    one_line(name).replace(';', ":")
 }

@@ -1,5 +1,6 @@
 //! pprof's `profile.proto`, gzipped. It has two sample types: `instructions`, with a sample for each line of each block, and
-//! `calls`, whose stacks are a callee and its caller. Whole stacks are not recorded.
+//! `calls`, whose stacks are a callee and its caller. Whole stacks are not recorded. A recording by perf has one type,
+//! `samples`, and the stacks that it holds.
 
 use std::io::Write;
 use std::ops::Range;
@@ -9,7 +10,7 @@ use flate2::write::GzEncoder;
 use rustc_hash::FxHashMap;
 
 use super::{Module, shifts};
-use crate::{Frame, Place, demangle, link_calls};
+use crate::{Frame, Place, Program, demangle, link_calls};
 
 /// Field numbers of the `Profile` message.
 mod field {
@@ -19,23 +20,61 @@ mod field {
     pub const LOCATION: u8 = 4;
     pub const FUNCTION: u8 = 5;
     pub const STRING: u8 = 6;
+    pub const COMMENT: u8 = 13;
     pub const DEFAULT_SAMPLE_TYPE: u8 = 14;
 }
 
 /// `instructions_in` counts the instructions in a part of a module's block.
 pub fn pprof(modules: &[Module<'_>], instructions_in: impl Fn(usize, Range<u64>) -> u32) -> Vec<u8> {
-    let mut encoder = Encoder::new(modules);
+    let has_blocks = modules.iter().any(|(profile, _)| !profile.blocks.is_empty());
+    let programs = modules.iter().map(|&(_, program)| program).collect();
+    let mut encoder = Encoder { modules, ..Encoder::new(programs, &["calls", "instructions"], has_blocks.into()) };
     for module in 0..modules.len() {
         encoder.add_instructions(module, |range| instructions_in(module, range));
         encoder.add_traced_calls(module);
     }
     encoder.add_calls();
-    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
-    gzip.write_all(&encoder.out.0).and_then(|()| gzip.finish()).expect("writing to memory cannot fail")
+    encoder.finish()
+}
+
+#[derive(Clone, Copy)]
+pub enum SampledFrame<'a> {
+    /// `module` is the number of a program, and `function` the start of the function that holds `address`.
+    Code { module: usize, function: u64, address: u64 },
+    /// Only a name is known.
+    Elsewhere(&'a str),
+}
+
+/// Each stack has its innermost frame first, and comes with its number of samples.
+pub fn pprof_of_samples<'a>(
+    programs: Vec<&'a Program>,
+    event: &str,
+    stacks: &mut dyn Iterator<Item = (Vec<SampledFrame<'a>>, u64)>,
+) -> Vec<u8> {
+    let mut encoder = Encoder::new(programs, &["samples"], 0);
+    let comment = encoder.string(&format!("samples of {event}"));
+    encoder.out.number(field::COMMENT, comment);
+    for (stack, samples) in stacks {
+        let mut sample = Message::default();
+        for frame in stack {
+            let location = match frame {
+                SampledFrame::Code { module, function, address } => {
+                    encoder.location(Place { module, address }, function, false)
+                }
+                SampledFrame::Elsewhere(name) => encoder.named_location(name),
+            };
+            sample.number(1, location);
+        }
+        sample.number(2, samples);
+        encoder.out.bytes(field::SAMPLE, &sample.0);
+    }
+    encoder.finish()
 }
 
 struct Encoder<'a> {
+    /// Empty for samples.
     modules: &'a [Module<'a>],
+    programs: Vec<&'a Program>,
     shifts: Vec<u64>,
     out: Message,
     strings: FxHashMap<String, u64>,
@@ -44,23 +83,27 @@ struct Encoder<'a> {
 }
 
 impl<'a> Encoder<'a> {
-    fn new(modules: &'a [Module<'a>]) -> Self {
-        let (strings, functions, locations) = Default::default();
-        let mut encoder =
-            Self { modules, shifts: shifts(modules), out: Message::default(), strings, functions, locations };
+    /// `default` is an index of `kinds`, the sample types.
+    fn new(programs: Vec<&'a Program>, kinds: &[&str], default: usize) -> Self {
+        let (shifts, (out, strings, functions, locations)) = (shifts(programs.iter().copied()), Default::default());
+        let mut encoder = Self { modules: &[], programs, shifts, out, strings, functions, locations };
         encoder.string("");
-        let [calls, instructions, count] = ["calls", "instructions", "count"].map(|text| encoder.string(text));
-        for kind in [calls, instructions] {
+        let (kinds, count) = (Vec::from_iter(kinds.iter().map(|kind| encoder.string(kind))), encoder.string("count"));
+        for &kind in &kinds {
             encoder.out.bytes(field::SAMPLE_TYPE, &Message::of([kind, count]).0);
         }
-        let has_blocks = modules.iter().any(|(profile, _)| !profile.blocks.is_empty());
-        encoder.out.number(field::DEFAULT_SAMPLE_TYPE, if has_blocks { instructions } else { calls });
-        (0..modules.len()).for_each(|module| encoder.add_mapping(module));
+        encoder.out.number(field::DEFAULT_SAMPLE_TYPE, kinds[default]);
+        (0..encoder.programs.len()).for_each(|module| encoder.add_mapping(module));
         encoder
     }
 
+    fn finish(self) -> Vec<u8> {
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+        gzip.write_all(&self.out.0).and_then(|()| gzip.finish()).expect("writing to memory cannot fail")
+    }
+
     fn add_mapping(&mut self, module: usize) {
-        let (_, program) = self.modules[module];
+        let program = self.programs[module];
         let path = self.string(&program.path);
         let build_id = self.string(&program.build_id.iter().map(|byte| format!("{byte:02x}")).collect::<String>());
         let (id, has_functions, has_lines) = (module as u64 + 1, 1, program.dwarf.is_some().into());
@@ -112,22 +155,36 @@ impl<'a> Encoder<'a> {
         for (depth, &place) in stack.iter().enumerate() {
             // A call belongs to the callee, not to whatever is inlined at its first byte.
             let is_callee = depth == 0 && values[0] > 0;
-            sample.number(1, self.location(place, is_callee));
+            let (profile, _) = self.modules[place.module];
+            let function = profile.function_holding(place.address).map(|index| profile.functions[index].address);
+            sample.number(1, self.location(place, function.unwrap_or(place.address), is_callee));
         }
         values.iter().for_each(|&value| sample.number(2, value));
         self.out.bytes(field::SAMPLE, &sample.0);
     }
 
-    fn location(&mut self, place: Place, outer_frame_only: bool) -> u64 {
+    /// One with no mapping and no address.
+    fn named_location(&mut self, name: &str) -> u64 {
+        let (function, next) = (self.function(name, ""), self.locations.len() as u64 + 1);
+        let id = *self.locations.entry((Place { module: usize::MAX, address: function }, false)).or_insert(next);
+        if id == next {
+            let mut location = Message::of([id]);
+            location.bytes(4, &Message::of([function]).0);
+            self.out.bytes(field::LOCATION, &location.0);
+        }
+        id
+    }
+
+    /// `start` is that of the function which holds `place`.
+    fn location(&mut self, place: Place, start: u64, outer_frame_only: bool) -> u64 {
         if let Some(&id) = self.locations.get(&(place, outer_frame_only)) {
             return id;
         }
         let id = self.locations.len() as u64 + 1;
         self.locations.insert((place, outer_frame_only), id);
         let Place { module, address } = place;
-        let (profile, program) = self.modules[module];
+        let program = self.programs[module];
         let mut frames = program.dwarf.as_ref().map(|dwarf| dwarf.frames(address)).unwrap_or_default();
-        let start = profile.function_holding(address).map_or(address, |index| profile.functions[index].address);
         let line = frames.pop().and_then(|frame| frame.line);
         if outer_frame_only {
             frames.clear();

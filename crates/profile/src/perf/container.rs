@@ -4,11 +4,14 @@
 //! of the records when it ends, so after a kill that is zero and there are no features. The form for pipes has a header of
 //! 16 bytes, and all else as records.
 
+use std::rc::Rc;
+
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::replay::Replay;
+use super::source::Exchange;
 use super::zstd::Inflater;
-use super::{Fields, PerfData, Record, Source, is_perf_data};
+use super::{Fields, PerfData, Record, is_perf_data};
 use crate::Error;
 
 const PIPE_HEADER_SIZE: u64 = 16;
@@ -34,8 +37,9 @@ const FEATURE_FOLDER: u64 = 24;
 const BAD_HEADER: Error = Error::DamagedRecording("its header is incomplete or holds impossible values");
 const SHORT_RECORD: Error = Error::DamagedRecording("a record is too short for its kind");
 
-struct Reader<'a> {
-    source: &'a mut dyn Source,
+#[derive(Default)]
+struct Reader {
+    source: Rc<Exchange>,
     /// All that comes before the records.
     head: Vec<u8>,
     replay: Replay,
@@ -46,13 +50,12 @@ struct Reader<'a> {
     is_in_folder: bool,
 }
 
-pub(super) fn read(source: &mut dyn Source) -> Result<PerfData, Error> {
-    let (head, replay, inflater, digest, is_cut_short, has_hardware_trace, is_in_folder) = Default::default();
-    let mut reader = Reader { source, head, replay, inflater, digest, is_cut_short, has_hardware_trace, is_in_folder };
-    reader.extend_head(PIPE_HEADER_SIZE)?;
+pub(super) async fn read(source: Rc<Exchange>) -> Result<PerfData, Error> {
+    let mut reader = Reader { source, ..Reader::default() };
+    reader.extend_head(PIPE_HEADER_SIZE).await?;
     match Fields(&reader.head[8..]).word().filter(|_| is_perf_data(&reader.head)) {
-        Some(PIPE_HEADER_SIZE) => reader.records(PIPE_HEADER_SIZE, None)?,
-        Some(FILE_HEADER_SIZE..) => reader.file()?,
+        Some(PIPE_HEADER_SIZE) => reader.records(PIPE_HEADER_SIZE, None).await?,
+        Some(FILE_HEADER_SIZE..) => reader.file().await?,
         _ => return Err(BAD_HEADER),
     }
     let data = PerfData { digest: reader.digest, is_cut_short: reader.is_cut_short, ..reader.replay.finish()? };
@@ -66,30 +69,29 @@ pub(super) fn read(source: &mut dyn Source) -> Result<PerfData, Error> {
     Err(Error::NoSamples(advice))
 }
 
-impl Reader<'_> {
-    fn extend_head(&mut self, size: u64) -> Result<(), Error> {
+impl Reader {
+    async fn extend_head(&mut self, size: u64) -> Result<(), Error> {
         let start = self.head.len() as u64;
         let missing = size.checked_sub(start).filter(|_| size <= LARGEST_SECTION).ok_or(BAD_HEADER)?;
-        self.source.append(start, missing as usize, &mut self.head)?;
+        self.head.extend(self.source.fetch(start, missing as usize).await);
         if self.head.len() as u64 == size { Ok(()) } else { Err(BAD_HEADER) }
     }
 
     /// `None` if the recording ends before it does.
-    fn section(&mut self, offset: u64, size: u64) -> Result<Option<Vec<u8>>, Error> {
+    async fn section(&mut self, offset: u64, size: u64) -> Result<Option<Vec<u8>>, Error> {
         let end = offset.checked_add(size).filter(|_| size <= LARGEST_SECTION).ok_or(BAD_HEADER)?;
         if end <= self.head.len() as u64 {
             return Ok(Some(self.head[offset as usize..end as usize].to_vec()));
         }
-        let mut bytes = Vec::new();
-        self.source.append(offset, size as usize, &mut bytes)?;
+        let bytes = self.source.fetch(offset, size as usize).await;
         Ok(Some(bytes).filter(|bytes| bytes.len() as u64 == size))
     }
 
-    fn file(&mut self) -> Result<(), Error> {
-        self.extend_head(FILE_HEADER_SIZE)?;
+    async fn file(&mut self) -> Result<(), Error> {
+        self.extend_head(FILE_HEADER_SIZE).await?;
         let [_, _, entry_size, entries, entries_size, start, size, _, _, features] = words(&self.head);
-        self.extend_head(start)?;
-        let entries = self.section(entries, entries_size)?.ok_or(BAD_HEADER)?;
+        self.extend_head(start).await?;
+        let entries = self.section(entries, entries_size).await?.ok_or(BAD_HEADER)?;
         // An entry is an event's attributes, then where its ids are.
         let attributes_size = entry_size.checked_sub(16).filter(|_| entry_size <= entries_size).ok_or(BAD_HEADER)?;
         let mut allowance = LARGEST_SECTION;
@@ -97,27 +99,27 @@ impl Reader<'_> {
             let (attributes, ids) = entry.split_at(attributes_size as usize);
             let [ids, ids_size] = words(ids);
             allowance = allowance.checked_sub(ids_size).ok_or(BAD_HEADER)?;
-            let ids = self.section(ids, ids_size)?.ok_or(BAD_HEADER)?;
+            let ids = self.section(ids, ids_size).await?.ok_or(BAD_HEADER)?;
             self.replay.events.add(attributes, &ids)?;
         }
         let end = start.checked_add(size).ok_or(BAD_HEADER)?;
-        self.records(start, Some(end).filter(|_| size != 0))?;
+        self.records(start, Some(end).filter(|_| size != 0)).await?;
         self.is_cut_short |= size == 0;
         self.is_in_folder = features >> FEATURE_FOLDER & 1 == 1;
         if !self.is_cut_short {
-            self.is_cut_short = self.features(end, features)?.is_none();
+            self.is_cut_short = self.features(end, features).await?.is_none();
         }
         Ok(())
     }
 
     /// A table at `offset` has the place of each feature whose bit is set.
-    fn features(&mut self, offset: u64, bits: u64) -> Result<Option<()>, Error> {
-        let Some(table) = self.section(offset, 16 * u64::from(bits.count_ones()))? else { return Ok(None) };
+    async fn features(&mut self, offset: u64, bits: u64) -> Result<Option<()>, Error> {
+        let Some(table) = self.section(offset, 16 * u64::from(bits.count_ones())).await? else { return Ok(None) };
         let present = (0..u64::BITS.into()).filter(|feature: &u64| bits >> feature & 1 == 1);
         for (feature, place) in present.zip(table.chunks(16)) {
             if matches!(feature, FEATURE_BUILD_IDS | FEATURE_EVENT_NAMES) {
                 let [offset, size] = words(place);
-                let Some(contents) = self.section(offset, size)? else { return Ok(None) };
+                let Some(contents) = self.section(offset, size).await? else { return Ok(None) };
                 self.feature(feature, &contents)?;
             }
         }
@@ -138,11 +140,11 @@ impl Reader<'_> {
     }
 
     /// With no `end`, they go on to the end of the recording.
-    fn records(&mut self, mut offset: u64, end: Option<u64>) -> Result<(), Error> {
+    async fn records(&mut self, mut offset: u64, end: Option<u64>) -> Result<(), Error> {
         let mut buffer = Vec::new();
         loop {
             let (wanted, kept) = (end.unwrap_or(u64::MAX).saturating_sub(offset).min(PIECE_SIZE), buffer.len());
-            self.source.append(offset, wanted as usize, &mut buffer)?;
+            buffer.extend(self.source.fetch(offset, wanted as usize).await);
             if buffer.len() == kept {
                 self.is_cut_short = wanted != 0 && end.is_some() || kept != 0;
                 return self.inflater.finish(&mut |record| self.replay.add(record));

@@ -16,9 +16,11 @@ mod replay;
 mod rounds;
 mod sample;
 mod source;
+mod summary;
 mod zstd;
 
-pub use source::{Source, Stream};
+pub use source::{Reading, Step};
+pub use summary::needs_reading;
 
 use crate::Error;
 
@@ -88,12 +90,6 @@ pub struct StackFrame {
     pub spot: Spot,
     /// Those whose stack ends here.
     pub samples: u64,
-}
-
-impl PerfData {
-    pub fn read(source: &mut dyn Source) -> Result<Self, Error> {
-        container::read(source)
-    }
 }
 
 impl Event {

@@ -17,17 +17,10 @@ pub fn write(report: &WorkspaceReport, listings: &[CountedListing], out: &mut dy
     for CountedListing { module, name, calls, instructions } in listings {
         writeln!(out, "{} in {}; calls: {}", safe(name), safe(module), times(*calls))?;
         let program = report.reports().iter().find(|report| report.module_name() == module);
-        let built = program.and_then(|report| fs::metadata(&report.program().path).ok()?.modified().ok());
+        let mut sources = SourceLines::of(program.map(|report| &*report.program().path));
         let width = instructions.iter().map(|it| number(it.count).len()).max().unwrap_or(0);
-        let (mut sources, mut last_line) = (HashMap::new(), None);
         for line in instructions {
-            if let Some(source @ (path, number)) = line.source.as_ref().filter(|&source| last_line != Some(source)) {
-                let lines = sources.entry(path).or_insert_with(|| read_source(path, built).unwrap_or_default());
-                let text = lines.get((*number as usize).wrapping_sub(1)).map_or("", |text| text);
-                let file = path.rsplit('/').next().unwrap_or(path);
-                writeln!(out, "{}", safe(format!("{file}:{number}  {text}").trim_end()))?;
-                last_line = Some(source);
-            }
+            sources.write(line.source.as_ref(), out)?;
             let taken = line.taken.map(|taken| format!("  taken {}", times(taken))).unwrap_or_default();
             let text = instruction(&line.text, line.target.as_deref());
             writeln!(out, "  {:>width$}  {}  {}{taken}", number(line.count), line.address, safe(&text))?;
@@ -39,6 +32,30 @@ pub fn write(report: &WorkspaceReport, listings: &[CountedListing], out: &mut dy
 
 fn times(count: Counted) -> String {
     if count == (Counted { value: 1, exact: false }) { "at least once".to_owned() } else { number(count) }
+}
+
+/// Puts a source line above each run of instructions that are from it.
+pub struct SourceLines<'a> {
+    built: Option<SystemTime>,
+    files: HashMap<&'a str, Vec<String>>,
+    last: Option<&'a (String, u32)>,
+}
+
+impl<'a> SourceLines<'a> {
+    /// `program` is a path.
+    pub fn of(program: Option<&str>) -> Self {
+        let built = program.and_then(|path| fs::metadata(path).ok()?.modified().ok());
+        Self { built, files: HashMap::new(), last: None }
+    }
+
+    pub fn write(&mut self, source: Option<&'a (String, u32)>, out: &mut dyn Write) -> io::Result<()> {
+        let Some((path, number)) = source.filter(|_| self.last != source) else { return Ok(()) };
+        self.last = source;
+        let lines = self.files.entry(path).or_insert_with(|| read_source(path, self.built).unwrap_or_default());
+        let text = lines.get((*number as usize).wrapping_sub(1)).map_or("", |text| text);
+        let file = path.rsplit('/').next().unwrap_or(path);
+        writeln!(out, "{}", safe(format!("{file}:{number}  {text}").trim_end()))
+    }
 }
 
 /// A file that has changed since the program was `built` would put the wrong text beside the counts.

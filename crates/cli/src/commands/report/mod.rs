@@ -1,5 +1,6 @@
 mod listing;
 mod modules;
+mod samples;
 mod text;
 mod times;
 
@@ -18,6 +19,7 @@ use bolt_web_core::workspace::{Module, ReportScope};
 use clap::builder::PossibleValue;
 use clap::{Args, ValueEnum};
 
+use self::samples::SampleOptions;
 use crate::debug_files::DebugOptions;
 use crate::files;
 use crate::inputs::{self, Baseline, Inputs, places};
@@ -33,12 +35,13 @@ const SCREENFUL: usize = 20;
 Examples:
   bolt-web-cli report /usr/bin/ls . --top 50
   bolt-web-cli report service service.counting --baseline warm.bwprof
+  bolt-web-cli report server perf.data --lines
   bolt-web-cli report server profiles --format lcov -o server.info")]
 pub struct Arguments {
     /// The original program or its unstripped twin, or a folder or archive of programs and libraries
     #[arg(value_name = "FILE|TREE")]
     file: PathBuf,
-    /// Profiles, or folders that hold them [default: where instrumented programs write]
+    /// Profiles, recordings by perf or .fdata files, or folders that hold them; - is standard input [default: where instrumented programs write]
     #[arg(value_name = "PROFILE")]
     profiles: Vec<PathBuf>,
     /// Report on this original module too, or on those in this folder or archive; may be repeated
@@ -50,6 +53,8 @@ pub struct Arguments {
     baseline: Baseline,
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    samples: SampleOptions,
 }
 
 /// What `run` shares with `report`.
@@ -67,7 +72,7 @@ pub struct Options {
     /// List every module, and every function that ran (text)
     #[arg(long, conflicts_with = "top")]
     all: bool,
-    /// What makes a function hot (text and json) [default: instructions, or self for a trace]
+    /// What makes a function hot (text and json) [default: instructions, or self for a trace or samples]
     #[arg(long, value_enum)]
     sort: Option<Heat>,
     /// List only functions whose name holds TEXT, with their callers and callees (text and json)
@@ -112,10 +117,10 @@ impl ValueEnum for Format {
 enum Heat {
     Instructions,
     Calls,
-    /// Time in the function itself, in a trace
+    /// Time in the function itself, in a trace or samples
     #[value(name = "self")]
     SelfTime,
-    /// Time in the function and its callees, in a trace
+    /// Time in the function and its callees, in a trace or samples with call chains
     Total,
 }
 
@@ -140,6 +145,12 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     inputs.add_profiles(&arguments.profiles, ProfileSide::Current)?;
     arguments.baseline.add_to(&mut inputs)?;
     inputs.note_writers();
+    if inputs.workspace.has_only_samples() {
+        arguments.options.report_samples(inputs, &arguments.modules, &arguments.samples)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let SampleOptions { event, lines } = &arguments.samples;
+    ensure!(event.is_none() && !lines, "--event and --lines are for samples; for counts by line, choose --format lcov");
     arguments.options.report(inputs, &arguments.modules, |contents| terminal::print(contents))?;
     Ok(ExitCode::SUCCESS)
 }
@@ -181,25 +192,56 @@ impl Options {
         choice: &ModuleChoice,
         print: fn(Contents<'_>) -> Result<()>,
     ) -> Result<()> {
-        let lines = self.disassemble.is_some() || matches!(self.format, Format::Export(format) if format.needs_lines());
+        let scope = self.prepare(&mut inputs, choice, false)?;
+        let report = inputs::showing_progress(|reading| inputs.workspace.report(&scope, reading))?;
+        warn(
+            choice,
+            &Vec::from_iter(inputs.workspace.modules().into_iter().flat_map(Module::names)),
+            &report.warnings(),
+        );
+        self.deliver(self.contents(&report)?, print)
+    }
+
+    fn report_samples(&self, mut inputs: Inputs, choice: &ModuleChoice, options: &SampleOptions) -> Result<()> {
+        inputs.workspace.check_recordings(true)?;
+        self.sample_format()?;
+        let scope = self.prepare(&mut inputs, choice, options.lines)?;
+        let report = inputs.workspace.sample_report(&scope, options.event.as_deref())?;
+        let names = inputs.workspace.modules().into_iter().flat_map(Module::names);
+        let names = Vec::from_iter(names.chain(report.summary.modules.iter().map(|module| &*module.name)));
+        warn(choice, &names, &report.summary.warnings);
+        self.deliver(self.sample_contents(&report, options.lines)?, |contents| terminal::print(contents))
+    }
+
+    /// Works out what the report must hold, and adds the debug files for that.
+    fn prepare(&self, inputs: &mut Inputs, choice: &ModuleChoice, lines: bool) -> Result<ReportScope> {
+        let lines =
+            lines || self.disassemble.is_some() || matches!(self.format, Format::Export(it) if it.needs_lines());
         let calls = self.function.is_some() || matches!(self.format, Format::Export(ExportFormat::Json));
         let ModuleChoice { modules, skipped_modules } = choice.clone();
         let scope = ReportScope { modules, skipped_modules, prefers_main: self.is_for_one_module(), lines, calls };
-        self.debug.add_to(&mut inputs, &scope)?;
+        self.debug.add_to(inputs, &scope)?;
         if let Some(out) = &self.output {
             files::refuse_to_overwrite(out, &inputs.paths)?;
         }
-        let report = inputs::showing_progress(|reading| inputs.workspace.report(&scope, reading))?;
-        let names = Vec::from_iter(inputs.workspace.modules().into_iter().flat_map(Module::names));
-        for pattern in choice.unmatched(&names) {
-            terminal::note(format_args!("warning: no module's name matches {pattern}"));
-        }
-        report.warnings().iter().for_each(|warning| terminal::note(format_args!("warning: {warning}")));
-        let contents = self.contents(&report)?;
+        Ok(scope)
+    }
+
+    fn deliver(&self, contents: Contents<'_>, print: fn(Contents<'_>) -> Result<()>) -> Result<()> {
         match &self.output {
             Some(out) => files::write(out, contents),
             None => print(contents),
         }
+    }
+
+    /// Whether long lists are left uncut.
+    fn is_whole(&self) -> bool {
+        self.all || self.output.is_some()
+    }
+
+    /// How many functions a text lists.
+    fn limit(&self) -> usize {
+        self.top.unwrap_or(if self.is_whole() { usize::MAX } else { SCREENFUL })
     }
 
     /// The same, for a command of which no module could be counted.
@@ -217,10 +259,7 @@ impl Options {
                 anyhow::bail!("nothing was counted: {}", reasons.join(", "))
             }
         };
-        match &self.output {
-            Some(out) => files::write(out, contents),
-            None => print(contents),
-        }
+        self.deliver(contents, print)
     }
 
     fn contents<'a>(&'a self, report: &'a WorkspaceReport) -> Result<Contents<'a>> {
@@ -263,9 +302,8 @@ impl Options {
         order: TimeOrder,
         out: &mut dyn Write,
     ) -> io::Result<()> {
-        let is_whole = self.all || self.output.is_some();
-        let limit = self.top.unwrap_or(if is_whole { usize::MAX } else { SCREENFUL });
-        modules::write(report, is_whole, out)?;
+        let limit = self.limit();
+        modules::write(report, self.is_whole(), out)?;
         let by_time = TimeQuery { text: query.text.clone(), order, reversed: false };
         let (trace, has_counts) = (report.trace_summary(), report.measure() != Measure::Time);
         if has_counts || trace.is_err() {
@@ -277,6 +315,14 @@ impl Options {
         }
         text::write_advice(report, out)
     }
+}
+
+/// `names` are those of all modules.
+fn warn(choice: &ModuleChoice, names: &[&str], warnings: &[String]) {
+    for pattern in choice.unmatched(names) {
+        terminal::note(format_args!("warning: no module's name matches {pattern}"));
+    }
+    warnings.iter().for_each(|warning| terminal::note(format_args!("warning: {warning}")));
 }
 
 fn true_path(source: &str) -> Option<String> {

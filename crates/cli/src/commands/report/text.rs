@@ -49,7 +49,11 @@ pub fn write_rest(rest: usize, out: &mut dyn Write) -> io::Result<()> {
 /// Says how to get names, if most of the work was in functions that have none.
 pub fn write_advice(report: &WorkspaceReport, out: &mut dyn Write) -> io::Result<()> {
     let Some(module) = report.unnamed_modules().first().map(|name| safe(name)) else { return Ok(()) };
-    writeln!(out, "\nFor names, install the debug package of {module}, or add --debug-file FILE or --debuginfod.")
+    writeln!(out, "\n{}", advice_on_names(&module))
+}
+
+pub fn advice_on_names(module: &str) -> String {
+    format!("For names, install the debug package of {module}, or add --debug-file FILE or --debuginfod.")
 }
 
 fn write_summary(summary: &ProfileSummary, out: &mut dyn Write) -> io::Result<()> {

@@ -7,6 +7,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Collection, Entry, Kind, ProfileUse, label};
 use crate::profile::{OUTLINE_SIZE, identity};
+use crate::samples::{PerfData, is_perf_data};
 use crate::workbench::archive_members;
 use crate::workspace::{Contents, FileClass, classify};
 use crate::{Error, Result, refuse_unfit, tree};
@@ -73,7 +74,7 @@ impl Collection {
         let is_text = is_fdata(start);
         let wanted = match classify(start) {
             FileClass::Profile => outline(start).map_or(u64::MAX, |outline| outline.useful_size),
-            FileClass::Samples if is_text => u64::MAX,
+            FileClass::Samples if is_text || is_perf_data(start) => u64::MAX,
             _ if start.starts_with(tree::ELF_MAGIC) || is_unpacked(&arrival.path, start) => u64::MAX,
             _ if arrival.size <= LONGEST_SOURCE && !start.contains(&0) => u64::MAX,
             _ => start.len() as u64,
@@ -125,7 +126,11 @@ impl Collection {
         };
         let as_read = digest(&bytes);
         let kind = self.kind_of(class, bytes).unwrap_or_else(|error| Kind::Refused(error.to_string()));
-        let digest = if let Kind::Profile { contents, .. } = &kind { digest(contents) } else { as_read };
+        let digest = if let Kind::Profile { contents, .. } | Kind::Perf(contents, _) = &kind {
+            digest(contents)
+        } else {
+            as_read
+        };
         Entry::new(arrival, digest, class, kind, within)
     }
 
@@ -144,8 +149,9 @@ impl Collection {
                 Kind::Profile { contents: Contents::new(kept), modules }
             }
             FileClass::Samples if is_fdata(&bytes) => Kind::Fdata(Contents::new(bytes)),
-            FileClass::Samples if bytes.starts_with(b"PERFILE2") => {
-                Kind::Refused("this is a recording by perf: make an .fdata file of it with perf2bolt".into())
+            FileClass::Samples if is_perf_data(&bytes) => {
+                let data = PerfData::parse(&bytes)?;
+                Kind::Perf(Contents::new(data.summary()), data.into())
             }
             FileClass::Samples => Kind::Refused(format!("this is {}", Mismatch::new(&bytes, "an .fdata file"))),
             FileClass::EditList => Kind::EditList,
@@ -162,8 +168,7 @@ impl Collection {
     }
 
     fn insert(&mut self, mut entry: Entry, replaces: &[String]) -> Arrived {
-        let is_snapshot = matches!(entry.kind, Kind::Profile { .. } | Kind::Fdata(_));
-        let arrived = Arrived { id: entry.id.clone(), is_snapshot };
+        let arrived = Arrived { id: entry.id.clone(), is_snapshot: entry.is_recording() };
         let entries = self.by_path.entry(entry.path.clone()).or_default();
         // A failed attempt holds no work, and the user is evidently trying again.
         for gone in entries.extract_if(.., |it| it.id == entry.id || matches!(it.kind, Kind::Refused(_))) {
@@ -181,7 +186,7 @@ impl Collection {
             self.modules.take();
         }
         if entries.iter().any(|entry| entry.contents().is_some()) {
-            self.report.take();
+            (self.report, self.sample_report) = Default::default();
         }
         arrived
     }

@@ -39,6 +39,7 @@ pub struct FileRow {
     pub folder: Option<String>,
     /// Whether the workbench can open it.
     pub is_elf: bool,
+    pub is_perf_data: bool,
     /// Why it cannot be rewritten, if it is an ELF file.
     pub unfit: Option<String>,
     /// The identity of the module that it is.
@@ -73,10 +74,12 @@ pub struct ModuleNeeds {
     pub debug_file: Option<String>,
     /// That one, and the supplement to it or to the module's own DWARF.
     pub debug_files: Vec<String>,
-    /// The ids of the profiles and `.fdata` files that add to its counts, and of those that are subtracted.
+    /// The ids of the recordings that add to its counts or samples, and of those that are subtracted.
     pub recordings: Vec<String>,
     /// Whether it is in the report.
     pub is_counted: bool,
+    /// Whether it is in the report on samples.
+    pub is_sampled: bool,
     /// Why its profiles cannot be added up.
     pub conflict: Option<String>,
 }
@@ -91,6 +94,8 @@ pub(super) type FdataOwners<'a> = BTreeMap<&'a str, Result<Vec<Identity>>>;
 struct Survey<'a> {
     workspace: Workspace,
     fdata: FdataOwners<'a>,
+    /// The modules, with all recordings by perf.
+    sampled: Workspace,
     /// By label: the modules that a file gives names and lines to, and those that it is a rewritten copy of.
     debugged: BTreeMap<String, Vec<Identity>>,
     originals: BTreeMap<String, Vec<Identity>>,
@@ -102,7 +107,8 @@ impl Collection {
     pub fn inventory(&self) -> Result<Inventory> {
         let (workspace, fdata) = (self.workspace()?, self.fdata_owners()?);
         let (debugged, originals, counted) = Default::default();
-        let mut survey = Survey { workspace: workspace.clone(), fdata, debugged, originals, counted };
+        let [sampled, current] = [true, false].map(|all| self.with_perf_data(workspace.clone(), all));
+        let mut survey = Survey { workspace: workspace.clone(), fdata, sampled, debugged, originals, counted };
         let ids: BTreeMap<&str, &String> = self.entries().map(|entry| (&*entry.label, &entry.id)).collect();
         let id_of = |label: &String| ids[&**label].clone();
         let recorded = BTreeSet::from_iter(workspace.recorded(&ReportScope::default()).iter().map(|it| it.identity));
@@ -117,7 +123,10 @@ impl Collection {
                 Ok(labels) => (labels, None),
                 Err(conflict) => (row.recordings, Some(conflict.to_string())),
             };
+            let profiles = recordings.len();
             recordings.extend(self.fdata_of(module.identity, &survey.fdata).iter().map(|entry| entry.label.clone()));
+            let mapping = current.placed().iter().filter(|it| it.modules().any(|(_, it, _)| it == module.identity));
+            recordings.extend(mapping.map(|placed| placed.name.clone()));
             survey.counted.extend(recordings.iter().cloned());
             modules.push(ModuleNeeds {
                 identity: row.identity,
@@ -127,6 +136,7 @@ impl Collection {
                 debug_files: debug_files.iter().map(id_of).collect(),
                 recordings: recordings.iter().map(id_of).collect(),
                 is_counted: recorded.contains(&module.identity),
+                is_sampled: recordings.len() > profiles,
                 conflict,
             });
         }
@@ -215,6 +225,7 @@ impl Survey<'_> {
             member: entry.within.as_ref().and_then(|&(_, number)| number),
             folder: entry.path.split_once('/').filter(|_| is_loose).map(|(folder, _)| folder.to_owned()),
             is_elf: matches!(entry.kind, Kind::Elf { .. }),
+            is_perf_data: matches!(entry.kind, Kind::Perf(..)),
             unfit: if let Kind::Elf { unfit, .. } = &entry.kind { unfit.clone() } else { None },
             module: entry.module().map(|identity| hex_digits(&identity)),
             belongs_to: belongs_to.iter().map(|identity| hex_digits(identity)).collect(),
@@ -247,6 +258,20 @@ impl Survey<'_> {
                 Ok(owners) => self.of_recording(entry, "the optimiser's input", owners.clone(), usage),
                 Err(refusal) => alone(Standing::Refused, refusal.to_string()),
             },
+            Kind::Perf(_, data) => {
+                let placed = self.sampled.placed_as(data);
+                let owners =
+                    BTreeSet::from_iter(placed.iter().flat_map(|it| it.modules()).map(|(_, module, _)| module));
+                match placed.and_then(|placed| placed.refusal(None)) {
+                    _ if has_no_modules => {
+                        let busiest = placed.and_then(|placed| Some(file_name(&placed.busiest_files().first()?.path)));
+                        let such = busiest.map(|name| format!(", such as {name}")).unwrap_or_default();
+                        alone(Standing::Idle, format!("a recording by perf that waits for its programs{such}"))
+                    }
+                    Some(refusal) => alone(Standing::Refused, refusal),
+                    None => self.of_recording(entry, "samples", Vec::from_iter(owners), usage),
+                }
+            }
             Kind::Archive { members, warnings } => {
                 let holds = format!("an archive with {members} ELF file{}", if *members == 1 { "" } else { "s" });
                 alone(Standing::Taken, [&[holds], &warnings[..]].concat().join("; "))
@@ -294,7 +319,7 @@ impl Survey<'_> {
         };
         let note = format!(
             "{what} {} {}{how}",
-            if entry.class == FileClass::Profile { "of" } else { "for" },
+            if matches!(entry.kind, Kind::Fdata(_)) { "for" } else { "of" },
             self.names(&owners)
         );
         Verdict(standing, owners, note)

@@ -9,9 +9,10 @@ mod inventory;
 mod report;
 mod sources;
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 pub use intake::{Arrival, Arrived, Provenance, START_SIZE, digest};
 pub use inventory::{FileRow, Inventory, ModuleNeeds, Standing};
@@ -21,6 +22,7 @@ pub use sources::SourceMatch;
 
 use super::{Contents, File, FileClass, Origin, Workspace};
 use crate::profile::{Identity, ProfileSide};
+use crate::samples::{PerfData, SampleReport};
 use crate::{Error, Result};
 
 #[derive(Default)]
@@ -32,6 +34,8 @@ pub struct Collection {
     /// The ELF files alone. They are slow to identify, and change less often than the profiles.
     modules: OnceCell<Workspace>,
     report: OnceCell<Rc<CollectionReport>>,
+    /// With the event that it was asked for.
+    sample_report: RefCell<Option<(Option<String>, Rc<SampleReport>)>>,
 }
 
 /// What a profile is used for.
@@ -82,6 +86,8 @@ enum Kind {
         modules: Vec<(Identity, String)>,
     },
     Fdata(Contents),
+    /// A recording by perf, with its summary.
+    Perf(Contents, Arc<PerfData>),
     Archive {
         members: usize,
         warnings: Vec<String>,
@@ -94,9 +100,16 @@ enum Kind {
 impl Entry {
     fn contents(&self) -> Option<&Contents> {
         match &self.kind {
-            Kind::Elf { contents, .. } | Kind::Profile { contents, .. } | Kind::Fdata(contents) => Some(contents),
+            Kind::Elf { contents, .. }
+            | Kind::Profile { contents, .. }
+            | Kind::Fdata(contents)
+            | Kind::Perf(contents, _) => Some(contents),
             _ => None,
         }
+    }
+
+    fn is_recording(&self) -> bool {
+        matches!(self.kind, Kind::Profile { .. } | Kind::Fdata(_) | Kind::Perf(..))
     }
 
     fn held(&self) -> u64 {
@@ -128,15 +141,16 @@ impl Collection {
         }
         self.by_path.retain(|_, entries| !entries.is_empty());
         self.held = self.entries().map(Entry::held).sum();
-        (self.modules, self.report) = Default::default();
+        (self.modules, self.report, self.sample_report) = Default::default();
     }
 
     pub fn set_use(&mut self, id: &str, usage: ProfileUse) {
         self.by_path.values_mut().flatten().filter(|entry| entry.id == id).for_each(|entry| entry.usage = Some(usage));
-        self.report.take();
+        (self.report, self.sample_report) = Default::default();
     }
 
-    /// An ELF file, profile or `.fdata` file as it was when it arrived. A profile is without its zeros.
+    /// An ELF file, profile or `.fdata` file as it was when it arrived. A profile is without its zeros, and of a recording
+    /// by perf there is only the summary.
     pub fn contents(&self, id: &str) -> Result<&Contents> {
         self.entry(id)?.contents().ok_or_else(|| Error::new("the contents of this file were not kept"))
     }
@@ -159,7 +173,7 @@ impl Collection {
             let gives_way = entry.is_outdated || entry.provenance == Provenance::Example && self.entries().any(is_own);
             if gives_way { ProfileUse::Off } else { ProfileUse::Current }
         };
-        matches!(entry.kind, Kind::Profile { .. } | Kind::Fdata(_)).then(|| entry.usage.unwrap_or_else(by_default))
+        entry.is_recording().then(|| entry.usage.unwrap_or_else(by_default))
     }
 
     fn modules(&self) -> Result<&Workspace> {
@@ -196,7 +210,17 @@ impl Collection {
         Ok(workspace)
     }
 
-    /// What reports and the optimiser go by.
+    /// `workspace` with the recordings by perf: all of them, or else the current ones.
+    fn with_perf_data(&self, mut workspace: Workspace, all: bool) -> Workspace {
+        for entry in self.entries().filter(|entry| all || self.use_of(entry) == Some(ProfileUse::Current)) {
+            if let Kind::Perf(_, data) = &entry.kind {
+                workspace.add_perf_data(entry.label.clone(), data.clone(), ProfileSide::Current, Origin::Found);
+            }
+        }
+        workspace
+    }
+
+    /// The counts that reports and the optimiser go by.
     fn workspace(&self) -> Result<Workspace> {
         self.workspace_with(&[
             (ProfileUse::Current, ProfileSide::Current),

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use super::{Collection, ProfileUse};
 use crate::profile::{ProfileSide, WorkspaceReport};
+use crate::samples::SampleReport;
 use crate::tree::{Fate, optimize_member};
 use crate::workspace::{Contents, ReportScope};
 use crate::{Error, Optimized, Progress, Result, hex_digits, optimize, refuse_unfit};
@@ -37,6 +38,24 @@ impl Collection {
         Ok(self.report.get_or_init(|| report).clone())
     }
 
+    /// On the current recordings by perf and `.fdata` files that are of some module. The last one is kept likewise.
+    pub fn sample_report(&self, event: Option<String>) -> Result<Rc<SampleReport>> {
+        if let Some((_, report)) = self.sample_report.borrow().as_ref().filter(|(asked, _)| *asked == event) {
+            return Ok(report.clone());
+        }
+        let (mut workspace, owners) = (self.with_perf_data(self.modules()?.clone(), false), self.fdata_owners()?);
+        workspace.drop_foreign_samples();
+        let mut fdata = Vec::new();
+        for module in workspace.modules() {
+            let files = self.fdata_of(module.identity, &owners).into_iter().filter_map(|entry| entry.file());
+            fdata.extend(files.map(|file| (file, module)));
+        }
+        let scope = ReportScope { lines: true, ..ReportScope::default() };
+        let report = Rc::new(workspace.sample_report_with(fdata, &scope, event.as_deref())?);
+        self.sample_report.replace(Some((event, report.clone())));
+        Ok(report)
+    }
+
     /// Optimises the file `id`, or in its place `edited`, whose code is at the same addresses. One of several
     /// (`is_member`) is refused where the command line would copy it.
     pub fn optimize(
@@ -47,7 +66,7 @@ impl Collection {
         debug_name: Option<String>,
         progress: &dyn Fn(Progress),
     ) -> Result<Optimized> {
-        let (workspace, original) = (self.workspace()?, self.contents(id)?);
+        let (workspace, original) = (self.with_perf_data(self.workspace()?, false), self.contents(id)?);
         refuse_unfit(original)?;
         let module = self.entry(id)?.module().and_then(|identity| workspace.module(identity));
         let module = module.ok_or_else(|| Error::new("this is no program or library"))?;

@@ -2,13 +2,12 @@
 
 use std::io::{self, Write};
 
-use crate::export::one_line;
+use crate::export::folded_name;
 use crate::trace::span::{Edge, edges};
 use crate::trace::{CallTree, Trace};
 
 pub fn folded(trace: &Trace, names: &[&str], out: &mut dyn Write) -> io::Result<()> {
-    // Rust's array types hold the separator.
-    let names: Vec<String> = names.iter().map(|name| one_line(name).replace(';', ":")).collect();
+    let names: Vec<String> = names.iter().map(|name| folded_name(name)).collect();
     let mut stack = String::new();
     // For each open span, where its name starts and its own time.
     let mut open: Vec<(usize, u64)> = Vec::new();
