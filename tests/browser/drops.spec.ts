@@ -109,7 +109,8 @@ test("beside a good profile, a foreign one or junk is refused with the cause, on
   await expectRuns(page, 1);
 
   await drop(page, path("junk.fdata"), path("other.fdata"));
-  await expect(page.getByRole("button", { name: "Optimize" })).toBeVisible();
+  await expectRuns(page, 1);
+  await showView(page, "Optimize");
   await expect(page.getByRole("alert")).toHaveText([
     /^junk.fdata: line 1/,
     /^old.bwprof: .*another program or build/,

@@ -76,7 +76,7 @@ export function isOfferedTo(row: FileRow, chosen: FileRow | undefined): boolean 
 
 async function show(dropped: FileRow[], firstView?: string): Promise<void> {
   const { inventory, chosen = "", rows } = useSession.getState();
-  const recordings = dropped.filter(isRecording);
+  const recordings = dropped.filter((row) => row.class === "profile" || (isRecording(row) && row.standing !== "refused"));
   const target = targetOf(dropped, rows.get(chosen));
   if (!target || (target.id === chosen && recordings.length === 0 && !firstView)) return;
 
@@ -84,13 +84,15 @@ async function show(dropped: FileRow[], firstView?: string): Promise<void> {
   const module = moduleOf(target, inventory);
   const modules = new Set(dropped.flatMap((row) => (isRecording(row) ? row.belongs_to : (row.module ?? []))));
   const counted = inventory.modules.filter(({ identity, is_counted }) => is_counted && modules.has(identity));
-  const hasProfile = recordings.some((row) => row.class === "profile") || (isNew && module?.is_counted);
+  const hasCounts = recordings.some((row) => row.class === "profile") || (isNew && module?.is_counted);
+  const hasSamples = (isNew ? rowsWith(module?.recordings ?? []) : recordings).some((row) => row.is_perf_data);
   let view = modules.size > 1 ? "files" : "overview";
-  if (hasProfile) view = !isNew && currentView() === "optimize" ? "optimize" : "profile";
+  if (hasCounts || hasSamples) view = !isNew && currentView() === "optimize" ? "optimize" : "profile";
   else if (recordings.length > 0 || module?.recordings.length) view = "optimize";
 
   if (isNew || firstView)
     await openRow(target, `#/${firstView ?? view}${view === "profile" && counted.length > 1 ? "?scope=all" : ""}`);
+  else if (view === "profile" && !hasCounts) navigate(linkTo(view, { of: "samples" }));
   else if (view !== currentView())
     navigate(linkTo(view, { scope: view === "profile" && counted.length > 1 ? "all" : null }));
 }

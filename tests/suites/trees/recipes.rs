@@ -48,3 +48,19 @@ fn a_service_with_its_libraries() {
     let answers = sandbox.run("cat answers");
     assert_eq!(answers, String::from_iter(answers.split_inclusive('\n').take(30)).repeat(3));
 }
+
+#[test]
+fn from_production() {
+    let sandbox = sandbox!();
+    sandbox.run(
+        r"mkdir -p service/bin service/lib; cp $TESTS/suites/samples/fixtures/*.c .
+        gcc -O1 -shared -fPIC churn.c -o service/lib/libchurn.so
+        gcc -O1 busy.c -Lservice/lib -lchurn -Wl,-rpath,'$ORIGIN/../lib' -o service/bin/server
+        printf '#!/bin/sh\nsleep 0.5\n' > load; chmod +x load
+        service/bin/server 200000 > log 2>&1 & echo $! > server.pid",
+    );
+    let printed = run_recipe(&sandbox, "From production");
+    sandbox.run("kill $(cat server.pid); service.fast/bin/server 10");
+    assert!(printed.lines().any(|line| line.contains("libchurn.so") && line.ends_with(" stir")), "{printed}");
+    assert!(differences(&sandbox, "service", "service.fast").iter().any(|path| path.ends_with("server")), "{printed}");
+}

@@ -11,6 +11,7 @@ import init, {
   type InstrumentOptions,
   type Optimized,
   Packer,
+  PerfReader,
   type Progress,
   Workspace,
 } from "#core";
@@ -61,9 +62,13 @@ const api = {
 
   async take(arrival: Arrival, file: Blob, onProgress?: OnProgress) {
     const workspace = resident as Workspace;
-    const size = workspace.wanted(arrival, await read({ file }, undefined, workspace.startSize()));
-    checkSize("this file", size, "open");
-    const { id, is_snapshot } = workspace.add(arrival, await read({ file }, onProgress && throttled(onProgress), size));
+    const report = onProgress && throttled(onProgress);
+    const start = await read({ file }, undefined, workspace.startSize());
+    const isPerfData = PerfReader.suits(start);
+    const size = workspace.wanted({ ...arrival, size: file.size }, start);
+    if (!isPerfData) checkSize("this file", size, "open");
+    const contents = await (isPerfData ? summarize(file, report) : read({ file }, report, size));
+    const { id, is_snapshot } = workspace.add(arrival, contents);
     return { id, snapshot: is_snapshot ? workspace.contents(id) : undefined };
   },
 
@@ -149,6 +154,22 @@ async function read({ file, digest }: Input, onProgress?: OnProgress, most = Inf
   }
   onProgress?.({ stage: "Parsing the file", done: 0, total: 0 });
   return bytes;
+}
+
+/** Reads a recording by perf, of which only a piece is in memory at a time. */
+async function summarize(file: Blob, onProgress?: OnProgress): Promise<Bytes> {
+  const reader = new PerfReader();
+  try {
+    for (let piece = new ArrayBuffer(0); ; ) {
+      const summary = reader.resume(new Uint8Array(piece));
+      if (summary) return summary;
+      const done = Math.min(reader.offset, file.size);
+      onProgress?.({ stage: "Reading samples", done, total: file.size });
+      piece = await readOnPage(file, done, done + reader.size);
+    }
+  } finally {
+    reader.free();
+  }
 }
 
 function throttled(onProgress: OnProgress): OnProgress {

@@ -70,7 +70,7 @@ export function OptimizeView() {
       {recordings.length === 0 && (
         <p>
           <a href={linkTo("instrument")}>Instrument</a> this program, run it on typical work and drop its profile here.
-          An <code>.fdata</code> file from perf2bolt will do too.
+          A <code>perf.data</code> from <code>perf record</code>, or an <code>.fdata</code> file, will do too.
         </p>
       )}
       {profiles.length > 0 && (

@@ -14,6 +14,7 @@ import { formatCount, plural } from "../../format";
 import { linkTo, navigate, useOption, useRoute } from "../../router";
 import { reportOn, useChosen, useSession } from "../../session";
 import { UnusedRecordings } from "../files/FileList";
+import { SamplesView } from "../samples/SamplesView";
 import { FlameGraph, Timeline } from "../trace/ChartPanel";
 import { Times } from "../trace/Times";
 import { Compare } from "./Compare";
@@ -33,11 +34,15 @@ export function ProfileView() {
   const { modules, files } = useSession().inventory;
   const { row, module } = useChosen();
   const counted = modules.filter(({ is_counted }) => is_counted);
-  const isOfAll = useRoute().params.scope === "all" && counted.length > 0;
+  const { scope, of } = useRoute().params;
+  const isOfAll = scope === "all" && counted.length > 0;
+  const isCounted = isOfAll || module?.is_counted === true;
+  const showsSamples = module?.is_sampled && (!isCounted || of === "samples");
   const conflict = modules.find((it) => it.conflict)?.conflict;
   const hasFiles = files.some(({ usage, belongs_to }) => usage && belongs_to.includes(row?.module ?? ""));
 
   function content(): ReactNode {
+    if (showsSamples) return <SamplesView />;
     if (conflict) return <ProfileFiles />;
     if (isOfAll) return <AllModules report={reportOn()} />;
     if (module?.is_counted) return <OneModule report={reportOn(module.identity)} hasPeers={counted.length > 1} />;
@@ -47,6 +52,16 @@ export function ProfileView() {
     <div className="stack grow">
       {conflict && <Problem error={conflict} />}
       <UnusedRecordings />
+      {module?.is_sampled && isCounted && (
+        <div className="row">
+          <Choice
+            label="Kind of report"
+            value={showsSamples ? "samples" : "counts"}
+            options={{ counts: "Counts", samples: "Samples" }}
+            onChange={(to) => navigate(linkTo("profile", { of: to, scope }))}
+          />
+        </div>
+      )}
       {content()}
     </div>
   );
@@ -58,7 +73,7 @@ function Invitation({ others }: { others: number }) {
       <div className="placeholder stack invitation">
         <p>
           <a href={linkTo("instrument")}>Instrument</a> this program and run the download. Then drop the{" "}
-          <code>.bwprof</code> files that it writes, or their folder, anywhere on this page.
+          <code>.bwprof</code> files that it writes, or their folder, anywhere on this page. A <code>perf.data</code> from <code>perf record</code> will do too.
         </p>
         <FilePicker className="primary" onPick={takeFiles}>
           Choose profiles
