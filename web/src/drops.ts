@@ -76,7 +76,9 @@ export function isOfferedTo(row: FileRow, chosen: FileRow | undefined): boolean 
 
 async function show(dropped: FileRow[], firstView?: string): Promise<void> {
   const { inventory, chosen = "", rows } = useSession.getState();
-  const recordings = dropped.filter((row) => row.class === "profile" || (isRecording(row) && row.standing !== "refused"));
+  const recordings = dropped.filter(
+    (row) => row.class === "profile" || (isRecording(row) && row.standing !== "refused"),
+  );
   const target = targetOf(dropped, rows.get(chosen));
   if (!target || (target.id === chosen && recordings.length === 0 && !firstView)) return;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use bolt_web_analysis::unwind::Frames;
-use bolt_web_elf::{Address, Elf};
+use bolt_web_elf::{Address, Elf, abi};
 use bolt_web_isa::{Decode, Flow, Instruction, Traits, for_machine};
 use bolt_web_profile::Fit;
 
@@ -35,11 +35,12 @@ impl<'a> ProgramCode<'a> {
 
     /// `None` where that cannot be told.
     pub(crate) fn starts_instruction(&self, address: u64) -> Option<bool> {
-        let start = self.frames.fdes[self.frames.covering(address)?].start;
+        let before = self.frames.fdes[..self.frames.fdes.partition_point(|fde| fde.start <= address)].last()?;
+        let start = if address < before.end { before.start } else { before.end };
         let mut instructions = self.walk(Some(start).filter(|start| address - start < LONGEST_SWEEP)?);
         let (found, instruction) = instructions.find(|&(at, it)| address - at < u64::from(it.length))?;
         // RISC-V's far call is two instructions, and decoded as one.
-        Some(found == address).filter(|&is_start| is_start || instruction.length != 8)
+        Some(found == address || self.elf.header.machine == abi::EM_RISCV && instruction.length == 8)
     }
 
     /// Where the direct jumps and branches lead, in the functions that hold `addresses`.

@@ -114,7 +114,7 @@ fn forks_threads_and_execs_are_followed_and_events_kept_apart() {
 #[test]
 fn lines_instructions_and_stacks_agree_with_perf_s() {
     let sandbox = with_app(&LINKERS[3..4]);
-    sandbox.run(&format!("{RECORD} -e cpu-clock:u -g app/lld-fixed 200"));
+    sandbox.run(&format!("{RECORD} -e cpu-clock:u -g -o perf.data app/lld-fixed 200"));
     let json = report(&sandbox, "app perf.data");
     let function = |name: &str| json["functions"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap();
     assert_eq!((&function("heavy")["calls"], &function("unused")["samples"]), (&Value::Null, &0.into()));

@@ -83,7 +83,7 @@ pub fn code_mapping(program: &[u8]) -> [u64; 3] {
 
 /// Builds `branchy`, and begins a recording in which process 1 runs it.
 pub fn with_branchy(sandbox: &bolt_web_tests::Sandbox, cpu: bolt_web_tests::Cpu) -> Writer {
-    let options = "-O1 -static -nostdlib -fasynchronous-unwind-tables -Wl,--emit-relocs";
+    let options = "-O1 -static -nostdlib -fasynchronous-unwind-tables -Wl,--emit-relocs,--no-relax";
     sandbox.run(&format!("{} {options} $TESTS/suites/samples/fixtures/branchy.c -o branchy", cpu.tool("gcc")));
     let mut writer = Writer::default();
     writer.exec(1, "branchy");

@@ -160,7 +160,7 @@ async function read({ file, digest }: Input, onProgress?: OnProgress, most = Inf
 async function summarize(file: Blob, onProgress?: OnProgress): Promise<Bytes> {
   const reader = new PerfReader();
   try {
-    for (let piece = new ArrayBuffer(0); ; ) {
+    for (let piece = new ArrayBuffer(0); ;) {
       const summary = reader.resume(new Uint8Array(piece));
       if (summary) return summary;
       const done = Math.min(reader.offset, file.size);

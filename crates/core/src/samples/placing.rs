@@ -61,10 +61,14 @@ impl Placement {
 
     /// Whether the code has the place and size that were mapped, and instructions start where it was `sampled`.
     fn fits(&self, elf: &Elf<'_>, image: &Image, sampled: &[u64]) -> bool {
+        // A loader first maps the whole image as it will its first segment, which may be the code.
+        let span = elf.loads().next().zip(elf.loads().next_back());
+        let span = span.map_or(0, |(first, last)| last.end().0.wrapping_sub(first.address.0));
         let was_mapped = |(offsets, _): &(Range<u64>, u64)| {
             PAGE_SIZES.iter().any(|page| {
+                let lasts = [offsets.end, offsets.start.wrapping_add(span)].map(|end| end.wrapping_sub(1) | (page - 1));
                 image.mapped.iter().any(|&(first, _)| first == offsets.start & !(page - 1))
-                    && image.mapped.iter().any(|&(_, last)| last == offsets.end.saturating_sub(1) | (page - 1))
+                    && image.mapped.iter().any(|(_, last)| lasts.contains(last))
             })
         };
         let code = ProgramCode::new(elf);

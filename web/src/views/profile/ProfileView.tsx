@@ -73,7 +73,8 @@ function Invitation({ others }: { others: number }) {
       <div className="placeholder stack invitation">
         <p>
           <a href={linkTo("instrument")}>Instrument</a> this program and run the download. Then drop the{" "}
-          <code>.bwprof</code> files that it writes, or their folder, anywhere on this page. A <code>perf.data</code> from <code>perf record</code> will do too.
+          <code>.bwprof</code> files that it writes, or their folder, anywhere on this page. A <code>perf.data</code>{" "}
+          from <code>perf record</code> will do too.
         </p>
         <FilePicker className="primary" onPick={takeFiles}>
           Choose profiles
