@@ -14,6 +14,9 @@ use crate::{Result, profile};
 const STRAYS_TO_ANALYSE: usize = 50;
 const MOST_INSTRUCTIONS: usize = 200_000;
 
+/// An instruction's bytes and text, and the function that it leads to if that is another.
+type Disassembled = (Range<u64>, String, Option<String>);
+
 pub(super) struct Code {
     pub program: Program,
     bytes: Contents,
@@ -64,8 +67,7 @@ impl Code {
         Some(self.program.dwarf.as_ref()?.lines(address..address.saturating_add(1)).next()?.1)
     }
 
-    /// Each instruction's bytes and text, and the function that it leads to if that is another.
-    pub fn instructions(&self, function: Range<u64>) -> Result<Vec<(Range<u64>, String, Option<String>)>> {
+    pub fn instructions(&self, function: Range<u64>) -> Result<Vec<Disassembled>> {
         let elf = Elf::parse(&self.bytes)?;
         let (mut listing, mut address) = (Vec::new(), function.start);
         while let Some(bytes) = elf.bytes_at(Address(address)).filter(|_| address < function.end)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bolt_web_profile::{Piece, bundle, pieces};
 
-use super::{File, Module, Reading, Workspace};
+use super::{File, FileClass, Module, Reading, Workspace, classify};
 use crate::profile::{Files, Gathered, Identity, ProfileError, ProfileSide, Sum, is_fdata, program_of};
 use crate::samples::{PerfData, is_perf_data};
 use crate::trace::Trace;
@@ -72,8 +72,10 @@ impl Recording {
         }
     }
 
+    /// Text that does not start as `.fdata` does is more likely the wrong file.
     pub fn holds_samples(&self) -> bool {
-        matches!(self.subject, Subject::Fdata | Subject::Perf(_))
+        let looks_so = || self.file.open().is_ok_and(|text| classify(&text) == FileClass::Samples);
+        self.perf_data().is_some() || matches!(self.subject, Subject::Fdata) && looks_so()
     }
 
     pub fn holds_counts(&self) -> bool {

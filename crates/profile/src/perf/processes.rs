@@ -33,11 +33,14 @@ const NO_FILE: [&str; 6] = ["[", "//anon", "/dev/zero", "/anon_hugepage", "/memf
 const PROT_EXEC: u32 = 4;
 const LONGEST_BUILD_ID: u8 = 20;
 
+/// A path, and an inode or a build id.
+type FileKey = (String, u64, Vec<u8>);
+
 #[derive(Default)]
 pub(super) struct Processes {
     by_id: FxHashMap<u32, Process>,
-    /// By path, inode and build id. Each has the number of its image, and the parts that were mapped.
-    files: BTreeMap<(String, u64, Vec<u8>), (u32, BTreeSet<(u64, u64)>)>,
+    /// Each has the number of its image, and the parts that were mapped.
+    files: BTreeMap<FileKey, (u32, BTreeSet<(u64, u64)>)>,
     /// What perf read from the files when it ended, by path.
     build_ids: BTreeMap<String, BTreeSet<Vec<u8>>>,
 }
