@@ -11,7 +11,7 @@ interface Report {
 
 function record(options: string): void {
   shell(`cp "${ROOT}"/tests/suites/samples/fixtures/*.c .; gcc -O0 -g busy.c churn.c -o busy
-    perf record -q -N --no-bpf-event -F 10000 -e cpu-clock -o perf.data ${options} ./busy 400`);
+    perf record -q -N --no-bpf-event -F 10000 -e cpu-clock -o perf.data ${options} ./busy 20`);
 }
 
 test("a program and its perf.data give the CLI's report and bytes, and a flame graph", async ({ page }) => {

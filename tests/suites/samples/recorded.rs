@@ -70,7 +70,7 @@ fn assert_equals_perf(sandbox: &Sandbox, file: &str) -> BTreeMap<String, u64> {
 #[test]
 fn samples_equal_perf_report_s_in_every_layout_and_form() {
     let sandbox = with_app(&LINKERS);
-    sandbox.write("all", "for program in app/*; do case $program in *.so) ;; *) $program 60;; esac; done");
+    sandbox.write("all", "for program in app/*; do case $program in *.so) ;; *) $program 4;; esac; done");
     let forms = ["-o plain", "-g -o chains", "-z -o packed", "-g -z --buildid-mmap -o both", "-g -o - >piped"];
     for form in forms {
         sandbox.run(&format!("{RECORD} -e cpu-clock {form} sh all"));
@@ -91,9 +91,9 @@ fn samples_equal_perf_report_s_in_every_layout_and_form() {
 fn forks_threads_and_execs_are_followed_and_events_kept_apart() {
     let sandbox = with_app(&LINKERS[2..4]);
     // The two programs have the same addresses.
-    let command = "app/gold-fixed 60 app/lld-fixed 60";
+    let command = "app/gold-fixed 4 app/lld-fixed 4";
     for (file, options) in [("dwarf", "-e cpu-clock --call-graph dwarf,512 -B"), ("group", "-g -e '{cpu-clock}:S'")] {
-        sandbox.run(&format!("{RECORD} {options} -o {file} {}", if file == "group" { "app/lld 60" } else { command }));
+        sandbox.run(&format!("{RECORD} {options} -o {file} {}", if file == "group" { "app/lld 4" } else { command }));
     }
     let found = assert_equals_perf(&sandbox, "dwarf");
     for key in ["gold-fixed in_child", "gold-fixed in_thread", "gold-fixed heavy", "lld-fixed heavy"] {
@@ -114,7 +114,7 @@ fn forks_threads_and_execs_are_followed_and_events_kept_apart() {
 #[test]
 fn lines_instructions_and_stacks_agree_with_perf_s() {
     let sandbox = with_app(&LINKERS[3..4]);
-    sandbox.run(&format!("{RECORD} -e cpu-clock:u -g -o perf.data app/lld-fixed 200"));
+    sandbox.run(&format!("{RECORD} -e cpu-clock:u -g -o perf.data app/lld-fixed 10"));
     let json = report(&sandbox, "app perf.data");
     let function = |name: &str| json["functions"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap();
     assert_eq!((&function("heavy")["calls"], &function("unused")["samples"]), (&Value::Null, &0.into()));
@@ -156,7 +156,7 @@ fn lines_instructions_and_stacks_agree_with_perf_s() {
 fn a_recording_serves_its_own_build_under_any_name_and_no_other() {
     let sandbox = with_app(&LINKERS[..1]);
     sandbox.run(&format!(
-        "{RECORD} -e cpu-clock -o named app/bfd 100; {RECORD} -e cpu-clock -B -o bare app/bfd 100
+        "{RECORD} -e cpu-clock -o named app/bfd 5; {RECORD} -e cpu-clock -B -o bare app/bfd 5
          mkdir moved other many; mv app/bfd moved; strip moved/bfd -o renamed; cp named copy; cp named bare many
          gcc -O2 busy.c -Lapp -lbfd -o other/bfd"
     ));

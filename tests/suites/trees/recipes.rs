@@ -57,7 +57,7 @@ fn from_production() {
         gcc -O1 -shared -fPIC churn.c -o service/lib/libchurn.so
         gcc -O1 busy.c -Lservice/lib -lchurn -Wl,-rpath,'$ORIGIN/../lib' -o service/bin/server
         printf '#!/bin/sh\nsleep 0.5\n' > load; chmod +x load
-        service/bin/server 200000 > log 2>&1 & echo $! > server.pid",
+        service/bin/server 20000 > log 2>&1 & echo $! > server.pid",
     );
     let printed = run_recipe(&sandbox, "From production");
     sandbox.run("kill $(cat server.pid); service.fast/bin/server 10");
