@@ -14,7 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::image::{Pointer, PointerKind};
 use crate::rules::gaps::Evidence;
-use crate::runtimes::{self, dotnet, rust, v8};
+use crate::runtimes::{dotnet, rust, v8};
 use crate::seeds::{self, Start};
 use crate::unit::{self, Context, Explorer, Findings, Request, Territory};
 use crate::{Error, Image, Stay, Unit, gaps, hazards, liveness, stubs};
@@ -75,12 +75,10 @@ pub(crate) struct Discovered {
 
 pub(crate) fn discover<I: Isa>(image: &Image<'_>, progress: &dyn Fn(u64, u64)) -> Result<Discovered, Error> {
     let survey = || {
-        runtimes::refuse_immovable(image.elf)?;
         let pointers = image.stored_pointers();
-        Ok::<_, Error>((hazards::fixed_code::<I>(image, &pointers), v8::builtins(image), pointers))
+        (hazards::fixed_code::<I>(image, &pointers), v8::builtins(image), pointers)
     };
-    let (mut discovery, surveyed) = join(|| Discovery::new::<I>(image), survey);
-    let (mut fixed, builtins, pointers) = surveyed?;
+    let (mut discovery, (mut fixed, builtins, pointers)) = join(|| Discovery::new::<I>(image), survey);
     // V8's code may lie in any gap, if its place is not known.
     let may_search_gaps = builtins.is_some();
     for builtin in builtins.into_iter().flatten() {

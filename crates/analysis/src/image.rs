@@ -55,8 +55,9 @@ impl Pointer {
 
     /// Those of `pointers`, which are in order, that point into `range`.
     pub(crate) fn within(pointers: &[Self], range: Range<u64>) -> &[Self] {
-        let first = |address| pointers.partition_point(|pointer| pointer.address < address);
-        &pointers[first(range.start)..first(range.end.max(range.start))]
+        let rest = &pointers[pointers.partition_point(|pointer| pointer.address < range.start)..];
+        let is_within = |pointer: &Self| pointer.address < range.end;
+        if rest.first().is_some_and(is_within) { &rest[..rest.partition_point(is_within)] } else { &[] }
     }
 }
 

@@ -81,7 +81,7 @@ pub struct Entry {
 }
 
 impl Analysis {
-    /// `progress` is told how many of how many steps are done.
+    /// The file has passed [`refuse_fragile`]. `progress` is told how many of how many steps are done.
     pub fn of<I: Isa>(image: &Image<'_>, progress: &dyn Fn(u64, u64)) -> Result<Self, Error> {
         let Discovered { units, pointers, unknown_bytes } = discover::discover::<I>(image, progress)?;
         let (entries, by_address) = Default::default();

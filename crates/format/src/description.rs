@@ -123,13 +123,54 @@ pub struct Site {
     pub stub: Option<u64>,
 }
 
-const UNCOUNTED: u8 = 0x80;
+/// The flags that a group starts with.
+const MOVED: u64 = 1;
+const REENTERS: u64 = 2;
+/// Its blocks and edges leave out what is usual. Those that release 0.1.0 wrote do not.
+const TERSE: u64 = 4;
+
+/// From an instruction to the next, these are the usual distances: they are the lengths of branches and calls.
+const STEPS: [u64; 4] = [2, 4, 5, 6];
+
+/// An edge's first byte.
+struct Tag {
+    kind: EdgeKind,
+    counted: bool,
+    /// Its source is that of the edge before, and is left out.
+    same_source: bool,
+    /// Its destination is this one of [`STEPS`] past its source, and is left out.
+    step: Option<usize>,
+}
+
+impl Tag {
+    /// The most that a byte has room for.
+    const KINDS: u8 = 12;
+
+    /// A number with a digit for each field, in mixed bases.
+    fn to_byte(&self) -> u8 {
+        let rest =
+            self.step.map_or(0, |step| step as u8 + 1) << 2 | u8::from(self.same_source) << 1 | u8::from(self.counted);
+        rest * Self::KINDS + self.kind as u8
+    }
+
+    fn from_byte(byte: u8) -> Option<Self> {
+        let (rest, kind) = (usize::from(byte / Self::KINDS), *EdgeKind::ALL.get(usize::from(byte % Self::KINDS))?);
+        let tag = Self { kind, counted: rest & 1 != 0, same_source: rest & 2 != 0, step: (rest >> 2).checked_sub(1) };
+        (rest >> 2 <= STEPS.len()).then_some(tag)
+    }
+
+    fn from_plain_byte(byte: u8) -> Option<Self> {
+        const UNCOUNTED: u8 = 0x80;
+        let kind = *EdgeKind::ALL.get(usize::from(byte & !UNCOUNTED))?;
+        Some(Self { kind, counted: byte & UNCOUNTED == 0, same_source: false, step: None })
+    }
+}
 
 impl Group {
     /// Appends the group. Each address is stored as its distance from the one before, so most take one byte.
     pub fn encode(&self, out: &mut Vec<u8>) {
         let mut writer = Writer { out, previous: 0 };
-        writer.number(u64::from(self.moved) | u64::from(self.reenters) << 1);
+        writer.number((u64::from(self.moved) * MOVED) | (u64::from(self.reenters) * REENTERS) | TERSE);
         writer.number(self.functions.len() as u64);
         for function in &self.functions {
             writer.address(function.address);
@@ -137,19 +178,24 @@ impl Group {
         }
         writer.number(self.blocks.len() as u64);
         for block in &self.blocks {
-            writer.address(block.address);
-            writer.number(block.size.into());
+            let is_apart = block.address != writer.previous;
+            writer.number(u64::from(block.size) << 1 | u64::from(is_apart));
+            if is_apart {
+                writer.address(block.address);
+            }
             writer.number(block.instructions.into());
             writer.previous = block.address.wrapping_add(block.size.into());
         }
         writer.number(self.edges.len() as u64);
         for edge in &self.edges {
-            writer.out.push(edge.kind as u8 | if edge.counted { 0 } else { UNCOUNTED });
-            if edge.kind.has_source() {
+            let same_source = edge.from == writer.previous;
+            let source = if edge.kind.has_source() { edge.from } else { writer.previous };
+            let step = STEPS.iter().position(|&step| edge.to.wrapping_sub(source) == step);
+            writer.out.push(Tag { kind: edge.kind, counted: edge.counted, same_source, step }.to_byte());
+            if edge.kind.has_source() && !same_source {
                 writer.address(edge.from);
             }
-            if edge.kind.has_destination() {
-                let source = writer.previous;
+            if edge.kind.has_destination() && step.is_none() {
                 writer.address(edge.to);
                 writer.previous = source;
             }
@@ -169,25 +215,36 @@ impl Group {
     pub fn decode(&mut self, bytes: &mut &[u8]) -> Option<()> {
         let mut reader = Reader { bytes, previous: 0 };
         let flags = reader.number()?;
-        (self.moved, self.reenters) = (flags & 1 != 0, flags & 2 != 0);
+        (self.moved, self.reenters) = (flags & MOVED != 0, flags & REENTERS != 0);
+        let is_terse = flags & TERSE != 0;
         reader.list(&mut self.functions, |reader| {
             let (address, size) = (reader.address()?, reader.number()?);
             address.checked_add(size >> 1)?;
             Some(Function { address, size: size >> 1, fragment: size & 1 != 0 })
         })?;
         reader.list(&mut self.blocks, |reader| {
-            let (address, size) = (reader.address()?, u32::try_from(reader.number()?).ok()?);
+            let (address, size) = if is_terse {
+                let head = reader.number()?;
+                (if head & 1 != 0 { reader.address()? } else { reader.previous }, head >> 1)
+            } else {
+                (reader.address()?, reader.number()?)
+            };
+            let size = u32::try_from(size).ok()?;
             reader.previous = address.checked_add(size.into())?;
             Some(Block { address, size, instructions: reader.number()?.try_into().ok()? })
         })?;
         reader.list(&mut self.edges, |reader| {
-            let tag = reader.byte()?;
-            let kind = *EdgeKind::ALL.get(usize::from(tag & !UNCOUNTED))?;
-            let from = if kind.has_source() { reader.address()? } else { 0 };
-            let source = reader.previous;
-            let to = if kind.has_destination() { reader.address()? } else { 0 };
+            let byte = reader.byte()?;
+            let Tag { kind, counted, same_source, step } =
+                if is_terse { Tag::from_byte(byte) } else { Tag::from_plain_byte(byte) }?;
+            let source = if kind.has_source() && !same_source { reader.address()? } else { reader.previous };
+            let to = match step {
+                _ if !kind.has_destination() => 0,
+                Some(step) => source.wrapping_add(STEPS[step]),
+                None => reader.address()?,
+            };
             reader.previous = source;
-            Some(Edge { kind, from, to, counted: tag & UNCOUNTED == 0 })
+            Some(Edge { kind, from: if kind.has_source() { source } else { 0 }, to, counted })
         })?;
         reader.list(&mut self.sites, |reader| {
             let (address, flags) = (reader.address()?, reader.number()?);
@@ -253,5 +310,28 @@ impl Reader<'_, '_> {
             items.push(item(self)?);
         }
         Some(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kind_of_edge_reads_back_at_every_distance() {
+        let block = |address, size| Block { address, size, instructions: 3 };
+        let blocks = [block(0x1000, 200), block(0x10c8, 5), block(0x10c9, u32::MAX), block(0x900, 0)].to_vec();
+        let mut group = Group { moved: true, blocks, ..Group::default() };
+        for (kind, counted) in EdgeKind::ALL.into_iter().flat_map(|kind| [(kind, false), (kind, true)]) {
+            for (from, to) in (0..32).map(|number| (0x1004 + number / 16, 0x1000 + number % 16)) {
+                let (from, to) = (from * u64::from(kind.has_source()), to * u64::from(kind.has_destination()));
+                group.edges.push(Edge { kind, from, to, counted });
+            }
+        }
+        let (mut bytes, mut read) = (Vec::new(), Group::default());
+        group.encode(&mut bytes);
+        let mut rest = &bytes[..];
+        read.decode(&mut rest).unwrap();
+        assert_eq!((read, rest.len()), (group, 0));
     }
 }

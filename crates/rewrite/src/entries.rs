@@ -156,10 +156,11 @@ pub(crate) fn place<I: Isa>(plan: &Plan<'_>) -> Result<Vec<EntryJump>, Vec<(usiz
         let failed = place_slots::<I>(plan, &mut jumps).into_iter().map(|index| &jumps[index]);
         stuck.extend(failed.map(|jump| (jump.unit as usize, Stay::NoRoom(jump.address))));
     }
-    for jump in &jumps {
-        let data = plan.analysis.first_data_in(jump.after_branch_mark()..jump.head::<I>().end);
-        stuck.extend(data.map(|address| (jump.unit as usize, Stay::ReadAsData(address))));
-    }
+    let over_data = jumps.par_iter().filter_map(|jump| {
+        let data = plan.analysis.first_data_in(jump.after_branch_mark()..jump.head::<I>().end)?;
+        Some((jump.unit as usize, Stay::ReadAsData(data)))
+    });
+    stuck.append(&mut over_data.collect());
     if stuck.is_empty() { Ok(jumps) } else { Err(stuck) }
 }
 

@@ -14,7 +14,6 @@ use crate::retarget::retarget;
 use crate::{Error, Pass, Plan, Progress, Stage, Warning, annotate, debug, unwind, witness};
 
 const UNIT_ALIGNMENT: u64 = 16;
-const PIECES_IN_CHUNK: usize = 1024;
 
 /// The copies, once each has its address.
 pub struct Layout {
@@ -157,28 +156,19 @@ impl Layout {
     fn text<I: Isa>(self) -> NewSection {
         let mut code: Vec<_> =
             self.copies.into_par_iter().with_min_len(32).map(|it| (it.code.bytes, it.sections)).collect();
-        let mut pieces: Vec<(u64, Vec<u8>)> = Vec::new();
-        let mut end = self.code.start;
+        let traps = |size: u64| I::TRAP.iter().copied().cycle().take(size as usize).collect();
+        let (mut chunks, mut end): (Vec<Vec<u8>>, _) = (Vec::with_capacity(2 * code.len()), self.code.start);
         for section in [Section::Main as usize, Section::Cold as usize] {
             for &index in &self.order {
                 let (bytes, start) = (std::mem::take(&mut code[index].0[section]), code[index].1[section]);
                 if !bytes.is_empty() {
-                    let gap = start - std::mem::replace(&mut end, start + bytes.len() as u64);
-                    pieces.push((gap, bytes));
+                    chunks.push(traps(start - std::mem::replace(&mut end, start + bytes.len() as u64)));
+                    chunks.push(bytes);
                 }
             }
         }
-        pieces.push((self.end - end, Vec::new()));
-        // Many small blocks would keep the allocator from giving back the memory between them.
-        let chunks = pieces.par_chunks_mut(PIECES_IN_CHUNK).map(|pieces| {
-            let mut chunk = Vec::with_capacity(pieces.iter().map(|(gap, bytes)| *gap as usize + bytes.len()).sum());
-            for (gap, bytes) in pieces {
-                chunk.extend(I::TRAP.iter().cycle().take(*gap as usize));
-                chunk.extend(std::mem::take(bytes));
-            }
-            chunk
-        });
-        section(".bolt.text", self.code.start, chunks.collect())
+        chunks.push(traps(self.end - end));
+        section(".bolt.text", self.code.start, chunks)
     }
 }
 

@@ -62,8 +62,9 @@ pub(crate) fn verify(
     functions: Vec<FunctionOutcome>,
     progress: Progress<'_>,
 ) -> Result<Outcome, Error> {
+    let Extended { mut file, witness, warnings } = extended;
+    file.gather();
     progress(Stage::Writing, 0, 1);
-    let Extended { file, witness, warnings } = extended;
     let Written { file: bytes, debug_file } = file.write()?;
     let outcome = Outcome { bytes, debug_file, functions, warnings, witness };
     progress(Stage::Verifying, 0, 1);

@@ -16,6 +16,7 @@ pub(crate) mod v8;
 mod valgrind;
 
 use bolt_web_elf::Elf;
+use bolt_web_parallel::*;
 use memchr::memmem;
 
 use crate::{Error, Image, Stay};
@@ -35,8 +36,8 @@ const REFUSED: [(&str, Recogniser); 5] = [
 type FixedSymbols = (&'static str, &'static [&'static [u8]]);
 const FIXED: [FixedSymbols; 4] = [v8::FIXED, hotspot::FIXED, ocaml::FIXED, rust::FIXED];
 
-pub(crate) fn refuse_immovable(elf: &Elf<'_>) -> Result<(), Error> {
-    REFUSED.iter().find(|(_, is_in)| is_in(elf)).map_or(Ok(()), |&(name, _)| Err(Error::Runtime(name)))
+fn refuse_immovable(elf: &Elf<'_>) -> Result<(), Error> {
+    REFUSED.par_iter().find_map_first(|&(name, is_in)| is_in(elf).then_some(Error::Runtime(name))).map_or(Ok(()), Err)
 }
 
 /// Refuses the files that could be rewritten, but are known not to work afterwards.

@@ -32,6 +32,7 @@ mod unloaded;
 use std::borrow::Cow;
 use std::ops::Range;
 
+use bolt_web_parallel::*;
 use object::elf as abi;
 
 use crate::{Address, DynamicEntry, Elf, Error, FileKind, GrownTable, Offset, SMALLEST_PAGE};
@@ -225,6 +226,21 @@ pub struct Written {
 }
 
 impl Settled<'_> {
+    /// Joins the small chunks of new sections. Writing frees each chunk once it is used, but an allocator can give
+    /// back only large blocks. Call this when there is freed memory to use.
+    pub fn gather(&mut self) {
+        const CHUNKS_TO_JOIN: usize = 2048;
+        let parts = self.extension.segments.iter_mut().flat_map(|segment| &mut segment.parts);
+        for part in parts.filter(|part| part.chunks.len() > CHUNKS_TO_JOIN) {
+            let join = |chunks: &mut [Vec<u8>]| {
+                let joined = chunks.concat();
+                chunks.fill(Vec::new());
+                joined
+            };
+            part.chunks = part.chunks.par_chunks_mut(CHUNKS_TO_JOIN).map(join).collect();
+        }
+    }
+
     pub fn write(self) -> Result<Written, Error> {
         match self.layout {
             Some(layout) => self.extension.write(&layout),

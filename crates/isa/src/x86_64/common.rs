@@ -1,7 +1,7 @@
 //! Remembers what the commonest instructions do, as decoding is much of a rewrite's time.
 //!
-//! For the opcodes listed here, all that the analysis asks follows from the REX prefix, the opcode and the ModRM byte.
-//! The full decoder is asked once for each such form.
+//! For the opcodes listed here, all that the analysis asks follows from the REX prefix, the opcode and the ModRM byte,
+//! as long as their numbers are small. The full decoder is asked once for each such form.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,9 +9,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::{Flow, Instruction, Registers, Traits};
 
 /// One-byte opcodes, and then some that follow 0x0f.
-const WITH_MODRM: [u16; 32] = [
-    0x01, 0x03, 0x09, 0x21, 0x29, 0x2b, 0x31, 0x38, 0x39, 0x3b, 0x63, 0x80, 0x83, 0x84, 0x85, 0x88, 0x89, 0x8a, 0x8b,
-    0x8d, 0xc6, 0xff, 0x110, 0x111, 0x11f, 0x128, 0x129, 0x144, 0x145, 0x157, 0x1b6, 0x1b7,
+const WITH_MODRM: [u16; 48] = [
+    0x01, 0x03, 0x08, 0x09, 0x0b, 0x21, 0x23, 0x29, 0x2b, 0x31, 0x33, 0x38, 0x39, 0x3b, 0x63, 0x80, 0x81, 0x83, 0x84,
+    0x85, 0x88, 0x89, 0x8a, 0x8b, 0x8d, 0xc1, 0xc6, 0xc7, 0xd3, 0xf6, 0xff, 0x110, 0x111, 0x11f, 0x128, 0x129, 0x142,
+    0x143, 0x144, 0x145, 0x147, 0x157, 0x194, 0x195, 0x1a3, 0x1af, 0x1b6, 0x1b7,
 ];
 /// Row 0 holds the opcodes that have no ModRM byte.
 const ROWS: [u8; 512] = {
@@ -47,13 +48,16 @@ fn classify(bytes: &[u8; 12], address: u64) -> Option<(usize, Flow)> {
     let (opcode, operands) =
         if rest[0] == 0x0f { (0x100 | usize::from(rest[1]), &rest[2..]) } else { (rest[0].into(), &rest[1..]) };
     let word = |bytes: &[u8]| i64::from(i32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]));
+    // A large number may be an address.
+    let is_small = |bytes: &[u8]| bytes[2..4] == [0, 0];
     let start = address.wrapping_add((bytes.len() - operands.len()) as u64);
     let (near, far) = (
         || start.wrapping_add_signed(1 + i64::from(operands[0] as i8)),
         || start.wrapping_add_signed(4 + word(operands)),
     );
     let flow = match opcode {
-        0x50..=0x5f => Flow::Next,
+        0x3c | 0x50..=0x5f | 0xa8 => Flow::Next,
+        0xb8..=0xbf if prefix <= 8 && is_small(operands) => Flow::Next,
         0x70..=0x7f => Flow::Branch(near()),
         0x180..=0x18f => Flow::Branch(far()),
         0xc3 => Flow::Return,
@@ -63,11 +67,18 @@ fn classify(bytes: &[u8; 12], address: u64) -> Option<(usize, Flow)> {
         _ => {
             let (row, modrm) = (usize::from(ROWS[opcode]), operands[0]);
             let has_sib = modrm < 0xc0 && modrm & 7 == 4;
-            // Of SIB bytes, only that for the stack pointer. A large displacement may be an address.
+            let immediate = || &operands[1 + usize::from(has_sib) + [0, 1, 4, 0][usize::from(modrm >> 6)]..];
+            // Of SIB bytes, only that for the stack pointer.
             let matters = has_sib && operands[1] != 0x24
                 || modrm & 0xc7 == 5
                 || modrm >> 6 == 2 && word(&operands[1 + usize::from(has_sib)..]) > 0xffff
-                || opcode == 0xff && modrm >> 3 & 7 > 1;
+                || match opcode {
+                    0x81 | 0xc7 => modrm == 0xf8 && opcode == 0xc7 || !is_small(immediate()),
+                    // A shift by 0 leaves the flags alone.
+                    0xc1 => immediate()[0] & 31 == 0,
+                    0xff => modrm >> 3 & 7 > 1,
+                    _ => false,
+                };
             return (row != 0 && !matters).then_some(((row * PREFIXES + prefix) << 8 | usize::from(modrm), Flow::Next));
         }
     };
@@ -101,7 +112,7 @@ mod tests {
     fn every_form_decodes_as_in_full_whatever_follows_it() {
         let mut random = fastrand::Rng::with_seed(1);
         for prefix in (0x3f..=0x4f).map(|rex| Some(rex).filter(|&rex| rex != 0x3f)) {
-            for opcode in (0..512).filter(|&opcode| super::ROWS[opcode] != 0 || opcode & 0xff >= 0x50) {
+            for opcode in (0..512).filter(|&opcode| super::ROWS[opcode] != 0 || opcode & 0xff >= 0x3c) {
                 let step = if super::ROWS[opcode] != 0 { 1 } else { 64 };
                 for (modrm, round) in (0..=255).step_by(step).flat_map(|modrm| (0..4).map(move |round| (modrm, round)))
                 {

@@ -34,8 +34,9 @@ impl<'a> Describer<'a> {
         let blocks = unit.blocks.iter().filter(|_| unit.moves() && matches!(mode, Mode::Edges | Mode::Coverage));
         let blocks =
             blocks.map(|&Block { address, size, instructions, .. }| format::Block { address, size, instructions });
-        let group =
+        let mut group =
             Group { moved: unit.moves(), functions: functions.collect(), blocks: blocks.collect(), ..Group::default() };
+        group.edges.reserve(2 * group.blocks.len());
         Self { unit, mode, group, counters: 0, slots: Vec::new() }
     }
 
@@ -95,10 +96,11 @@ impl<'a> Describer<'a> {
     }
 
     pub fn finish(self, reenters: bool) -> Described {
-        let (group, mut bytes) = (Group { reenters, ..self.group }, Vec::new());
+        let group = Group { reenters, ..self.group };
+        let mut bytes = Vec::with_capacity(32 + 4 * (group.blocks.len() + group.edges.len()));
         group.encode(&mut bytes);
-        bytes.shrink_to_fit();
-        Described { bytes, counters: self.counters, slots: self.slots }
+        // A clone has no spare room.
+        Described { bytes: bytes.clone(), counters: self.counters, slots: self.slots }
     }
 }
 

@@ -120,13 +120,10 @@ impl Recorder {
             .iter()
             .flat_map(|copy| copy.code.lock_prefixes().map(|offset| copy.sections[0].0 + u64::from(offset)));
         let describe = |out: &mut Vec<u8>| {
-            out.reserve(
-                notes
-                    .iter()
-                    .zip(&layout.copies)
-                    .map(|(note, copy)| note.bytes.len() + copy.code.most_lock_prefixes())
-                    .sum(),
-            );
+            // With room for the other tables, as growing would copy it all.
+            let sizes =
+                notes.iter().zip(&layout.copies).map(|(note, copy)| note.bytes.len() + copy.code.most_lock_prefixes());
+            out.reserve(sizes.sum::<usize>() + 4 * slots.len() + 16 * plan.units.len());
             let mut notes = notes.into_iter();
             for unit in &plan.units {
                 let note = unit.moves().then(|| notes.next()).flatten();

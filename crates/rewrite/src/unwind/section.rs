@@ -41,7 +41,7 @@ pub(crate) fn sections<'a, I: Isa>(
 ) -> Result<Vec<NewSection>, Error> {
     let (image, address, mut exception_tables) = (plan.image, address.aligned(8), Vec::new());
     let mut descriptions = old_frames::<I>(plan, &image.frames);
-    descriptions.extend(more);
+    descriptions.reserve_exact(more.len() + copies.iter().map(|copy| copy.frames.len()).sum::<usize>());
     for (copy, frame) in copies.iter().flat_map(|copy| copy.frames.iter().map(move |frame| (copy, frame))) {
         let (fde, start) = (&image.frames.fdes[frame.fde as usize], copy.address(frame.start));
         let mut lsda = None;
@@ -54,10 +54,11 @@ pub(crate) fn sections<'a, I: Isa>(
         descriptions.push(Description { cie: *image.frames.cie(fde), start: start.0, end: end.0, lsda, instructions });
     }
 
+    descriptions.extend(more);
     descriptions.sort_by_key(|description| description.start);
     let index_address = (address + exception_tables.len() as u64).aligned(8);
     let frames_address = (index_address + index_size(descriptions.len()) as u64).aligned(8);
-    let mut frames = Vec::with_capacity(descriptions.iter().map(|it| it.instructions.len() + 24).sum());
+    let mut frames = Vec::with_capacity(descriptions.iter().map(|it| it.instructions.len() + 28).sum());
     let mut cies: FxHashMap<Cie<'_>, usize> = FxHashMap::default();
     let mut table = Vec::with_capacity(descriptions.len());
     for description in &descriptions {
