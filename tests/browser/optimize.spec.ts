@@ -1,7 +1,7 @@
 // From a profile to a faster program.
 
 import { chmodSync, readFileSync, writeFileSync } from "node:fs";
-import { basename } from "node:path";
+import { basename, join } from "node:path";
 import { download, drop, expect, expectAccessible, open, optimize, run, showView, test } from "./support/page";
 import { CLI, samplePath } from "./support/paths";
 
@@ -82,4 +82,25 @@ test("a bad line of an .fdata file is named, and a profile that promises nothing
   await page.getByRole("button", { name: "Remove bad.fdata" }).click();
   await optimize(page);
   await expect(page.getByText("promises no gain")).toBeVisible();
+});
+
+test("the profile of an earlier build is offered, and gives the CLI's bytes", async ({ page }) => {
+  const source = join(import.meta.dirname, "../suites/optimize/fixtures/releases.c");
+  const [earlier, later] = [test.info().outputPath("scan-1"), test.info().outputPath("scan-2")];
+  const [counted, profiles] = [test.info().outputPath("counted"), test.info().outputPath("profiles")];
+  run("gcc", "-O2", "-s", "-DRELEASE=1", source, "-o", earlier);
+  run("gcc", "-O2", "-s", "-DRELEASE=2", source, "-o", later);
+  run(CLI, "instrument", earlier, "-o", counted);
+  run("env", `BOLT_WEB_PROFILE_DIR=${profiles}`, counted, "5000");
+
+  await open(page, earlier);
+  await drop(page, run("find", profiles, "-name", "*.bwprof").trim());
+  await drop(page, later);
+  await showView(page, "Optimize");
+  await expect(page.getByRole("button", { name: "Optimize" })).toBeDisabled();
+  await page.getByRole("checkbox", { name: "Use the profile of an earlier build: scan-1" }).check();
+  await optimize(page);
+  await expect(page.getByText("of the earlier build's profile was placed")).toBeVisible();
+  const { bytes } = await download(page, "Download");
+  expect(bytes.equals(optimizedByCli(later, profiles, "--profiled", earlier).bytes)).toBe(true);
 });

@@ -15,6 +15,14 @@ pub enum Error {
     CoverageWithoutCounts,
     #[error(transparent)]
     Profile(#[from] bolt_web_profile::Error),
+    #[error(
+        "this file was already rewritten by bolt-web: start again from the original, \
+         and if perf recorded this one, give it too, among the profiles"
+    )]
+    AlreadyOptimized,
+    /// Why a recording by perf is of none of the modules.
+    #[error("{0}")]
+    ForeignRecording(String),
     /// Of a workspace, where the front end cannot know which file is meant.
     #[error("{name}: {error}")]
     InFile { name: String, error: Box<Error> },
@@ -26,6 +34,15 @@ impl Error {
     /// Takes a sentence, or an error of a lower crate: `.map_err(Error::new)`.
     pub fn new(sentence: impl ToString) -> Self {
         Self::Other(sentence.to_string())
+    }
+
+    /// Whether a profile was refused that may be of an earlier build.
+    pub fn is_of_another_build(&self) -> bool {
+        use bolt_web_profile::Error::{FdataMisfit, OtherProgram};
+        match self {
+            Self::InFile { error, .. } => error.is_of_another_build(),
+            _ => matches!(self, Self::ForeignRecording(_) | Self::Profile(OtherProgram { .. } | FdataMisfit { .. })),
+        }
     }
 
     /// Whether the options left no function of the file to rewrite.
@@ -49,6 +66,8 @@ pub enum Warning {
     ForeignFunctions { missing: u64, all: u64 },
     #[error("{count} branches in an .fdata file do not fit this program's instructions: it may be of another build")]
     ForeignBranches { count: u64 },
+    #[error("only {percent}% of what ran in {name} is found in this build: a profile of its own would gain more")]
+    PoorlyPlaced { name: String, percent: u8 },
     /// In the words that a report of the same profile has.
     #[error("{0}")]
     DoubtfulProfile(String),

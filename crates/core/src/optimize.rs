@@ -4,15 +4,19 @@ use std::cell::LazyCell;
 
 use bolt_web_analysis::Stay;
 use bolt_web_elf::Elf;
-use bolt_web_profile::{Doubts, Sum, Weights, demangle};
-use bolt_web_rewrite::{self as rewrite, Forecast, Strip};
+use bolt_web_profile::{Doubts, Sum, Symbols, Weights, demangle};
+use bolt_web_rewrite::{self as rewrite, Earlier, Forecast, Guide, Strip};
 use serde::Serialize;
 
 use crate::choice::Choice;
 use crate::rewrite::{relay, source};
 use crate::samples::{self, Listed, Placed};
-use crate::workspace::Module;
+use crate::workspace::{Contents, DebugContents, Module};
 use crate::{Error, Hex, ProgramCode, Progress, Result, Rewritten, Warning, profile};
+
+/// With less of an earlier build's profile placed, that is another program. With less than the second, little is gained.
+const LEAST_PLACED: f64 = 0.1;
+const WELL_PLACED: f64 = 0.5;
 
 /// What the profiles of one program say, whether they are ours, `.fdata` or recordings by perf.
 #[derive(Clone, Default)]
@@ -21,9 +25,18 @@ pub struct OptimizerInput {
     pub skip: Vec<String>,
     /// Asks for [`Rewritten::debug_file`], which will be saved under this file name.
     pub debug_name: Option<String>,
+    /// Set if the profiles are of that file, and not of the one that is optimised.
+    pub(crate) earlier: Option<EarlierBuild>,
     weights: Weights,
     doubts: Doubts,
     warnings: Vec<Warning>,
+}
+
+#[derive(Clone)]
+pub(crate) struct EarlierBuild {
+    pub name: String,
+    pub file: Contents,
+    pub debug: DebugContents,
 }
 
 pub struct Optimized {
@@ -45,6 +58,19 @@ pub struct OptimizeSummary {
     pub retargeted_calls: u64,
     /// Whether the new code is aligned for huge pages.
     pub huge_pages: bool,
+    /// Set if the profile is of an earlier build.
+    pub placed: Option<PlacedShare>,
+}
+
+/// How much of an earlier build's profile has a place in the later one.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct PlacedShare {
+    /// Of the instructions that ran, from 0 to 1.
+    pub share: f64,
+    /// The earlier build's functions that ran, and how many of them were found.
+    pub functions: u32,
+    pub found_functions: u32,
 }
 
 /// What the profiled runs do in one layout.
@@ -118,7 +144,7 @@ impl OptimizerInput {
     pub fn add_fdata(&mut self, fdata: &[u8], program: &[u8], debug_file: Option<&[u8]>) -> Result<()> {
         let elf = Elf::parse(program)?;
         let symbols = profile::symbols(&elf, debug_file.map(Elf::parse).transpose()?.as_ref());
-        let matches = self.weights.add_fdata(fdata, &symbols, &ProgramCode::new(&elf)).map_err(Error::new)?;
+        let matches = self.weights.add_fdata(fdata, &symbols, &ProgramCode::new(&elf))?;
         if matches.missing != 0 {
             let (missing, all) = (matches.missing as u64, (matches.missing + matches.found) as u64);
             self.warnings.push(Warning::ForeignFunctions { missing, all });
@@ -127,6 +153,31 @@ impl OptimizerInput {
             self.warnings.push(Warning::ForeignBranches { count: matches.misfits as u64 });
         }
         Ok(())
+    }
+}
+
+impl EarlierBuild {
+    fn open(&self, later: &Elf<'_>) -> Result<(Elf<'_>, Symbols)> {
+        let (elf, debug) = (Elf::parse(&self.file)?, self.debug.files().main.map(Elf::parse).transpose()?);
+        let blame = |error: Error| Error::InFile { name: self.name.clone(), error: Box::new(error) };
+        rewrite::refuse_unfit(&elf).map_err(|error| blame(error.into()))?;
+        if elf.header.machine != later.header.machine {
+            return Err(Error::new(format!("{} is for another CPU, so its profile cannot serve", self.name)));
+        }
+        let symbols = profile::symbols(&elf, debug.as_ref());
+        Ok((elf, symbols))
+    }
+
+    fn judge(&self, PlacedShare { share, functions, .. }: PlacedShare) -> Result<Option<Warning>> {
+        let (name, percent) = (self.name.clone(), (100.0 * share) as u8);
+        match share {
+            _ if functions == 0 => Ok(None),
+            ..LEAST_PLACED => Err(Error::new(format!(
+                "only {percent}% of what ran in {name} is found in this file, so that is no earlier build of it"
+            ))),
+            ..WELL_PLACED => Ok(Some(Warning::PoorlyPlaced { name, percent })),
+            _ => Ok(None),
+        }
     }
 }
 
@@ -141,16 +192,28 @@ pub fn optimize(
     let read_symbols = || profile::symbols(&elf, debug.as_ref());
     let choice = Choice::new(read_symbols, &[], &input.skip, 0);
     let source = source(&elf, debug.as_ref(), input.debug_name.as_deref());
-    let done =
-        rewrite::optimize(source, &input.weights, &|address, size| choice.select(address, size), &relay(progress))?;
     let symbols = LazyCell::new(read_symbols);
-    let doubts = input.doubts.warnings(|address| demangle(&symbols.name_or_address(address)).into_owned());
-    let warnings =
-        input.warnings.iter().cloned().chain(choice.warnings()).chain(doubts.into_iter().map(Warning::DoubtfulProfile));
+    let earlier = input.earlier.as_ref().map(|earlier| earlier.open(&elf)).transpose()?;
+    let guide = earlier.as_ref().map_or(Guide::Own(&input.weights), |(elf, names)| {
+        Guide::Earlier(Earlier { elf, symbols: names, weights: &input.weights, later_symbols: &symbols })
+    });
+    let done = rewrite::optimize(source, guide, &|address, size| choice.select(address, size), &relay(progress))?;
+    let placed = done.placement.as_ref().map(|&rewrite::Placement { share, functions, found_functions, .. }| {
+        PlacedShare { share, functions, found_functions }
+    });
+    let poorly_placed =
+        input.earlier.as_ref().zip(placed).map(|(earlier, placed)| earlier.judge(placed)).transpose()?;
+    let profiled_symbols = || earlier.as_ref().map_or_else(|| &*symbols, |(_, names)| names);
+    let doubts = input.doubts.warnings(|address| demangle(&profiled_symbols().name_or_address(address)).into_owned());
+    let warnings = input.warnings.iter().cloned().chain(poorly_placed.flatten()).chain(choice.warnings());
+    let warnings = warnings.chain(doubts.into_iter().map(Warning::DoubtfulProfile));
     let functions = &done.outcome.functions;
     let left = functions.iter().filter(|it| {
         it.stay.is_some_and(|stay| !matches!(stay, Stay::NoGain | Stay::Excluded))
-            && input.weights.ran(it.address..it.address + it.size)
+            && match &done.placement {
+                Some(placement) => placement.running.binary_search(&it.address).is_ok(),
+                None => input.weights.ran(it.address..it.address + it.size),
+            }
     });
     let no_gain = match () {
         () if functions.iter().all(|function| function.stay.is_some()) => {
@@ -167,6 +230,7 @@ pub fn optimize(
         left_hot_functions: left.count() as u32,
         retargeted_calls: done.outcome.witness.retargeted.len() as u64,
         huge_pages: done.huge_pages,
+        placed,
     };
     let [before, after @ ..] = strips.map(|Strip { start, cells }| HeatStrip { start: Hex(start), cells });
     Ok(Optimized {

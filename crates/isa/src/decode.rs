@@ -29,6 +29,10 @@ pub trait Decode: Send + Sync + 'static {
         None
     }
 
+    /// What another build of the same source would most likely have too. `None` for what only serves the allocation of
+    /// registers: copies between them, and accesses to the stack. `bytes` is one instruction.
+    fn gist(bytes: &[u8]) -> Option<Gist>;
+
     /// The length and text of the instruction at the front of `bytes`, or of the data that stands in its place.
     fn disassemble(bytes: &[u8], address: u64) -> (usize, String);
 
@@ -213,6 +217,23 @@ pub enum Operation {
     JumpTo(Register),
     /// Jumps to the 8-byte address stored there.
     JumpThrough(Memory),
+}
+
+/// An instruction without its registers and addresses. The numbers mean nothing, and are only compared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Gist {
+    /// Its operation and the kinds of its operands.
+    pub action: u32,
+    /// Its constant and its offset into a structure, or what a branch tests.
+    pub detail: u32,
+    /// A branch is taken when that test fails.
+    pub is_negated: bool,
+}
+
+impl Gist {
+    pub(crate) fn of(action: u32, detail: u32) -> Self {
+        Self { action, detail, is_negated: false }
+    }
 }
 
 /// Registers that go to or come from consecutive 8-byte slots, as when a compiler runs out of them.

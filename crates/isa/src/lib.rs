@@ -21,7 +21,7 @@ pub mod x86_64;
 
 pub use assemble::{Assembled, Distances, NewAddress, NoScratch, OutOfReach, Place, Span};
 pub use code::{Branch, BranchKind, Code, Condition, Label, Origin, Section, Stack, Suspended, Symbol, Target};
-pub use decode::{Abi, Bounding, Decode, Flow, Instruction, Memory, Operation, Reference, Traits, Transfer};
+pub use decode::{Abi, Bounding, Decode, Flow, Gist, Instruction, Memory, Operation, Reference, Traits, Transfer};
 pub use emit::{
     BranchForm, Dispatch, Emit, EntryFormat, Environment, Free, LookupRange, Original, Shortcuts, TableIndex,
     TableLoad, TableRead,

@@ -37,6 +37,10 @@ pub enum Error {
     Repeated,
     #[error("this profile was replaced while it was read: try again")]
     Replaced,
+    #[error("its map back to the original is damaged")]
+    DamagedOrigins,
+    #[error("its map back to the original has version {0}, which needs a newer bolt-web")]
+    OriginsVersion(u16),
     #[error("there is no profile")]
     Empty,
     #[error("these profiles add up to counts that no program could reach")]

@@ -10,6 +10,7 @@ use bolt_web_verify::Witness;
 
 use crate::copy::{Copies, NewEntry, UnitCopy};
 use crate::extend::{Additions, section};
+use crate::origins::add_origins;
 use crate::retarget::retarget;
 use crate::{Error, Pass, Plan, Progress, Stage, Warning, annotate, debug, unwind, witness};
 
@@ -53,7 +54,11 @@ pub(crate) fn link<'e, I: Isa, P: Pass>(
     let callers = plan.units.iter().filter(|unit| pass.retargets(unit)).collect();
     layout.retargeted = retarget::<I>(plan, &layout, callers, &mut out)?;
     let additions = pass.add::<I>(plan, &layout, notes)?;
-    complete::<I>(plan, layout, additions, out)
+    let mut linked = complete::<I>(plan, layout, additions, out)?;
+    if P::MAPS_ORIGINS {
+        add_origins::<I>(plan, &linked.witness, &mut linked.out);
+    }
+    Ok(linked)
 }
 
 /// The order matters: filling in uses up the tables that the witness describes, and `text` uses up the copies.

@@ -23,6 +23,9 @@ pub trait Pass: Sized + Sync {
     /// A jump from outside to a label should lead to the copy, as one to an entry does.
     const ENTERS_LABELS: bool = false;
 
+    /// The output carries a map back to the original, for those who sample it.
+    const MAPS_ORIGINS: bool = false;
+
     /// Chooses the functions, by giving the others a reason to stay.
     fn new<I: Isa>(options: Self::Options, plan: &mut Plan<'_>) -> Result<Self, Error>;
 

@@ -17,6 +17,8 @@ use crate::{Error, FunctionOutcome, Outcome, Pass, Plan, Selection, Selector, So
 pub enum Stage {
     #[display("Finding functions")]
     Analysing,
+    #[display("Reading the earlier build")]
+    Matching,
     #[display("Ordering blocks")]
     Arranging,
     #[display("Copying code")]

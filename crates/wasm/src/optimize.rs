@@ -30,7 +30,7 @@ export_outputs!(Optimized);
 impl Workspace {
     /// Gives the same bytes as `bolt-web-cli optimize`: of this file alone, or with `is_member` of a tree that holds it.
     /// `edited` is the file with edits made, which is then optimised in its place. `debug_name` asks for the output's
-    /// debug file, which is to be saved under that name.
+    /// debug file, which is to be saved under that name. `earlier` is an earlier build, whose profiles are to serve.
     pub fn optimize(
         &self,
         id: &str,
@@ -38,10 +38,18 @@ impl Workspace {
         is_member: Option<bool>,
         debug_name: Option<String>,
         #[wasm_bindgen(unchecked_optional_param_type = "(progress: Progress) => void")] on_progress: Option<Function>,
+        earlier: Option<String>,
     ) -> Result<Optimized, JsError> {
         refuse_too_much_code(self.0.contents(id)?)?;
         let edited = edited.as_ref().map(|edited| &edited.0[..]);
-        let done = self.0.optimize(id, edited, is_member == Some(true), debug_name, &relay(on_progress))?;
+        let done = self.0.optimize(
+            id,
+            edited,
+            is_member == Some(true),
+            earlier.as_deref(),
+            debug_name,
+            &relay(on_progress),
+        )?;
         let report =
             OptimizeReport { totals: done.file.totals.clone(), summary: done.summary, heat_map: done.heat_map };
         Ok(Optimized { report, outputs: done.file.into() })

@@ -3,7 +3,9 @@
 mod behaviour;
 mod debugging;
 mod layout;
+mod origins;
 mod profiles;
+mod releases;
 mod transfers;
 
 use bolt_web_tests::{Cpu, Sandbox, sandbox};

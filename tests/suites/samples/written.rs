@@ -104,7 +104,7 @@ fn damage_is_an_answer_and_never_a_panic() {
         }
         reports += 1;
         if reports % 8 == 0 {
-            drop(collection.optimize(&program, None, false, None, &|_| ()));
+            drop(collection.optimize(&program, None, false, None, None, &|_| ()));
         }
     }
     assert!(reports > 300, "{reports}");

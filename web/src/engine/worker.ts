@@ -85,22 +85,24 @@ const api = {
     return handOver(done, done.summary(), options.debug_name ?? "");
   },
 
-  /** The first of `inputs` is the module, and the others are its recordings and debug files. */
+  /**
+   * The first of `inputs` is the module, and the others are its recordings and debug files. With `hasEarlier` the
+   * second is an earlier build, and the recordings are of that.
+   */
   async optimize(
     inputs: [Arrival, Input][],
     edited: Blob | undefined,
     isMember: boolean,
+    hasEarlier: boolean,
     debugName: string,
     onProgress: OnProgress,
   ) {
     const [workspace, report] = [new Workspace(), throttled(onProgress)];
-    let module: string | undefined;
-    for (const [arrival, input] of inputs) {
-      const { id } = workspace.add(arrival, await read(input, report));
-      module ??= id;
-    }
+    const ids: string[] = [];
+    for (const [arrival, input] of inputs) ids.push(workspace.add(arrival, await read(input, report)).id);
+    const [module = "", earlier] = hasEarlier ? ids : ids.slice(0, 1);
     const editedBytes = edited && (await read({ file: edited }));
-    const done = workspace.optimize(module ?? "", editedBytes, isMember, debugName, report);
+    const done = workspace.optimize(module, editedBytes, isMember, debugName, report, earlier);
     return handOver(done, done.report(), debugName);
   },
 

@@ -4,17 +4,17 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use bolt_web_core::profile::{self, ProfileSide};
 use bolt_web_core::tree::{Fate, ModuleChoice, TreeListing, optimize_member};
 use bolt_web_core::workspace::{ReportScope, Workspace};
-use bolt_web_core::{OptimizeSummary, Optimized, RewriteTotals, Rewritten, RewrittenFunction};
+use bolt_web_core::{OptimizeSummary, Optimized, PlacedShare, RewriteTotals, Rewritten, RewrittenFunction};
 use clap::Args;
 use serde::Serialize;
 
 use crate::debug_files::DebugOptions;
 use crate::files::{self, Input};
-use crate::inputs::{self, Baseline, Inputs};
+use crate::inputs::{self, Baseline, Inputs, OnlyOtherBuilds};
 use crate::output;
 use crate::progress::Progress;
 use crate::table::{Column, Table};
@@ -26,6 +26,7 @@ use crate::tree::{self, Opened, Tree};
 #[command(after_help = "Examples:
   bolt-web-cli optimize server profiles -o server.fast
   bolt-web-cli optimize server perf.data -o server.fast
+  bolt-web-cli optimize v2/server profiles --profiled v1/server -o server.fast
   bolt-web-cli optimize /opt/app app.counted --baseline warm.bwprof -o app.fast")]
 pub struct Arguments {
     /// The original program or its unstripped twin, or a folder or archive of programs and libraries
@@ -37,6 +38,9 @@ pub struct Arguments {
     /// The file or folder to write
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    /// The profiles are of this earlier build, or earlier tree
+    #[arg(long, value_name = "OLD")]
+    profiled: Option<PathBuf>,
     /// Leave functions whose name or address matches where they are; may be repeated
     #[arg(long, value_name = "GLOB")]
     skip: Vec<String>,
@@ -68,18 +72,26 @@ struct Details {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    match tree::open(&arguments.file)? {
-        Opened::File(program) => arguments.optimize_file(&program)?,
-        Opened::Tree(tree) => arguments.optimize_tree(&tree)?,
+    let done = match tree::open(&arguments.file)? {
+        Opened::File(program) => arguments.optimize_file(&program),
+        Opened::Tree(tree) => arguments.optimize_tree(&tree),
+    };
+    let is_of_another_build = |error: &anyhow::Error| {
+        error.is::<OnlyOtherBuilds>() || error.downcast_ref().is_some_and(bolt_web_core::Error::is_of_another_build)
+    };
+    match done {
+        Err(error) if arguments.profiled.is_none() && is_of_another_build(&error) => {
+            bail!("{error:#}; to let an earlier build's profile serve, name that build with --profiled")
+        }
+        done => done.map(|()| ExitCode::SUCCESS),
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 impl Arguments {
     fn optimize_file(&self, program: &Input) -> Result<()> {
         files::refuse_to_overwrite(&self.output, [&self.file])?;
         tree::require_chosen(&self.file, &self.modules)?;
-        bolt_web_core::refuse_unfit(program).with_context(|| program.name())?;
+        refuse_unfit(program)?;
         let mut inputs = Inputs::default();
         inputs.add_main(program.clone())?;
         self.add_recordings(&mut inputs)?;
@@ -138,9 +150,33 @@ impl Arguments {
     }
 
     fn add_recordings(&self, inputs: &mut Inputs) -> Result<()> {
+        let Some(path) = &self.profiled else { return self.add_own_recordings(inputs, &self.debug) };
+        let mut earlier = Inputs::default();
+        match tree::open(path)? {
+            Opened::File(program) => {
+                refuse_unfit(&program)?;
+                earlier.add_main(program).map(drop)?
+            }
+            Opened::Tree(tree) => earlier.add_tree(&tree)?,
+        }
+        let (of_earlier, others) = self.debug.split(&earlier);
+        self.add_own_recordings(&mut earlier, &of_earlier)?;
+        earlier.workspace.check_recordings(true)?;
+        inputs.workspace.optimize_by(earlier.workspace);
+        ensure!(
+            !inputs.workspace.recorded(&ReportScope::default()).is_empty(),
+            "nothing in {} that has a profile is named like {}: give the two builds themselves",
+            path.display(),
+            self.file.display()
+        );
+        others.add_to(inputs, &ReportScope::default())?;
+        files::refuse_to_overwrite(&self.output, &inputs.paths)
+    }
+
+    fn add_own_recordings(&self, inputs: &mut Inputs, debug: &DebugOptions) -> Result<()> {
         inputs.add_profiles(&self.profiles, ProfileSide::Current)?;
         self.baseline.add_to(inputs)?;
-        self.debug.add_to(inputs, &ReportScope::default())?;
+        debug.add_to(inputs, &ReportScope::default())?;
         files::refuse_to_overwrite(&self.output, &inputs.paths)
     }
 
@@ -156,18 +192,37 @@ impl Arguments {
     }
 }
 
+fn refuse_unfit(program: &Input) -> Result<()> {
+    let optimized =
+        || profile::identity(program).err().filter(|error| *error == bolt_web_core::Error::AlreadyOptimized);
+    bolt_web_core::refuse_unfit(program)
+        .map_err(|refusal| optimized().unwrap_or(refusal))
+        .with_context(|| program.name())
+}
+
 fn summarise_tree(out: &mut dyn Write, output: &Path, listing: &TreeListing<Details>) -> io::Result<()> {
     let [moved, branches, lines, pages] = ["moved", "taken branches", "cache lines", "pages"].map(Column::Right);
     let mut table = Table::new([moved, branches, lines, pages, Column::Left("module")]);
     let (hottest, rest) = tree::foremost(listing, |_, Details { summary, .. }| {
         summary.before.taken_branches.unwrap_or(summary.before.cache_lines)
     });
+    let placed =
+        hottest.iter().filter_map(|(path, _, details)| Some((details.summary.placed?.share, path.to_string())));
+    let least_placed = placed.min_by(|one, other| one.0.total_cmp(&other.0));
     for (path, totals, details) in hottest {
         let [branches, lines, pages] = figures(&details.summary).map(|figures| figures.map_or("?".to_owned(), change));
         table.row([&grouped(totals.moved_functions.into()), &branches, &lines, &pages, &path]);
     }
     table.write(out)?;
     tree::write_rest(rest, out)?;
+    if let Some((share, path)) = least_placed {
+        writeln!(
+            out,
+            "At least {} of each of these profiles was placed; the least in {}",
+            percent(share),
+            terminal::safe(&path)
+        )?;
+    }
     tree::write_total(listing, output, "optimised", out)
 }
 
@@ -180,6 +235,11 @@ fn figures(OptimizeSummary { before, after, .. }: &OptimizeSummary) -> [Option<(
     ]
 }
 
+/// Rounded down, so that 100% is all.
+fn percent(share: f64) -> String {
+    format!("{:.1}%", (1000.0 * share).floor() / 10.0)
+}
+
 fn change((before, after): (u64, u64)) -> String {
     format!("{:+.1}%", 100.0 * (after as f64 - before as f64) / before.max(1) as f64)
 }
@@ -188,6 +248,14 @@ fn summarise(out: &mut dyn Write, output: &Path, totals: &RewriteTotals, summary
     let (moved, calls) = (grouped(totals.moved_functions.into()), grouped(summary.retargeted_calls));
     let name = terminal::safe(&output.to_string_lossy()).into_owned();
     writeln!(out, "{name}: {moved} functions moved, {calls} calls to them retargeted")?;
+    if let Some(PlacedShare { share, functions, found_functions }) = summary.placed {
+        let (found, all) = (grouped(found_functions.into()), grouped(functions.into()));
+        writeln!(
+            out,
+            "{} of the earlier build's profile was placed, and {found} of its {all} functions that ran",
+            percent(share)
+        )?;
+    }
     if summary.left_hot_functions != 0 {
         let left = grouped(summary.left_hot_functions.into());
         writeln!(out, "{left} more ran, but must stay; --json says which and why")?;

@@ -42,6 +42,20 @@ impl DebugOptions {
         missing.try_for_each(|path| Input::open(path).map(drop))
     }
 
+    /// These options twice: with the named files that are of a module in `inputs`, and with the others.
+    pub fn split(&self, inputs: &Inputs) -> (Self, Self) {
+        let modules = inputs.workspace.modules();
+        let is_of = |file: &[u8], module: &Module| {
+            module.file().open().is_ok_and(|bytes| DebugLinks::of(&bytes).is_ok_and(|it| it.role_of(file).is_ok()))
+        };
+        // A pipe can be read only once.
+        let fits = |path: &PathBuf| {
+            path.is_file() && Input::open(path).is_ok_and(|file| modules.iter().any(|module| is_of(&file, module)))
+        };
+        let (fitting, others) = self.debug_file.iter().cloned().partition(fits);
+        (Self { debug_file: fitting, ..self.clone() }, Self { debug_file: others, ..self.clone() })
+    }
+
     /// Offers the workspace the debug files of the modules that have recordings.
     pub fn add_to(&self, inputs: &mut Inputs, scope: &ReportScope) -> Result<()> {
         let modules = Vec::from_iter(inputs.workspace.consulted(scope).into_iter().cloned());

@@ -1,5 +1,6 @@
 //! Fills a workspace from the paths on a command line.
 
+mod optimized;
 pub mod places;
 mod recording;
 
@@ -31,6 +32,10 @@ pub struct Inputs {
     /// A tree that holds rewritten files, and so may have been given in place of its original.
     rewritten_tree: Option<String>,
 }
+
+/// The refusal of folders whose profiles are all of something else.
+#[derive(Debug, derive_more::Display)]
+pub struct OnlyOtherBuilds(String);
 
 /// Opened whenever it is needed.
 fn lend(path: &Path) -> File {
@@ -93,11 +98,18 @@ impl Inputs {
     /// Takes profiles, and folders of them. The modules must have been added.
     pub fn add_profiles(&mut self, paths: &[PathBuf], side: ProfileSide) -> Result<()> {
         let (folders, named): (Vec<&PathBuf>, _) = paths.iter().partition(|path| path.is_dir());
+        let (programs, named): (Vec<&PathBuf>, Vec<_>) = named.iter().partition(|path| places::holds_programs(path));
         for path in &named {
             self.add_profile(path, side, Origin::Named)?;
         }
+        for path in programs {
+            // Any other is refused as no profile.
+            if !self.workspace.has_perf_data() && folders.is_empty() || !self.add_optimized(path)? {
+                self.add_profile(path, side, Origin::Named)?;
+            }
+        }
         let (mut is_any_ours, mut other) = (paths.is_empty() || !named.is_empty(), None);
-        for folder in folders {
+        for folder in &folders {
             let found = self.profiles_in(folder).with_context(|| format!("cannot read {}", folder.display()))?;
             // One that is of something else is refused, as if it had been named.
             for path in if found.is_empty() { places::perf_data_in(folder)? } else { Vec::new() } {
@@ -110,20 +122,24 @@ impl Inputs {
                 other.get_or_insert(path);
             }
         }
+        if !self.workspace.unplaced_images().is_empty() {
+            folders.iter().try_for_each(|folder| self.add_optimized(folder).map(drop))?;
+            self.find_optimized()?;
+        }
         if !paths.is_empty() {
             self.refuse_rewritten_tree()?;
         }
         match (paths, other, &self.subject) {
             _ if is_any_ours => Ok(()),
-            ([folder], Some(other), Some(subject)) => bail!(
+            ([folder], Some(other), Some(subject)) => bail!(OnlyOtherBuilds(format!(
                 "{} holds no profile of {subject}, only of other programs or builds, such as {}",
                 folder.display(),
                 other.display()
-            ),
+            ))),
             ([folder], ..) => {
                 bail!("{} holds no .{} file: has the instrumented program run?", folder.display(), places::EXTENSION)
             }
-            (.., Some(subject)) => bail!("none of the folders holds a profile of {subject}"),
+            (.., Some(subject)) => bail!(OnlyOtherBuilds(format!("none of the folders holds a profile of {subject}"))),
             (.., None) => bail!("none of the folders holds a profile"),
         }
     }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use bolt_web_core::samples::is_perf_data;
+use bolt_web_core::tree;
 use bolt_web_core::workspace::{FileClass, classify};
 use walkdir::WalkDir;
 
@@ -46,6 +47,13 @@ pub fn perf_data_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
         .filter(is_current)
         .filter(|it| start_of(it).is_some_and(|it| is_perf_data(&it)))
         .collect())
+}
+
+/// Whether it is an ELF file or an archive.
+pub fn holds_programs(file: &Path) -> bool {
+    let mut start = Vec::new();
+    let is_read = file.is_file() && fs::File::open(file).and_then(|it| it.take(4096).read_to_end(&mut start)).is_ok();
+    is_read && (start.starts_with(tree::ELF_MAGIC) || tree::is_archive(&start))
 }
 
 /// A file with our extension is taken even if it is no profile, so that damage is reported.

@@ -42,6 +42,9 @@ pub fn identity(program: &[u8]) -> Result<Identity> {
     }
     let elf = Elf::parse(program)?;
     elf.require_sound()?;
+    if elf.section_named(bolt_web_profile::Origins::SECTION).is_some() {
+        return Err(Error::AlreadyOptimized);
+    }
     if bolt_web_elf::extend::rewritten(&elf).is_some() {
         return Err(Error::new("this file was rewritten by bolt-web, and profiles refer to the original: use that"));
     }

@@ -7,6 +7,7 @@ mod code;
 mod export;
 mod placing;
 mod report;
+mod retrace;
 mod rows;
 mod stacks;
 mod weights;
@@ -15,7 +16,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use bolt_web_profile::perf::Event;
-pub use bolt_web_profile::perf::{PerfData, Reading, Step, is_perf_data, needs_reading};
+pub use bolt_web_profile::perf::{Image, PerfData, Reading, Step, is_perf_data, needs_reading};
 pub use export::SampleFormat;
 pub(crate) use placing::Placed;
 pub(crate) use report::Listed;

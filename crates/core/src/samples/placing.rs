@@ -2,12 +2,16 @@
 //!
 //! A build id settles the first question. A recording has none if it went through a pipe, was cut short or was made with
 //! `-B`. Then the file's name must agree, and so must the code, which is evidence and no proof.
+//!
+//! A file that bolt-web has optimised stands for its original, to which its map leads.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use bolt_web_elf::Elf;
+use bolt_web_elf::extend::rewritten;
+use bolt_web_profile::Origins;
 use bolt_web_profile::perf::{Image, ImageKind, PerfData, Spot};
 
 use crate::profile::{Identity, file_name};
@@ -37,6 +41,8 @@ enum Owner {
     Module(Placement),
     /// The module has the file's name. With why it is not that file.
     OtherBuild(Identity, String),
+    /// The file is a rewritten one. With why its samples cannot be led back to a module.
+    Stranded(String),
     Absent,
 }
 
@@ -45,13 +51,15 @@ struct Placement {
     module: Identity,
     /// The offsets of each executable segment, and its address.
     code: Vec<(Range<u64>, u64)>,
+    /// Set if the file is an optimised copy of the module.
+    origins: Option<Origins>,
 }
 
 impl Placement {
     fn new(module: Identity, elf: &Elf<'_>) -> Self {
         let code = elf.loads().filter(|it| it.is_executable());
         let code = code.map(|it| (it.offset.0..it.offset.0.saturating_add(it.file_size), it.address.0));
-        Self { module, code: code.collect() }
+        Self { module, code: code.collect(), origins: None }
     }
 
     fn address(&self, offset: u64) -> Option<u64> {
@@ -76,31 +84,30 @@ impl Placement {
         let verdicts = tried.filter_map(|&it| self.address(it).map_or(Some(false), |it| code.starts_instruction(it)));
         let (all, misses) = verdicts.fold((0, 0), |(all, misses), fits| (all + 1, misses + usize::from(!fits)));
         // In another x86-64 build most would miss. In the right one a few may, where data lies among the instructions.
-        self.code.iter().any(was_mapped) && 10 * misses <= all
+        let is_mapped =
+            if rewritten(elf).is_some() { self.code.iter().all(was_mapped) } else { self.code.iter().any(was_mapped) };
+        is_mapped && 10 * misses <= all
     }
 }
 
 impl Placed {
-    /// Of `modules` that suit a file equally, the first gets it.
-    pub fn new(name: &str, data: &Arc<PerfData>, modules: &[&Module]) -> Self {
+    /// Of `modules` that suit a file equally, the first gets it. `outputs` are rewritten files.
+    pub fn new(name: &str, data: &Arc<PerfData>, modules: &[&Module], outputs: &[Module]) -> Self {
         let (mut samples, mut sampled) = (vec![0; data.images.len()], vec![Vec::new(); data.images.len()]);
         for frame in data.events.iter().flat_map(|event| &event.frames).filter(|frame| frame.samples != 0) {
             samples[frame.spot.image as usize] += frame.samples;
             sampled[frame.spot.image as usize].push(frame.spot.offset);
         }
-        let mut candidates: BTreeMap<Vec<u8>, Vec<&Module>> = BTreeMap::new();
-        for &module in modules {
-            let names = module.names().into_iter().map(|name| name.as_bytes().to_vec());
-            for key in names.chain(Some(padded(&module.build_id)).filter(|_| !module.build_id.is_empty())) {
-                candidates.entry(key).or_default().push(module);
-            }
-        }
+        let (originals, outputs) = (by_id_and_name(modules), by_id_and_name(&Vec::from_iter(outputs)));
         let owner = |(image, mut sampled): (&Image, Vec<u64>)| {
             sampled.sort_unstable();
             sampled.dedup();
             let keys = image.build_ids.iter().map(|id| padded(id)).chain([file_name(&image.path).into()]);
             let keys = keys.filter(|_| image.kind == ImageKind::File);
-            Owner::of(image, &sampled, keys.filter_map(|key| candidates.get(&key)).flatten().copied().collect())
+            let [outputs, originals] = [&outputs, &originals]
+                .map(|all| Vec::from_iter(keys.clone().filter_map(|key| all.get(&key)).flatten().copied()));
+            Owner::of_output(image, &sampled, &outputs, modules)
+                .unwrap_or_else(|| Owner::of(image, &sampled, originals))
         };
         let owners = data.images.iter().zip(sampled).map(owner).collect();
         Self { name: name.to_owned(), data: data.clone(), owners, samples }
@@ -109,7 +116,30 @@ impl Placed {
     /// The module that `spot` is in, and its link-time address there.
     pub fn locate(&self, spot: Spot) -> Option<(Identity, u64)> {
         let Owner::Module(placement) = &self.owners[spot.image as usize] else { return None };
-        Some((placement.module, placement.address(spot.offset)?))
+        let address = placement.address(spot.offset)?;
+        Some((placement.module, placement.origins.as_ref().map_or(address, |origins| origins.origin(address))))
+    }
+
+    /// If `spot` is in an optimised file, the map of that and the address in it.
+    pub fn in_optimized(&self, spot: Spot) -> Option<(&Origins, u64)> {
+        let Owner::Module(placement) = &self.owners[spot.image as usize] else { return None };
+        placement.origins.as_ref().zip(placement.address(spot.offset))
+    }
+
+    /// The files with samples that are neither modules nor known to be rewritten.
+    pub fn unplaced(&self) -> impl Iterator<Item = &Image> {
+        let left = self.images().filter(|(_, owner, _)| matches!(owner, Owner::Absent | Owner::OtherBuild(..)));
+        left.filter(|&(image, _, samples)| image.kind == ImageKind::File && samples != 0).map(|(image, ..)| image)
+    }
+
+    /// A sentence for each rewritten file whose samples are lost.
+    fn stranded(&self) -> impl Iterator<Item = String> {
+        self.images().filter_map(|(image, owner, samples)| match owner {
+            Owner::Stranded(reason) if samples != 0 => {
+                Some(format!("this is a recording of {}, {reason}", file_name(&image.path)))
+            }
+            _ => None,
+        })
     }
 
     /// The images that are modules, each with its module and its number of samples.
@@ -142,7 +172,13 @@ impl Placed {
     pub fn refusal(&self, main: Option<Identity>) -> Option<String> {
         let is_foreign = self.modules().next().is_none();
         let other_build = self.other_builds().find(|&(module, _)| is_foreign || Some(module) == main);
-        other_build.map(|(_, sentence)| sentence).or_else(|| is_foreign.then(|| self.describe_strangers()))
+        let sentence =
+            other_build.map(|(_, sentence)| sentence).or_else(|| is_foreign.then(|| self.describe_strangers()))?;
+        Some(match self.stranded().next() {
+            Some(stranded) if is_foreign => stranded,
+            _ if self.busiest_files().is_empty() => sentence,
+            _ => format!("{sentence}; if what ran was optimised by bolt-web, give the optimised file too"),
+        })
     }
 
     fn describe_strangers(&self) -> String {
@@ -180,11 +216,43 @@ impl Placed {
             format!("no build id shows that this is the same {}: record with --buildid-mmap", file_name(&image.path))
         }));
         warnings.extend(self.other_builds().filter(|&(module, _)| are_wanted(module)).map(|(_, sentence)| sentence));
+        warnings.extend(self.stranded());
         warnings.iter().map(|warning| format!("{}: {warning}", self.name)).collect()
     }
 }
 
+fn by_id_and_name<'a>(modules: &[&'a Module]) -> BTreeMap<Vec<u8>, Vec<&'a Module>> {
+    let mut candidates: BTreeMap<Vec<u8>, Vec<&Module>> = BTreeMap::new();
+    for &module in modules {
+        let names = module.names().into_iter().map(|name| name.as_bytes().to_vec());
+        for key in names.chain(Some(padded(&module.build_id)).filter(|_| !module.build_id.is_empty())) {
+            candidates.entry(key).or_default().push(module);
+        }
+    }
+    candidates
+}
+
 impl Owner {
+    /// `None` unless the image is one of `outputs`. Of copies of one file, only some may have kept their map.
+    fn of_output(image: &Image, sampled: &[u64], outputs: &[&Module], modules: &[&Module]) -> Option<Self> {
+        let owners = outputs.iter().filter_map(|output| {
+            let (placement, bytes) = (place(output, image, sampled).ok()?, output.file().open().ok()?);
+            Some(match Origins::of(&Elf::parse(&bytes).ok()?) {
+                Ok(Some(origins)) if modules.iter().any(|module| module.identity == origins.original) => {
+                    Self::Module(Placement { module: origins.original, origins: Some(origins), ..placement })
+                }
+                Ok(Some(_)) => Self::Stranded("which was optimised from another file: give that original".into()),
+                Ok(None) => Self::Stranded(format!(
+                    "which bolt-web rewrote, and which has no section {} to lead back to its original: \
+                     if it was optimised, give the file as it was before it was stripped",
+                    Origins::SECTION
+                )),
+                Err(error) => Self::Stranded(format!("but {error}")),
+            })
+        });
+        owners.min_by_key(|owner| !matches!(owner, Self::Module(_)))
+    }
+
     /// `candidates` have the image's build id or name.
     fn of(image: &Image, sampled: &[u64], mut candidates: Vec<&Module>) -> Self {
         let agreement = |module: &Module| {

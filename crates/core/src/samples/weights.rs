@@ -10,6 +10,7 @@ use bolt_web_isa::Flow;
 use bolt_web_profile::perf::{Event, Spot};
 use bolt_web_profile::{Transfer, Weights};
 
+use super::retrace::Records;
 use super::{Placed, rank_events};
 use crate::ProgramCode;
 use crate::profile::Identity;
@@ -40,6 +41,24 @@ impl Share<'_> {
     fn stretches(&self) -> impl Iterator<Item = (u64, u64, u64)> {
         let stretches = self.event.stretches.iter();
         stretches.filter_map(|&(first, last, count)| Some((self.address(first)?, self.address(last)?, count)))
+    }
+
+    fn add_records(&self, records: &mut Records, code: &ProgramCode<'_>) {
+        for &(from, to, count) in &self.event.branches {
+            match (self.address(from), self.address(to)) {
+                (Some(source), Some(target)) if self.recording.in_optimized(from).is_some() => {
+                    records.retrace_step(source, target, count, code);
+                }
+                (from, to) => records.branches.push((from, to, count)),
+            }
+        }
+        for &(first, last, count) in &self.event.stretches {
+            let Some((start, end)) = self.address(first).zip(self.address(last)) else { continue };
+            match self.recording.in_optimized(first).zip(self.recording.in_optimized(last)) {
+                Some(((origins, first), (_, last))) => records.retrace_stretch(origins, (first, last), count, code),
+                None => records.stretches.push((start, end, count)),
+            }
+        }
     }
 }
 
@@ -80,19 +99,17 @@ pub(crate) fn add_weights(
 
 /// From, to and count, as in `.fdata`. An end in another module is `None`.
 fn branches(shares: &[Share<'_>], code: &ProgramCode<'_>) -> Vec<(Option<u64>, Option<u64>, u64)> {
-    let mut branches = Vec::new();
-    for share in shares {
-        for &(from, to, count) in &share.event.branches {
-            let (from, to) = (share.address(from), share.address(to));
-            match from.map(|from| code.decode(from).map(|instruction| instruction.flow)) {
-                // An interrupt.
-                Some(None | Some(Flow::Next)) => {}
-                Some(Some(Flow::Return)) => branches.extend([(from, None, count), (None, to, count)]),
-                _ => branches.push((from, to, count)),
-            }
+    let (mut records, mut branches) = (Records::default(), Vec::new());
+    shares.iter().for_each(|share| share.add_records(&mut records, code));
+    for (from, to, count) in records.branches {
+        match from.map(|from| code.decode(from).map(|instruction| instruction.flow)) {
+            // An interrupt.
+            Some(None | Some(Flow::Next)) => {}
+            Some(Some(Flow::Return)) => branches.extend([(from, None, count), (None, to, count)]),
+            _ => branches.push((from, to, count)),
         }
     }
-    let stretches = Vec::from_iter(shares.iter().flat_map(Share::stretches));
+    let stretches = records.stretches;
     let mut block_starts = code.branch_targets(stretches.iter().flat_map(|&(first, last, _)| [first, last]));
     block_starts.extend(branches.iter().filter_map(|&(_, to, _)| to));
     let mut falls: BTreeMap<(u64, u64), u64> = BTreeMap::new();

@@ -31,6 +31,7 @@ impl Candidate {
 }
 
 /// A module's debug files, opened.
+#[derive(Clone)]
 pub struct DebugContents([Option<Contents>; 2]);
 
 impl DebugContents {

@@ -19,7 +19,7 @@ pub struct ModuleRow {
     pub needed: Vec<NeededLibrary>,
     pub debug_file: Option<String>,
     pub recordings: Vec<String>,
-    /// Its rewritten copies. They are known by the build id, so a module without one has none.
+    /// Its rewritten copies. Those that count are known by the build id, so a module without one has none.
     pub outputs: Vec<String>,
 }
 
@@ -45,8 +45,8 @@ impl Module {
             || self.files.iter().any(|file| file_name(&file.path) == file_name(needed))
     }
 
-    fn is_original_of(&self, build_id: &[u8]) -> bool {
-        !build_id.is_empty() && self.build_id == build_id
+    fn is_original_of(&self, (output, build_id): &(Module, Vec<u8>)) -> bool {
+        output.identity == self.identity || !build_id.is_empty() && self.build_id == *build_id
     }
 }
 
@@ -63,7 +63,7 @@ impl Workspace {
         };
         let row = |module: &&Module| {
             let recordings = self.recordings.iter().filter(|recording| recording.is_of(module.identity));
-            let outputs = self.outputs.iter().filter(|(_, build_id)| module.is_original_of(build_id));
+            let outputs = self.outputs.iter().filter(|output| module.is_original_of(output));
             Ok(ModuleRow {
                 identity: hex_digits(&module.identity),
                 name: module.name().to_owned(),
@@ -72,7 +72,7 @@ impl Workspace {
                 needed: module.needed.iter().map(needed).collect(),
                 debug_file: self.debug_files(module)?[0].map(|file| file.path.clone()),
                 recordings: paths(recordings.map(|recording| &recording.file)),
-                outputs: paths(outputs.map(|(file, _)| file)),
+                outputs: paths(outputs.map(|(output, _)| output.file())),
             })
         };
         modules.iter().map(row).collect()
@@ -85,10 +85,10 @@ impl Workspace {
             all.push(UnmatchedFile { path: file.path.clone(), class, reason: reason.to_owned() });
         };
         self.others.iter().for_each(|(file, class, reason)| note(file, *class, reason));
-        for (file, build_id) in &self.outputs {
-            if !self.modules.values().any(|module| module.is_original_of(build_id)) {
+        for output in &self.outputs {
+            if !self.modules.values().any(|module| module.is_original_of(output)) {
                 note(
-                    file,
+                    output.0.file(),
                     FileClass::Rewritten,
                     "it was rewritten by bolt-web, and no module has its original's build id",
                 );

@@ -6,6 +6,7 @@
 mod classify;
 pub mod collection;
 mod debug;
+mod earlier;
 mod file;
 mod listing;
 mod recordings;
@@ -15,6 +16,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use bolt_web_elf::Elf;
+use bolt_web_profile::Origins;
 pub use classify::{FileClass, classify};
 pub use debug::DebugContents;
 pub use file::{Contents, File};
@@ -38,11 +40,12 @@ pub struct Workspace {
     recordings: Vec<recordings::Recording>,
     /// Those by perf, matched to the modules.
     placed: OnceLock<Arc<[Placed]>>,
-    /// Each with its original's build id.
-    outputs: Vec<(File, Vec<u8>)>,
+    /// Rewritten files, with the identity of the original if they have a map back to it, and with its build id.
+    outputs: Vec<(Module, Vec<u8>)>,
     /// Files that can belong to no module, each with the reason.
     others: Vec<(File, FileClass, String)>,
     uncounted: Vec<Uncounted>,
+    earlier: Option<earlier::Release>,
     /// Whether the run that the profiles record is known not to be over.
     pub is_running: bool,
 }
@@ -53,12 +56,26 @@ pub struct Module {
     /// Its copies and unstripped twins. The first gives the module its name.
     files: Vec<File>,
     class: FileClass,
+    machine: u16,
     pub(crate) build_id: Vec<u8>,
     soname: Option<String>,
     needed: Vec<String>,
 }
 
 impl Module {
+    fn new(identity: Identity, elf: &Elf<'_>) -> Self {
+        let text = |name: &[u8]| String::from_utf8_lossy(name).into_owned();
+        Self {
+            identity,
+            files: Vec::new(),
+            class: classify::class_of_elf(elf),
+            machine: elf.header.machine.0,
+            build_id: elf.build_id().unwrap_or_default().to_vec(),
+            soname: elf.soname().map(text),
+            needed: elf.needed_libraries().into_iter().map(text).collect(),
+        }
+    }
+
     pub fn file(&self) -> &File {
         &self.files[0]
     }
@@ -111,8 +128,12 @@ impl Workspace {
                 self.add_profile(file, profile::ProfileSide::Current, Origin::Found).map(drop)?;
             }
             FileClass::Rewritten => {
-                let marker = bolt_web_elf::extend::rewritten(&Elf::parse(&bytes)?);
-                self.outputs.push((file, marker.map(|marker| marker.original_build_id).unwrap_or_default()));
+                let elf = Elf::parse(&bytes)?;
+                let original = Origins::original_of(&elf).ok().flatten().unwrap_or_default();
+                let build_id = bolt_web_elf::extend::rewritten(&elf).map(|marker| marker.original_build_id);
+                let output = Module { files: vec![file], ..Module::new(original, &elf) };
+                self.outputs.push((output, build_id.unwrap_or_default()));
+                self.placed.take();
             }
             FileClass::Object => set_aside("an object file is not linked yet"),
             FileClass::Samples | FileClass::EditList => set_aside("it does not say which module it is for"),
@@ -149,16 +170,8 @@ impl Workspace {
 
     fn insert_module(&mut self, file: &File, bytes: &[u8]) -> Result<Identity> {
         let (identity, elf) = (profile::identity(bytes)?, Elf::parse(bytes)?);
-        let text = |name: &[u8]| String::from_utf8_lossy(name).into_owned();
         self.placed.take();
-        let module = self.modules.entry(identity).or_insert_with(|| Module {
-            identity,
-            files: Vec::new(),
-            class: classify::class_of_elf(&elf),
-            build_id: elf.build_id().unwrap_or_default().to_vec(),
-            soname: elf.soname().map(text),
-            needed: elf.needed_libraries().into_iter().map(text).collect(),
-        });
+        let module = self.modules.entry(identity).or_insert_with(|| Module::new(identity, &elf));
         if module.files.iter().all(|twin| twin.path != file.path) {
             module.files.push(file.clone());
             module.files[usize::from(self.main == Some(identity))..].sort_by(|one, other| one.path.cmp(&other.path));

@@ -193,7 +193,7 @@ impl Workspace {
                 "this is a recording by perf, and samples cannot be added to counts: \
                  `report` takes any number of recordings by themselves, and `optimize` with profiles too",
             )),
-            Subject::Perf(data) => self.placed_as(data)?.refusal(self.main).map(Error::new),
+            Subject::Perf(data) => self.placed_as(data)?.refusal(self.main).map(Error::ForeignRecording),
             Subject::Fdata if self.main.is_none() => {
                 Some(Error::new("an .fdata file does not say which module it is of: give that module alone"))
             }
@@ -214,7 +214,9 @@ impl Workspace {
     pub(crate) fn has_recordings(&self, module: Identity) -> bool {
         let is_of_it =
             |it: &Recording| it.is_of(module) || matches!(it.subject, Subject::Fdata) && self.main == Some(module);
-        self.recordings.iter().any(is_of_it) || self.placed().iter().any(|placed| placed.has_samples_of(module))
+        self.recordings.iter().any(is_of_it)
+            || self.placed().iter().any(|placed| placed.has_samples_of(module))
+            || self.has_earlier_recordings(module)
     }
 
     /// The names of absent modules whose profiles are bundled with one of a module that is here.
@@ -256,6 +258,9 @@ impl Workspace {
 
     /// What the recordings say of `module`.
     pub fn optimizer_input(&self, module: &Module, reading: Reading<'_>) -> Result<OptimizerInput> {
+        if let Some(input) = self.earlier_input(module, reading) {
+            return input;
+        }
         self.check_recordings(true)?;
         let mut input = OptimizerInput::default();
         for file in self.distinct_fdata()?.into_iter().filter(|_| self.main == Some(module.identity)) {

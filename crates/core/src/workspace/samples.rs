@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{File, Module, Origin, ReportScope, Workspace};
 use crate::profile::{Identity, ProfileSide};
-use crate::samples::{PerfData, Placed, SampleReport};
+use crate::samples::{Image, PerfData, Placed, SampleReport};
 use crate::{Error, OptimizerInput, Result};
 
 impl Workspace {
@@ -48,11 +48,24 @@ impl Workspace {
     pub(crate) fn placed(&self) -> &[Placed] {
         self.placed.get_or_init(|| {
             let (modules, mut seen) = (self.modules(), BTreeSet::new());
+            let outputs = Vec::from_iter(self.outputs.iter().map(|(output, _)| output.clone()));
             let mut recordings = Vec::from_iter(self.recordings.iter().filter_map(|it| Some((it, it.perf_data()?))));
             recordings.sort_by_key(|(recording, _)| &recording.file.name);
             recordings.retain(|(_, data)| seen.insert(data.digest));
-            recordings.into_iter().map(|(recording, data)| Placed::new(&recording.file.name, data, &modules)).collect()
+            recordings
+                .into_iter()
+                .map(|(recording, data)| Placed::new(&recording.file.name, data, &modules, &outputs))
+                .collect()
         })
+    }
+
+    pub fn has_perf_data(&self) -> bool {
+        self.recordings.iter().any(|recording| recording.perf_data().is_some())
+    }
+
+    /// The files with samples that are none of those here. An optimised one would serve its original.
+    pub fn unplaced_images(&self) -> Vec<&Image> {
+        self.placed().iter().flat_map(Placed::unplaced).collect()
     }
 
     pub(crate) fn placed_as(&self, data: &PerfData) -> Option<&Placed> {

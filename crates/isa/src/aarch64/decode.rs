@@ -10,7 +10,9 @@ use yaxpeax_arm::armv8::a64::{self as yax, InstDecoder};
 
 use super::{AArch64, ABI, BTI_C, FLAGS, LINK, Word, X16, X17, bounding, effects, operation, span, text};
 use crate::load_store::{stray_bytes, words};
-use crate::{Abi, Bounding, Decode, Flow, Instruction, Operation, Reference, Register, Registers, Traits, Transfer};
+use crate::{
+    Abi, Bounding, Decode, Flow, Gist, Instruction, Operation, Reference, Register, Registers, Traits, Transfer,
+};
 
 pub(super) const PLAIN: Instruction = Instruction::plain(4);
 
@@ -52,6 +54,10 @@ impl Decode for AArch64 {
             _ => return None,
         };
         Some(Transfer { is_load: word.bit(22), base: register(5), displacement, first: register(0), second })
+    }
+
+    fn gist(bytes: &[u8]) -> Option<Gist> {
+        super::gist::of(Word::at(bytes)?)
     }
 
     fn disassemble(bytes: &[u8], address: u64) -> (usize, String) {

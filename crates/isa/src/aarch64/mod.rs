@@ -5,6 +5,7 @@ mod branch;
 mod decode;
 mod effects;
 mod emit;
+mod gist;
 mod interpose;
 mod operation;
 #[cfg(test)]

@@ -9,7 +9,7 @@ use disc_v::Isa::Rv64;
 use super::encoding::*;
 use super::{A0, ABI, ARGUMENTS, RA, RiscV64, SP, T0, T1, T2, T3, ZERO, operation};
 use crate::load_store::{stray_bytes, words};
-use crate::{Abi, Decode, Flow, Instruction, Operation, Reference, Register, Registers, Traits, Transfer};
+use crate::{Abi, Decode, Flow, Gist, Instruction, Operation, Reference, Register, Registers, Traits, Transfer};
 
 const ECALL: u32 = SYSTEM;
 const UNIMP: u32 = 0xc000_1073;
@@ -67,6 +67,10 @@ impl Decode for RiscV64 {
             _ => return None,
         };
         Some(Transfer { is_load, base: word.rs1(), displacement, first, second: None })
+    }
+
+    fn gist(bytes: &[u8]) -> Option<Gist> {
+        super::gist::of(Word::at(bytes)?.0)
     }
 
     fn disassemble(bytes: &[u8], address: u64) -> (usize, String) {

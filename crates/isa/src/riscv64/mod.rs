@@ -5,6 +5,7 @@ mod compressed;
 mod decode;
 mod emit;
 mod encoding;
+mod gist;
 mod interpose;
 mod operation;
 #[cfg(test)]

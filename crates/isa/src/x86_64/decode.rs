@@ -9,7 +9,7 @@ use super::encoding::{is_rip_relative, modrm_position, prefix_length, vector_len
 use super::{
     ABI, CARRY, FLAGS, GENERAL, OTHER_FLAGS, R11, RAX, RBP, RCX, RDI, RDX, X86_64, bounding, common, operation, text,
 };
-use crate::{Abi, Bounding, Decode, Flow, Instruction, Operation, Reference, Register, Registers, Traits};
+use crate::{Abi, Bounding, Decode, Flow, Gist, Instruction, Operation, Reference, Register, Registers, Traits};
 
 const IMPLIED: Registers = Registers(0xff);
 const PAUSE: &[u8] = &[0xf3, 0x90];
@@ -29,6 +29,10 @@ impl Decode for X86_64 {
 
     fn bounding(bytes: &[u8]) -> Option<Bounding> {
         bounding::of(&parse(bytes)?)
+    }
+
+    fn gist(bytes: &[u8]) -> Option<Gist> {
+        super::gist::of(bytes, &parse(bytes)?)
     }
 
     fn disassemble(bytes: &[u8], address: u64) -> (usize, String) {

@@ -10,6 +10,7 @@ mod encoding;
 mod expect;
 mod flags;
 mod frame;
+mod gist;
 mod interpose;
 mod operation;
 mod probe;

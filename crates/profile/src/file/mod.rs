@@ -3,7 +3,7 @@
 
 pub mod bundle;
 pub mod merged;
-mod packing;
+pub(crate) mod packing;
 pub mod stored;
 pub mod version1;
 

@@ -8,9 +8,8 @@ mod trace;
 
 use bolt_web_format::Mode;
 use bolt_web_isa::CounterScheme;
-use bolt_web_profile::Weights;
 
-use crate::{Error, Forecast, Outcome, Progress, Selector, Source, Warning, rewrite};
+use crate::{Error, Forecast, Guide, Outcome, Placement, Progress, Selector, Source, Warning, rewrite};
 
 pub struct Options<'a> {
     pub mode: Mode,
@@ -57,14 +56,16 @@ pub struct Optimized {
     pub outcome: Outcome,
     pub forecast: Forecast,
     pub huge_pages: bool,
+    /// Set if the profile is of an earlier build.
+    pub placement: Option<Placement>,
 }
 
 pub fn optimize<'a>(
     source: impl Into<Source<'a>>,
-    weights: &Weights,
+    guide: impl Into<Guide<'a>>,
     select: Selector<'_>,
     progress: Progress<'_>,
 ) -> Result<Optimized, Error> {
-    let (outcome, pass) = rewrite::<optimize::Optimize<'_>>(source, (weights, progress), select, progress)?;
-    Ok(Optimized { outcome, forecast: pass.forecast, huge_pages: pass.huge_pages })
+    let (outcome, pass) = rewrite::<optimize::Optimize<'_>>(source, (guide.into(), progress), select, progress)?;
+    Ok(Optimized { outcome, forecast: pass.forecast, huge_pages: pass.huge_pages, placement: pass.placement })
 }

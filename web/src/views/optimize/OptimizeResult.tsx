@@ -62,6 +62,13 @@ function Details({ name, report }: { name: string; report: Report }) {
             {plural(totals.moved_functions, "function")} moved, and {plural(summary.retargeted_calls, "call")} to them
             retargeted. {left > 0 && `${formatCount(left)} more ran, but must stay.`}
           </p>
+          {summary.placed && (
+            <p className="muted">
+              {formatPercent(summary.placed.share)} of the earlier build&apos;s profile was placed, and{" "}
+              {formatCount(summary.placed.found_functions)} of its {plural(summary.placed.functions, "function")} that
+              ran.
+            </p>
+          )}
           <DebugFileDownload debugFile={debugFile} />
         </div>
       </Panel>

@@ -1,5 +1,6 @@
 import { Rocket } from "lucide-react";
-import type { Arrival, FileRow } from "#core";
+import { create } from "zustand";
+import type { Arrival, FileRow, Inventory, ModuleNeeds } from "#core";
 import { FilePicker } from "../../components/FilePicker";
 import { Name } from "../../components/Name";
 import { takeFiles } from "../../drops";
@@ -17,29 +18,42 @@ import "./optimize.css";
 
 const { useJob, start } = createJob<Report>("optimized");
 
+/** Whether a module with no profile takes that of an earlier build. */
+const useEarlier = create(() => false);
+
+function earlierBuildOf(row: FileRow, inventory: Inventory): ModuleNeeds | undefined {
+  const earlier = moduleOf(row, inventory)?.earlier;
+  return earlier === undefined ? undefined : inventory.modules.find(({ identity }) => identity === earlier);
+}
+
 function optimize(rows: FileRow[], recipe: Recipe): Promise<void> {
   // The job goes by the files as they are now, whatever is dropped or switched off while it runs.
   const { workspace, inventory, rows: known } = useSession.getState();
   const arrival = ({ label, size, usage }: FileRow): Arrival => ({ path: label, size, usage });
   return start(rows, recipe, async (api, { row, input, edited, isMember, onProgress }) => {
-    const { file, debug_files = [], recordings = [] } = moduleOf(row, inventory) ?? {};
+    const { file, debug_files = [], recordings = [], outputs = [] } = moduleOf(row, inventory) ?? {};
+    const earlier = earlierBuildOf(row, inventory);
+    const ofEarlier = earlier ? [earlier.file, ...earlier.debug_files, ...earlier.recordings, ...earlier.outputs] : [];
     const inputs: [Arrival, Input][] = [[arrival(row), input]];
-    for (const id of [file ?? row.id, ...debug_files, ...recordings]) {
+    for (const id of [...ofEarlier, file ?? row.id, ...debug_files, ...recordings, ...outputs]) {
       const other = known.get(id);
       if (other && id !== row.id) inputs.push([arrival(other), { file: await workspace.snapshot(other) }]);
     }
     const debugName = `${safeFileName(row.name)}${isMember ? "" : ".optimized"}.debug`;
-    return api.optimize(inputs, edited, isMember, debugName, onProgress);
+    return api.optimize(inputs, edited, isMember, earlier !== undefined, debugName, onProgress);
   });
 }
 
 /** What a new result would be made of. */
 function useInputs() {
   const { inventory } = useSession();
-  const selection = useSelection("optimized", (row) => Boolean(moduleOf(row, inventory)?.recordings.length));
-  const modules = selection.selected.flatMap((row) => moduleOf(row, inventory) ?? []);
+  const usesEarlier = useEarlier();
+  const profiledOf = (row: FileRow) => (usesEarlier && earlierBuildOf(row, inventory)) || moduleOf(row, inventory);
+  const selection = useSelection("optimized", (row) => Boolean(profiledOf(row)?.recordings.length));
+  const modules = selection.selected.flatMap((row) => profiledOf(row) ?? []);
   const recordings = rowsWith([...new Set(modules.flatMap((module) => module.recordings))]);
-  const debugFiles = rowsWith([...new Set(modules.flatMap((module) => module.debug_files))]);
+  const named = [...modules, ...selection.selected.flatMap((row) => moduleOf(row, inventory) ?? [])];
+  const debugFiles = rowsWith([...new Set(named.flatMap((module) => module.debug_files))]);
   const recipe = useRecipe(selection.selected, {
     Profiles: filesIngredient(recordings),
     "Debug files": filesIngredient(debugFiles),
@@ -49,6 +63,24 @@ function useInputs() {
 
 export function useIsOptimizedOutOfDate(): boolean {
   return isOutOfDate(useJob().result?.recipe, useInputs().recipe);
+}
+
+/** Shown where the chosen file, or another of its folder or archive, has no profile and an earlier build has. */
+function EarlierBuildField() {
+  const { inventory } = useSession();
+  const usesEarlier = useEarlier();
+  const { selected } = useSelection("optimized", (row) => earlierBuildOf(row, inventory) !== undefined);
+  const [first, ...others] = rowsWith(selected.flatMap((row) => earlierBuildOf(row, inventory)?.file ?? []));
+  if (!first) return null;
+  return (
+    <label className="row">
+      <input type="checkbox" checked={usesEarlier} onChange={({ target }) => useEarlier.setState(target.checked)} />
+      <span>
+        Use the profile of an earlier build: <Name>{first.label}</Name>
+        {others.length > 0 && ` and ${plural(others.length, "other")}`}
+      </span>
+    </label>
+  );
 }
 
 export function OptimizeView() {
@@ -67,6 +99,7 @@ export function OptimizeView() {
   const form = (
     <div className="stack padded scrolls">
       <SelectionField selection={selection} />
+      <EarlierBuildField />
       {recordings.length === 0 && (
         <p>
           <a href={linkTo("instrument")}>Instrument</a> this program, run it on typical work and drop its profile here.

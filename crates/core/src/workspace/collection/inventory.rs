@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::{Collection, Entry, Kind, ProfileUse, Provenance, digest};
 use crate::profile::{self, Files, Identity, Matches, ProfileError, Weights, file_name};
+use crate::workspace::earlier::Namesakes;
 use crate::workspace::{FileClass, Module, NeededLibrary, ReportScope, Workspace};
 use crate::{Error, ProgramCode, Result, hex_digits};
 
@@ -76,6 +77,10 @@ pub struct ModuleNeeds {
     pub debug_files: Vec<String>,
     /// The ids of the recordings that add to its counts or samples, and of those that are subtracted.
     pub recordings: Vec<String>,
+    /// The ids of its rewritten copies. Samples of an optimised one need that to count.
+    pub outputs: Vec<String>,
+    /// If it has no recordings: the identity of a module that has, and seems to be an earlier build of it.
+    pub earlier: Option<String>,
     /// Whether it is in the report.
     pub is_counted: bool,
     /// Whether it is in the report on samples.
@@ -118,6 +123,7 @@ impl Collection {
             let debug_files =
                 Vec::from_iter(workspace.debug_files(module)?.into_iter().flatten().map(|it| it.path.clone()));
             debug_files.iter().for_each(|it| survey.debugged.entry(it.clone()).or_default().push(module.identity));
+            let outputs = row.outputs.iter().map(id_of).collect();
             row.outputs.into_iter().for_each(|it| survey.originals.entry(it).or_default().push(module.identity));
             let (mut recordings, conflict) = match self.counted_profiles(&workspace, module) {
                 Ok(labels) => (labels, None),
@@ -135,11 +141,15 @@ impl Collection {
                 debug_file: row.debug_file.as_ref().map(id_of),
                 debug_files: debug_files.iter().map(id_of).collect(),
                 recordings: recordings.iter().map(id_of).collect(),
+                outputs,
+                earlier: None,
                 is_counted: recorded.contains(&module.identity),
                 is_sampled: recordings.len() > profiles,
                 conflict,
             });
         }
+
+        offer_earlier_builds(&workspace, &mut modules);
 
         let reported = self.entries().filter(|entry| matches!(entry.kind, Kind::Elf { .. } | Kind::Profile { .. }));
         let revision = Vec::from_iter(reported.map(|entry| (&entry.id, &entry.label, self.use_of(entry))));
@@ -182,6 +192,21 @@ impl Collection {
         let is_of_it = |entry: &&Entry| matches!(owners.get(&*entry.id), Some(Ok(owners)) if owners.contains(&module));
         let files = self.entries().filter(is_of_it).filter(|entry| self.use_of(entry) == Some(ProfileUse::Current));
         files.filter(|entry| seen.insert(&entry.digest)).collect()
+    }
+}
+
+/// `needs` are in the order of the workspace's modules. Any name will do where there are just two builds of one kind.
+fn offer_earlier_builds(workspace: &Workspace, needs: &mut [ModuleNeeds]) {
+    let modules = workspace.modules();
+    let recorded = modules.iter().zip(&*needs).filter(|(_, needs)| !needs.recordings.is_empty());
+    let namesakes = Namesakes::of(recorded.map(|(&module, _)| module).collect());
+    for (index, module) in modules.iter().enumerate() {
+        let only_other = || {
+            let other = (modules.len() == 2).then(|| 1 - index).filter(|&it| !needs[it].recordings.is_empty())?;
+            Some(modules[other]).filter(|other| (other.class, other.machine) == (module.class, module.machine))
+        };
+        let earlier = namesakes.closest(module).or_else(only_other).filter(|_| needs[index].recordings.is_empty());
+        needs[index].earlier = earlier.map(|earlier| hex_digits(&earlier.identity));
     }
 }
 

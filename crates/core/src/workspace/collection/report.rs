@@ -57,34 +57,44 @@ impl Collection {
     }
 
     /// Optimises the file `id`, or in its place `edited`, whose code is at the same addresses. One of several
-    /// (`is_member`) is refused where the command line would copy it.
+    /// (`is_member`) is refused where the command line would copy it. `earlier` is a file whose profiles are to serve.
     pub fn optimize(
         &self,
         id: &str,
         edited: Option<&[u8]>,
         is_member: bool,
+        earlier: Option<&str>,
         debug_name: Option<String>,
         progress: &dyn Fn(Progress),
     ) -> Result<Optimized> {
         let (workspace, original) = (self.with_perf_data(self.workspace()?, false), self.contents(id)?);
         refuse_unfit(original)?;
-        let module = self.entry(id)?.module().and_then(|identity| workspace.module(identity));
-        let module = module.ok_or_else(|| Error::new("this is no program or library"))?;
-        let fdata = self.fdata_of(module.identity, &self.fdata_owners()?);
-        if is_member && edited.is_none() && fdata.is_empty() {
+        let module_of = |id: &str| {
+            let module = self.entry(id)?.module().and_then(|identity| workspace.module(identity));
+            module.ok_or_else(|| Error::new("this is no program or library"))
+        };
+        let (module, profiled) = (module_of(id)?, module_of(earlier.unwrap_or(id))?);
+        let fdata = self.fdata_of(profiled.identity, &self.fdata_owners()?);
+        if is_member && edited.is_none() && fdata.is_empty() && earlier.is_none() {
             return match optimize_member(original, &workspace, &[], debug_name, &|_, _| (), progress)? {
                 Fate::Rewritten(done) => Ok(done),
                 Fate::Copied(reason) => Err(Error::new(reason)),
             };
         }
-        let (program, debug) = (module.file().open()?, workspace.debug_contents(module)?);
-        let mut input = workspace.optimizer_input(module, &|_, _| ())?;
+        let (program, debug) = (profiled.file().open()?, workspace.debug_contents(profiled)?);
+        let mut input = workspace.optimizer_input(profiled, &|_, _| ())?;
         input.debug_name = debug_name;
         for text in fdata.iter().filter_map(|entry| entry.contents()) {
             input.add_fdata(text, &program, debug.files().main)?;
         }
+        let (input, debug) = (workspace.lend(input, profiled, module)?, workspace.debug_contents(module)?);
         // An unstripped twin is its module's debug file, and needs none itself.
         let debug = debug.files().main.filter(|&debug| !std::ptr::eq(debug, &**original));
-        optimize(edited.unwrap_or(original), debug, &input, progress)
+        match optimize(edited.unwrap_or(original), debug, &input, progress)? {
+            done if is_member && edited.is_none() && done.file.totals.moved_functions == 0 => {
+                Err(Error::new("the profile promises no gain"))
+            }
+            done => Ok(done),
+        }
     }
 }

@@ -13,6 +13,7 @@ mod branches;
 mod chains;
 mod cluster;
 mod detours;
+mod earlier;
 mod expect;
 mod ext_tsp;
 mod forecast;
@@ -30,6 +31,7 @@ use bolt_web_profile::Weights;
 
 use self::arrange::Arranger;
 use self::chains::{Edge, Node};
+pub use self::earlier::{Earlier, Placement};
 use self::expect::Chooser;
 pub use self::forecast::{Footprint, Forecast, Strip};
 use self::heat::Heat;
@@ -45,6 +47,13 @@ const CACHE_SIZE: u64 = 32 << 10;
 /// Less hot code than this fits the instruction TLB anyway, and is not worth megabytes of padding in the file.
 const LEAST_FOR_HUGE_PAGES: u64 = 512 << 10;
 
+/// What the layout is to suit.
+#[derive(Clone, Copy, derive_more::From)]
+pub enum Guide<'a> {
+    Own(&'a Weights),
+    Earlier(Earlier<'a>),
+}
+
 pub(super) struct Optimize<'a> {
     /// The options borrow for this long.
     options: PhantomData<&'a ()>,
@@ -52,6 +61,7 @@ pub(super) struct Optimize<'a> {
     hot: Vec<Option<Hot>>,
     pub huge_pages: bool,
     pub forecast: Forecast,
+    pub placement: Option<Placement>,
 }
 
 /// What is known and planned for a unit that ran.
@@ -70,13 +80,20 @@ impl Optimize<'_> {
 }
 
 impl<'a> Pass for Optimize<'a> {
-    type Options = (&'a Weights, Progress<'a>);
+    type Options = (Guide<'a>, Progress<'a>);
     type Note = Written;
     const ONLY_MOVES: bool = true;
+    const MAPS_ORIGINS: bool = true;
 
-    fn new<I: Isa>((weights, progress): Self::Options, plan: &mut Plan<'_>) -> Result<Self, Error> {
+    fn new<I: Isa>((guide, progress): Self::Options, plan: &mut Plan<'_>) -> Result<Self, Error> {
+        let (heats, placement) = match guide {
+            Guide::Own(weights) => (Heat::of_all(plan.analysis, weights), None),
+            Guide::Earlier(earlier) => {
+                earlier.heats::<I>(plan, progress).map(|(heats, placed)| (heats, Some(placed)))?
+            }
+        };
         progress(Stage::Arranging, 0, 1);
-        let hot = arrange_all::<I>(plan, weights);
+        let hot = arrange_all::<I>(plan, heats);
         for (unit, _) in plan.units.iter_mut().zip(&hot).filter(|(unit, hot)| unit.moves() && hot.is_none()) {
             unit.stay = Some(Stay::NeverRan);
         }
@@ -85,7 +102,7 @@ impl<'a> Pass for Optimize<'a> {
         detours::keep_losers_in_place::<I>(plan, &hot, all_hot_size > CACHE_SIZE);
         let (moving_size, hot_size) = moving_sizes(plan, &hot);
         (plan.expected_size, plan.huge_pages) = (2 * moving_size + 4096, hot_size >= LEAST_FOR_HUGE_PAGES);
-        Ok(Self { options: PhantomData, hot, huge_pages: plan.huge_pages, forecast: Forecast::default() })
+        Ok(Self { options: PhantomData, hot, huge_pages: plan.huge_pages, forecast: Forecast::default(), placement })
     }
 
     fn arrange(&self, unit: &UnitPlan<'_>) -> Cow<'_, Arrangement> {
@@ -158,9 +175,8 @@ fn moving_sizes(plan: &Plan<'_>, hot: &[Option<Hot>]) -> (u64, u64) {
 }
 
 /// By unit.
-fn arrange_all<I: Isa>(plan: &Plan<'_>, weights: &Weights) -> Vec<Option<Hot>> {
+fn arrange_all<I: Isa>(plan: &Plan<'_>, heats: Vec<Option<Heat>>) -> Vec<Option<Hot>> {
     let (image, analysis) = (plan.image, plan.analysis);
-    let heats = Heat::of_all(analysis, weights);
     let ran = analysis.units.iter().zip(&heats).filter_map(|(unit, heat)| Some((unit, heat.as_ref()?)));
     let total_instructions = ran.map(|(unit, heat)| heat.all_instructions(unit)).sum();
     let probes = debug::static_probes(image.elf).into_iter().map(|address| address.0).collect();
