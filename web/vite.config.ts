@@ -13,5 +13,7 @@ export default defineConfig(({ mode }) => ({
     modulePreload: false,
     reportCompressedSize: false,
     license: { fileName: LICENSES },
+    // Packages for React say "use client", which means nothing without a server.
+    rolldownOptions: { checks: { moduleLevelDirective: false } },
   },
 }));
