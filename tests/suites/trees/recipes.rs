@@ -53,14 +53,15 @@ fn a_service_with_its_libraries() {
 fn from_production() {
     let sandbox = sandbox!();
     sandbox.run(
-        r"mkdir -p service/bin service/lib; cp $TESTS/suites/samples/fixtures/*.c .
-        gcc -O1 -shared -fPIC churn.c -o service/lib/libchurn.so
-        gcc -O1 busy.c -Lservice/lib -lchurn -Wl,-rpath,'$ORIGIN/../lib' -o service/bin/server
+        r#"mkdir -p service/bin; cp /usr/bin/mawk service/bin/server
         printf '#!/bin/sh\nsleep 0.5\n' > load; chmod +x load
-        service/bin/server 20000 > log 2>&1 & echo $! > server.pid",
+        echo 'BEGIN { for (i = 0; i < n; i++) { s = i % 977 "x"; sub(/7+/, "-", s); seen[s]++ }; print seen["-x"] }' > work
+        service/bin/server -v n=100000000 -f work > log 2>&1 & echo $! > server.pid"#,
     );
     let printed = run_recipe(&sandbox, "From production");
-    sandbox.run("kill $(cat server.pid); service.fast/bin/server 10");
-    assert!(printed.lines().any(|line| line.contains("libchurn.so") && line.ends_with(" stir")), "{printed}");
-    assert!(differences(&sandbox, "service", "service.fast").iter().any(|path| path.ends_with("server")), "{printed}");
+    sandbox.run("kill $(cat server.pid)");
+    assert!(printed.contains("samples of cpu-clock") && printed.contains("%  server\n"), "{printed}");
+    assert_eq!(differences(&sandbox, "service", "service.fast"), ["bin/server"], "{printed}");
+    let [old, new] = ["service", "service.fast"].map(|it| sandbox.run(&format!("{it}/bin/server -v n=9999 -f work")));
+    assert_eq!(old, new);
 }

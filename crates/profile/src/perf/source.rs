@@ -12,9 +12,11 @@ use std::task::{Context, Poll, Waker};
 use super::{PerfData, container};
 use crate::Error;
 
+type Job = Pin<Box<dyn Future<Output = Result<PerfData, Error>>>>;
+
 /// A recording that is being read.
 pub struct Reading {
-    job: Option<Pin<Box<dyn Future<Output = Result<PerfData, Error>>>>>,
+    job: Option<Job>,
     exchange: Rc<Exchange>,
 }
 

@@ -18,7 +18,7 @@ export function sampleColumns<Row>(whole: number, samplesOf: (row: Row) => numbe
   return [
     {
       title: "Samples",
-      width: countWidth(whole, 9),
+      width: countWidth(whole, 11),
       align: "right",
       cell: (row) => samplesOf(row) > 0 && <CountBar count={{ value: samplesOf(row), exact: true }} whole={whole} />,
     },
