@@ -38,7 +38,7 @@ impl Workspace {
         is_member: Option<bool>,
         debug_name: Option<String>,
         #[wasm_bindgen(unchecked_optional_param_type = "(progress: Progress) => void")] on_progress: Option<Function>,
-        earlier: Option<String>,
+        #[wasm_bindgen(unchecked_optional_param_type = "string")] earlier: Option<String>,
     ) -> Result<Optimized, JsError> {
         refuse_too_much_code(self.0.contents(id)?)?;
         let edited = edited.as_ref().map(|edited| &edited.0[..]);
