@@ -45,7 +45,7 @@ test("a running program's profile gives the new counts when it is dropped again,
     await once(mill.stdout, "data");
     shell("touch -d 2020-01-01 profiles/*");
     await drop(page, path("app/bin/mill"), path("profiles"));
-    await expect(grinds).toHaveText(/^(≥ )?1$/);
+    await expect(grinds).toHaveText(/^(1|ran)$/);
   } finally {
     mill.stdin.end();
     await once(mill, "exit");
@@ -61,7 +61,7 @@ test("a running program's profile gives the new counts when it is dropped again,
     .getByText("Subtract")
     .click();
   await choose(page, "Functions");
-  await expect(grinds).toHaveText(/^(≥ )?1$/);
+  await expect(grinds).toHaveText(/^(1|ran)$/);
 });
 
 test("a renamed profile and a new run make two runs, with or without the folder", async ({ page }) => {

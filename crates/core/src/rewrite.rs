@@ -24,7 +24,7 @@ pub enum InstrumentMode {
     Edges,
     /// Count only who calls whom.
     Calls,
-    /// Record only whether each block and branch ran, which costs least.
+    /// Record only whether each block and branch ran.
     Coverage,
     /// Record timed entries and exits.
     Trace,

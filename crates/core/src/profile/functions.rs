@@ -118,6 +118,7 @@ impl Report {
         let time = |order| self.trace().ok().and_then(|trace| trace.measure(trace.traced(index)?, order));
         let known = u128::from(totals.bytes_run + totals.bytes_not_run);
         match order {
+            FunctionOrder::Instructions if self.profile.is_coverage => (Some(totals.bytes_run), instructions),
             FunctionOrder::Instructions => (Some(instructions), calls),
             FunctionOrder::Calls => (Some(calls), instructions),
             FunctionOrder::Coverage => ((u128::from(totals.bytes_run) << 32).checked_div(known).map(|it| it as u64), 0),

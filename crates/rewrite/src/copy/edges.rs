@@ -1,7 +1,7 @@
 //! Direct edges and their probes.
 //!
 //! Most probes lie in line. That of a taken branch lies in front of its target if nothing falls into that; else a
-//! backward branch is turned round to skip it, and a forward one goes by way of a stub.
+//! backward branch is turned round to skip it, and a forward one goes by way of a stub (see `TURNS_BRANCHES`).
 
 use bolt_web_analysis::Onward;
 use bolt_web_isa::{BranchKind, Condition, Flow, Isa, Label, Registers, Section, Target};
@@ -162,7 +162,7 @@ impl<I: Isa, P: UnitPass> Copier<'_, I, P> {
             self.probe(&route);
             self.jump_along(BranchKind::If(condition), &route);
         } else if let Some(opposite) =
-            I::invert(condition).filter(|_| route.block.is_some() && route.to <= block.address)
+            I::invert(condition).filter(|_| route.block.is_some() && (route.to <= block.address || P::TURNS_BRANCHES))
         {
             let skip = self.code.label();
             self.code.jump_if(opposite, skip);

@@ -9,6 +9,10 @@ use super::{Contents, Copier};
 pub trait UnitPass: Sized {
     type Note: Default;
 
+    /// The probe of a forward branch lies in line, as that of a backward one does. That costs the other way a jump, but
+    /// is quicker where probes run every time: the code is smaller, and a taken branch needs no second cache line.
+    const TURNS_BRANCHES: bool = false;
+
     /// Before anything is written.
     fn begin<I: Isa>(_copier: &mut Copier<'_, I, Self>) {}
 

@@ -75,6 +75,7 @@ impl Covering<'_> {
 
 impl UnitPass for Covering<'_> {
     type Note = Described;
+    const TURNS_BRANCHES: bool = true;
 
     fn begin<I: Isa>(copier: &mut Copier<'_, I, Self>) {
         copier.pass.ways = implied::ways_in(copier);
