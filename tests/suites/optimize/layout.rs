@@ -33,7 +33,7 @@ fn calls_take_the_short_way() {
 }
 
 /// The jumps and taken branches that callgrind sees in the program itself.
-fn taken_branches(sandbox: &Sandbox, file: &str) -> f64 {
+pub fn taken_branches(sandbox: &Sandbox, file: &str) -> f64 {
     let printed = sandbox.run(&format!(
         "valgrind -q --tool=callgrind --collect-jumps=yes --dump-instr=yes --compress-strings=no \
          --callgrind-out-file=jumps ./{file} {TRAINING} >/dev/null; cat jumps"

@@ -2,6 +2,7 @@
 
 mod behaviour;
 mod debugging;
+mod inference;
 mod layout;
 mod origins;
 mod profiles;
