@@ -2,6 +2,7 @@
 
 use bolt_web_analysis::{Block, Entry, Onward, Unit};
 use bolt_web_isa::{Flow, Section};
+use rustc_hash::FxHashSet;
 
 use super::Hot;
 use super::expect::usual_case;
@@ -9,7 +10,7 @@ use super::heat::{Heat, is_call};
 use super::shortcuts::{Shortcut, Shortcuts};
 use crate::{Plan, UnitPlan};
 
-/// Estimates of a function's calls, at its entry and at its callers, may differ by this factor with no pointer involved.
+/// Estimates of a function's calls, at its entry and at its callers, commonly differ by this factor.
 const ESTIMATE_ERROR: f64 = 3.0;
 
 pub(super) fn arrivals(hot: &[Option<Hot>], entry: &Entry) -> f64 {
@@ -45,9 +46,17 @@ pub(super) fn detours(
     is_retargeted: impl Fn(&UnitPlan<'_>, &Block) -> bool,
 ) -> Vec<f64> {
     let analysis = plan.analysis;
-    let to_explain = |entry: &Entry| {
-        let is_estimate = hot[entry.unit as usize].as_ref().is_some_and(|hot| hot.heat.is_estimate);
-        arrivals(hot, entry) / if is_estimate && !entry.address_taken { ESTIMATE_ERROR } else { 1.0 }
+    let exports: FxHashSet<u64> = plan.image.elf.dynamic_symbols.iter().map(|symbol| symbol.value).collect();
+    // What estimates leave unexplained may be their own error, or the calls of code that was never sampled.
+    let to_explain = |entry: &Entry| match &hot[entry.unit as usize] {
+        Some(Hot { heat, .. }) if heat.is_estimate && !entry.address_taken => {
+            if exports.contains(&entry.address) {
+                arrivals(hot, entry) / ESTIMATE_ERROR
+            } else {
+                0.0
+            }
+        }
+        _ => arrivals(hot, entry),
     };
     let mut passing: Vec<f64> = analysis.entries.iter().map(to_explain).collect();
     for ((unit, hot), taken) in plan.units.iter().zip(hot).zip(taken) {

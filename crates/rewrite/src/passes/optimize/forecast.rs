@@ -61,10 +61,14 @@ impl Forecast {
     pub(super) fn new<I: Isa>(subject: &Subject<'_>, notes: &[Written]) -> Self {
         let (mut before, mut after) = (Tally::default(), Tally::default());
         let mut copies = subject.layout.copies.iter().zip(notes).peekable();
-        let (mut knows_edges, mut is_estimate) = (false, false);
+        let (mut knows_edges, mut estimated) = (false, None);
         for (index, (unit, hot)) in subject.plan.analysis.units.iter().zip(subject.hot).enumerate() {
             let Some(hot @ Hot { heat, .. }) = hot else { continue };
-            (knows_edges, is_estimate) = (knows_edges || heat.knows_edges, is_estimate || heat.is_estimate);
+            knows_edges |= heat.knows_edges;
+            if heat.is_estimate {
+                let guessed = heat.edges.iter().filter(|edge| unit.successors(edge.from).nth(1).is_some());
+                *estimated.get_or_insert(0.0) += guessed.map(|edge| edge.count).sum::<f64>();
+            }
             before.add_original(unit, heat);
             match copies.next_if(|(copy, _)| copy.unit == index) {
                 Some((copy, written)) => after.add_copy(unit, hot, copy, written),
@@ -72,6 +76,8 @@ impl Forecast {
             }
         }
         after.add_entry_jumps::<I>(subject, notes);
+        // Branch records leave a few functions to inference too.
+        let counts_edges = knows_edges && estimated.is_none_or(|estimated| estimated < before.taken_branches / 1000.0);
 
         let (old_code, new_code) =
             (subject.plan.image.code_span(), subject.layout.code.start.0..subject.layout.code.end.0);
@@ -79,8 +85,8 @@ impl Forecast {
         let cell_size = longest.div_ceil(MOST_CELLS).next_power_of_two().max(CACHE_LINE);
         let strips = [(&before, old_code.clone()), (&after, old_code), (&after, new_code)];
         Self {
-            before: before.footprint(knows_edges && !is_estimate),
-            after: after.footprint(knows_edges && !is_estimate),
+            before: before.footprint(counts_edges),
+            after: after.footprint(counts_edges),
             branches_less: knows_edges && after.taken_branches < 0.95 * before.taken_branches,
             cell_size,
             strips: strips.map(|(tally, code)| tally.strip(code, cell_size)),

@@ -8,6 +8,8 @@ use super::flow::Sightings;
 
 /// The guesses at a branch weigh as much as this many samples.
 const GUESSED: f64 = 0.15;
+/// A toll tips the balance where samples are few, and never outweighs one.
+const TOLL_DOUBT: f64 = 4.0;
 /// A known count of an edge weighs as much as this many samples: less than that of a block.
 const KNOWN: f64 = 10.0;
 
@@ -17,7 +19,7 @@ pub(super) struct Odds<'a> {
     known: &'a [BlockEdge],
     /// The exposure of a taken forward branch.
     toll: f64,
-    /// By block: it leads only to calls that never return, or lies in a `.cold` part.
+    /// By block: it leads only to traps and calls that never return, or lies in a `.cold` part.
     is_doomed: Vec<bool>,
 }
 
@@ -39,7 +41,8 @@ impl<'a> Odds<'a> {
             };
             let goes_on =
                 matches!(block.flow, Flow::Return | Flow::IndirectJump) || unit.successors(index).any(leads_on);
-            is_doomed[index as usize] = !goes_on || unit.functions[unit.function_of(block.address)].fragment;
+            is_doomed[index as usize] =
+                !goes_on || block.flow == Flow::Trap || unit.functions[unit.function_of(block.address)].fragment;
         }
         Self { unit, known, toll, is_doomed }
     }
@@ -55,7 +58,10 @@ impl<'a> Odds<'a> {
         let total: f64 = targets.iter().map(|&to| self.guess(block, to)).sum();
         let way = |&to: &Option<u32>| {
             let exposure = if self.skips(block, to) { self.toll } else { 0.0 };
-            Way { to, sightings: Sightings { seen: GUESSED * self.guess(block, to) / total, exposure, doubt: 0.0 } }
+            Way {
+                to,
+                sightings: Sightings { seen: GUESSED * self.guess(block, to) / total, exposure, doubt: TOLL_DOUBT },
+            }
         };
         let mut ways: Vec<Way> = targets.iter().map(way).collect();
         let known = &self.known[self.known.partition_point(|edge| edge.from < block)..];

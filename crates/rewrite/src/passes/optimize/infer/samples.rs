@@ -25,8 +25,7 @@ const ENTRY: f64 = 9.0;
 const JUMP_TARGET: f64 = 3.0;
 const RETURN_SITE: f64 = 1.0;
 const TAKEN_BRANCH: f64 = 0.5;
-/// For a block's own samples, and for those of its callee.
-const DOUBTS: [f64; 2] = [0.5, 0.25];
+const DOUBT: f64 = 0.25;
 /// Code that runs this often, a fiftieth of a sample for each instruction, counts as having run.
 const OFTEN: f64 = 0.02 / INSTRUCTION;
 
@@ -168,7 +167,7 @@ impl<'a> Sampled<'a> {
         let clues = unit.blocks.iter().zip(fetches).map(|(block, fetch)| {
             let seen = self.samples_in(block.address..block.end());
             let exposure = (f64::from(block.instructions.max(1)) + fetch) * INSTRUCTION;
-            let own = Sightings { seen, exposure, doubt: DOUBTS[0] };
+            let own = Sightings { seen, exposure, doubt: DOUBT };
             Clues { sightings: [own, Sightings::default()], guess: (seen + 0.1) / exposure }
         });
         clues.collect()
@@ -177,7 +176,7 @@ impl<'a> Sampled<'a> {
     /// What the samples of the function at `to` tell of a call that made `runs` in the last round.
     fn through_callee(&self, to: u64, chained: f64, runs: f64) -> Sightings {
         let Some(entry) = self.analysis.entry_at(to) else { return Sightings::default() };
-        let (callee, doubt) = (self.callee(to), DOUBTS[1]);
+        let (callee, doubt) = (self.callee(to), DOUBT);
         if callee.samples == 0.0 {
             // A call runs more of a longer function, but far from all of it.
             let size: u64 = self.analysis.units[entry.unit as usize].functions.iter().map(|it| it.end - it.start).sum();
