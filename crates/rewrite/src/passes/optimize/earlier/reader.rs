@@ -105,7 +105,7 @@ impl<'a> Build<'a> {
                 }
                 _ => None,
             };
-            has_upper = has_upper & !instruction.writes;
+            has_upper &= !instruction.writes;
             if let (Reference::Upper(upper), Some(register)) = (instruction.reference, instruction.writes.first()) {
                 (uppers[usize::from(register.0)], has_upper) = (upper, has_upper.with(register));
             }
