@@ -8,8 +8,9 @@
 //! That takes two rounds: what functions read goes up to their callers, and then what callers keep goes down. Done at
 //! once, what one caller keeps would come back up as an input to all the others, until nothing was dead anywhere.
 
-use bolt_web_isa::{Abi, Flow, Registers};
+use bolt_web_isa::{Abi, Flow, Registers, Traits};
 use bolt_web_parallel::*;
+use rustc_hash::FxHashSet;
 
 use crate::{Analysis, Block, Image, IndirectJump, Onward, Stay, Unit};
 
@@ -57,6 +58,8 @@ pub(crate) fn compute(image: &Image<'_>, analysis: &mut Analysis, abi: &Abi) {
     let mut units = std::mem::take(&mut analysis.units);
     let callees: Vec<Vec<(u32, u32)>> = units.par_iter().map(|unit| callees(analysis, unit)).collect();
     let mut stale = stop_at_fatal_calls(analysis, &mut units, &callees, abi);
+    let spoilers = spoilers(analysis, &units, &callees, abi);
+    stop_at_spoilers(analysis, &mut units, &callees, &spoilers, &mut stale, abi);
     if !needs.at_indirect_call.is_empty() {
         stale.fill(true);
     }
@@ -100,6 +103,98 @@ fn stop_at_fatal_calls(analysis: &Analysis, units: &mut [Unit], callees: &[Vec<(
         changed
     });
     changed.collect()
+}
+
+/// By unit: whether it may return with the linker's scratch registers in a state that nobody can count on. That is so if
+/// none of its own instructions writes them, and the last call before some return goes through the PLT, or to another
+/// such unit.
+///
+/// Compiled code often seems to read a register that it has not set: it writes one byte and reads four, or moves a value
+/// that is undefined on some path. Unless calls end it, a few such places keep the register live in most of a file.
+fn spoilers(analysis: &Analysis, units: &[Unit], callees: &[Vec<(u32, u32)>], abi: &Abi) -> Vec<bool> {
+    let leads = units.par_iter().zip(callees).map(|(unit, callees)| {
+        let is_plain = !unit.written.has_any(abi.linker_scratch) && unit.stay.is_none() && unit.entries.len() == 1;
+        if is_plain && !unit.exits.is_empty() { Leads::of(analysis, unit, callees, abi) } else { Leads::default() }
+    });
+    let leads: Vec<Leads> = leads.collect();
+    let returning: FxHashSet<u64> = leads.iter().flat_map(|leads| &leads.returning_stubs).copied().collect();
+    let (mut callers, mut spoils, mut pending) = (Predecessors::new(units.len()), vec![false; units.len()], Vec::new());
+    for (leads, unit) in leads.iter().zip(0..) {
+        leads.last_units.iter().for_each(|&callee| callers.add(callee, unit));
+        pending.extend(leads.last_stubs.iter().any(|stub| returning.contains(stub)).then_some(unit));
+    }
+    while let Some(unit) = pending.pop() {
+        if !std::mem::replace(&mut spoils[unit as usize], true) {
+            pending.extend(callers.of(unit));
+        }
+    }
+    spoils
+}
+
+/// What a unit may call last before it returns.
+#[derive(Default)]
+struct Leads {
+    last_units: Vec<u32>,
+    last_stubs: Vec<u64>,
+    /// Stubs that are seen to return, as the code after a call has no other purpose.
+    returning_stubs: Vec<u64>,
+}
+
+impl Leads {
+    fn of(analysis: &Analysis, unit: &Unit, callees: &[(u32, u32)], abi: &Abi) -> Self {
+        let (mut predecessors, mut pending) = (Predecessors::new(unit.blocks.len()), Vec::new());
+        for (block, index) in unit.blocks.iter().zip(0..) {
+            unit.successors(index).filter_map(Onward::block).for_each(|next| predecessors.add(next, index));
+            pending.extend((block.flow == Flow::Return).then_some(index));
+        }
+        // By block: a return follows its end, with no call between.
+        let mut is_last = vec![false; unit.blocks.len()];
+        while let Some(index) = pending.pop() {
+            let stops = matches!(unit.block(index).flow, Flow::Call(_) | Flow::IndirectCall | Flow::Trap);
+            if !std::mem::replace(&mut is_last[index as usize], true) && !stops {
+                pending.extend(predecessors.of(index));
+            }
+        }
+        let is_call = |block: u32| matches!(unit.block(block).flow, Flow::Call(_));
+        let last = callees.iter().filter(|&&(block, _)| is_last[block as usize] || !is_call(block));
+        let last_units = last.map(|&(_, entry)| analysis.entries[entry as usize].unit).collect();
+        let mut leads = Self { last_units, ..Self::default() };
+        for exit in unit.exits.iter().filter(|exit| exit.is_call) {
+            let ends_scratch = unit.effects[exit.block as usize][1].kills.has_all(abi.linker_scratch);
+            if ends_scratch && analysis.entry_at(exit.target).is_none() {
+                let next = unit.block(exit.block).next().and_then(Onward::block);
+                let returns = next.is_some_and(|next| {
+                    predecessors.of(next).nth(1).is_none()
+                        && !unit.block(next).first_traits.has(Traits::PADDING)
+                        && unit.landing_pads.binary_search(&next).is_err()
+                        && unit.lookup_targets.is_empty()
+                });
+                leads.returning_stubs.extend(returns.then_some(exit.target));
+                leads.last_stubs.extend(is_last[exit.block as usize].then_some(exit.target));
+            }
+        }
+        leads
+    }
+}
+
+/// Marks as `stale` the units in which that changes anything.
+fn stop_at_spoilers(
+    analysis: &Analysis,
+    units: &mut [Unit],
+    callees: &[Vec<(u32, u32)>],
+    spoilers: &[bool],
+    stale: &mut [bool],
+    abi: &Abi,
+) {
+    units.par_iter_mut().zip(callees).zip(stale).for_each(|((unit, callees), stale)| {
+        for &(block, entry) in callees {
+            let (callee, Block { flow, live_at_exit, .. }) = (&analysis.entries[entry as usize], *unit.block(block));
+            if spoilers[callee.unit as usize] && flow == Flow::Call(callee.address) {
+                unit.effects[block as usize][1].kills |= abi.linker_scratch;
+                *stale |= live_at_exit.has_any(abi.linker_scratch);
+            }
+        }
+    });
 }
 
 /// Fills in `needs.at_entry`: what each function, or one that it calls, is seen to read.
@@ -231,7 +326,8 @@ fn demands(unit: &Unit, callees: &[(u32, u32)], at_return: Registers, abi: &Abi)
         unit.block(block).next().and_then(Onward::block).map_or(Registers::NONE, |next| unit.block(next).live)
     };
     for &(block, entry) in callees {
-        let live = if let Flow::Call(_) = unit.block(block).flow { after(block) & special } else { at_return };
+        let survivors = || after(block) & special & !unit.effects[block as usize][1].kills;
+        let live = if let Flow::Call(_) = unit.block(block).flow { survivors() } else { at_return };
         demands.extend(Some(Demand::Return(entry, live)).filter(|_| !live.is_empty()));
     }
     let blocks = if unit.has_indirect_call { unit.blocks.len() as u32 } else { 0 };

@@ -217,7 +217,8 @@ fn describe_registers(instruction: &mut Instruction, parsed: &yax::Instruction, 
     let whole = if operands.first_is_whole { first } else { none };
     let (rax, rdx) = (Registers::from(RAX), Registers::from(RDX));
     let is_zeroing = operands.first_is_whole && first == others;
-    let surely_shifts = operands.immediate.is_some_and(|count| count & 31 != 0);
+    let is_wide = || matches!(parsed.operand(0), Operand::Register { reg } if reg.width() == 8);
+    let surely_shifts = operands.immediate.is_some_and(|count| count & 31 != 0 || count & 63 != 0 && is_wide());
     let opcode = parsed.opcode();
     // What it reads, what it may write, and what it surely overwrites.
     let (reads, writes, kills) = match opcode {
@@ -233,7 +234,8 @@ fn describe_registers(instruction: &mut Instruction, parsed: &yax::Instruction, 
         SBB if is_zeroing => (CARRY, first | FLAGS, first | FLAGS),
         ADC | SBB => (all | CARRY, first | FLAGS, FLAGS),
         CMP | TEST | COMISS | COMISD | UCOMISS | UCOMISD | VCOMISS | VCOMISD | VUCOMISS | VUCOMISD | PTEST | VPTEST
-        | FCOMI | FCOMIP | FUCOMI | FUCOMIP | KORTESTB | KORTESTW | KORTESTD | KORTESTQ => (all, FLAGS, FLAGS),
+        | FCOMI | FCOMIP | FUCOMI | FUCOMIP | KORTESTB | KORTESTW | KORTESTD | KORTESTQ | KTESTB | KTESTW | KTESTD
+        | KTESTQ | VTESTPS | VTESTPD => (all, FLAGS, FLAGS),
         INC | DEC => (all, first | OTHER_FLAGS, OTHER_FLAGS),
         SHL | SHR | SAL | SAR if surely_shifts => (all, first | FLAGS, FLAGS),
         SHL | SHR | SAL | SAR | ROL | ROR | SHLD | SHRD => (all, first | FLAGS, none),

@@ -102,6 +102,14 @@ fn what_yaxpeax_misreads_does_not_reach_the_analysis() {
 }
 
 #[test]
+fn a_shift_by_32_sets_the_flags_only_if_it_is_wide() {
+    let kills = |bytes: &[u8]| X86_64::decode(bytes, 0).unwrap().kills;
+    assert_eq!(kills(&[0x48, 0xc1, 0xe8, 32]), FLAGS);
+    assert_eq!(kills(&[0xc1, 0xe8, 32]), Registers::NONE);
+    assert_eq!(kills(&[0x48, 0xc1, 0xe8, 64]), Registers::NONE);
+}
+
+#[test]
 fn agrees_with_iced_on_random_bytes() {
     let (mut random, mut factory) = (fastrand::Rng::with_seed(1), InstructionInfoFactory::new());
     let starts: [&[u8]; 10] = [
