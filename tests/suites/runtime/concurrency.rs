@@ -25,9 +25,12 @@ fn thousands_of_short_threads_reuse_a_few_slabs() {
 
 #[test]
 fn forty_threads_have_their_own_slabs() {
-    // In a library two threads may happen to want one slot, and then all count atomically.
-    let sandbox = stress_with_library();
-    assert!((0..8).any(|_| count_both(&sandbox, "./stress many_threads").iter().all(|&slabs| slabs > 40)));
+    assert_slabs(count_both(&stress_with_library(), "./stress many_threads"), 41..=128);
+}
+
+#[test]
+fn threads_with_one_hash_have_their_own_slabs() {
+    assert_slabs(count_both(&stress_with_library(), "./stress one_hash"), 7..=16);
 }
 
 #[test]

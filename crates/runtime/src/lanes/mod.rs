@@ -11,9 +11,12 @@
 //! | scheme | a probe finds the lane | the owner word |
 //! |---|---|---|
 //! | segment | by the base of `%gs`, its distance from slab 0 | as far into the owners as the lane is from slab 0 |
-//! | table | in the slot that a hash of the thread pointer picks | as far into the owners as the slot is into the table |
+//! | table | in the thread's slot, which is the same in every module's table | as far into the owners as the slot is into the table |
 //!
 //! That takes a call. The first thread also has a *stamp* at a fixed address, which the check tries in line.
+//!
+//! A hash of the thread pointer gives a few slots to choose from. The first module that a thread enters takes one that is
+//! free there. That choice must then stand, as other modules rely on it with no further check.
 //!
 //! A signal handler may attach while its thread is attaching, and blocking signals takes a system call. So there is no
 //! lock: each step is a compare-and-swap, and at worst a thread ends up with two lanes.
@@ -23,6 +26,7 @@ mod fallback;
 pub mod forks;
 pub mod guard;
 
+use core::ops::Range;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
@@ -43,10 +47,12 @@ const CHANGING_HANDS: usize = 2;
 const PENDING: usize = 1;
 
 /// The last two words of `__padding` in a thread's control block, which glibc never uses (`sysdeps/x86_64/nptl/tls.h`).
-/// Every module writes the same to them: where in a table the thread's slot lies, and then the thread pointer.
-/// `isa/src/x86_64/counting.rs` reads them.
+/// Every module writes the same to them: where in a table the thread's slot lies, and then its stamp, which is the thread
+/// pointer plus the number of that slot among its choices. `isa/src/x86_64/counting.rs` reads them.
 pub const SLOT_WORD: usize = 0x2b0;
 const STAMP_WORD: usize = 0x2b8;
+/// Fewer than a control block's alignment, so that no two threads have one stamp.
+const SLOT_CHOICES: usize = 8;
 /// Where glibc keeps a thread's id.
 const GLIBC_TID: usize = 0x2d0;
 
@@ -90,23 +96,34 @@ fn slots() -> &'static [AtomicUsize] {
     unsafe { core::slice::from_raw_parts(module::at(config().slots, 0), SLOT_TABLE_SIZE as usize / 8) }
 }
 
-/// Stacks often lie a multiple of 64 MB apart, so no bits of the pointer itself would do.
-fn slot_index(pointer: usize) -> usize {
-    ((pointer as u64).wrapping_mul(HASH_FACTOR) >> (64 - (SLOT_TABLE_SIZE / 8).ilog2())) as usize
+/// Stacks often lie a multiple of 64 MB apart, so no bits of the pointer itself would do. Slot 0 is for threads that have
+/// yet to choose.
+fn slot_choices(pointer: usize) -> Range<usize> {
+    let hash = (pointer as u64).wrapping_mul(HASH_FACTOR) >> (64 - (SLOT_TABLE_SIZE / 8).ilog2());
+    let first = (hash as usize).clamp(1, slots().len() - SLOT_CHOICES);
+    first..first + SLOT_CHOICES
 }
 
+/// `pointer` is the calling thread's.
+fn thread_word(pointer: usize, offset: usize) -> &'static AtomicUsize {
+    // SAFETY: it lies in this thread's control block.
+    unsafe { &*((pointer + offset) as *const AtomicUsize) }
+}
+
+/// The calling thread's.
 fn slot_of(pointer: usize) -> &'static AtomicUsize {
-    &slots()[slot_index(pointer)]
+    &slots()[thread_word(pointer, SLOT_WORD).load(SeqCst) / 8 % slots().len()]
 }
 
-fn owner_word(lane: usize, pointer: usize) -> &'static AtomicUsize {
-    let address = if has_scheme(Scheme::Segment) {
-        module::address(config().wiped + WIPED_SIZE as i64) + distance_of(lane)
+/// All that may name the thread with this pointer, and lead it to `lane`.
+fn owner_words(lane: usize, pointer: usize) -> &'static [AtomicUsize] {
+    let (address, count) = if has_scheme(Scheme::Segment) {
+        (module::address(config().wiped + WIPED_SIZE as i64) + distance_of(lane), 1)
     } else {
-        slot_of(pointer).as_ptr() as usize - SLOT_TABLE_SIZE as usize
+        (slots()[slot_choices(pointer).start].as_ptr() as usize - SLOT_TABLE_SIZE as usize, SLOT_CHOICES)
     };
     // SAFETY: the owners lie there.
-    unsafe { &*(address as *const AtomicUsize) }
+    unsafe { core::slice::from_raw_parts(address as *const AtomicUsize, count) }
 }
 
 /// The first step of a run.
@@ -156,32 +173,45 @@ fn take_lane(pointer: usize) -> Option<usize> {
         .or_else(|| claims::claim_more(pointer))
 }
 
-/// Makes the thread's checks pass, and its probes count in `lane`. Fails if a live thread has the same slot.
-fn lead_to(lane: usize, pointer: usize) -> bool {
-    let keep = |word: &AtomicUsize| replace(word, 0, pointer | PENDING) || word.load(SeqCst) & !PENDING == pointer;
-    let (owner, first) = (owner_word(lane, pointer), &wiped().lanes.first_thread);
-    let (value, stamp) = if has_scheme(Scheme::Segment) {
-        arch::set_segment_base(distance_of(lane));
-        wiped().lanes_end.store(distance_of(config().lanes as usize + 1), Relaxed);
-        (distance_of(lane), pointer)
-    } else {
+/// Whether an owner word is now kept for the thread with this pointer.
+fn keep(word: &AtomicUsize, pointer: usize) -> bool {
+    replace(word, 0, pointer | PENDING) || word.load(SeqCst) & !PENDING == pointer
+}
+
+/// Gives the number of the thread's slot among its choices, whose `owners` these are. Fails if a live thread has it.
+fn take_slot(owners: &[AtomicUsize], pointer: usize) -> Option<usize> {
+    let take = |owner: &AtomicUsize| {
         let rival = owner.load(SeqCst) & !PENDING;
         if rival > CHANGING_HANDS && rival != pointer {
             holders().filter(|it| it.1.load(SeqCst) == rival).for_each(|(lane, _)| _ = take_over(lane, FREE));
         }
-        if !keep(owner) {
-            return false;
-        }
+        keep(owner, pointer)
+    };
+    let (word, choices) = (thread_word(pointer, SLOT_WORD), slot_choices(pointer));
+    let chosen = word.load(SeqCst);
+    if !choices.contains(&(chosen / 8)) {
+        // A signal handler may have chosen meanwhile.
+        replace(word, chosen, 8 * (choices.start + owners.iter().position(take)?));
+    }
+    Some(word.load(SeqCst) / 8 - choices.start).filter(|&choice| take(&owners[choice]))
+}
+
+/// Makes the thread's checks pass, and its probes count in `lane`. Fails if it can have no slot.
+fn lead_to(lane: usize, pointer: usize) -> bool {
+    let (owners, first) = (owner_words(lane, pointer), &wiped().lanes.first_thread);
+    let (owner, value, stamp) = if has_scheme(Scheme::Segment) {
+        arch::set_segment_base(distance_of(lane));
+        wiped().lanes_end.store(distance_of(config().lanes as usize + 1), Relaxed);
+        (&owners[0], distance_of(lane), pointer)
+    } else {
+        let Some(choice) = take_slot(owners, pointer) else { return false };
         slot_of(pointer).store(address_of(lane), SeqCst);
-        for (word, value) in [(SLOT_WORD, 8 * slot_index(pointer)), (STAMP_WORD, pointer)] {
-            // SAFETY: it lies in this thread's control block.
-            unsafe { ((pointer + word) as *mut usize).write_volatile(value) };
-        }
+        thread_word(pointer, STAMP_WORD).store(pointer + choice, SeqCst);
         // Less one, so that a new thread's 0 is not taken for a wiped stamp.
-        (address_of(lane), pointer - 1)
+        (&owners[choice], address_of(lane), pointer + choice - 1)
     };
     owner.store(pointer, SeqCst);
-    if keep(first) {
+    if keep(first, pointer) {
         wiped().first_lane.store(value, SeqCst);
         wiped().first_stamp.store(stamp, SeqCst);
         first.store(pointer, SeqCst);
@@ -204,12 +234,13 @@ fn take_over(lane: usize, heir: usize) -> bool {
     if old <= CHANGING_HANDS || !has_ended() || !replace(holder, old, CHANGING_HANDS) {
         return false;
     }
-    let words = [owner_word(lane, old), &wiped().lanes.first_thread];
-    words.iter().for_each(|word| _ = replace(word, old, old | PENDING));
-    if words[1].load(SeqCst) == old | PENDING {
+    let first = &wiped().lanes.first_thread;
+    let words = || owner_words(lane, old).iter().chain([first]);
+    words().for_each(|word| _ = replace(word, old, old | PENDING));
+    if first.load(SeqCst) == old | PENDING {
         wiped().first_stamp.store(0, SeqCst);
     }
-    let is_free = has_ended() && words.iter().all(|word| replace(word, old | PENDING, 0) || word.load(SeqCst) != old);
+    let is_free = has_ended() && words().all(|word| replace(word, old | PENDING, 0) || word.load(SeqCst) != old);
     holder.store(if is_free { heir } else { old }, SeqCst);
     is_free
 }

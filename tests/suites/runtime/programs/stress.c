@@ -85,6 +85,36 @@ static void many_threads(void) {
     for (int round = 0; round < 3; round++) in_threads(40, meet_and_hit, 20000);
 }
 
+static void *meet_and_name(void *times) {
+    meet_and_hit(times);
+    return (void *)pthread_self();
+}
+
+// Threads whose pointers all have the same hash in a library's table, in a different order each round.
+static void one_hash(void) {
+    enum { THREADS = 5, STACK = 1 << 17 };
+    char *area = mmap(NULL, 1L << 31, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    pthread_t threads[THREADS];
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstack(&attributes, area, STACK);
+    pthread_barrier_init(&all_running, NULL, 1);
+    char *first, *stacks[THREADS], *stack = area;
+    CHECK(pthread_create(threads, &attributes, meet_and_name, (void *)1) == 0);
+    pthread_join(threads[0], (void **)&first);
+#define HASH(stack) ((uintptr_t)(first + (stack - area)) * 0x9e3779b97f4a7c15 >> 51)
+    for (int i = 0; i < THREADS; stacks[i++] = stack, stack += STACK)
+        while (HASH(stack) != HASH(area)) stack += 4096;
+    pthread_barrier_init(&all_running, NULL, THREADS);
+    for (int round = 0; round < THREADS; round++) {
+        for (int i = 0; i < THREADS; i++) {
+            pthread_attr_setstack(&attributes, stacks[(round + i) % THREADS], STACK);
+            CHECK(pthread_create(&threads[i], &attributes, meet_and_hit, (void *)LONG_RUN) == 0);
+        }
+        for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
+    }
+}
+
 static void forks(void);
 
 static void *hit_and_meet(void *times) {
@@ -202,7 +232,7 @@ int main(int argc, char **argv) {
     WAY(short_threads) WAY(many_threads) WAY(forks) WAY(raw_forks) WAY(signals) WAY(no_descriptors) WAY(vanished_folder)
     WAY(replaced_folder) WAY(too_many_threads) WAY(many_processes) WAY(fresh_stacks)
 #ifdef __GLIBC__
-    WAY(migrating_coroutine)
+    WAY(migrating_coroutine) WAY(one_hash)
 #endif
     if (strcmp(way, "threads") == 0) in_threads(3, run_hits, LONG_RUN);
     reap();
