@@ -6,7 +6,7 @@
 //! # Reading counts
 //!
 //! - A block's count is the sum of the edges, of any group, that lead to its address. It is unknown if one of them
-//!   is not [`Edge::counted`].
+//!   is neither [`Edge::counted`] nor a [`Sum`].
 //! - A function's calls are the sum of the [`EdgeKind::is_call`] edges that lead to its address. They are unknown if
 //!   its group did not move.
 //! - An indirect site says who called whom, but adds to no block or function: each such call goes to the callee's old
@@ -66,6 +66,18 @@ pub struct Edge {
     pub to: u64,
     /// Whether it has a counter. An edge between an exclusive load and its store may not.
     pub counted: bool,
+    /// What gives its count in place of a counter.
+    pub sum: Option<Sum>,
+}
+
+/// The edges of the same group whose counts add up to an edge's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sum {
+    /// Those that lead to the block that it leaves. Any sum among them is of this kind, and leaves an earlier block.
+    WaysIn,
+    /// The edges and sites that leave the block that it leads to, other than a `Resume`. Any sum among them is of this
+    /// kind, and leads to a later block.
+    WaysOut,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -132,6 +144,10 @@ const TERSE: u64 = 4;
 /// From an instruction to the next, these are the usual distances: they are the lengths of branches and calls.
 const STEPS: [u64; 4] = [2, 4, 5, 6];
 
+/// One of these comes before the tag of an edge that is a sum. No tag is so high.
+const SUM_OF_WAYS_IN: u8 = 0xfe;
+const SUM_OF_WAYS_OUT: u8 = 0xff;
+
 /// An edge's first byte.
 struct Tag {
     kind: EdgeKind,
@@ -191,6 +207,7 @@ impl Group {
             let same_source = edge.from == writer.previous;
             let source = if edge.kind.has_source() { edge.from } else { writer.previous };
             let step = STEPS.iter().position(|&step| edge.to.wrapping_sub(source) == step);
+            writer.out.extend(edge.sum.map(|sum| if sum == Sum::WaysIn { SUM_OF_WAYS_IN } else { SUM_OF_WAYS_OUT }));
             writer.out.push(Tag { kind: edge.kind, counted: edge.counted, same_source, step }.to_byte());
             if edge.kind.has_source() && !same_source {
                 writer.address(edge.from);
@@ -234,7 +251,11 @@ impl Group {
             Some(Block { address, size, instructions: reader.number()?.try_into().ok()? })
         })?;
         reader.list(&mut self.edges, |reader| {
-            let byte = reader.byte()?;
+            let (sum, byte) = match reader.byte()? {
+                SUM_OF_WAYS_IN => (Some(Sum::WaysIn), reader.byte()?),
+                SUM_OF_WAYS_OUT => (Some(Sum::WaysOut), reader.byte()?),
+                byte => (None, byte),
+            };
             let Tag { kind, counted, same_source, step } =
                 if is_terse { Tag::from_byte(byte) } else { Tag::from_plain_byte(byte) }?;
             let source = if kind.has_source() && !same_source { reader.address()? } else { reader.previous };
@@ -244,7 +265,8 @@ impl Group {
                 None => reader.address()?,
             };
             reader.previous = source;
-            Some(Edge { kind, from: if kind.has_source() { source } else { 0 }, to, counted })
+            let from = if kind.has_source() { source } else { 0 };
+            (sum.is_none() || !counted).then_some(Edge { kind, from, to, counted, sum })
         })?;
         reader.list(&mut self.sites, |reader| {
             let (address, flags) = (reader.address()?, reader.number()?);
@@ -325,7 +347,8 @@ mod tests {
         for (kind, counted) in EdgeKind::ALL.into_iter().flat_map(|kind| [(kind, false), (kind, true)]) {
             for (from, to) in (0..32).map(|number| (0x1004 + number / 16, 0x1000 + number % 16)) {
                 let (from, to) = (from * u64::from(kind.has_source()), to * u64::from(kind.has_destination()));
-                group.edges.push(Edge { kind, from, to, counted });
+                let sums = [None, Some(Sum::WaysIn), Some(Sum::WaysOut)].into_iter().take(if counted { 1 } else { 3 });
+                group.edges.extend(sums.map(|sum| Edge { kind, from, to, counted, sum }));
             }
         }
         let (mut bytes, mut read) = (Vec::new(), Group::default());

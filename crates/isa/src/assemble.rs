@@ -6,7 +6,7 @@
 
 use std::ops::{Add, Range, Sub};
 
-use crate::code::{Gap, Position, Stream};
+use crate::code::{Gap, Position, STREAMS_IN_PART, Stream};
 use crate::references::{Reference, ReferenceWriter, put_number, references, take_number};
 use crate::{Branch, Code, Emit, Environment, Label, Origin, Section, Target};
 
@@ -167,7 +167,7 @@ impl Code {
         let count = |of: fn(&Stream) -> usize| streams.iter().map(of).sum::<usize>();
         let mut out = Assembled {
             bytes: sizes.map(|size| vec![0; size as usize]),
-            parts: Vec::with_capacity(streams.len() / 2),
+            parts: Vec::with_capacity(streams.len() / STREAMS_IN_PART),
             spans: Vec::with_capacity(count(|stream| stream.origins.len())),
             labels: self.labels.iter().map(|label| label.as_ref().map(place).unwrap_or_default()).collect(),
             ..Assembled::default()
@@ -175,10 +175,10 @@ impl Code {
         let mut references = ReferenceWriter::default();
         references.bytes.reserve(8 * count(|stream| stream.fixups.len() + stream.gaps.len()));
         let (mut prefixes, mut last_prefix) = (Vec::with_capacity(2 * count(|stream| stream.lock_prefixes.len())), 0);
-        for main in (0..streams.len()).step_by(2) {
+        for main in (0..streams.len()).step_by(STREAMS_IN_PART) {
             let (start, first_span) = (place(&(main as u32, Position::default())), out.spans.len());
             let mut end = start.offset;
-            for index in [main, main + 1] {
+            for index in main..main + STREAMS_IN_PART {
                 end = self.write_stream::<I>(index, &layout, &mut out, &mut references);
                 for offset in streams[index].lock_prefixes.iter().map(|&position| layout.offset(index, position)) {
                     put_number(&mut prefixes, offset.wrapping_sub(std::mem::replace(&mut last_prefix, offset)).into());

@@ -4,11 +4,13 @@
 //! buffer is assembled, and other references their value when it is linked. The buffer also remembers which original
 //! instruction each byte stands for, and from that come the unwind, exception and line tables of the copy.
 //!
-//! Code goes into *parts*, one for each future FDE. A part is two streams: its main line, and behind it the paths set
-//! aside. A stream holds no bytes for a branch, so a position is a byte count and the number of gaps before it.
+//! Code goes into *parts*, one for each future FDE. A part is three streams: its main line, behind it the stubs, and
+//! last the paths that are seldom taken. A stream holds no bytes for a branch, so a position is a byte count and the number of gaps before it.
 
 use crate::references::FlatTarget;
 use crate::{Environment, Register};
+
+pub(crate) const STREAMS_IN_PART: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Label(pub(crate) u32);
@@ -146,7 +148,7 @@ impl Code {
     /// Adds a part, behind the others of its section, and goes on in it.
     pub fn add_part(&mut self, section: Section) {
         self.current = self.used;
-        self.used += 2;
+        self.used += STREAMS_IN_PART;
         if self.streams.len() < self.used {
             self.streams.resize_with(self.used, Stream::default);
         }
@@ -154,20 +156,21 @@ impl Code {
     }
 
     pub fn select_part(&mut self, part: usize) {
-        self.current = part * 2;
+        self.current = part * STREAMS_IN_PART;
     }
 
-    /// Writes behind the current part's main line. Within an aside, the new one is jumped over.
+    /// Writes a path that is seldom taken, at the current part's end. Within an aside, the new one is jumped over.
     pub fn aside(&mut self, write: impl FnOnce(&mut Self)) {
         let (stream, origin) = (self.current, self.origin);
-        if self.is_aside() {
+        let last = self.main_line() + STREAMS_IN_PART - 1;
+        if stream == last {
             let after = self.label();
             self.jump(after);
             write(self);
             self.bind(after);
             self.set_origin(origin);
         } else {
-            self.current |= 1;
+            self.current = last;
             self.set_origin(Origin { replaces: 0, ..origin });
             write(self);
             (self.current, self.origin) = (stream, origin);
@@ -183,13 +186,13 @@ impl Code {
         (self.current, self.origin) = (stream, origin);
     }
 
-    fn is_aside(&self) -> bool {
-        self.current % 2 == 1
+    fn main_line(&self) -> usize {
+        self.current - self.current % STREAMS_IN_PART
     }
 
     /// Goes on in the current part's main line, or behind it.
     pub fn set_aside(&mut self, aside: bool) {
-        self.current = self.current & !1 | usize::from(aside);
+        self.current = self.main_line() + usize::from(aside);
     }
 
     pub fn label(&mut self) -> Label {

@@ -10,7 +10,15 @@ pub trait Probe {
     /// or under [`CounterScheme::Table`] how far into a slab it lies.
     fn count(code: &mut Code, counter: Target, free: Free);
 
-    /// The same, with the registers that [`crate::Dispatch::look_up`] lends.
+    /// Fills [`Free::slab_wanted`] as that would, and counts nothing.
+    fn carry_slab(_code: &mut Code, _free: Free) {}
+
+    /// Whether an instruction changes only registers and flags, and cannot fault. It is always safe to say no.
+    fn is_quiet(_instruction: &[u8]) -> bool {
+        false
+    }
+
+    /// As [`Self::count`], with the registers that [`crate::Dispatch::look_up`] lends.
     fn count_with(code: &mut Code, counter: Target, scratch: &[Register]);
 
     /// Calls the runtime's `attach` unless this thread is ready to count. Fills [`Free::slab_wanted`].

@@ -24,6 +24,7 @@ mod program;
 #[path = "../../../tests/fuzz/readers/stamp.rs"]
 mod stamp;
 mod sum;
+mod sums;
 mod symbols;
 #[cfg(test)]
 mod tests;

@@ -12,7 +12,7 @@ pub const LEAF: u64 = 0x2000;
 
 /// `main` loops, calling `leaf` directly and then through a pointer.
 pub fn groups() -> Vec<Group> {
-    let edge = |kind, from, to| described::Edge { kind, from, to, counted: true };
+    let edge = |kind, from, to| described::Edge { kind, from, to, counted: true, sum: None };
     let block = |address| described::Block { address, size: 8, instructions: 2 };
     let function = |address, size| vec![described::Function { address, size, fragment: false }];
     let main = Group {

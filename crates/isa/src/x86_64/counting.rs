@@ -20,12 +20,18 @@ pub(super) fn count(code: &mut Code, counter: Target, free: Free) {
     if code.environment.counters == CounterScheme::Table && free.slab_held.is_none() {
         return with_slab_register(code, free, |code, slab| count_with(code, counter, slab));
     }
-    if let Some((held, wanted)) = free.slab_held.zip(free.slab_wanted).filter(|(held, wanted)| held != wanted) {
-        wide(code, LOAD, wanted.0, Operand::Register(held));
-    }
+    carry_slab(code, free);
     let frame = Frame::<0>::open(code, free, OTHER_FLAGS);
     increment(code, counter, free.slab_wanted.or(free.slab_held).unwrap_or(RAX));
     frame.close(code);
+}
+
+pub(super) fn carry_slab(code: &mut Code, free: Free) {
+    match (free.slab_held, free.slab_wanted) {
+        (Some(held), Some(wanted)) if held != wanted => wide(code, LOAD, wanted.0, Operand::Register(held)),
+        (None, Some(_)) => with_slab_register(code, free, find_slab),
+        _ => {}
+    }
 }
 
 /// Lends `write` the flags and one register, which is the wanted one if there is one.

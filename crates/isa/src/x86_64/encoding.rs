@@ -3,7 +3,7 @@
 //! An instruction is prefixes, an opcode, a ModRM byte, perhaps a SIB byte and a displacement, and an immediate.
 
 use super::{RBP, RSP};
-use crate::{Code, Memory, Register, Target};
+use crate::{Code, Memory, Register, Registers, Target};
 
 /// Fixups of a 32-bit field. The kind's low four bits say where the field lies in the instruction.
 pub(super) mod fixup {
@@ -94,6 +94,19 @@ pub(super) enum Operand {
     Relative(Target),
     /// The displacement is increased by the target's value.
     Displaced(Memory, Target),
+}
+
+impl Operand {
+    /// Those that it reads.
+    pub fn registers(self) -> Registers {
+        match self {
+            Self::Register(register) => register.into(),
+            Self::Memory(memory) | Self::Displaced(memory, _) => {
+                memory.base.into_iter().chain(memory.index).fold(Registers::NONE, Registers::with)
+            }
+            Self::Relative(_) => Registers::NONE,
+        }
+    }
 }
 
 pub(super) fn at(base: Register, displacement: i64) -> Memory {

@@ -6,7 +6,7 @@ use super::emit::{CALL_FIELD, COMPARE, GROUP_FF, JUMP_FIELD, LEA, LOAD, STORE, u
 use super::encoding::{self, Operand, at, compare_with, encode, transfer_operand, wide};
 use super::frame::Frame;
 use super::{ABI, FLAGS, R10, R11, RSP, X86_64};
-use crate::{BranchKind, Code, Decode, Emit, Free, Label, Original, Register, Registers, Shortcuts, Target};
+use crate::{BranchKind, Code, Decode, Emit, Free, Label, Original, Register, Shortcuts, Target};
 
 impl Shortcuts for X86_64 {
     /// A slot that is bound lazily leads to code that finds the symbol by itself, so this holds however it is bound.
@@ -99,11 +99,7 @@ fn compare_target(code: &mut Code, original: Original, address: u64, free: Free)
         prefixes.for_each(|prefix| code.bytes(&[prefix]));
         return encode(code, 0x48, 0x81, 7, operand, &immediate.to_le_bytes());
     }
-    let read = match operand {
-        Operand::Register(register) => register.into(),
-        Operand::Memory(memory) => memory.base.into_iter().chain(memory.index).fold(Registers::NONE, Registers::with),
-        _ => Registers::NONE,
-    };
+    let read = operand.registers();
     let compare = |code: &mut Code, scratch: Register| {
         wide(code, LEA, scratch.0, Operand::Relative(Target::Old(address)));
         use_target(code, original, 0x48, COMPARE, scratch.0);

@@ -14,6 +14,7 @@ mod gist;
 mod interpose;
 mod operation;
 mod probe;
+mod quiet;
 #[cfg(test)]
 mod tests;
 mod text;

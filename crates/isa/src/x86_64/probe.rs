@@ -21,6 +21,14 @@ impl Probe for X86_64 {
         counting::count(code, counter, free);
     }
 
+    fn carry_slab(code: &mut Code, free: Free) {
+        counting::carry_slab(code, free);
+    }
+
+    fn is_quiet(instruction: &[u8]) -> bool {
+        super::quiet::is_quiet(instruction)
+    }
+
     fn count_with(code: &mut Code, counter: Target, scratch: &[Register]) {
         counting::count_with(code, counter, scratch[0]);
     }
@@ -35,14 +43,23 @@ impl Probe for X86_64 {
 
     fn record_and_transfer(code: &mut Code, original: Original, site: SiteSymbols, free: Free) {
         let (mut operand, _) = transfer_operand(original.bytes, original.end());
-        let scratch = (free.dead & ABI.usable & !free.keep).first();
-        let mut free = free;
-        let mut loaded = false;
+        let field = original.bytes[encoding::modrm_position(original.bytes)] >> 3 & 7;
+        let (mut free, mut loaded, mut borrowed) = (free, false, None);
+        let dead = free.dead & ABI.usable & !free.keep;
+        let scratch = dead.iter().find(|&register| Some(register) != free.slab_held).or(dead.first());
+        // The target is read once, as another thread may change it.
         if let (Operand::Memory(_) | Operand::Relative(_), Some(scratch)) = (operand, scratch) {
+            (free.dead, free.is_before_call) = (free.dead.without(scratch), field == CALL_FIELD);
+            // The slab's address makes way, into a register that is borrowed until the target is counted.
+            if free.slab_held.take_if(|held| *held == scratch).is_some() && free.dead.has_all(FLAGS) {
+                let keep = free.keep.with(scratch) | operand.registers();
+                let is_before_call = free.is_before_call && !keep.has(RSP);
+                let frame = Frame::<1>::open(code, Free { keep, is_before_call, ..free }, FLAGS);
+                wide(code, LOAD, frame.registers[0].0, Operand::Register(scratch));
+                (free.slab_held, borrowed) = (Some(frame.registers[0]), Some(frame));
+            }
             use_target(code, original, 0x48, LOAD, scratch.0);
             (operand, loaded) = (Operand::Register(scratch), true);
-            free.dead = free.dead.without(scratch);
-            free.is_before_call = original.bytes[encoding::modrm_position(original.bytes)] >> 3 & 7 == CALL_FIELD;
         }
         let record = |code: &mut Code| {
             record_in_runtime(code, site, |code| {
@@ -66,9 +83,13 @@ impl Probe for X86_64 {
             let (other, recorded) = (code.label(), code.label());
             code.jump_if(NOT_EQUAL, other);
             Self::count(code, site.counter, free);
+            let open = code.current_stack();
+            borrowed.iter().for_each(|frame| frame.close(code));
             code.bind(recorded);
             code.aside(|code| {
+                code.stack(open);
                 code.bind(other);
+                borrowed.iter().for_each(|frame| frame.close(code));
                 record(code);
                 code.jump(recorded);
             });
@@ -76,7 +97,6 @@ impl Probe for X86_64 {
             record(code);
         }
         if loaded {
-            let field = original.bytes[encoding::modrm_position(original.bytes)] >> 3 & 7;
             keep_notrack(code, original);
             encode(code, 0, GROUP_FF, field, operand, &[]);
         } else {

@@ -1,4 +1,4 @@
-//! Every edge has a counter of its own, so the counters check each other: no block is left more often than entered.
+//! Most edges have a counter of their own, so the counters check each other: no block is left more often than entered.
 //!
 //! The way back from a call is exempt, as `fork` and `setjmp` return twice. And a block may well be entered more often
 //! than it is left, as a thread may die in it, or a signal handler jump away.
@@ -12,9 +12,8 @@ use bolt_web_format::Mode;
 use bolt_web_format::description::{Edge, EdgeKind, Group};
 use rustc_hash::FxHashMap;
 
-use crate::Error;
-use crate::pair::Pair;
 use crate::part::Part;
+use crate::{Count, Error, sums};
 
 /// More than any race, or any number of signals, explains: 64 cores would need minutes in a loop of one cycle.
 const GROSS: u128 = 1 << 46;
@@ -40,18 +39,19 @@ pub fn unbalanced(part: &Part) -> Result<BTreeSet<u64>, Error> {
         return Ok(functions);
     }
     let mut calls: FxHashMap<u64, u128> = FxHashMap::default();
-    part.for_each_group_that_ran(|group, counters, _| {
-        for (edge, count) in counted(group, counters).filter(|(edge, count)| edge.kind.is_call() && *count > 0) {
+    part.for_each_group_that_ran(|group, counters, first_site| {
+        let counted = counted(part, group, counters, first_site).into_iter();
+        for (edge, count) in counted.filter(|(edge, count)| edge.kind.is_call() && *count > 0) {
             *calls.entry(edge.to).or_default() += count;
         }
     });
     let mut is_gross = false;
     part.for_each_group_that_ran(|group, counters, first_site| {
         let mut nodes = nodes(group, &calls);
-        add_edges(&mut nodes, group, counters);
+        add_edges(&mut nodes, group, counted(part, group, counters, first_site));
         for (site, number) in group.sites.iter().zip(first_site..) {
             if let Some(node) = node_at(&mut nodes, site.address) {
-                node.left += transfers(part, number);
+                node.left += part.transfers(number).map(u128::from).sum::<u128>();
                 node.has_exit = true;
             }
         }
@@ -67,8 +67,14 @@ pub fn unbalanced(part: &Part) -> Result<BTreeSet<u64>, Error> {
     if is_gross { Err(Error::Damaged("its counts contradict each other")) } else { Ok(functions) }
 }
 
-fn counted<'a>(group: &'a Group, counters: &'a [u64]) -> impl Iterator<Item = (&'a Edge, u128)> {
-    group.edges.iter().filter(|edge| edge.counted).zip(counters.iter().map(|&count| count.into()))
+/// The edges that have a counter or are a sum.
+fn counted<'a>(part: &Part, group: &'a Group, counters: &[u64], first_site: u32) -> Vec<(&'a Edge, u128)> {
+    let mut counters = counters.iter().copied();
+    let own = Vec::from_iter(group.edges.iter().map(|edge| edge.counted.then(|| counters.next()).flatten()));
+    let mut counts = Vec::from_iter(own.iter().map(|&count| Count::new(count.unwrap_or(0))));
+    sums::complete(part, group, first_site, &mut Vec::from_iter(&mut counts));
+    let edges = group.edges.iter().zip(own).zip(counts);
+    edges.filter_map(|((edge, own), sum)| Some((edge, own.or(edge.sum.map(|_| sum.at_least()))?.into()))).collect()
 }
 
 /// Only calls lead from one group to another.
@@ -90,13 +96,13 @@ fn node_at(nodes: &mut [Node], address: u64) -> Option<&mut Node> {
     nodes[..after].last_mut().filter(|node| address < node.end)
 }
 
-fn add_edges(nodes: &mut [Node], group: &Group, counters: &[u64]) {
-    for edge in group.edges.iter().filter(|edge| !edge.counted) {
+fn add_edges(nodes: &mut [Node], group: &Group, counted: Vec<(&Edge, u128)>) {
+    for edge in group.edges.iter().filter(|edge| !edge.counted && edge.sum.is_none()) {
         for address in [edge.from, edge.to] {
             node_at(nodes, address).into_iter().for_each(|node| node.has_uncounted_edge = true);
         }
     }
-    for (edge, count) in counted(group, counters) {
+    for (edge, count) in counted {
         if edge.kind.has_source()
             && let Some(node) = node_at(nodes, edge.from)
         {
@@ -114,9 +120,4 @@ fn add_edges(nodes: &mut [Node], group: &Group, counters: &[u64]) {
             node.entered += count;
         }
     }
-}
-
-fn transfers(part: &Part, site: u32) -> u128 {
-    let pairs = part.pairs.range(Pair::of_sites(site..site + 1)).filter(|(pair, _)| !pair.is_late);
-    pairs.map(|(_, count)| count).chain([&part.unattributed[site as usize]]).map(|&count| u128::from(count)).sum()
 }

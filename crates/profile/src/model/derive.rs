@@ -7,9 +7,9 @@ use bolt_web_format::description::{self, Group};
 use rustc_hash::FxHashSet;
 
 use super::{Binding, Block, Edge, EdgeKind, Function, Profile, Site, Target, consolidate, flags};
-use crate::Count;
 use crate::pair::{Destination, Pair};
 use crate::part::Part;
+use crate::{Count, sums};
 
 /// Where a group's items stand in the profile's lists, before those are sorted.
 struct Span {
@@ -89,13 +89,18 @@ impl Profile {
                 from: edge.from,
                 to: edge.to,
                 kind: edge.kind,
-                count: if edge.counted { next(&mut counters) } else { Count::UNKNOWN },
+                count: if edge.counted { next(&mut counters) } else { Count::ZERO.exact_if(edge.sum.is_some()) },
             });
             let (first_edge, first_site) = (append(&mut self.edges, edges).start, self.sites.len());
+            let first_number = site_numbers.start;
             group.sites.iter().zip(&mut site_numbers).for_each(|(site, number)| self.read_site(part, site, number));
             let (edges, sites) = (first_edge..self.edges.len(), first_site..self.sites.len());
+            let own_edges = &mut self.edges[edges.clone()];
             if part.is_coverage() {
-                flags::infer(&group, &mut self.edges[edges.clone()]);
+                flags::infer(&group, own_edges);
+            } else if own_edges.iter().any(|edge| edge.count != Count::ZERO) {
+                let mut counts = Vec::from_iter(own_edges.iter_mut().map(|edge| &mut edge.count));
+                sums::complete(part, &group, first_number, &mut counts);
             }
             let escaped =
                 self.edges[edges.clone()].iter().any(|e| e.kind == EdgeKind::Escape && e.count != Count::ZERO)

@@ -60,13 +60,18 @@ impl<'a> Describer<'a> {
     pub fn describe(&mut self, edge: Edge, counted: bool) {
         let (kind, from) = (stored(edge.kind), edge.source.map_or(0, |it| self.unit.block(it).last_instruction()));
         let to = edge.to.filter(|_| kind.has_destination()).unwrap_or(0);
-        self.group.edges.push(format::Edge { kind, from, to, counted });
+        self.group.edges.push(format::Edge { kind, from, to, counted, sum: None });
+    }
+
+    pub fn describe_as_sum(&mut self, edge: Edge, sum: format::Sum) {
+        self.describe(edge, false);
+        self.group.edges.last_mut().into_iter().for_each(|edge| edge.sum = Some(sum));
     }
 
     /// The counter of how often the jump at `from` finds its target in a lookup table, if this mode has one.
     pub fn new_lookup(&mut self, from: u64) -> Option<Target> {
         (self.mode == Mode::Edges).then(|| {
-            self.group.edges.push(format::Edge { kind: Kind::Dispatch, from, to: 0, counted: true });
+            self.group.edges.push(format::Edge { kind: Kind::Dispatch, from, to: 0, counted: true, sum: None });
             self.next_counter()
         })
     }

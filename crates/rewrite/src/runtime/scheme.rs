@@ -28,6 +28,10 @@ fn counters(plan: &Plan<'_>, mode: Mode) -> usize {
     // An indirect site has two, and it and each function have about three in the table of pairs.
     const PAIRS: usize = 3;
     let moving = plan.analysis.units.iter().zip(&plan.units).filter(|(_, planned)| planned.moves());
+    // What has no entry is most likely a PLT stub, which makes a site of a call or jump.
+    let is_stub = |address: u64| plan.analysis.entry_at(address).is_none();
+    let exits = moving.clone().flat_map(|(unit, _)| &unit.exits);
+    let stub_sites = exits.filter(|exit| is_stub(exit.target)).count();
     let edges = moving.flat_map(|(unit, _)| &unit.blocks).map(|block| match block.flow {
         Flow::Call(_) => 1 + usize::from(mode == Mode::Edges),
         Flow::IndirectCall | Flow::IndirectJump => 2 + PAIRS + usize::from(mode == Mode::Edges),
@@ -35,7 +39,8 @@ fn counters(plan: &Plan<'_>, mode: Mode) -> usize {
         Flow::Branch(_) => 2,
         _ => 1,
     });
-    edges.sum::<usize>() + PAIRS * plan.analysis.entries.len()
+    // Such a site has one counter more than an edge, and half as many pairs as another site.
+    edges.sum::<usize>() + (1 + PAIRS.div_ceil(2)) * stub_sites + PAIRS * plan.analysis.entries.len()
 }
 
 /// `is_guarded` if the runtime will be shown the module's risky system calls.

@@ -35,7 +35,8 @@ fn profile(group: &Group, log: &[u8]) -> Vec<u8> {
 
 fn with_blocks(addresses: impl Iterator<Item = u64>, size: u32) -> Group {
     let blocks: Vec<Block> = addresses.map(|address| Block { address, size, instructions: 1 }).collect();
-    let edges = blocks.iter().map(|block| Edge { kind: EdgeKind::Entry, from: 0, to: block.address, counted: true });
+    let edges =
+        blocks.iter().map(|block| Edge { kind: EdgeKind::Entry, from: 0, to: block.address, counted: true, sum: None });
     Group { moved: true, functions: vec![FUNCTION], edges: edges.collect(), blocks, ..Group::default() }
 }
 

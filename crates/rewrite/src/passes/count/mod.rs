@@ -1,14 +1,17 @@
-//! The counting pass. Every edge that the mode counts has a counter of its own, so that no count is ever inferred from
-//! another, and every call through a pointer or the PLT records its target.
+//! The counting pass. Every edge that the mode counts has a counter of its own, or is a sum of others that have
+//! (`sums.rs`). Every call through a pointer or the PLT records its target.
 
 mod libc;
 mod own_calls;
 mod slab;
 mod stub_calls;
+mod sums;
 
 use bolt_web_analysis::{Block, IndirectJump, Onward};
 use bolt_web_elf::FileKind;
 use bolt_web_elf::extend::is_dynamic_loader;
+use bolt_web_format::Mode;
+use bolt_web_format::description::Sum;
 use bolt_web_isa::{Assembled, CounterScheme, Flow, Free, Isa, LookupRange, Original, Register, Traits};
 use rustc_hash::FxHashMap;
 
@@ -64,6 +67,7 @@ impl<'a> Pass for Count<'a> {
             scheme: if is_atomic { CounterScheme::Atomic } else { self.recorder.scheme },
             is_guarded: self.wrappers.as_ref().is_some_and(|it| it.guarded.contains(&unit.index)),
             slab_from_check: None,
+            sums: Vec::new(),
         }
     }
 
@@ -89,6 +93,8 @@ struct Counting<'a> {
     is_guarded: bool,
     /// Until the edge from a call is written: where the check before it has left the slab's address.
     slab_from_check: Option<Register>,
+    /// By block, in edges mode.
+    sums: Vec<Option<Sum>>,
 }
 
 impl Counting<'_> {
@@ -99,9 +105,13 @@ impl Counting<'_> {
 
 impl UnitPass for Counting<'_> {
     type Note = Described;
+    const TURNS_BRANCHES: bool = true;
 
     fn begin<I: Isa>(copier: &mut Copier<'_, I, Self>) {
         copier.code.environment.counters = copier.pass.scheme;
+        if copier.pass.count.recorder.mode == Mode::Edges {
+            copier.pass.sums = copier.choose_sums();
+        }
     }
 
     fn stops(&self, block: &Block) -> Vec<u64> {
@@ -134,7 +144,10 @@ impl UnitPass for Counting<'_> {
                 Free { slab_held: copier.pass.slab_from_check.take(), ..free }
             };
         }
-        if !copier.record_stub_call(edge, free) {
+        if let Some(sum) = copier.sum_for(edge) {
+            copier.pass.describer.describe_as_sum(edge, sum);
+            I::carry_slab(copier.code, free);
+        } else if !copier.record_stub_call(edge, free) {
             copier.pass.describer.count::<I>(copier.code, edge, free);
         }
     }
@@ -151,7 +164,8 @@ impl UnitPass for Counting<'_> {
 
     fn transfer_indirectly<I: Isa>(copier: &mut Copier<'_, I, Self>, block: &Block) {
         let site = copier.pass.describer.new_site(block);
-        I::record_and_transfer(copier.code, copier.last_of(block), site, copier.free(block.live_at_exit));
+        let free = copier.leaving(block, copier.free(block.live_at_exit));
+        I::record_and_transfer(copier.code, copier.last_of(block), site, free);
     }
 
     fn look_up<I: Isa>(copier: &mut Copier<'_, I, Self>, jump: Original<'_>, ranges: &[LookupRange], free: Free) {

@@ -19,7 +19,8 @@ impl<I: Isa> Copier<'_, I, Counting<'_>> {
 
     /// The register that holds the address from the start of `block` up to its transfer of control.
     fn carrier(&self, unit: &UnitPlan<'_>, block: &Block) -> Option<Register> {
-        let has_probes_out = matches!(block.flow, Flow::Next | Flow::Jump(_) | Flow::Branch(_) | Flow::Call(_));
+        let has_probes_out =
+            matches!(block.flow, Flow::Next | Flow::Jump(_) | Flow::Branch(_) | Flow::Call(_) | Flow::IndirectCall);
         let is_useful = self.carries_slab() && has_probes_out;
         // Compilers use the highest registers least, so the same one tends to be free throughout a function.
         is_useful.then(|| (unit.dead(block.live, &I::ABI) & I::SLAB_CARRIERS & !block.written).iter().last())?
@@ -33,7 +34,8 @@ impl<I: Isa> Copier<'_, I, Counting<'_>> {
     /// For a check in front of such a probe. It finds the slab anyway, so any dead register may take that to the probe.
     pub(super) fn free_to_check(&self, block: &Block) -> Free {
         let free = self.free_into(block, self.free(block.live));
-        let any = || (free.dead & I::SLAB_CARRIERS).first().filter(|_| self.carries_slab());
+        let takers = if free.dead.has_all(I::ABI.flags) { I::ABI.usable } else { I::SLAB_CARRIERS };
+        let any = || (free.dead & takers).first().filter(|_| self.carries_slab());
         Free { slab_wanted: free.slab_wanted.or_else(any), ..free }
     }
 
