@@ -13,11 +13,6 @@ pub trait Probe {
     /// Fills [`Free::slab_wanted`] as that would, and counts nothing.
     fn carry_slab(_code: &mut Code, _free: Free) {}
 
-    /// Whether an instruction changes only registers and flags, and cannot fault. It is always safe to say no.
-    fn is_quiet(_instruction: &[u8]) -> bool {
-        false
-    }
-
     /// As [`Self::count`], with the registers that [`crate::Dispatch::look_up`] lends.
     fn count_with(code: &mut Code, counter: Target, scratch: &[Register]);
 

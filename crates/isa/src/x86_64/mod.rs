@@ -14,7 +14,6 @@ mod gist;
 mod interpose;
 mod operation;
 mod probe;
-mod quiet;
 #[cfg(test)]
 mod tests;
 mod text;

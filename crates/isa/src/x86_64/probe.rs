@@ -25,10 +25,6 @@ impl Probe for X86_64 {
         counting::carry_slab(code, free);
     }
 
-    fn is_quiet(instruction: &[u8]) -> bool {
-        super::quiet::is_quiet(instruction)
-    }
-
     fn count_with(code: &mut Code, counter: Target, scratch: &[Register]) {
         counting::count_with(code, counter, scratch[0]);
     }

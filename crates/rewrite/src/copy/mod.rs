@@ -193,6 +193,22 @@ impl<'a, I: Isa, P: UnitPass> Copier<'a, I, P> {
         self.original(block.last_instruction(), block.last_size)
     }
 
+    /// Whether a block can neither fault nor change memory before its transfer of control.
+    pub fn is_quiet(&self, index: u32) -> bool {
+        let block = self.unit.block(index);
+        let end = if block.flow == Flow::Next { block.end() } else { block.last_instruction() };
+        let (mut address, table_load) = (block.address, self.table_of(index).map(|table| table.load));
+        while address < end {
+            let code = self.plan.image.code_at(address);
+            let Some(instruction) = I::decode(code, address) else { return false };
+            if table_load != Some(address) && !I::is_quiet(&code[..instruction.length.into()]) {
+                return false;
+            }
+            address += u64::from(instruction.length);
+        }
+        true
+    }
+
     fn entry_labels(&self, block: u32) -> Option<NewEntry<Label>> {
         let index = self.unit.entries.binary_search(&block).ok().filter(|_| self.unit.label(block).is_none());
         index.map(|index| self.contents.entries[index])

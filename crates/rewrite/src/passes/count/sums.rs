@@ -13,9 +13,9 @@
 //! on memory, so the counts are those of a run in which the signal came just before the block, or just after it. A block
 //! that may fault is never treated so, as a fault belongs to its own block.
 
-use bolt_web_analysis::{Block, Onward};
+use bolt_web_analysis::Onward;
 use bolt_web_format::description::Sum;
-use bolt_web_isa::{Flow, Isa};
+use bolt_web_isa::{Flow, Isa, Traits};
 
 use super::Counting;
 use crate::{Copier, Edge, EdgeKind};
@@ -40,13 +40,16 @@ impl<I: Isa> Copier<'_, I, Counting<'_>> {
         arrivals.chain(unit.labels.iter().map(|label| &label.block)).for_each(|&block| sources[block as usize] = MANY);
 
         let mut sums = vec![None; unit.blocks.len()];
-        // The profile knows an edge by its addresses, which blocks that overlap would share.
-        if unit.blocks.windows(2).any(|pair| pair[0].end() > pair[1].address) {
+        // The profile knows an edge by its addresses, which blocks that overlap would share. And one in an exclusive
+        // sequence may have no count to add.
+        let overlaps = unit.blocks.windows(2).any(|pair| pair[0].end() > pair[1].address);
+        if overlaps || unit.traits.has(Traits::LOAD_EXCLUSIVE) {
             return sums;
         }
         for (block, index) in unit.blocks.iter().zip(0..) {
+            let has_edges_out = matches!(block.flow, Flow::Next | Flow::Jump(_) | Flow::Branch(_) | Flow::Call(_));
             // Other units lead to an entry too.
-            if unit.entries.binary_search(&index).is_ok() || !self.is_quiet(block) {
+            if !has_edges_out || unit.entries.binary_search(&index).is_ok() || !self.is_quiet(index) {
                 continue;
             }
             let is_call = matches!(block.flow, Flow::Call(_));
@@ -70,22 +73,6 @@ impl<I: Isa> Copier<'_, I, Counting<'_>> {
 
     fn stays_in_function(&self, onward: Onward) -> bool {
         onward.block().is_some_and(|block| self.unit.entries.binary_search(&block).is_err())
-    }
-
-    /// Whether nothing can stop a block before the probes on its ways out.
-    fn is_quiet(&self, block: &Block) -> bool {
-        let end = match block.flow {
-            Flow::Next => block.end(),
-            Flow::Jump(_) | Flow::Branch(_) | Flow::Call(_) => block.last_instruction(),
-            _ => return false,
-        };
-        let (mut address, mut bytes) = (block.address, self.plan.image.code_at(block.address));
-        while address < end {
-            let length = I::decode(bytes, address).map(|it| it.length).filter(|&it| I::is_quiet(&bytes[..it.into()]));
-            let Some(length) = length else { return false };
-            (address, bytes) = (address + u64::from(length), &bytes[length.into()..]);
-        }
-        true
     }
 
     /// The sum that gives an edge's count, if one does.

@@ -11,7 +11,7 @@
 //!     js   failed             a flag on each way out
 //! ```
 
-use bolt_web_analysis::{Block, Onward};
+use bolt_web_analysis::Onward;
 use bolt_web_isa::{Flow, Isa};
 
 use super::Covering;
@@ -78,25 +78,11 @@ pub(super) fn ways_in<I: Isa>(copier: &Copier<'_, I, Covering<'_>>) -> Vec<Way> 
             Flow::Branch(_) => true,
             _ => is_switch[index],
         };
-        if flags_ways_out && !overlaps && is_quiet(copier, block, index as u32) {
+        if flags_ways_out && !overlaps && copier.is_quiet(index as u32) {
             ways[index] = Way::Implied;
         } else if is_switch[source as usize] {
             ways[index] = Way::Case(source);
         }
     }
     ways
-}
-
-fn is_quiet<I: Isa>(copier: &Copier<'_, I, Covering<'_>>, block: &Block, index: u32) -> bool {
-    let end = if block.flow == Flow::Next { block.end() } else { block.last_instruction() };
-    let (mut address, table_load) = (block.address, copier.table_of(index).map(|table| table.load));
-    while address < end {
-        let code = copier.plan.image.code_at(address);
-        let Some(instruction) = I::decode(code, address) else { return false };
-        if table_load != Some(address) && !I::is_quiet(&code[..instruction.length.into()]) {
-            return false;
-        }
-        address += u64::from(instruction.length);
-    }
-    true
 }
