@@ -178,9 +178,9 @@ impl Code {
         for main in (0..streams.len()).step_by(STREAMS_IN_PART) {
             let (start, first_span) = (place(&(main as u32, Position::default())), out.spans.len());
             let mut end = start.offset;
-            for index in main..main + STREAMS_IN_PART {
+            for (index, stream) in (main..).zip(&streams[main..main + STREAMS_IN_PART]) {
                 end = self.write_stream::<I>(index, &layout, &mut out, &mut references);
-                for offset in streams[index].lock_prefixes.iter().map(|&position| layout.offset(index, position)) {
+                for offset in stream.lock_prefixes.iter().map(|&position| layout.offset(index, position)) {
                     put_number(&mut prefixes, offset.wrapping_sub(std::mem::replace(&mut last_prefix, offset)).into());
                 }
             }
