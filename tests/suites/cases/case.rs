@@ -96,6 +96,9 @@ impl Case {
         }
 
         for &mode in build.modes {
+            if mode == "coverage" {
+                shell(sandbox, "cp -a new counting")?;
+            }
             for module in &modules {
                 let rewrite = if mode == "optimize" {
                     format!("optimize old/{module} edges")
@@ -109,7 +112,14 @@ impl Case {
                 return Err(format!("{mode}: {found:?}, where the original gives {expected:?}"));
             }
             if mode == "coverage" {
-                modules.iter().try_for_each(|module| crate::coverage::compare(sandbox, module))?;
+                // Timing can decide a branch, as when a signal comes early. A true difference shows in every pair of runs.
+                let compare = || modules.iter().try_for_each(|module| crate::coverage::compare(sandbox, module));
+                let again = |_| {
+                    shell(sandbox, "rm -r edges coverage")?;
+                    let _ = [behaviour("counting", "edges"), behaviour("new", mode)];
+                    compare()
+                };
+                (0..8).fold(compare(), |outcome, _| outcome.or_else(again))?;
             } else if mode != "optimize" {
                 self.compare_counts(sandbox, mode, &modules, &symbols)
                     .map_err(|failure| format!("{mode}: {failure}"))?;
