@@ -117,9 +117,11 @@ impl OptimizerInput {
         Ok(())
     }
 
-    pub(crate) fn add_perf_data(&mut self, recordings: &[Placed], module: &Module) -> Result<()> {
+    /// `is_alone` if no other module is being optimised.
+    pub(crate) fn add_perf_data(&mut self, recordings: &[Placed], module: &Module, is_alone: bool) -> Result<()> {
         let program = module.file().open()?;
-        let warnings = samples::add_weights(&mut self.weights, recordings, module.identity, &Elf::parse(&program)?);
+        let mut warnings = samples::add_weights(&mut self.weights, recordings, module.identity, &Elf::parse(&program)?);
+        warnings.extend(recordings.iter().filter(|_| is_alone).find_map(|it| it.overshadowing(module.identity)));
         self.warnings.extend(warnings.into_iter().map(Warning::DoubtfulProfile));
         Ok(())
     }

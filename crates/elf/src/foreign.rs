@@ -67,6 +67,7 @@ const SIGNATURES: &[(&[u8], Foreign)] = &[
     (b"BWPROF", PROFILE),
     (b"BWPSET", PROFILE),
     (b"PERFILE2", near_elf("a recording by perf", "give `report` or `optimize` the program first, and then this")),
+    (b"2ELIFREP", plain("a big-endian machine's recording by perf")),
     (b"version https://git-lfs", wrapper("a Git LFS pointer", "fetch the file with git lfs pull")),
     (b"\xff\xfe", UTF_16),
     (b"\xfe\xff", UTF_16),

@@ -183,6 +183,37 @@ fn a_recording_serves_its_own_build_under_any_name_and_no_other() {
 }
 
 #[test]
+fn a_copy_whose_code_patchelf_has_pushed_along_gives_the_same_samples() {
+    let sandbox = with_app(&LINKERS[..4]);
+    sandbox.run(&format!(
+        "mkdir patched; cp app/*-fixed patched
+         for file in patched/*; do patchelf --set-rpath $PWD/app:/a/longer/list/of/folders $file; done
+         for it in app patched; do {RECORD} -e cpu-clock -o $it.data sh -c \"ls $it/*-fixed | xargs -I@ env @ 2\"; done"
+    ));
+    let code_offset = |file: &str| crate::writer::code_mapping(&sandbox.read(file))[2];
+    assert_ne!(code_offset("app/bfd-fixed"), code_offset("patched/bfd-fixed"));
+    for recording in ["app.data", "patched.data"] {
+        let [mut built, patched] =
+            ["app", "patched"].map(|files| samples(&report(&sandbox, &format!("{files} {recording}")), "functions"));
+        built.retain(|key, _| !key.starts_with("lib"));
+        assert_eq!(built, patched, "{recording}");
+        assert!(LINKERS[..4].iter().all(|(name, _)| built.contains_key(&format!("{name}-fixed heavy"))), "{built:?}");
+    }
+}
+
+#[test]
+fn an_optimised_library_that_is_missing_is_asked_for() {
+    let sandbox = with_app(&LINKERS[..1]);
+    sandbox.run(&format!(
+        "{RECORD} -e cpu-clock -o first app/bfd 2; cp -r app original
+         bolt-web-cli optimize original/libbfd.so first -o app/libbfd.so
+         {RECORD} -e cpu-clock -o second app/bfd 2; mv app/libbfd.so optimised"
+    ));
+    assert_has(&report(&sandbox, "original second")["warnings"].to_string(), "give the optimised file too");
+    assert!(samples(&report(&sandbox, "original second optimised"), "functions")["libbfd.so stir"] > 0);
+}
+
+#[test]
 fn a_running_process_is_read_though_its_file_is_deleted_and_perf_is_killed() {
     let sandbox = with_app(&LINKERS[3..4]);
     sandbox.run(&format!(

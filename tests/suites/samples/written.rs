@@ -119,3 +119,35 @@ fn fdata_is_reported_as_samples() {
     assert_eq!(report["event"], "cpu-clock");
     assert_eq!(samples(&report, "functions"), [("branchy collatz".into(), 9), ("branchy fibonacci".into(), 1)].into());
 }
+
+#[test]
+fn what_is_no_recording_is_named() {
+    let sandbox = sandbox!();
+    let file = eventful(&sandbox).file();
+    sandbox.write("big-endian", [b"2ELIFREP", &file[8..]].concat());
+    sandbox.write("perf.data", file);
+    sandbox.run("gzip perf.data; touch empty");
+    for (file, complaint) in [
+        ("perf.data.gz", "decompress it first"),
+        ("branchy", "this is an ELF file"),
+        ("empty", "this is an empty file"),
+        ("big-endian", "a big-endian machine's recording"),
+    ] {
+        for command in ["report", "optimize -o out"] {
+            assert_has(&sandbox.refusal(&format!("bolt-web-cli {command} branchy {file}")), complaint);
+        }
+    }
+}
+
+#[test]
+fn optimising_a_program_that_leaves_the_work_to_a_library_names_that() {
+    let sandbox = sandbox!();
+    let mut writer = eventful(&sandbox);
+    let optimize = |writer: &Writer| {
+        sandbox.write("perf.data", writer.file());
+        sandbox.run("bolt-web-cli optimize branchy perf.data -o out 2>&1")
+    };
+    assert!(!optimize(&writer).contains("libgone"));
+    (0..98).for_each(|_| writer.sample(USER, 1, &[0x12000], &[]));
+    assert_has(&optimize(&writer), "8 samples are in this file and 100 in /lib/libgone.so");
+}

@@ -102,13 +102,14 @@ impl Inputs {
         for path in &named {
             self.add_profile(path, side, Origin::Named)?;
         }
+        let (mut is_any_ours, mut other) = (paths.is_empty() || !named.is_empty(), None);
         for path in programs {
             // Any other is refused as no profile.
             if !self.workspace.has_perf_data() && folders.is_empty() || !self.add_optimized(path)? {
                 self.add_profile(path, side, Origin::Named)?;
+                is_any_ours = true;
             }
         }
-        let (mut is_any_ours, mut other) = (paths.is_empty() || !named.is_empty(), None);
         for folder in &folders {
             let found = self.profiles_in(folder).with_context(|| format!("cannot read {}", folder.display()))?;
             // One that is of something else is refused, as if it had been named.

@@ -23,9 +23,14 @@ const BUILD_ID_SIZE: usize = 20;
 const PAGE_SIZES: [u64; 3] = [4 << 10, 16 << 10, 64 << 10];
 /// So many sampled addresses are held against the code.
 const MOST_TRIED: usize = 500;
+/// So many of a file's mappings are each tried as the start of its code.
+const MOST_SHIFTS: usize = 4;
+/// A file with so many times a module's samples is where the gain lies.
+const FAR_BUSIER: u64 = 10;
 /// One record in so many may be lost without a warning.
 const TOLERATED_LOSS: u64 = 100;
 const MOST_NAMED: usize = 3;
+const IF_OPTIMIZED: &str = "if what ran was optimised by bolt-web, give the optimised file too";
 
 /// A recording, as it relates to a set of modules.
 pub(crate) struct Placed {
@@ -56,10 +61,24 @@ struct Placement {
 }
 
 impl Placement {
-    fn new(module: Identity, elf: &Elf<'_>) -> Self {
-        let code = elf.loads().filter(|it| it.is_executable());
-        let code = code.map(|it| (it.offset.0..it.offset.0.saturating_add(it.file_size), it.address.0));
+    /// In the recorded file, the code lay `shift` bytes further in than it does in `elf`.
+    fn new(module: Identity, elf: &Elf<'_>, shift: u64) -> Self {
+        let code = elf.loads().filter(|it| it.is_executable()).map(|it| {
+            let start = it.offset.0.wrapping_add(shift);
+            (start..start.saturating_add(it.file_size), it.address.0)
+        });
         Self { module, code: code.collect(), origins: None }
+    }
+
+    /// One whose code has the place and size that were mapped. A copy with the same build id may have it some pages
+    /// further in or out: `patchelf` makes room before the code of a program with fixed addresses.
+    fn as_mapped(module: Identity, elf: &Elf<'_>, image: &Image) -> Option<Self> {
+        let start = elf.loads().find(|it| it.is_executable())?.offset.0;
+        let firsts = image.mapped.iter().filter(|_| image.is_identified).take(MOST_SHIFTS).map(|&(first, _)| first);
+        let shifts = firsts.flat_map(|first| PAGE_SIZES.map(|page| (page, first.wrapping_sub(start & !(page - 1)))));
+        PAGE_SIZES.map(|page| (page, 0)).into_iter().chain(shifts).find_map(|(page, shift)| {
+            Some(Self::new(module, elf, shift)).filter(|placement| placement.was_mapped(elf, image, page))
+        })
     }
 
     fn address(&self, offset: u64) -> Option<u64> {
@@ -67,26 +86,26 @@ impl Placement {
         start.checked_add(offset - offsets.start)
     }
 
-    /// Whether the code has the place and size that were mapped, and instructions start where it was `sampled`.
-    fn fits(&self, elf: &Elf<'_>, image: &Image, sampled: &[u64]) -> bool {
+    fn was_mapped(&self, elf: &Elf<'_>, image: &Image, page: u64) -> bool {
         // A loader first maps the whole image as it will its first segment, which may be the code.
         let span = elf.loads().next().zip(elf.loads().next_back());
         let span = span.map_or(0, |(first, last)| last.end().0.wrapping_sub(first.address.0));
         let was_mapped = |(offsets, _): &(Range<u64>, u64)| {
-            PAGE_SIZES.iter().any(|page| {
-                let lasts = [offsets.end, offsets.start.wrapping_add(span)].map(|end| end.wrapping_sub(1) | (page - 1));
-                image.mapped.iter().any(|&(first, _)| first == offsets.start & !(page - 1))
-                    && image.mapped.iter().any(|(_, last)| lasts.contains(last))
-            })
+            let lasts = [offsets.end, offsets.start.wrapping_add(span)].map(|end| end.wrapping_sub(1) | (page - 1));
+            image.mapped.iter().any(|&(first, _)| first == offsets.start & !(page - 1))
+                && image.mapped.iter().any(|(_, last)| lasts.contains(last))
         };
+        if rewritten(elf).is_some() { self.code.iter().all(was_mapped) } else { self.code.iter().any(was_mapped) }
+    }
+
+    /// Whether instructions start where the code was `sampled`.
+    fn fits(&self, elf: &Elf<'_>, sampled: &[u64]) -> bool {
         let code = ProgramCode::new(elf);
         let tried = sampled.iter().step_by(sampled.len().div_ceil(MOST_TRIED).max(1));
         let verdicts = tried.filter_map(|&it| self.address(it).map_or(Some(false), |it| code.starts_instruction(it)));
         let (all, misses) = verdicts.fold((0, 0), |(all, misses), fits| (all + 1, misses + usize::from(!fits)));
         // In another x86-64 build most would miss. In the right one a few may, where data lies among the instructions.
-        let is_mapped =
-            if rewritten(elf).is_some() { self.code.iter().all(was_mapped) } else { self.code.iter().any(was_mapped) };
-        is_mapped && 10 * misses <= all
+        10 * misses <= all
     }
 }
 
@@ -177,7 +196,7 @@ impl Placed {
         Some(match self.stranded().next() {
             Some(stranded) if is_foreign => stranded,
             _ if self.busiest_files().is_empty() => sentence,
-            _ => format!("{sentence}; if what ran was optimised by bolt-web, give the optimised file too"),
+            _ => format!("{sentence}; {IF_OPTIMIZED}"),
         })
     }
 
@@ -201,6 +220,15 @@ impl Placed {
         files.into_iter().take(MOST_NAMED).map(|(image, ..)| image).collect()
     }
 
+    /// A sentence if little time went to `module`, as with a program that leaves the work to its library.
+    pub fn overshadowing(&self, module: Identity) -> Option<String> {
+        let own: u64 = self.modules().filter(|&(_, it, _)| it == module).map(|(.., samples)| samples).sum();
+        let (image, _, most) = self.images().filter(|it| it.0.kind == ImageKind::File).max_by_key(|it| it.2)?;
+        let (name, path) = (&self.name, &image.path);
+        (most / FAR_BUSIER > own)
+            .then(|| format!("{name}: {own} samples are in this file and {most} in {path}, which has more to gain"))
+    }
+
     /// Sentences on how far its samples of the modules that `are_wanted` can be trusted.
     pub fn warnings(&self, are_wanted: &dyn Fn(Identity) -> bool) -> Vec<String> {
         let mut warnings = Vec::new();
@@ -215,7 +243,8 @@ impl Placed {
         warnings.extend(guessed.map(|(image, ..)| {
             format!("no build id shows that this is the same {}: record with --buildid-mmap", file_name(&image.path))
         }));
-        warnings.extend(self.other_builds().filter(|&(module, _)| are_wanted(module)).map(|(_, sentence)| sentence));
+        let other_builds = self.other_builds().filter(|&(module, _)| are_wanted(module));
+        warnings.extend(other_builds.map(|(_, sentence)| format!("{sentence}; {IF_OPTIMIZED}")));
         warnings.extend(self.stranded());
         warnings.iter().map(|warning| format!("{}: {warning}", self.name)).collect()
     }
@@ -281,8 +310,12 @@ fn place(module: &Module, image: &Image, sampled: &[u64]) -> Result<Placement, S
     }
     let bytes = module.file().open().map_err(|error| error.to_string())?;
     let elf = Elf::parse(&bytes).map_err(|error| error.to_string())?;
-    let placement = Some(Placement::new(module.identity, &elf));
-    let placement = placement.filter(|placement| image.is_identified || placement.fits(&elf, image, sampled));
+    // Two of three must agree: the build id, the mapping and the instructions. A process may have remapped part of its code.
+    let placement = match (Placement::as_mapped(module.identity, &elf, image), image.is_identified) {
+        (Some(placement), true) => Some(placement),
+        (None, true) => Some(Placement::new(module.identity, &elf, 0)).filter(|it| it.fits(&elf, sampled)),
+        (placement, false) => placement.filter(|it| it.fits(&elf, sampled)),
+    };
     placement.ok_or_else(|| format!("its samples do not fit the code of {}", module.file().name))
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use bolt_web_elf::Mismatch;
 use bolt_web_profile::{Piece, bundle, pieces};
 
 use super::{File, FileClass, Module, Reading, Workspace, classify};
@@ -58,6 +59,10 @@ impl Subject {
             (_, Some((identity, outline))) => Self::Module(identity, outline.name),
             _ if is_perf_data(file) => PerfData::parse(file).map_or_else(Self::Unreadable, |it| Self::Perf(it.into())),
             _ if is_fdata(file) => Self::Fdata,
+            // What `perf record` leaves when it may not record.
+            _ if file.is_empty() => {
+                Self::Unreadable(ProfileError::NotAProfile(Mismatch::new(file, "a profile or a recording by perf")))
+            }
             _ => Self::Unreadable(Sum::default().add(file).err().unwrap_or(ProfileError::Replaced)),
         }
     }
@@ -267,7 +272,7 @@ impl Workspace {
             self.add_fdata_to(&mut input, file, module)?;
         }
         if !self.placed().is_empty() {
-            input.add_perf_data(self.placed(), module)?;
+            input.add_perf_data(self.placed(), module, self.modules.len() == 1)?;
         }
         input.add_sum(self.gather(module.identity, reading)?.0.sum)?;
         Ok(input)

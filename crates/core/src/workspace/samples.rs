@@ -87,7 +87,7 @@ impl Workspace {
         match self.placed() {
             [] => "there is no profile",
             all if all.iter().flat_map(Placed::other_builds).any(|(other, _)| other == module) => {
-                "the recording is of another build"
+                "the recording is of another build, or of an optimised copy that was not given"
             }
             _ => "there are no samples of it",
         }
