@@ -2,8 +2,8 @@
 
 use super::{Frame, LoadStore};
 use crate::{
-    Code, Condition, Dispatch, EntryFormat, Free, Interpose, Isa, Label, LookupRange, Original, Probe, Register,
-    Registers, RuntimeSymbol, SiteSymbols, Stack, TableLoad, TableRead, Target,
+    BranchKind, Code, Condition, Dispatch, EntryFormat, Free, Interpose, Isa, Label, LookupRange, Original, Probe,
+    Register, Registers, RuntimeSymbol, SiteSymbols, Stack, TableLoad, TableRead, Target,
 };
 
 impl<I: LoadStore + Interpose> Isa for I {}
@@ -203,7 +203,9 @@ pub(super) fn test_byte<I: LoadStore>(
     let frame = Frame::open::<I>(code, free, 1);
     let (value, slow) = (frame.registers()[0], code.label());
     I::load_byte(code, value, byte);
-    code.jump_if(if if_set { is_not_zero::<I>(value) } else { I::is_zero(value) }, slow);
+    let condition = if if_set { is_not_zero::<I>(value) } else { I::is_zero(value) };
+    // The rare path lies behind the function, which may be further than a plain branch reaches.
+    code.branch(BranchKind::If(condition), Target::Label(slow), Some(value));
     frame.close_and_rarely::<I>(code, slow, rare);
 }
 

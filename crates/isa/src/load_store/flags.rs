@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::emit::{is_not_zero, test_byte};
 use super::{Frame, LoadStore};
-use crate::{Code, Flag, Flags, Free, Original, Probe, Register, Target};
+use crate::{BranchKind, Code, Flag, Flags, Free, Original, Probe, Register, Target};
 
 impl<I: LoadStore> Flags for I {
     fn is_quiet(instruction: &[u8]) -> bool {
@@ -23,8 +23,9 @@ impl<I: LoadStore> Flags for I {
         let frame = Frame::plan::<I>(free, 1);
         match flag.onward.filter(|_| frame.depth() == 0) {
             Some(onward) => {
-                I::load_byte(code, frame.registers()[0], flag.byte);
-                code.jump_if(is_not_zero::<I>(frame.registers()[0]), onward);
+                let value = frame.registers()[0];
+                I::load_byte(code, value, flag.byte);
+                code.branch(BranchKind::If(is_not_zero::<I>(value)), Target::Label(onward), Some(value));
                 set(code);
             }
             None => test_byte::<I>(code, flag.byte, false, free, set),

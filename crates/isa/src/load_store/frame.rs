@@ -1,7 +1,7 @@
 //! Borrowing registers for a probe, and giving them back.
 
 use super::{LoadStore, frame_size};
-use crate::{Code, Free, Label, Register};
+use crate::{BranchKind, Code, Free, Label, Register, Target};
 
 const MOST: usize = 4;
 
@@ -52,7 +52,7 @@ impl Frame {
         let done = code.label();
         self.close_both_ways::<I>(code, slow, |code| {
             rare(code);
-            code.jump(done);
+            code.branch(BranchKind::Jump, Target::Label(done), self.registers[..self.dead].first().copied());
         });
         code.bind(done);
     }
