@@ -290,7 +290,8 @@ impl Totals {
         let instructions = profile.instructions(index);
         // Where some blocks are unknown, those that ran would alone make a share of 100%.
         let blocks = profile.blocks_in(profile.extent(index));
-        let blocks = if blocks.iter().any(|block| block.count == Count::UNKNOWN) { &[] } else { blocks };
+        let is_known = profile.functions[index].has_all_blocks && blocks.iter().all(|it| it.count != Count::UNKNOWN);
+        let blocks = if is_known { blocks } else { &[] };
         let bytes = |wanted: fn(Count) -> bool| {
             let sizes = blocks.iter().filter(|block| wanted(block.count)).map(|block| u64::from(block.size));
             sizes.sum::<u64>().min(profile.functions[index].size)

@@ -41,7 +41,11 @@ impl Profile {
 }
 
 fn add_functions(function: &Function, other: Option<&Function>) -> Function {
-    Function { calls: function.calls + other.map_or(Count::UNKNOWN, |other| other.calls), ..*function }
+    Function {
+        calls: function.calls + other.map_or(Count::UNKNOWN, |other| other.calls),
+        has_all_blocks: function.has_all_blocks && other.is_some_and(|other| other.has_all_blocks),
+        ..*function
+    }
 }
 
 /// Where one file splits a block that the other does not, the sum holds for the first part alone.

@@ -78,6 +78,7 @@ impl Profile {
                 size: function.size,
                 parent: whole.filter(|_| function.fragment),
                 calls,
+                has_all_blocks: !group.blocks.is_empty(),
             });
             let blocks = group.blocks.iter().map(|block| Block {
                 address: block.address,
@@ -162,6 +163,7 @@ impl Profile {
     }
 
     fn mark_unknown(&mut self, span: &Span) {
+        self.functions[span.functions.clone()].iter_mut().for_each(|function| function.has_all_blocks = false);
         let blocks = self.blocks[span.blocks.clone()].iter_mut().map(|block| &mut block.count);
         let edges = self.edges[span.edges.clone()].iter_mut().map(|edge| &mut edge.count);
         let sites = self.sites[span.sites.clone()].iter_mut().map(|site| &mut site.unattributed);

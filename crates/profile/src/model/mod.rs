@@ -45,6 +45,8 @@ pub struct Function {
     pub parent: Option<u64>,
     /// Entries by call, by tail call or from outside.
     pub calls: Count,
+    /// Every run recorded its blocks. If not, only a function whose blocks all ran can have none that is unknown.
+    pub has_all_blocks: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
