@@ -13,6 +13,8 @@ pub enum Error {
     TraceWithoutCounts,
     #[error("a profile in coverage mode says what ran, but not how often: instrument the program in edges mode")]
     CoverageWithoutCounts,
+    #[error("this needs a trace, and the profile has only counts: instrument the program in trace mode")]
+    NoTrace,
     #[error(transparent)]
     Profile(#[from] bolt_web_profile::Error),
     #[error(

@@ -109,3 +109,31 @@ fn flags_merge_with_each_other_and_with_counts() {
     sandbox.run("bolt-web-cli merge C --baseline early -o period");
     assert_eq!(report(&sandbox, "period"), period);
 }
+
+#[test]
+fn runs_without_blocks_leave_the_share_that_ran_unknown() {
+    let sandbox = with_both("gcc -O0 -g $F/orchard.c -o prog");
+    run_both(&sandbox, "", "");
+    sandbox.run("bolt-web-cli instrument prog --mode calls -o calls; BOLT_WEB_PROFILE_DIR=$PWD/calls-only ./calls");
+    let share = |profiles: &str| {
+        let text = sandbox.run(&format!("bolt-web-cli report prog {profiles}"));
+        text.lines().find_map(|line| line.strip_prefix("Coverage")?.split_whitespace().next()).unwrap().to_owned()
+    };
+    assert_eq!(share("E C"), share("E"));
+    assert_eq!([share("E calls-only"), share("C calls-only")], ["?", "?"]);
+}
+
+#[test]
+fn run_refuses_a_format_that_its_mode_cannot_give_before_it_starts() {
+    let sandbox = sandbox!();
+    for (mode, format, needed) in [
+        ("coverage", "pprof", "edges"),
+        ("calls", "lcov", "edges"),
+        ("trace", "fdata", "edges"),
+        ("edges", "folded", "trace"),
+    ] {
+        let refusal = sandbox.refusal(&format!("bolt-web-cli run --mode {mode} --format {format} -o out -- touch ran"));
+        assert_has(&refusal, &format!("{needed} mode"));
+        sandbox.run("test ! -e ran");
+    }
+}

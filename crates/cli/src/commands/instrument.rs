@@ -49,7 +49,7 @@ pub struct Arguments {
 pub struct Choices {
     /// What to record
     #[arg(long, value_enum, default_value_t = InstrumentMode::Edges)]
-    mode: InstrumentMode,
+    pub mode: InstrumentMode,
     /// Instrument only functions whose name or address matches; may be repeated
     #[arg(long, value_name = "GLOB")]
     only: Vec<String>,

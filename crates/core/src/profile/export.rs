@@ -8,7 +8,7 @@ use bolt_web_profile::export;
 use serde::Deserialize;
 
 use super::{FunctionQuery, Report};
-use crate::{Error, Result};
+use crate::{Error, InstrumentMode, Result};
 
 pub(super) const NEEDS_COUNTS: &str = "this format needs counts of edges or calls, and the profile is a trace: \
     choose xray, perfetto or folded, or instrument the program in edges mode";
@@ -48,6 +48,16 @@ impl ExportFormat {
 
     fn takes_flags(self) -> bool {
         matches!(self, Self::Json | Self::Lcov | Self::Drcov)
+    }
+
+    /// Fails if no profile in `mode` can be written in this format.
+    pub fn check_mode(self, mode: InstrumentMode) -> Result<()> {
+        match (mode, self) {
+            (InstrumentMode::Coverage, _) if !self.takes_flags() => Err(Error::CoverageWithoutCounts),
+            (InstrumentMode::Calls, Self::Lcov | Self::Drcov) => Err(Error::new(export::Lack::Blocks)),
+            (InstrumentMode::Trace, _) if !matches!(self, Self::Json | Self::Pprof) => Err(Error::new(NEEDS_COUNTS)),
+            _ => Ok(()),
+        }
     }
 
     pub fn needs_lines(self) -> bool {

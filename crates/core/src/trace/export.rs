@@ -6,7 +6,7 @@ use bolt_web_profile::trace::export;
 use serde::Deserialize;
 
 use super::TraceReport;
-use crate::{Error, Result};
+use crate::{Error, InstrumentMode, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
@@ -24,6 +24,11 @@ pub enum TraceFormat {
 }
 
 impl TraceFormat {
+    /// Fails if no profile in `mode` can be written in this format.
+    pub fn check_mode(self, mode: InstrumentMode) -> Result<()> {
+        if mode == InstrumentMode::Trace { Ok(()) } else { Err(Error::NoTrace) }
+    }
+
     pub fn describes_one_file(self) -> bool {
         matches!(self, Self::Xray | Self::XrayMap)
     }

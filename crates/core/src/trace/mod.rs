@@ -71,12 +71,10 @@ impl Report {
     }
 
     pub fn trace(&self) -> Result<TraceReport<'_>> {
-        let refusal =
-            || Error::new("this needs a trace, and the profile has only counts: instrument the program in trace mode");
         Ok(TraceReport {
             report: self,
             modules: std::slice::from_ref(self),
-            timed: self.timed.as_ref().ok_or_else(refusal)?,
+            timed: self.timed.as_ref().ok_or(Error::NoTrace)?,
         })
     }
 }

@@ -10,6 +10,7 @@ use std::process::ExitCode;
 use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
+use bolt_web_core::InstrumentMode;
 use bolt_web_core::profile::{
     ExportFormat, FunctionOrder, FunctionQuery, Measure, ProfileSide, SourceOptions, Uncounted, WorkspaceReport,
 };
@@ -171,6 +172,14 @@ impl Options {
             Format::Text => false,
             Format::Export(format) => format.prefers_main(),
             Format::Trace(format) => format.describes_one_file(),
+        }
+    }
+
+    pub fn check_mode(&self, mode: InstrumentMode) -> bolt_web_core::Result<()> {
+        match self.format {
+            Format::Text => Ok(()),
+            Format::Export(format) => format.check_mode(mode),
+            Format::Trace(format) => format.check_mode(mode),
         }
     }
 

@@ -63,6 +63,7 @@ pub fn run(Arguments { mut choices, modules, report, profile, command }: Argumen
     let program = program::open(&path)?;
     bolt_web_core::code_size(&program).with_context(|| program.name())?;
     // Better now than after a long run.
+    report.check_mode(choices.mode)?;
     for out in report.output.iter().chain(&profile) {
         files::refuse_to_overwrite(out, [&path, program.path()])?;
         files::check_output(out)?;
