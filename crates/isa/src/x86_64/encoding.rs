@@ -107,6 +107,11 @@ impl Operand {
             Self::Relative(_) => Registers::NONE,
         }
     }
+
+    /// Whether it may be the word below the stack pointer, as seen from there or from a frame pointer.
+    pub fn may_be_below_stack(self) -> bool {
+        self.registers().has(RSP) || matches!(self, Self::Memory(memory) if memory.displacement < 0)
+    }
 }
 
 pub(super) fn at(base: Register, displacement: i64) -> Memory {

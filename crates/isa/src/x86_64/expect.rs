@@ -105,7 +105,11 @@ fn compare_target(code: &mut Code, original: Original, address: u64, free: Free)
         use_target(code, original, 0x48, COMPARE, scratch.0);
     };
     let keep = free.keep | read;
-    if (free.dead & ABI.usable & !keep).is_empty() && !is_jump(original) && !keep.has(R11) && !read.has(RSP) {
+    if (free.dead & ABI.usable & !keep).is_empty()
+        && !is_jump(original)
+        && !keep.has(R11)
+        && !operand.may_be_below_stack()
+    {
         // The word that the call's return address will take is free until then.
         wide(code, STORE, R11.0, Operand::Memory(at(RSP, -8)));
         compare(code, R11);
