@@ -132,9 +132,12 @@ pub(super) fn carry(builds: &Builds<'_>, new: u32, olds: &[(u32, f64)], is_same:
         }
         hearsay
     };
-    let hearsay = pairing.partners.iter().zip(0..).skip(1).map(hear).collect();
+    let hearsay: Vec<Hearsay> = pairing.partners.iter().zip(0..).skip(1).map(hear).collect();
+    let mut is_found = vec![false; old_outline.places.len()];
+    let trusted = pairing.partners[1..].iter().zip(&hearsay).filter(|(_, hearsay)| hearsay.trust > 0.0);
+    trusted.filter_map(|(partner, _)| *partner).for_each(|old| is_found[old as usize] = true);
     let placed = old_outline.places.iter().zip(&old_outline.solid).skip(1);
-    Carried { hearsay, placed: placed.filter(|it| pairing.uses[*it.1 as usize] != 0).map(|it| *it.0).collect() }
+    Carried { hearsay, placed: placed.filter(|it| is_found[*it.1 as usize]).map(|it| *it.0).collect() }
 }
 
 /// A new unit whose blocks have been paired.
