@@ -119,7 +119,11 @@ impl Case {
                     let _ = [behaviour("counting", "edges"), behaviour("new", mode)];
                     compare()
                 };
-                (0..8).fold(compare(), |outcome, _| outcome.or_else(again))?;
+                let source = std::fs::read_to_string(&self.path).unwrap();
+                let is_timed = ["setitimer", "timer_create", "pthread_create", "clone(", "fork("]
+                    .iter()
+                    .any(|it| source.contains(it));
+                (0..if is_timed { 8 } else { 0 }).fold(compare(), |outcome, _| outcome.or_else(again))?;
             } else if mode != "optimize" {
                 self.compare_counts(sandbox, mode, &modules, &symbols)
                     .map_err(|failure| format!("{mode}: {failure}"))?;
