@@ -6,6 +6,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { gzipSync } from "node:zlib";
 import { test as plainTest } from "@playwright/test";
 import { expect, test } from "./support/page";
@@ -39,6 +40,12 @@ plainTest("works from a static server, and can reach nothing, not even that serv
     server.closeAllConnections();
     server.close();
   }
+});
+
+plainTest("says why it cannot start without WebAssembly", async ({ page }) => {
+  await page.addInitScript("delete globalThis.WebAssembly");
+  await page.goto(pathToFileURL(join(SITE, "index.html")).href);
+  await expect(page.getByText("bolt-web needs WebAssembly")).toBeVisible();
 });
 
 plainTest("is at most 1.5 MB gzipped", () => {
