@@ -51,8 +51,8 @@ pub fn share_one_libc_arena() {
     }
 }
 
-/// The output is about to be put together, from pieces that are freed as they are used. So that it does not come on top
-/// of them, or of all that was freed before, memory goes back to the kernel at once, until [`keep_free_memory`].
+/// Each step of a rewrite frees blocks of other sizes than the next one needs. So that those do not come on top,
+/// memory goes back to the kernel at once, until [`keep_free_memory`].
 pub fn release_free_memory() {
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     // A thread can give up only its own pages.

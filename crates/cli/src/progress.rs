@@ -37,7 +37,11 @@ impl Progress {
 
     pub fn follow_as(&self, caption: &str, step: bolt_web_core::Progress) {
         match step.stage {
-            Stage::Writing => crate::memory::release_free_memory(),
+            Stage::Copying if step.done == 0 => {
+                crate::memory::release_free_memory();
+                crate::memory::keep_free_memory();
+            }
+            Stage::Linking | Stage::Writing => crate::memory::release_free_memory(),
             Stage::Verifying => crate::memory::keep_free_memory(),
             _ => {}
         }
