@@ -2,16 +2,12 @@
 
 use bolt_web_analysis::{Block, Entry, Onward, Unit};
 use bolt_web_isa::{Flow, Section};
-use rustc_hash::FxHashSet;
 
 use super::Hot;
 use super::expect::usual_case;
 use super::heat::{Heat, is_call};
 use super::shortcuts::{Shortcut, Shortcuts};
 use crate::{Plan, UnitPlan};
-
-/// Estimates of a function's calls, at its entry and at its callers, commonly differ by this factor.
-const ESTIMATE_ERROR: f64 = 3.0;
 
 pub(super) fn arrivals(hot: &[Option<Hot>], entry: &Entry) -> f64 {
     hot[entry.unit as usize].as_ref().map_or(0.0, |hot| hot.heat.blocks[entry.block as usize])
@@ -46,16 +42,9 @@ pub(super) fn detours(
     is_retargeted: impl Fn(&UnitPlan<'_>, &Block) -> bool,
 ) -> Vec<f64> {
     let analysis = plan.analysis;
-    let exports: FxHashSet<u64> = plan.image.elf.dynamic_symbols.iter().map(|symbol| symbol.value).collect();
-    // What estimates leave unexplained may be their own error, or the calls of code that was never sampled.
+    // If nothing points to an entry, what estimates leave unexplained is their own error, or calls that were not sampled.
     let to_explain = |entry: &Entry| match &hot[entry.unit as usize] {
-        Some(Hot { heat, .. }) if heat.is_estimate && !entry.address_taken => {
-            if exports.contains(&entry.address) {
-                arrivals(hot, entry) / ESTIMATE_ERROR
-            } else {
-                0.0
-            }
-        }
+        Some(Hot { heat, .. }) if heat.is_estimate && !entry.address_taken => 0.0,
         _ => arrivals(hot, entry),
     };
     let mut passing: Vec<f64> = analysis.entries.iter().map(to_explain).collect();
