@@ -42,6 +42,7 @@ test("a program and its perf.data give the CLI's report and bytes, and a flame g
   await showView(page, "Optimize");
   await optimize(page);
   expect((await download(page, "Download")).bytes.equals(optimized)).toBe(true);
+  await expect(page.locator(".heat-legend")).toHaveText(/Estimated: cool\s+hot$/);
 });
 
 test("a recording of another build, or junk, is refused where the user is", async ({ page }) => {

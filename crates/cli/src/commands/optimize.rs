@@ -261,8 +261,9 @@ fn summarise(out: &mut dyn Write, output: &Path, totals: &RewriteTotals, summary
         writeln!(out, "{left} more ran, but must stay; --json says which and why")?;
     }
     let rows = ["taken branches", "cache lines that ran", "pages that ran"].into_iter().zip(figures(summary));
+    let kind = if summary.before.taken_branches.is_some() { "" } else { "by estimate" };
     let mut table =
-        Table::new([Column::Left(""), Column::Right("before"), Column::Right("after"), Column::Right("change")]);
+        Table::new([Column::Left(kind), Column::Right("before"), Column::Right("after"), Column::Right("change")]);
     for (title, (before, after)) in rows.filter_map(|(title, figures)| Some((title, figures?))) {
         table.row([&title, &grouped(before), &grouped(after), &change((before, after))]);
     }

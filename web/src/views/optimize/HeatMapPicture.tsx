@@ -12,18 +12,22 @@ interface Scale {
   cellSize: number;
   columns: number;
   hottest: number;
+  /** Otherwise the cells are estimates, on a scale that means nothing by itself. */
+  isCounted: boolean;
 }
 
-export function HeatMapPicture({ map: { cell_size, before, after } }: { map: HeatMap }) {
+export function HeatMapPicture({ map: { cell_size, before, after }, isCounted }: { map: HeatMap; isCounted: boolean }) {
   const [oldCode, newCode] = after;
   const scale: Scale = {
     cellSize: cell_size,
     columns: Math.max(32, 2 ** Math.ceil(Math.log2(Math.sqrt(ASPECT * before.cells.length)))),
     hottest: Math.max(1, ...[before, ...after].map(({ cells }) => Math.max(...cells))),
+    isCounted,
   };
   const legend = (
     <span className="muted heat-legend">
-      A cell is {formatSize(cell_size)}. Instructions run: 1 <span /> {formatCount(Math.ceil(scale.hottest))}
+      A cell is {formatSize(cell_size)}. {isCounted ? "Instructions run: 1" : "Estimated: cool"} <span />{" "}
+      {isCounted ? formatCount(Math.ceil(scale.hottest)) : "hot"}
     </span>
   );
   return (
@@ -40,7 +44,7 @@ export function HeatMapPicture({ map: { cell_size, before, after } }: { map: Hea
 }
 
 function Strip({ title, strip: { start, cells }, scale }: { title: string; strip: HeatStrip; scale: Scale }) {
-  const { cellSize, columns, hottest } = scale;
+  const { cellSize, columns, hottest, isCounted } = scale;
   const [wholeRows, rest] = [Math.floor(cells.length / columns), cells.length % columns];
   return (
     <figure className="heat-strip">
@@ -63,7 +67,10 @@ function Strip({ title, strip: { start, cells }, scale }: { title: string; strip
                 height={1}
                 style={{ "--heat": Math.log1p(count) / Math.log1p(hottest) } as CSSProperties}
               >
-                <title>{`${hex(BigInt(start) + BigInt(index * cellSize))}: about ${formatCount(Math.ceil(count))}`}</title>
+                <title>
+                  {hex(BigInt(start) + BigInt(index * cellSize)) +
+                    (isCounted ? `: about ${formatCount(Math.ceil(count))}` : "")}
+                </title>
               </rect>
             ),
         )}

@@ -45,6 +45,8 @@ export function OptimizeResult({ result, recipe }: ResultProps<Report>) {
   );
 }
 
+const isCounted = (footprint: Footprint) => typeof footprint.taken_branches === "number";
+
 function warningsOf({ summary, totals }: OptimizeReport): string[] {
   return [summary.no_gain ?? [], totals.warnings].flat();
 }
@@ -72,7 +74,7 @@ function Details({ name, report }: { name: string; report: Report }) {
           <DebugFileDownload debugFile={debugFile} />
         </div>
       </Panel>
-      <HeatMapPicture map={heat_map} />
+      <HeatMapPicture map={heat_map} isCounted={isCounted(summary.before)} />
     </>
   );
 }
@@ -82,7 +84,7 @@ function Comparison({ before, after }: { before: Footprint; after: Footprint }) 
     <table className="comparison" aria-label="Before and after">
       <thead>
         <tr>
-          <th scope="col">In the profiled runs</th>
+          <th scope="col">In the profiled runs{!isCounted(before) && ", by estimate"}</th>
           <th scope="col">Before</th>
           <th scope="col">After</th>
           <th scope="col">Change</th>
