@@ -95,7 +95,7 @@ test("the profile of an earlier build is offered, and gives the CLI's bytes", as
 
   await open(page, earlier);
   await drop(page, run("find", profiles, "-name", "*.bwprof").trim());
-  await drop(page, later);
+  await open(page, later);
   await showView(page, "Optimize");
   await expect(page.getByRole("button", { name: "Optimize" })).toBeDisabled();
   await page.getByRole("checkbox", { name: "Use the profile of an earlier build: scan-1" }).check();

@@ -76,8 +76,10 @@ export function isOfferedTo(row: FileRow, chosen: FileRow | undefined): boolean 
 
 async function show(dropped: FileRow[], firstView?: string): Promise<void> {
   const { inventory, chosen = "", rows } = useSession.getState();
+  // An .fdata file of a stripped program is refused until the debug file comes, so Optimize is still the place for it.
+  const mayYetFit = (row: FileRow) => dropped.length === 1 && row.name.endsWith(".fdata");
   const recordings = dropped.filter(
-    (row) => row.class === "profile" || (isRecording(row) && row.standing !== "refused"),
+    (row) => row.class === "profile" || (isRecording(row) && (row.standing !== "refused" || mayYetFit(row))),
   );
   const target = targetOf(dropped, rows.get(chosen));
   if (!target || (target.id === chosen && recordings.length === 0 && !firstView)) return;
