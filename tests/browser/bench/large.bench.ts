@@ -37,9 +37,9 @@ async function latency(gesture: Gesture): Promise<number> {
     table.scrollTop = gesture.scrollTo * table.scrollHeight;
   } else {
     const control = document.querySelector(`.relocation-table [aria-label="${gesture.control}"]`) as HTMLElement;
-    // Through the prototype, so that React sees a change that it did not make.
-    Reflect.set(Object.getPrototypeOf(control) as object, "value", gesture.value, control);
-    control.dispatchEvent(new Event("change", { bubbles: true }));
+    // A text field reports by "input", and a menu by "change".
+    Reflect.set(control, "value", gesture.value);
+    for (const type of ["input", "change"]) control.dispatchEvent(new Event(type, { bubbles: true }));
   }
   await frame();
   do await frame();
