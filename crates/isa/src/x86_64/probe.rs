@@ -49,8 +49,8 @@ impl Probe for X86_64 {
             // The slab's address makes way, into a register that is borrowed until the target is counted.
             if free.slab_held.take_if(|held| *held == scratch).is_some() && free.dead.has_all(FLAGS) {
                 let keep = free.keep.with(scratch) | operand.registers();
-                let is_before_call = free.is_before_call && !operand.may_be_below_stack();
-                let frame = Frame::<1>::open(code, Free { keep, is_before_call, ..free }, FLAGS);
+                // The target is not read yet, and may lie in the word that the call will take.
+                let frame = Frame::<1>::open(code, Free { keep, is_before_call: false, ..free }, FLAGS);
                 wide(code, LOAD, frame.registers[0].0, Operand::Register(scratch));
                 (free.slab_held, borrowed) = (Some(frame.registers[0]), Some(frame));
             }
